@@ -1,0 +1,20 @@
+{{- $chart := printf "%s-%s" .Chart.Name .Chart.Version }}
+apiVersion: nvidia.com/v1
+kind: ClusterPolicy
+metadata:
+  name: cluster-policy
+  labels:
+    app.kubernetes.io/instance: {{ .Release.Name }}
+    app.kubernetes.io/version: {{ .Chart.AppVersion }}
+    helm.sh/chart: {{ $chart }}
+spec:
+  {{- $labels := merge (dict "helm.sh/chart" $chart) .Values.daemonsets.labels }}
+  daemonsets: {{ set (pick .Values.daemonsets "annotations" "priorityClassName" "tolerations") "labels" $labels | toJson }}
+  mig: {{ pick .Values.mig "strategy" | toJson }}
+  driver: {{ pick .Values.driver "enabled" "repository" "version" "env" "resources" "startupProbe" "upgradePolicy" | toJson }}
+  {{- range list "toolkit" "validator" "gfd" "dcgmExporter" "devicePlugin" "migManager" }}
+  {{- $values := index $.Values . }}
+  {{- $settings := pick $values "enabled" "env" "resources" }}
+  {{- with $values.config }}{{ $_ := set $settings "config" (pick . "name" "default") }}{{ end }}
+  {{ . }}: {{ toJson $settings }}
+  {{- end }}

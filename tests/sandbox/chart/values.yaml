@@ -1,0 +1,35 @@
+---
+operator:
+  tolerations:
+    - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
+daemonsets:
+  labels: {}
+  annotations: {}
+  priorityClassName: system-node-critical
+  tolerations:
+    - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
+mig:
+  strategy: single
+driver:
+  enabled: true
+  repository: registry.example/nvidia
+  version: "595.91.07"
+  startupProbe: {initialDelaySeconds: 60, periodSeconds: 10, timeoutSeconds: 60, failureThreshold: 120}
+  upgradePolicy: {autoUpgrade: true, maxParallelUpgrades: 1, maxUnavailable: 25%}
+toolkit: {enabled: true}
+validator: {}
+gfd: {enabled: true}
+dcgmExporter: {enabled: true}
+devicePlugin:
+  enabled: true
+  config: {create: false, name: "", default: "", data: {}}
+migManager:
+  enabled: true
+  config: {create: false, name: "", default: all-disabled, data: {}}
+nfd:
+  enabled: true
+node-feature-discovery:
+  worker:
+    tolerations:
+      - {key: node-role.kubernetes.io/control-plane, operator: Equal, value: "", effect: NoSchedule}
+      - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}

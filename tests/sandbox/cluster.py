@@ -1,0 +1,175 @@
+"""Setting the scene in a sandbox, and reading its state back from the API server."""
+
+import json
+from datetime import UTC, datetime, timedelta
+
+from .hardware import FAULTS_ANNOTATION, MODELS, Fault, Gpu, Machine
+from .sandbox import CHART
+from .simulator import validator
+from .simulator.operands import DRIVER, OPERANDS
+from .simulator.world import is_ready, labels_of
+from .waiting import wait_until
+
+NAMESPACE = "gpu-operator"
+POOL = "k8s.scaleway.com/pool-name"
+OLD_DRIVER = "570.195.03"
+VALUES = {"driver": {"version": OLD_DRIVER, "upgradePolicy": {"autoUpgrade": False}}}
+
+
+def gpu_resources(node):
+    allocatable = node["status"].get("allocatable", {})
+    return {name: int(count) for name, count in allocatable.items() if name.startswith("nvidia.com/") and count != "0"}
+
+
+class Cluster:
+    def __init__(self, sandbox):
+        self.sandbox, self.api, self.world = sandbox, sandbox.api, sandbox.simulator.world
+
+    def add_node(self, name, model=None, gpus=2, pool=None, labels=None):
+        resources = {"cpu": "32", "memory": "256Gi", "pods": "110"}
+        node = {
+            "metadata": {"name": name, "labels": {"kubernetes.io/hostname": name, **(labels or {})}},
+            "status": {
+                "capacity": resources,
+                "allocatable": resources,
+                "conditions": [{"type": "Ready", "status": "True"}],
+                "addresses": [{"type": "InternalIP", "address": "127.0.0.1"}],
+                "daemonEndpoints": {"kubeletEndpoint": {"Port": self.sandbox.simulator.kubelet_port}},
+            },
+        }
+        if pool:
+            node["metadata"]["labels"][POOL] = pool
+        self.api.create("nodes", node)
+        machine = Machine(name, MODELS[model] if model else None, [Gpu() for _ in range(gpus if model else 0)])
+        self.sandbox.simulator.power_on(machine)
+        wait_until(lambda: not self.taints(name), f"{name} to register")
+        return machine
+
+    def helm(self, *arguments, **options):
+        own = {"KUBECONFIG": str(self.sandbox.folder / "sandbox.kubeconfig")}
+        done = self.sandbox.run("helm", *arguments, "--namespace", NAMESPACE, env=own, **options)
+        if done.returncode:
+            raise RuntimeError(done.stderr)
+        return done.stdout
+
+    def install_operator(self, values=VALUES, release="gpu-operator"):
+        arguments = ("install", release, CHART, "--create-namespace", "--values", "-")
+        self.helm(*arguments, input=json.dumps(values), stdin=None)
+        self.wait_until_working()
+
+    def release_values(self, release="gpu-operator"):
+        return json.loads(self.helm("get", "values", release, "--output", "json"))
+
+    def release_revisions(self, release="gpu-operator"):
+        return len(json.loads(self.helm("history", release, "--output", "json")))
+
+    def change_policy(self, spec):
+        """Edit the ClusterPolicy's driver settings, and wait until the DaemonSet controller has seen the result."""
+        before = self.api.get("daemonsets", DRIVER.app, NAMESPACE)["metadata"]["generation"]
+        self.api.patch("clusterpolicies", "cluster-policy", {"spec": spec})
+        wait_until(
+            lambda: self.api.get("daemonsets", DRIVER.app, NAMESPACE)["status"]["observedGeneration"] > before,
+            "the new driver template",
+        )
+
+    def is_working(self, name):
+        machine, node = self.world.machines[name], self.node(name)
+        expected = {o.app for o in OPERANDS if machine.model.profiles or o.deploy != "mig-manager"}
+        ready = {labels_of(pod).get("app") for pod in self.pods(name, NAMESPACE) if is_ready(pod)}
+        mig_idle = not machine.model.profiles or labels_of(node).get("nvidia.com/mig.config.state") == "success"
+        return expected <= ready and mig_idle and gpu_resources(node) and "nvidia.com/gpu.product" in labels_of(node)
+
+    def wait_until_working(self):
+        for name, machine in self.world.machines.items():
+            if machine.gpus:
+                wait_until(lambda name=name: self.is_working(name), f"the GPUs of {name}")
+
+    def run_workload(self, name, selector, replicas=1, min_available=None, limits=None):
+        """A Deployment that tolerates every taint but the cordon's, optionally under a disruption budget."""
+        tolerated = ("nvidia.com/gpu", "nvidia.com/gpu.product")
+        pod = {
+            "nodeSelector": selector,
+            "tolerations": [{"key": key, "operator": "Exists", "effect": "NoSchedule"} for key in tolerated],
+            "containers": [
+                {"name": "main", "image": "work:1", "resources": {"limits": limits or {"nvidia.com/gpu": 1}}}
+            ],
+        }
+        own = {"matchLabels": {"app": name}}
+        spec = {"replicas": replicas, "selector": own, "template": {"metadata": {"labels": {"app": name}}, "spec": pod}}
+        self.api.create("deployments", {"metadata": {"name": name}, "spec": spec}, "default")
+        wait_until(lambda: len(self.workload_pods(name)) == replicas, f"workload {name}")
+        if min_available is not None:
+            budget = {"metadata": {"name": name}, "spec": {"selector": own, "minAvailable": min_available}}
+            self.api.create("poddisruptionbudgets", budget, "default")
+            wait_until(
+                lambda: self.api.get("poddisruptionbudgets", name, "default")["status"]["currentHealthy"] == replicas,
+                f"budget {name}",
+            )
+        return self.workload_pods(name)
+
+    def set_faults(self, name, *faults):
+        self.api.patch("nodes", name, {"metadata": {"annotations": {FAULTS_ANNOTATION: ",".join(faults) or None}}})
+        host = self.world.host(name)
+        wait_until(lambda: all(host.has(fault) == (fault in faults) for fault in Fault), f"the faults of {name}")
+
+    def cordon(self, name):
+        self.api.patch("nodes", name, {"spec": {"unschedulable": True}})
+
+    def deadlock(self, name, overdue=timedelta(hours=1)):
+        """Restart a node's driver pod, whose manager then waits for a validator that is stuck in Terminating."""
+        self.set_faults(name, Fault.VALIDATOR_HANGS)
+        self.api.delete("pods", self.operand(name, DRIVER.app)["metadata"]["name"], NAMESPACE)
+        left = {DRIVER.app, validator.APP, None}
+        wait_until(
+            lambda: (
+                {labels_of(pod).get("app") for pod in self.pods(name, NAMESPACE)} - {"gpu-operator"} == left
+                and not gpu_resources(self.node(name))
+            ),
+            f"the operands of {name} to stop",
+        )
+        pod = wait_until(
+            lambda: (pod := self.operand(name, validator.APP)) and "deletionTimestamp" in pod["metadata"] and pod,
+            "the validator's deletion",
+        )
+        pod = self.api.get("pods", pod["metadata"]["name"], NAMESPACE)
+        deadline = (datetime.now(UTC) - overdue).strftime("%Y-%m-%dT%H:%M:%SZ")
+        pod["metadata"] |= {"deletionTimestamp": deadline, "resourceVersion": ""}
+        self.sandbox.control_plane.overwrite_stored(f"/registry/pods/{NAMESPACE}/{pod['metadata']['name']}", pod)
+        wait_until(
+            lambda: (
+                self.world.pods.get(pod["metadata"]["name"], NAMESPACE)["metadata"].get("deletionTimestamp") == deadline
+            ),
+            "the kubelet to see the deletion",
+        )
+        self.set_faults(name)
+        return pod
+
+    def node(self, name):
+        return self.api.get("nodes", name)
+
+    def labels(self, name):
+        return labels_of(self.node(name))
+
+    def taints(self, name):
+        taints = self.node(name)["spec"].get("taints", [])
+        return sorted(f"{taint['key']}={taint.get('value', '')}:{taint['effect']}" for taint in taints)
+
+    def resources(self, name):
+        return gpu_resources(self.node(name))
+
+    def cordoned(self):
+        return {node["metadata"]["name"] for node in self.api.list("nodes") if node["spec"].get("unschedulable")}
+
+    def pods(self, node, namespace=None):
+        return self.api.list("pods", namespace, fieldSelector=f"spec.nodeName={node}")
+
+    def operand(self, node, app):
+        return next((pod for pod in self.pods(node, NAMESPACE) if labels_of(pod).get("app") == app), None)
+
+    def driver(self, name):
+        """The version in the node's Ready driver pod, or None."""
+        pod = self.operand(name, DRIVER.app)
+        return pod["spec"]["containers"][0]["image"].split(":")[1].split("-")[0] if pod and is_ready(pod) else None
+
+    def workload_pods(self, name):
+        return [pod for pod in self.api.list("pods", "default", labelSelector=f"app={name}") if is_ready(pod)]

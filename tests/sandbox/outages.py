@@ -1,0 +1,43 @@
+"""An independent watch on how many GPU nodes are out of service at once."""
+
+from .api import Cache
+from .cluster import gpu_resources
+from .waiting import wait_until
+
+
+class OutageWatch:
+    """Use as a context manager. It sees every version of every Node, so no moment is missed."""
+
+    def __init__(self, api):
+        self._api = api
+        self.most_out = set()  # cordoned, or offering no GPU
+        self.most_cordoned = set()
+        self.ever_cordoned = set()
+
+    def __enter__(self):
+        self._nodes = None
+        self._nodes = Cache(self._api, "nodes", self._count)
+        self._nodes.synced.wait()
+        self._count()
+        return self
+
+    def __exit__(self, *exception):
+        newest = max(map(_version, self._api.list("nodes")))
+        wait_until(lambda: max(map(_version, self._nodes.all())) >= newest, "the watch to catch up")
+        self._nodes.close()
+
+    def _count(self):
+        nodes = {node["metadata"]["name"]: node for node in (self._nodes.all() if self._nodes else [])}
+        cordoned = {name for name, node in nodes.items() if node["spec"].get("unschedulable")}
+        without_gpus = {
+            name
+            for name, node in nodes.items()
+            if "nvidia.com/gpu.present" in node["metadata"]["labels"] and not gpu_resources(node)
+        }
+        self.ever_cordoned |= cordoned
+        self.most_cordoned = max(self.most_cordoned, cordoned, key=len)
+        self.most_out = max(self.most_out, cordoned | without_gpus, key=len)
+
+
+def _version(node):
+    return int(node["metadata"]["resourceVersion"])

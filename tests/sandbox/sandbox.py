@@ -1,0 +1,113 @@
+"""The sandbox's life cycle, and the environment in which programs reach it and nothing else."""
+
+import contextlib
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from .api import path_of
+from .audit import Audit
+from .control_plane import ControlPlane
+from .simulator.loop import Simulator
+from .simulator.world import Delays
+from .waiting import wait_until
+
+ROOT = Path(__file__).resolve().parents[2]
+CHART = Path(__file__).resolve().parent / "chart"
+INHERITED = ("LANG", "LC_ALL", "TERM", "NO_COLOR", "TMPDIR")
+# Owners before what they own, or the controllers would put it back.
+NAMESPACED = "deployments replicasets daemonsets controllerrevisions pods poddisruptionbudgets limitranges"
+NAMESPACED += " configmaps secrets leases"
+
+
+class Sandbox:
+    """Use as a context manager. Everything it writes is in one temporary folder."""
+
+    def __enter__(self):
+        with contextlib.ExitStack() as stack:
+            self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="gpuops-sandbox-")))
+            self.control_plane = ControlPlane(self.folder)
+            stack.callback(self.control_plane.stop)
+            self.control_plane.start()
+            self.api = self.control_plane.api
+            self.simulator = Simulator(self.api, self.control_plane.authority)
+            stack.callback(self.simulator.stop)
+            self.kubeconfig = self.control_plane.write_kubeconfig("ansible")
+            # Ansible and its Helm module split the paths of programs at spaces, and the clone's may have some.
+            (self.folder / "env").symlink_to(sys.prefix)
+            self._cleanup = stack.pop_all()
+        return self
+
+    def __exit__(self, *exception):
+        self._cleanup.close()
+
+    @property
+    def settings(self):
+        """The variables that point Ansible, Helm and kubectl at this sandbox."""
+        return {
+            "KUBECONFIG": str(self.kubeconfig),
+            "PATH": f"{self.folder}/env/bin:{os.environ['PATH']}",
+            "ANSIBLE_COLLECTIONS_PATH": f"{self.folder}/env/collections",
+        }
+
+    @property
+    def environment(self):
+        """A home of its own and no inherited credentials, so that the user's clusters are out of reach."""
+        return {
+            **{name: os.environ[name] for name in INHERITED if name in os.environ},
+            **self.settings,
+            "HOME": str(self.folder),
+            "LC_ALL": "C.UTF-8",
+            "ANSIBLE_REMOTE_TMP": f"{self.folder}/tmp",
+            "ANSIBLE_LOCALHOST_WARNING": "false",
+            "ANSIBLE_INVENTORY_UNPARSED_WARNING": "false",
+        }
+
+    def command(self, program, *arguments):
+        """The command line that runs one of the environment's programs through the link."""
+        if program.startswith("ansible-"):
+            return self.command("python", "-m", "ansible", program.removeprefix("ansible-"), *arguments)
+        return [f"{self.folder}/env/bin/{program}", *map(str, arguments)]
+
+    def run(self, *command, env=None, **options):
+        options = {"capture_output": True, "text": True, "stdin": subprocess.DEVNULL, **options}
+        return subprocess.run(self.command(*command), env=self.environment | (env or {}), **options)
+
+    def audit(self):
+        return Audit(self.control_plane.audit_log)
+
+    def reset(self):
+        """Return to an empty cluster, which is much quicker than starting another."""
+        world = self.simulator.world
+        for name in list(world.machines):
+            self.simulator.power_off(name)
+        world.delays = Delays()
+        self.api.delete("clusterpolicies")
+        self.api.delete("nodes")
+        for namespace in self.api.list("namespaces"):
+            if not namespace["metadata"]["name"].startswith("kube-"):
+                self._empty(namespace["metadata"]["name"])
+        caches = (world.nodes, world.pods, world.daemonsets, world.policies)
+        wait_until(lambda: not any(cache.all() for cache in caches), "an empty cluster")
+
+    def _empty(self, namespace):
+        def swept():
+            for resource in NAMESPACED.split():
+                self.api.delete(resource, None, namespace, gracePeriodSeconds=0)
+            for pod in (pods := self.api.list("pods", namespace)):
+                self.api.patch(
+                    "pods", pod["metadata"]["name"], {"metadata": {"finalizers": None}}, namespace, ignore=[404]
+                )
+            return not pods
+
+        wait_until(swept, f"namespace {namespace} to empty")
+        if namespace != "default":
+            self.api.delete("namespaces", namespace)
+            self.api.delete("serviceaccounts", None, namespace)
+            swept()
+            # The namespace controller would take several seconds to find it empty.
+            finalized = {"metadata": {"name": namespace}, "spec": {"finalizers": []}}
+            self.api.request("PUT", path_of("namespaces", f"{namespace}/finalize"), finalized, ignore=[404])
+            self.api.delete("namespaces", namespace)

@@ -1,0 +1,93 @@
+"""One container: runs its program, restarts it when it fails, and words its status as a kubelet does."""
+
+import time
+
+from .world import timestamp
+
+OOM_KILLED = "OOMKilled"  # a program returns this instead of an exit code
+
+
+class Container:
+    def __init__(self, host, pod, spec, program, is_init, pullable):
+        self.host, self.pod, self.spec = host, pod, spec
+        self.machine, self.delays = host.machine, host.world.delays
+        self.env = {entry["name"]: entry.get("value", "") for entry in spec.get("env", [])}
+        self.probe_passes = False
+        self.completed = False
+        self.lines, self.previous_lines = None, None
+        self._program, self._is_init, self._pullable = program, is_init, pullable
+        self._process = None
+        self._state, self._last_state = {"waiting": {"reason": "PodInitializing"}}, {}
+        self._restart_at = 0
+        self._restarts = 0
+        self._mounted, self._mounted_at = {}, {}
+
+    @property
+    def running(self):
+        return self._process is not None
+
+    def log(self, line):
+        self.lines.append(line)
+
+    def mounted(self, volume):
+        """A ConfigMap volume's files. Edits arrive late, as they do with a real kubelet."""
+        if time.monotonic() - self._mounted_at.get(volume, -float("inf")) > self.delays.volume_refresh:
+            source = next(entry for entry in self.pod["spec"]["volumes"] if entry["name"] == volume)
+            found = self.host.world.api.get(
+                "configmaps", source["configMap"]["name"], self.pod["metadata"]["namespace"]
+            )
+            self._mounted[volume], self._mounted_at[volume] = (found or {}).get("data", {}), time.monotonic()
+        return self._mounted[volume]
+
+    def step(self):
+        if not self._pullable:
+            message = f'Back-off pulling image "{self.spec["image"]}": ErrImagePull: {self.spec["image"]}: not found'
+            self._state = {"waiting": {"reason": "ImagePullBackOff", "message": message}}
+            return
+        if not self.running and time.monotonic() >= self._restart_at:
+            self._start()
+        if self.running:
+            try:
+                next(self._process)
+            except StopIteration as end:
+                self._exited(end.value or 0)
+
+    def kill(self):
+        if self.running:
+            self._process.close()
+            self._process = None
+
+    def status(self):
+        started = self.running and (self.probe_passes or "startupProbe" not in self.spec)
+        return {
+            "name": self.spec["name"],
+            "image": self.spec["image"],
+            "imageID": "",
+            "started": started,
+            "ready": self.completed if self._is_init else started,
+            "restartCount": self._restarts,
+            "state": self._state,
+            "lastState": self._last_state,
+        }
+
+    def _start(self):
+        self._restarts += self.lines is not None
+        self.lines, self.probe_passes = [], False
+        self._state = {"running": {"startedAt": timestamp()}}
+        self._process = self._program(self)
+
+    def _exited(self, result):
+        self._process = None
+        ended = {
+            "exitCode": 137 if result == OOM_KILLED else result,
+            "reason": {0: "Completed", OOM_KILLED: OOM_KILLED}.get(result, "Error"),
+            "startedAt": self._state["running"]["startedAt"],
+            "finishedAt": timestamp(),
+        }
+        if self._is_init and result == 0:
+            self.completed, self._state = True, {"terminated": ended}
+            return
+        self.previous_lines = self.lines
+        self._last_state = {"terminated": ended}
+        self._state = {"waiting": {"reason": "CrashLoopBackOff", "message": "back-off restarting failed container"}}
+        self._restart_at = time.monotonic() + self.delays.crash_backoff

@@ -1,0 +1,53 @@
+"""The driver container: builds the kernel modules, loads them, and waits."""
+
+from kubernetes.utils import parse_quantity
+
+from ..hardware import Fault
+from .container import OOM_KILLED
+from .world import forever, sleep, until
+
+CUDA_OF_VERSION = {"570.195.03": "12.8", "580.105.08": "13.0", "580.126.20": "13.0", "595.91.07": "13.2"}
+SYSTEMS = ("ubuntu22.04", "ubuntu24.04")
+BUILD_MEMORY = parse_quantity("1400Mi")
+
+
+def can_pull(image):
+    name, _, tag = image.rpartition(":")
+    version, _, system = tag.partition("-")
+    return not name.endswith("/driver") or (version in CUDA_OF_VERSION and system in SYSTEMS)
+
+
+def run(container):
+    machine = container.machine
+    if machine.driver_version is None:
+        if failure := (yield from _build(container)):
+            return failure
+        machine.driver_version = container.spec["image"].rpartition(":")[2].partition("-")[0]
+        machine.driver_digest = container.env["DRIVER_CONFIG_DIGEST"]
+    container.log("Done, now waiting for signal")
+    container.probe_passes = True
+    machine.ready_files.add("driver-ctr")
+    try:
+        yield from forever()
+    finally:
+        machine.ready_files.discard("driver-ctr")
+
+
+def _build(container):
+    def fail(line):
+        container.log(line)
+        container.log("Unloading NVIDIA driver kernel modules...")  # the exit trap buries the real error
+        return 1
+
+    container.log("Resolving Linux kernel version...")
+    if container.host.has(Fault.NO_KERNEL_HEADERS):
+        return fail("Could not resolve Linux kernel version")
+    container.log("Installing Linux kernel headers...")
+    limit = container.spec.get("resources", {}).get("limits", {}).get("memory")
+    if limit and parse_quantity(limit) < BUILD_MEMORY:
+        return OOM_KILLED
+    yield from sleep(container.delays.driver_build)
+    yield from until(lambda: not container.host.has(Fault.SLOW_DRIVER_BUILD))
+    if container.host.has(Fault.SECURE_BOOT):
+        return fail("modprobe: ERROR: could not insert 'nvidia': Key was rejected by service")
+    return None

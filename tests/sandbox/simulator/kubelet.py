@@ -1,0 +1,147 @@
+"""One node's kubelet: runs its pods, and reports their status and the node's resources."""
+
+import time
+
+from ..hardware import Fault
+from . import device_plugin, driver, driver_manager, feature_discovery, mig_manager, operator, validator
+from .container import Container
+from .world import forever, labels_of, timestamp
+
+NOT_READY = "node.kubernetes.io/not-ready"
+PROGRAMS = {
+    "gpu-operator": operator.run,
+    "worker": feature_discovery.label_hardware,
+    "gpu-feature-discovery": feature_discovery.label_gpus,
+    "k8s-driver-manager": driver_manager.run,
+    "nvidia-driver-ctr": driver.run,
+    "nvidia-device-plugin": device_plugin.run,
+    "nvidia-mig-manager": mig_manager.run,
+    "nvidia-container-toolkit-ctr": validator.run_toolkit,
+    "driver-validation": validator.validate_driver,
+    "toolkit-validation": validator.validate_toolkit,
+    "plugin-validation": validator.validate_plugin,
+    "nvidia-operator-validator": validator.run,
+}
+
+
+def _finish(container):
+    yield
+
+
+def _idle(container):
+    yield from forever()
+
+
+class PodRun:
+    def __init__(self, host, pod):
+        def containers(field, default):
+            is_init = field == "initContainers"
+            return [
+                Container(host, pod, spec, PROGRAMS.get(spec["name"], default), is_init, driver.can_pull(spec["image"]))
+                for spec in pod["spec"].get(field, [])
+            ]
+
+        self.host, self.meta = host, pod["metadata"]
+        self.init, self.main = containers("initContainers", _finish), containers("containers", _idle)
+        self._reported = None
+        self._ready, self._ready_since = False, timestamp()
+        self._gone_at = None
+
+    def step(self, pod):
+        if "deletionTimestamp" in pod["metadata"]:
+            self._terminate()
+        elif pod["status"]["phase"] not in ("Succeeded", "Failed"):
+            pending = next((container for container in self.init if not container.completed), None)
+            for container in [pending] if pending else self.main:
+                container.step()
+            self._report(initialized=pending is None)
+
+    def kill(self):
+        for container in self.init + self.main:
+            container.kill()
+
+    def _terminate(self):
+        if self._gone_at is None:
+            self.kill()
+            hangs = (
+                self.host.has(Fault.VALIDATOR_HANGS) and labels_of({"metadata": self.meta}).get("app") == validator.APP
+            )
+            self._gone_at = float("inf") if hangs else time.monotonic() + self.host.world.delays.pod_shutdown
+        if time.monotonic() >= self._gone_at:
+            options = {"gracePeriodSeconds": 0, "preconditions": {"uid": self.meta["uid"]}}
+            self.host.world.api.delete("pods", self.meta["name"], self.meta["namespace"], **options)
+            self._gone_at = float("inf")
+
+    def _report(self, initialized):
+        statuses = [container.status() for container in self.main]
+        ready = all(status["ready"] for status in statuses)
+        if ready != self._ready:
+            self._ready, self._ready_since = ready, timestamp()
+        status = {
+            "phase": "Running" if initialized and any(c.lines is not None for c in self.main) else "Pending",
+            "conditions": [
+                {"type": "Initialized", "status": str(initialized)},
+                {"type": "Ready", "status": str(ready), "lastTransitionTime": self._ready_since},
+            ],
+            "initContainerStatuses": [container.status() for container in self.init],
+            "containerStatuses": statuses,
+        }
+        if status != self._reported:
+            self.host.world.api.patch(
+                "pods",
+                f"{self.meta['name']}/status",
+                {"metadata": {"uid": self.meta["uid"]}, "status": status},
+                self.meta["namespace"],
+                kind="strategic-merge",
+                ignore=[404, 409, 422],
+            )
+            self._reported = status
+
+
+class Kubelet:
+    def __init__(self, host):
+        self.host = host
+        self.runs = {}
+        self._boots = host.machine.boots
+        self._last_offered = {}  # resource name to (count, when)
+        self._reported = {"capacity": {}, "allocatable": {}}
+
+    def step(self, pods):
+        if self._boots != self.host.machine.boots:
+            self._boots = self.host.machine.boots
+            self.stop()
+        for uid in self.runs.keys() - {pod["metadata"]["uid"] for pod in pods}:
+            self.runs.pop(uid).kill()
+        for pod in pods:
+            uid = pod["metadata"]["uid"]
+            if uid not in self.runs:
+                self.runs[uid] = PodRun(self.host, pod)
+            self.runs[uid].step(pod)
+        self._report_resources()
+        self._lift_not_ready_taint()
+
+    def stop(self):
+        while self.runs:
+            self.runs.popitem()[1].kill()
+
+    def _report_resources(self):
+        """A withdrawn resource keeps its key at "0", and its capacity for some minutes."""
+        now, devices = time.monotonic(), self.host.machine.devices
+        self._last_offered.update({name: (count, now) for name, count in devices.items()})
+        linger = self.host.world.delays.capacity_linger
+        status = {
+            "capacity": {name: str(n if now - at <= linger else 0) for name, (n, at) in self._last_offered.items()},
+            "allocatable": {name: str(devices.get(name, 0)) for name in self._last_offered},
+        }
+        if status != self._reported:
+            self.host.world.api.patch("nodes", f"{self.host.name}/status", {"status": status}, ignore=[404])
+            self._reported = status
+
+    def _lift_not_ready_taint(self):
+        """The node lifecycle controller's job, which is switched off."""
+        node = self.host.node
+        taints = node["spec"].get("taints", [])
+        if any(taint["key"] == NOT_READY for taint in taints):
+            others = [taint for taint in taints if taint["key"] != NOT_READY]
+            version = node["metadata"]["resourceVersion"]
+            self.host.patch({"metadata": {"resourceVersion": version}, "spec": {"taints": others}})

@@ -1,0 +1,72 @@
+"""Steps every kubelet, and through them every simulated program, on one thread."""
+
+import threading
+import traceback
+from collections import defaultdict
+
+import urllib3
+
+from ..api import ApiError
+from . import kubelet_server
+from .kubelet import Kubelet
+from .world import World
+
+TICK = 0.03
+
+
+class Simulator:
+    def __init__(self, api, authority):
+        self.world = World(api)
+        self.crashes = []  # bugs of the simulator, for the tests to report
+        self._kubelets = {}
+        self._lock = threading.Lock()
+        self._stopped = threading.Event()
+        self._server = kubelet_server.serve(authority, self._find_container)
+        self.kubelet_port = self._server.server_address[1]
+        self._thread = threading.Thread(target=self._run, daemon=True)
+        self._thread.start()
+
+    def power_on(self, machine):
+        with self._lock:
+            self.world.machines[machine.name] = machine
+            self._kubelets[machine.name] = Kubelet(self.world.host(machine.name))
+
+    def power_off(self, name):
+        with self._lock:
+            self._kubelets.pop(name).stop()
+            del self.world.machines[name]
+
+    def stop(self):
+        self._stopped.set()
+        self._thread.join()
+        for name in list(self._kubelets):
+            self.power_off(name)
+        self._server.shutdown()
+        self._server.server_close()
+        self.world.close()
+
+    def _run(self):
+        while not self._stopped.wait(TICK):
+            pods = defaultdict(list)
+            for pod in self.world.pods.all():
+                pods[pod["spec"].get("nodeName")].append(pod)
+            with self._lock:
+                for name, kubelet in self._kubelets.items():
+                    self._step(kubelet, pods[name])
+
+    def _step(self, kubelet, pods):
+        try:
+            kubelet.step(pods)
+        except urllib3.exceptions.HTTPError:
+            pass  # the API server is restarting; a program that was cut short restarts too
+        except Exception as error:
+            if not (isinstance(error, ApiError) and error.status in (429, 500, 503)):
+                self.crashes.append(traceback.format_exc())
+
+    def _find_container(self, namespace, pod, name):
+        with self._lock:
+            for kubelet in self._kubelets.values():
+                for run in kubelet.runs.values():
+                    if (run.meta["namespace"], run.meta["name"]) == (namespace, pod):
+                        return next((c for c in run.init + run.main if c.spec["name"] == name), None)
+        return None

@@ -1,0 +1,64 @@
+"""The MIG manager. It acts when it starts and when the label changes, never drains, and says `success` early."""
+
+from ..hardware import Fault
+from . import mig_parted, validator
+from .operands import OPERANDS
+from .world import DEPLOY, forever, sleep, until
+
+CONFIG, STATE = "nvidia.com/mig.config", "nvidia.com/mig.config.state"
+CLIENTS = [o for o in OPERANDS if o.deploy in ("device-plugin", "gpu-feature-discovery", "dcgm-exporter")]
+
+
+def run(container):
+    host, handled = container.host, None
+    if "CONFIG_FILE" in container.env:
+        container.mounted("config")
+    else:
+        _publish_generated_file(container)
+    while True:
+        container.log(f"Waiting for change to '{CONFIG}' label")
+        yield from until(lambda handled=handled: host.labels.get(CONFIG) not in (None, "", handled))
+        handled = host.labels[CONFIG]
+        container.log(f"Updating to MIG config: {handled}")
+        if host.has(Fault.MIG_MANAGER_HANGS):
+            yield from forever()
+        error = yield from _reconfigure(container, handled)
+        container.log(f"Error: {error}" if error else f"Successfully updated to MIG config: {handled}")
+
+
+def _reconfigure(container, name):
+    host = container.host
+    entries = mig_parted.select(container, name)
+    if entries is None:
+        host.label({STATE: "failed"})
+        return f"selected mig-config not present: {name}"
+    if mig_parted.is_applied(host.machine, entries):
+        host.label({STATE: "success"})
+        return None
+    keys = [DEPLOY + client.deploy for client in CLIENTS if host.labels.get(DEPLOY + client.deploy) != "false"]
+    host.label({STATE: "pending"} | dict.fromkeys(keys, "paused-for-mig-change"))
+    apps = [client.app for client in CLIENTS]
+    if not (yield from until(lambda: not host.pods(*apps), container.delays.operand_shutdown_timeout)):
+        return "timed out waiting for the GPU clients"  # the state stays pending and the labels paused
+    yield from sleep(container.delays.mig_apply)
+    error = mig_parted.apply(host, entries)
+    if not error:
+        host.delete_pods(validator.APP)
+    host.label(dict.fromkeys(keys, "true") | {STATE: "failed" if error else "success"})
+    return error
+
+
+def _publish_generated_file(container):
+    pod, node = container.pod["metadata"], container.host.name
+    owner = {"apiVersion": "v1", "kind": "Pod", "name": pod["name"], "uid": pod["uid"]}
+    copy = {
+        "metadata": {
+            "name": f"{node}-mig-config",
+            "labels": {"nvidia.com/node-name": node},
+            "ownerReferences": [owner],
+        },
+        "data": {"config.yaml": mig_parted.stock_file([container.machine.model])},
+    }
+    api = container.host.world.api
+    api.delete("configmaps", copy["metadata"]["name"], pod["namespace"])
+    api.create("configmaps", copy, pod["namespace"], ignore=[409])

@@ -1,0 +1,140 @@
+"""What every simulated program can see and do."""
+
+import time
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from ..api import Cache
+from ..hardware import FAULTS_ANNOTATION
+
+DEPLOY = "nvidia.com/gpu.deploy."
+
+
+@dataclass
+class Delays:
+    """Seconds. Work is quick by default; timeouts and refresh periods have their real length."""
+
+    operator_reconcile: float = 0.2
+    driver_build: float = 0.5
+    mig_apply: float = 0.3
+    plugin_start: float = 0.2
+    feature_discovery: float = 0.3
+    pod_shutdown: float = 0.1
+    crash_backoff: float = 1.0
+    operand_shutdown_timeout: float = 300
+    capacity_linger: float = 300
+    volume_refresh: float = 60
+
+
+def timestamp():
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def labels_of(item):
+    return item["metadata"].get("labels", {})
+
+
+def is_ready(pod):
+    conditions = pod.get("status", {}).get("conditions", [])
+    ready = any(condition["type"] == "Ready" and condition["status"] == "True" for condition in conditions)
+    return ready and "deletionTimestamp" not in pod["metadata"]
+
+
+def uses_gpu(pod):
+    limits = [container.get("resources", {}).get("limits", {}) for container in pod["spec"]["containers"]]
+    return any(name.startswith(("nvidia.com/gpu", "nvidia.com/mig-")) for limit in limits for name in limit)
+
+
+def sleep(seconds):
+    yield from until(lambda: False, seconds)
+
+
+def until(condition, timeout=float("inf")):
+    """Programs are generators that the simulator steps in turn, so every wait is a `yield from`."""
+    deadline = time.monotonic() + timeout
+    while not condition():
+        if time.monotonic() >= deadline:
+            return False
+        yield
+    return True
+
+
+def forever():
+    yield from until(lambda: False)
+
+
+class World:
+    def __init__(self, api):
+        self.api = api
+        self.delays = Delays()
+        self.machines = {}
+        self.nodes, self.pods, self.daemonsets, self.config_maps, self.policies, self.revisions = self._caches = [
+            Cache(api, resource)
+            for resource in ("nodes", "pods", "daemonsets", "configmaps", "clusterpolicies", "controllerrevisions")
+        ]
+
+    def close(self):
+        for cache in self._caches:
+            cache.close()
+
+    def host(self, name):
+        return Host(self, name)
+
+
+class Host:
+    """One node, as the programs on it see it."""
+
+    def __init__(self, world, name):
+        self.world, self.name, self.machine = world, name, world.machines[name]
+
+    @property
+    def node(self):
+        return self.world.nodes.get(self.name) or {"metadata": {}, "spec": {}}
+
+    @property
+    def labels(self):
+        return labels_of(self.node)
+
+    @property
+    def annotations(self):
+        return self.node["metadata"].get("annotations", {})
+
+    @property
+    def cordoned(self):
+        return self.node["spec"].get("unschedulable", False)
+
+    def has(self, fault):
+        return fault in self.annotations.get(FAULTS_ANNOTATION, "").split(",")
+
+    def patch(self, body):
+        self.world.nodes.refresh(self.world.api.patch("nodes", self.name, body, ignore=[404, 409]))
+
+    def label(self, labels):
+        if changes := {key: value for key, value in labels.items() if self.labels.get(key) != value}:
+            self.patch({"metadata": {"labels": changes}})
+
+    def cordon(self, unschedulable):
+        self.patch({"spec": {"unschedulable": unschedulable}})
+
+    def pods(self, *apps):
+        here = [pod for pod in self.world.pods.all() if pod["spec"].get("nodeName") == self.name]
+        return [pod for pod in here if not apps or labels_of(pod).get("app") in apps]
+
+    def gpu_pods(self):
+        return [pod for pod in self.pods() if uses_gpu(pod) and pod["status"]["phase"] not in ("Succeeded", "Failed")]
+
+    def delete_pods(self, app):
+        for pod in self.pods(app):
+            meta = pod["metadata"]
+            self.world.api.delete("pods", meta["name"], meta["namespace"], preconditions={"uid": meta["uid"]})
+
+    def evict_gpu_pods(self, timeout):
+        """Return whether they all left. A pod with no controller is refused, as kubectl refuses it."""
+        if any("ownerReferences" not in pod["metadata"] for pod in self.gpu_pods()):
+            return False
+        deadline = time.monotonic() + timeout
+        while self.gpu_pods() and time.monotonic() < deadline:
+            for pod in self.gpu_pods():
+                self.world.api.evict(pod)
+            yield from until(lambda: not self.gpu_pods(), 1)
+        return not self.gpu_pods()
