@@ -10,9 +10,12 @@ class OutageWatch:
 
     def __init__(self, api):
         self._api = api
-        self.most_out = set()  # cordoned, or offering no GPU
         self.most_cordoned = set()
         self.ever_cordoned = set()
+        # Cordoned or offering no GPU, while a node has a new cordon. At other times the operator may be restarting
+        # device plugins after a change of its values, which no budget of ours governs.
+        self.most_out = set()
+        self._cordoned_at_first = None
 
     def __enter__(self):
         self._nodes = None
@@ -36,7 +39,10 @@ class OutageWatch:
         }
         self.ever_cordoned |= cordoned
         self.most_cordoned = max(self.most_cordoned, cordoned, key=len)
-        self.most_out = max(self.most_out, cordoned | without_gpus, key=len)
+        if self._cordoned_at_first is None:
+            self._cordoned_at_first = cordoned if nodes else None
+        elif cordoned - self._cordoned_at_first:
+            self.most_out = max(self.most_out, cordoned | without_gpus, key=len)
 
 
 def _version(node):

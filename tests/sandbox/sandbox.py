@@ -1,7 +1,9 @@
 """The sandbox's life cycle, and the environment in which programs reach it and nothing else."""
 
 import contextlib
+import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -37,6 +39,10 @@ class Sandbox:
             self.kubeconfig = self.control_plane.write_kubeconfig("ansible")
             # Ansible and its Helm module split the paths of programs at spaces, and the clone's may have some.
             (self.folder / "env").symlink_to(sys.prefix)
+            self.chart_variables = self.folder / "chart.json"
+            self.chart_variables.write_text(
+                json.dumps({"gpu_fleet_chart_ref": str(shutil.copytree(CHART, self.folder / "chart"))})
+            )
             self._cleanup = stack.pop_all()
         return self
 

@@ -1,0 +1,32 @@
+---
+requires_ansible: ">=2.16.0"
+
+action_groups:
+  k8s:
+    - metadata:
+        extend_group:
+          - kubernetes.core.k8s
+    - gpu_driver_rollout
+    - gpu_fleet_info
+    - gpu_fleet_plan
+    - gpu_node_taint
+    - gpu_operator_values
+    - mig_config_apply
+    - stuck_pod_breaker
+
+plugin_routing:
+  modules:
+    gpu_driver_rollout:
+      action_plugin: gpuops.fleet._shared
+    gpu_fleet_info:
+      action_plugin: gpuops.fleet._shared
+    gpu_fleet_plan:
+      action_plugin: gpuops.fleet._shared
+    gpu_node_taint:
+      action_plugin: gpuops.fleet._shared
+    gpu_operator_values:
+      action_plugin: gpuops.fleet._shared
+    mig_config_apply:
+      action_plugin: gpuops.fleet._shared
+    stuck_pod_breaker:
+      action_plugin: gpuops.fleet._shared

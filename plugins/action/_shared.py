@@ -1,0 +1,108 @@
+# Copyright: the gpuops.fleet contributors
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""The controller's side of every module: variables, files, live progress, and stopping with the playbook."""
+
+from __future__ import annotations
+
+import importlib
+import os
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from ansible.errors import AnsibleError
+from ansible.plugins.action import ActionBase
+from ansible.utils.display import Display
+
+from ..module_utils._ansible.link import playbook_end
+from ..module_utils._ansible.options import Spec
+from ..module_utils._ansible.variables import PREFIX, known_variables, option_names, refuse_unknown
+from ..module_utils._common.documents import load_mapping
+from ..module_utils._common.errors import InputError, located
+
+Arguments = dict[str, Any]
+
+
+def _spec_of(module: str) -> Spec:
+    return dict(importlib.import_module(f"..modules.{module}", __package__).ARGUMENT_SPEC)
+
+
+class ActionModule(ActionBase):  # type: ignore[misc]
+    _supports_check_mode = True
+    _supports_async = True
+
+    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
+        result: dict[str, Any] = super().run(tmp, task_vars)
+        module, variables = self._task.action.rpartition(".")[2], task_vars or {}
+        with ExitStack() as self._cleanup:
+            try:
+                arguments = self._arguments(_spec_of(module), variables)
+            except (InputError, AnsibleError) as error:
+                result.update(failed=True, aborted=True, msg=str(error))
+            else:
+                is_async = bool(self._task.async_val)
+                if self._is_local and not is_async:
+                    arguments["progress_file"] = self._cleanup.enter_context(playbook_end(self._progress(variables)))
+                name = f"gpuops.fleet.{module}"
+                result.update(self._execute_module(name, arguments, task_vars=variables, wrap_async=is_async))
+        result.pop("invocation", None)  # a kubeconfig or values can hold secrets
+        if result.get("failed"):
+            # `failed_when` overwrites `failed`, and the roles must fail last, after their report.
+            result["failure"] = result.get("msg") or "The module failed."
+            result.setdefault("aborted", "summary" not in result)
+        return result
+
+    @property
+    def _is_local(self) -> bool:
+        return bool(self._connection.transport.rpartition(".")[2] == "local")
+
+    def _progress(self, variables: dict[str, Any]) -> Any:
+        host = variables.get("inventory_hostname")
+        # On stderr, or the lines would corrupt the JSON callback's output.
+        return lambda line: None if self._task.no_log else Display().display(f"[{host}] {line}", stderr=True)
+
+    def _arguments(self, spec: Spec, variables: dict[str, Any]) -> Arguments:
+        options = option_names(spec)
+        arguments = {options.get(name, name): value for name, value in self._task.args.items()}
+        if arguments.get("fleet_variables"):
+            arguments = {**self._from_variables(options, variables), **arguments}
+        for name in ("nodes", "selector"):
+            if name in arguments and arguments[name] is None:
+                raise InputError(f"{name}: is empty, which would select every node; give a value, or leave it out.")
+        if self._is_local and isinstance(arguments.get("kubeconfig"), str) and arguments["kubeconfig"]:
+            paths = arguments["kubeconfig"].split(os.pathsep)
+            arguments["kubeconfig"] = os.pathsep.join(self._readable("kubeconfig", path) for path in paths)
+        if files := arguments.get("src"):
+            arguments["src"] = [self._values_file(path) for path in (files if isinstance(files, list) else [files])]
+        return arguments
+
+    def _from_variables(self, options: dict[str, str], variables: dict[str, Any]) -> Arguments:
+        known = known_variables(_spec_of("gpu_fleet_plan"))
+        refuse_unknown(variables, known)
+        names = {
+            options[name]: key for key in known if key in variables and (name := key.removeprefix(PREFIX)) in options
+        }
+        # As one mapping, so that Ansible drops a value of `omit`. Before 2.19 it leaves a marker instead.
+        values = self._templar.template({option: variables[name] for option, name in names.items()})
+        marker = variables.get("omit")
+        return {option: value for option, value in values.items() if not (isinstance(marker, str) and value == marker)}
+
+    def _values_file(self, path: Any) -> dict[str, Any]:
+        content = Path(self._readable("src", str(path))).read_bytes()
+        with located(str(path)):
+            return load_mapping(content)
+
+    def _readable(self, option: str, path: str) -> str:
+        """Look where Ansible looks for files, then in the working directory, and decrypt a vaulted file."""
+        try:
+            found = self._find_needle("files", path)
+        except AnsibleError:
+            found = os.path.abspath(os.path.expanduser(path))
+        if not os.path.isfile(found):
+            raise InputError(
+                f"{option}: there is no file {path}; give a path from the playbook or the working directory."
+            )
+        readable: str = self._loader.get_real_file(found, decrypt=True)
+        if not self._task.async_val:
+            self._cleanup.callback(self._loader.cleanup_tmp_file, readable)
+        return readable

@@ -1,0 +1,63 @@
+# Copyright: the gpuops.fleet contributors
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+
+class ModuleDocFragment:
+    DOCUMENTATION = r"""
+options:
+  overrides:
+    description: Values for the GPU Operator's chart. They are merged over O(src), or else over the release's own
+      values.
+    type: dict
+    aliases: [operator_values]
+  src:
+    description: Values files on the controller, merged in order as Helm merges them. They replace the release's own
+      values.
+    type: list
+    elements: raw
+    aliases: [operator_values_files]
+  mig_config:
+    description: The MIG config for nodes whose pool names none.
+    type: str
+  mig_configs:
+    description:
+      - MIG definitions by name. Each is a count by profile, for every GPU alike, or mig-parted's own list of entries.
+      - They are published in a ConfigMap that replaces the stock one, so the stock configs in use are carried over.
+    type: dict
+  chart_ref:
+    description: The chart, as Helm names it. A repository's alias and the chart's name, a path, or with
+      O(chart_repo_url) just the name.
+    type: str
+    default: nvidia/gpu-operator
+  chart_repo_url:
+    description: The URL of the chart's repository.
+    type: str
+  chart_version:
+    description: The chart's version. By default the installed one is kept, and a first install takes the newest.
+    type: str
+  operator_owner:
+    description:
+      - Who applies the values. For an external owner nothing is applied, and a finding holds the change to commit.
+      - V(auto) takes Flux, an umbrella chart and an operator with no Helm release for external. Terraform cannot be
+        detected.
+    type: str
+    choices: [auto, helm, external]
+    default: auto
+  operator_release:
+    description: The release's name for a first install. An installed operator's is discovered.
+    type: str
+    default: gpu-operator
+  operator_namespace:
+    description: The namespace for a first install. An installed operator's is discovered.
+    type: str
+    default: gpu-operator
+  ignore_findings:
+    description: The ids of findings about the values to leave out, such as V(unknown-key).
+    type: list
+    elements: str
+  steps:
+    description: Consider only these steps of a converge, and only the values that they need. By default, all.
+    type: list
+    elements: str
+    choices: [operator, taints, driver_recovery, driver_rollout, mig]
+"""

@@ -1,0 +1,70 @@
+# Copyright: the gpuops.fleet contributors
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+
+class ModuleDocFragment:
+    DOCUMENTATION = r"""
+options:
+  max_parallel:
+    description:
+      - How many nodes live runs may be working on, in the whole cluster.
+      - Each goal starts on one node, and spreads only once it has worked there.
+    type: int
+    default: 1
+  max_unavailable:
+    description:
+      - How many GPU nodes may be out of service for any reason, in the whole cluster. A percentage is rounded up.
+      - A node that is already out needs no room. With no room to come, nodes are skipped.
+    type: str
+    default: 25%
+  max_failures:
+    description: How many nodes may fail for one goal, over all runs, before no further working node is taken.
+    type: int
+    default: 0
+  retry_failed:
+    description: Try again on nodes that failed in earlier runs, and do not count those failures.
+    type: bool
+    default: false
+  node_timeout:
+    description:
+      - How long a drained node may take until its GPUs are verified.
+      - By default 15 minutes for MIG, and for a driver the startup probe's budget plus 10 minutes.
+    type: str
+  start_within:
+    description: Take no new node after this long.
+    type: str
+  start_before:
+    description: Take no new node after this time, which is the nearest V(HH:MM) in UTC, or an RFC 3339 time.
+    type: str
+  started_at:
+    description: When O(start_within) began to count, in seconds since the epoch, so that several tasks can share a
+      window.
+    type: float
+  drain:
+    description: How a node is emptied.
+    type: dict
+    suboptions:
+      scope:
+        description: Evict the pods that ask for a GPU, or all that C(kubectl drain) would.
+        type: str
+        choices: [gpu, all]
+        default: gpu
+      busy:
+        description: What to do when GPU pods are running. Skip the node, cordon it and wait for them, or evict them.
+        type: str
+        choices: [skip, wait, evict]
+        default: skip
+      timeout:
+        description: How long the drain may take. Jobs that outlast it make the node skipped, and evictions that do
+          make it failed.
+        type: str
+        default: "600"
+      force:
+        description: Evict pods that no controller would recreate.
+        type: bool
+        default: false
+      delete_emptydir_data:
+        description: Evict pods that have an C(emptyDir) volume, whose data is lost.
+        type: bool
+        default: false
+"""

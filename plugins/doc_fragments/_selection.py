@@ -1,0 +1,25 @@
+# Copyright: the gpuops.fleet contributors
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+
+class ModuleDocFragment:
+    DOCUMENTATION = r"""
+options:
+  nodes:
+    description:
+      - Exactly these nodes. An empty list picks none.
+      - With neither O(nodes) nor O(selector), the task covers all GPU nodes and the members of O(pools).
+    type: list
+    elements: str
+  selector:
+    description: Exactly the nodes that match this label selector, in kubectl's syntax or as a mapping. It must not be
+      empty.
+    type: raw
+  pools:
+    description:
+      - Groups of nodes with options of their own. Each has a C(name), a C(selector) or C(nodes), and any of the taint,
+        MIG and rollout options, which replace the task's. The MIG options are C(mig_config) and C(mig_method).
+      - Pools may overlap, so long as they do not want different things of one node.
+    type: list
+    elements: raw
+"""

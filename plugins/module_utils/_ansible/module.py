@@ -1,0 +1,64 @@
+"""Running an operation as an Ansible module. This is the only place where an exception becomes a result."""
+
+from __future__ import annotations
+
+import os
+import traceback
+from collections.abc import Mapping
+from typing import Any, Callable
+
+from ansible.module_utils.basic import AnsibleModule
+
+from .._cluster.context import Context
+from .._cluster.snapshot import require_cluster
+from .._common.errors import FleetError, InputError, located
+from .._common.secrets import redact
+from .._kube.client import Client
+from .._kube.connection import Connection
+from .._kube.transport import Transport
+from .._operations.settings import time_limit
+from .link import ModuleEnd
+from .options import Spec
+from .result import build_result, failure_of, warnings_of
+
+Operation = Callable[[Context, Mapping[str, Any]], None]
+
+
+class FleetModule(AnsibleModule):  # type: ignore[misc]
+    def log(self, msg: str, log_args: Any = None) -> None:
+        """Ansible would copy the arguments to the system log, and a kubeconfig or values can hold secrets."""
+
+
+def run_module(argument_spec: Spec, operation: Operation) -> None:
+    module = FleetModule(argument_spec=argument_spec, supports_check_mode=True)
+    context = Context(lambda: connect(module.params), module.check_mode)
+    if module.params["progress_file"]:
+        link = ModuleEnd(module.params["progress_file"])
+        context.progress, context.abandoned = link.say, link.is_abandoned
+    result = perform(operation, context, module.params, with_diff=module._diff)
+    for warning in warnings_of(context.outcome, result["truncated"]):
+        module.warn(warning)
+    (module.fail_json if result["failed"] else module.exit_json)(**result)
+
+
+def perform(operation: Operation, context: Context, params: Mapping[str, Any], with_diff: bool) -> dict[str, Any]:
+    try:
+        operation(context, params)
+    except FleetError as error:
+        failure = {"aborted": True, "msg": redact(str(error), params)}
+    except Exception as error:  # a bug of ours; what had changed by then is still reported
+        failure = {"aborted": True, "msg": f"Unexpected {error!r}", "exception": traceback.format_exc()}
+    else:
+        failure = {"msg": message} if (message := failure_of(context.outcome)) else {}
+    return {**build_result(context.outcome, with_diff), **failure, "failed": bool(failure)}
+
+
+def connect(params: Mapping[str, Any]) -> Client:
+    if not isinstance(params["kubeconfig"], (str, dict, type(None))):
+        raise InputError("kubeconfig: must be a path, or the file's content as a mapping.")
+    with located("request_timeout"):
+        timeout = time_limit(params["request_timeout"])
+    client = Client(Transport(Connection.resolve(params, os.environ, own_cluster=params["fleet_variables"]), timeout))
+    if params["cluster_id"]:
+        require_cluster(client, params["cluster_id"])
+    return client

@@ -1,0 +1,111 @@
+"""The groups of options that modules share. plugins/doc_fragments documents them under the same names."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .._gpu.deadlocks import STUCK_FOR
+from .._gpu.fleet import DEFAULT_NAMESPACE
+from .._kube.connection import ALIASES
+from .._kube.transport import REQUEST_TIMEOUT
+from .._operations.settings import CHOICES, NodeSettings
+from .._operations.steps import Step
+
+Spec = dict[str, dict[str, Any]]
+
+_NODE = NodeSettings()
+_ROLLOUT = _NODE.rollout
+_DRAIN = _ROLLOUT.drain
+
+CONNECTION: Spec = {
+    "kubeconfig": {"type": "raw"},
+    "context": {"type": "str"},
+    "host": {"type": "str"},
+    "api_key": {"type": "str", "no_log": True},
+    "username": {"type": "str"},
+    "password": {"type": "str", "no_log": True},
+    "validate_certs": {"type": "bool", "aliases": [ALIASES["validate_certs"]]},
+    "ca_cert": {"type": "path", "aliases": [ALIASES["ca_cert"]]},
+    "client_cert": {"type": "path", "aliases": [ALIASES["client_cert"]]},
+    "client_key": {"type": "path", "aliases": [ALIASES["client_key"]], "no_log": False},
+    "proxy": {"type": "str"},
+    "no_proxy": {"type": "str"},
+    "proxy_headers": {
+        "type": "dict",
+        "options": {
+            "proxy_basic_auth": {"type": "str", "no_log": True},
+            "basic_auth": {"type": "str", "no_log": True},
+            "user_agent": {"type": "str"},
+        },
+    },
+    "persist_config": {"type": "bool"},
+    "impersonate_user": {"type": "str"},
+    "impersonate_groups": {"type": "list", "elements": "str"},
+    "request_timeout": {"type": "str", "default": f"{REQUEST_TIMEOUT:g}"},
+    "cluster_id": {"type": "str"},
+    "fleet_variables": {"type": "bool", "default": False},
+    "progress_file": {"type": "path"},
+}
+
+SELECTION: Spec = {
+    "nodes": {"type": "list", "elements": "str"},
+    "selector": {"type": "raw"},
+    "pools": {"type": "list", "elements": "raw"},
+}
+
+TAINTS: Spec = {"taints": {"type": "raw"}}
+
+TAINTING: Spec = {
+    "prune": {"type": "bool", "default": _NODE.prune},
+    "toleration_check": {
+        "type": "str",
+        "default": _NODE.toleration_check,
+        "choices": list(CHOICES["toleration_check"]),
+    },
+    "allow_eviction": {"type": "bool", "default": _NODE.allow_eviction},
+}
+
+ROLLOUT: Spec = {
+    "max_parallel": {"type": "int", "default": _ROLLOUT.max_parallel},
+    "max_unavailable": {"type": "str", "default": str(_ROLLOUT.max_unavailable)},
+    "max_failures": {"type": "int", "default": _ROLLOUT.max_failures},
+    "retry_failed": {"type": "bool", "default": _ROLLOUT.retry_failed},
+    "node_timeout": {"type": "str"},
+    "start_within": {"type": "str"},
+    "start_before": {"type": "str"},
+    "started_at": {"type": "float"},
+    "drain": {
+        "type": "dict",
+        "options": {
+            "scope": {"type": "str", "default": _DRAIN.scope, "choices": list(CHOICES["drain.scope"])},
+            "busy": {"type": "str", "default": _DRAIN.busy, "choices": list(CHOICES["drain.busy"])},
+            "timeout": {"type": "str", "default": f"{_DRAIN.timeout:g}"},
+            "force": {"type": "bool", "default": _DRAIN.force},
+            "delete_emptydir_data": {"type": "bool", "default": _DRAIN.delete_emptydir_data},
+        },
+    },
+}
+
+DRIVER_RESTART: Spec = {"allow_driver_restart": {"type": "bool", "default": _NODE.allow_driver_restart}}
+
+MIG_METHOD = {"type": "str", "default": _NODE.mig_method, "choices": list(CHOICES["mig_method"])}
+
+BREAKER: Spec = {
+    "stuck_for": {"type": "str", "default": f"{STUCK_FOR:g}"},
+    "max_deletions": {"type": "int", "default": 10},
+}
+
+OPERATOR: Spec = {
+    "overrides": {"type": "dict", "aliases": ["operator_values"]},
+    "src": {"type": "list", "elements": "raw", "aliases": ["operator_values_files"]},
+    "mig_config": {"type": "str"},
+    "mig_configs": {"type": "dict"},
+    "chart_ref": {"type": "str", "default": "nvidia/gpu-operator"},
+    "chart_repo_url": {"type": "str"},
+    "chart_version": {"type": "str"},
+    "operator_owner": {"type": "str", "default": "auto", "choices": ["auto", "helm", "external"]},
+    "operator_release": {"type": "str", "default": "gpu-operator"},
+    "operator_namespace": {"type": "str", "default": DEFAULT_NAMESPACE},
+    "ignore_findings": {"type": "list", "elements": "str"},
+    "steps": {"type": "list", "elements": "str", "choices": [step.value for step in Step]},
+}

@@ -1,0 +1,91 @@
+"""Turning an outcome into a module's result."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from dataclasses import asdict
+from typing import Any
+
+from .._common.documents import dump
+from .._common.outcome import Change, Finding, Outcome, Severity, Status
+from .._common.text import counted, listed
+
+# AWX drops an event over 700 KB. No module returns all four lists.
+BYTES_OF_LIST = {"nodes": 150_000, "findings": 150_000, "diff": 150_000, "gpu_nodes": 300_000}
+MOST_MESSAGES = 5
+
+
+def build_result(outcome: Outcome, with_diff: bool) -> dict[str, Any]:
+    counts = Counter(result.status for result in outcome.nodes.values())
+    result = {
+        **outcome.returns,
+        "changed": outcome.changed,
+        "summary": {status.value: counts[status] for status in Status},
+        "nodes": [
+            {"name": name, "status": node.status.value, "reason": node.reason}
+            for name, node in outcome.worst_first()
+            if node.status is not Status.OK
+        ],
+        "findings": [
+            _finding(finding) for finding in sorted(outcome.findings, key=lambda f: list(Severity).index(f.severity))
+        ],
+        **({"diff": [_diff(change) for change in _by_subject(outcome.diff)]} if with_diff else {}),
+    }
+    cuts = {name: _cut(result[name], size) for name, size in BYTES_OF_LIST.items() if name in result}
+    return {**result, "truncated": {name: count for name, count in cuts.items() if count}}
+
+
+def failure_of(outcome: Outcome) -> str | None:
+    errors = outcome.errors if outcome.errors_fail else []
+    explained = {finding.subject for finding in errors}
+    problems = [str(finding) for finding in errors]
+    problems += [
+        f"{name}: {node.reason}." for name, node in outcome.nodes.items() if node.status.fails and name not in explained
+    ]
+    rest = (
+        f" And {len(problems) - MOST_MESSAGES} more; see nodes and findings." if len(problems) > MOST_MESSAGES else ""
+    )
+    return " ".join(problems[:MOST_MESSAGES]) + rest or None
+
+
+def warnings_of(outcome: Outcome, truncated: dict[str, int]) -> list[str]:
+    if outcome.provisional:
+        return []
+    warnings = [str(finding) for finding in outcome.findings if finding.severity is Severity.WARNING][:MOST_MESSAGES]
+    if skipped := [f"{name} ({node.reason})" for name, node in outcome.nodes.items() if node.status is Status.SKIPPED]:
+        warnings.append(f"Work is left undone on {counted(len(skipped), 'node')}: {listed(skipped, 3)}.")
+    return warnings + [
+        f"The last {count} entries of {name} were cut; select fewer nodes." for name, count in truncated.items()
+    ]
+
+
+def _finding(finding: Finding) -> dict[str, Any]:
+    fields = {**asdict(finding), "severity": finding.severity.value}
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _by_subject(changes: list[Change]) -> list[Change]:
+    merged: dict[str, Change] = {}
+    for change in changes:
+        first = merged.get(change.subject, change)
+        merged[change.subject] = Change(
+            change.subject, {**change.before, **first.before}, {**first.after, **change.after}
+        )
+    return list(merged.values())
+
+
+def _diff(change: Change) -> dict[str, str]:
+    before, after = (dump(side) if side else "" for side in (change.before, change.after))
+    return {"before_header": change.subject, "after_header": change.subject, "before": before, "after": after}
+
+
+def _cut(items: list[Any], size: int) -> int:
+    """Shorten the list in place, and return how many entries went."""
+    total = len(items)
+    for index, item in enumerate(items):
+        size -= len(json.dumps(item)) + 2
+        if size < 0:
+            del items[index:]
+            break
+    return total - len(items)

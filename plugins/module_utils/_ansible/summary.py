@@ -1,0 +1,105 @@
+"""The few lines that end a playbook: what changed, what is wrong, and what to do next."""
+
+from __future__ import annotations
+
+import base64
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from .._common.outcome import NodeResult, Outcome, Status
+from .._common.secrets import redact
+from .._common.text import counted, listed, pairs, shortened
+
+Result = Mapping[str, Any]
+MOST_ROWS = 50
+
+
+def summarise_run(plan: Result, steps: Sequence[Result], check_mode: bool) -> dict[str, Any]:
+    """`plan` is the last one made. A step that was aborted is followed by no plan, so that one is out of date."""
+    aborted = bool(steps and steps[-1].get("aborted"))
+    results = [*steps, *([] if aborted else [plan])]
+    outcome = Outcome()
+    for result in results:
+        for node in result.get("nodes", ()):
+            outcome.add(node["name"], _as_of_now(node, result is plan, check_mode, bool(plan.get("refused")), outcome))
+    findings = {(f["id"], f["subject"]): f for result in results for f in result.get("findings", ())}
+    failures = [result["failure"] for result in results if result.get("failure")]
+    values = (
+        plan.get("changed_values")
+        if check_mode
+        else next((s["impact"]["changed"] for s in steps if _upgraded(s)), None)
+    )
+
+    lines = [_headline(outcome, plan, check_mode, failed=bool(failures), upgrades=values is not None)]
+    if values is not None:
+        lines.append(f"GPU Operator: {listed(values, 8) or 'the release'}")
+    lines += _table([(name, node.status.value, node.reason) for name, node in outcome.worst_first()])
+    lines += _finding_lines(list(findings.values()))
+    lines += [result["failure"] for result in results if result.get("aborted")]
+    return {"lines": lines, "failure": failures[0] if failures else None}
+
+
+def summarise_fleet(info: Result) -> list[str]:
+    rows = [
+        (
+            node["name"],
+            node["health"] + (", cordoned" if node["cordoned"] else ""),
+            node["product"] or "-",
+            node["driver_version"] or "-",
+            pairs(node["resources"]),
+        )
+        for node in sorted(info["gpu_nodes"], key=lambda node: node["health"] == "healthy")
+    ]
+    return _table([("NODE", "HEALTH", "GPU", "DRIVER", "OFFERS"), *rows]) + _finding_lines(info["findings"])
+
+
+def helm_failure(result: Result, values_in_base64: str) -> dict[str, Any]:
+    """A step's result for a failed Helm task, whose own cannot be shown: Helm's errors quote the values."""
+    said = redact(str(result.get("stderr") or result.get("msg")), json.loads(base64.b64decode(values_in_base64)))
+    no_chart = re.search(r"repo \S+ not found|no repositor|path \S+ not found", said)
+    hint = " Add NVIDIA's repository with `helm repo add`, or set gpu_fleet_chart_ref." if no_chart else ""
+    return {"aborted": True, "failure": f"Helm failed: {shortened(said, 1000).rstrip('.')}.{hint}"}
+
+
+def _upgraded(step: Result) -> bool:
+    return bool(step.get("needs_upgrade")) and not step.get("failure")
+
+
+def _as_of_now(node: Result, is_planned: bool, check_mode: bool, refused: bool, so_far: Outcome) -> NodeResult:
+    status, earlier = Status(node["status"]), so_far.nodes.get(node["name"])
+    if is_planned and earlier and earlier.status.fails:  # the step that failed has said it better
+        return NodeResult(earlier.status)
+    if is_planned and status is Status.CHANGED and (refused or not check_mode):
+        return NodeResult(Status.SKIPPED, f"not done: {node['reason']}")
+    return NodeResult(status, node["reason"])
+
+
+def _headline(outcome: Outcome, plan: Result, check_mode: bool, failed: bool, upgrades: bool) -> str:
+    counts = {status: sum(node.status is status for node in outcome.nodes.values()) for status in Status}
+    total = max(sum(plan.get("summary", {}).values()), len(outcome.nodes))
+    counts[Status.OK] += total - len(outcome.nodes)
+    tally = ", ".join(f"{count} {status.value}" for status, count in counts.items() if count)
+    if failed:
+        verdict = "Would fail" if check_mode else "Failed"
+    elif check_mode and (upgrades or outcome.changed):
+        verdict = "Would change"
+    else:
+        verdict = "Work is left for a later run" if counts[Status.SKIPPED] else "Converged"
+    return f"{verdict}. {counted(total, 'node')}: {tally}." if total else f"{verdict}."
+
+
+def _finding_lines(findings: Sequence[Result]) -> list[str]:
+    return list(_cut([f"{f['severity']} [{f['id']}] {f['subject']}: {f['message']} {f['remedy']}" for f in findings]))
+
+
+def _table(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    return list(_cut(["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]))
+
+
+def _cut(lines: Sequence[str]) -> Iterator[str]:
+    yield from lines[:MOST_ROWS]
+    if len(lines) > MOST_ROWS:
+        yield f"and {len(lines) - MOST_ROWS} more"

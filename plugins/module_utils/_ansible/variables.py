@@ -1,0 +1,39 @@
+"""The roles' variables: the option `x` is the variable `gpu_fleet_x`."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+
+from .._common.errors import InputError
+from .._common.text import near_matches
+from .options import Spec
+
+PREFIX = "gpu_fleet_"
+PLAYBOOK_ONLY = ("hosts",)
+# Set by the roles themselves, or too vague a name without a module around it.
+NOT_VARIABLES = ("fleet_variables", "progress_file", "steps", "done", "started_at", "overrides", "src")
+
+
+def option_names(spec: Spec) -> dict[str, str]:
+    """Each name and alias, with the option that it sets."""
+    return {name: option for option, details in spec.items() for name in (option, *details.get("aliases", ()))}
+
+
+def known_variables(plan_spec: Spec) -> list[str]:
+    """gpu_fleet_plan takes the whole fleet file, so its options are the list."""
+    return [PREFIX + name for name in (*option_names(plan_spec), *PLAYBOOK_ONLY) if name not in NOT_VARIABLES]
+
+
+def refuse_unknown(variables: Iterable[str], known: Collection[str]) -> None:
+    for name in variables:
+        if name not in known and (name.startswith(PREFIX) or _has_misspelt_prefix(name, known)):
+            meant = near_matches(name, known, cutoff=0.85)
+            hint = f"Did you mean {meant[0]}?" if meant else f"Names that start with {PREFIX} are reserved for options."
+            raise InputError(f"There is no variable {name}. {hint}")
+
+
+def _has_misspelt_prefix(name: str, known: Collection[str]) -> bool:
+    starts = (name.removesuffix(option) for variable in known if name.endswith(option := variable.removeprefix(PREFIX)))
+    return name.startswith("g") and any(
+        len(s) <= len(PREFIX) and near_matches(s, [PREFIX], cutoff=0.85) for s in starts
+    )

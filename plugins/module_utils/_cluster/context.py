@@ -1,0 +1,29 @@
+"""What an operation works with."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Callable
+
+from .._common.outcome import Outcome
+from .._kube.client import Client
+from .evidence import Evidence
+
+
+@dataclass
+class Context:
+    connect: Callable[[], Client]
+    check_mode: bool = False
+    progress: Callable[[str], None] = lambda line: None
+    abandoned: Callable[[], bool] = lambda: False  # whether the playbook has gone
+    outcome: Outcome = field(default_factory=Outcome)
+
+    @cached_property
+    def client(self) -> Client:
+        """Made at first use, so that bad input is refused without a cluster."""
+        return self.connect()
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        return Evidence(self.client)

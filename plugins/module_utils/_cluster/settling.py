@@ -1,0 +1,70 @@
+"""Waiting for the cluster to finish reacting to a change, so that the next plan sees the result."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Callable
+
+from .._common.outcome import Finding, Severity
+from .._common.text import listed
+from .._common.times import format_duration
+from .._gpu.deadlocks import STUCK_FOR
+from .._gpu.diagnosis.chain import diagnose
+from .._gpu.fleet import Fleet, active_policy, namespace_of
+from .._gpu.values.propagation import lagging
+from .context import Context
+from .live import LiveFleet
+from .snapshot import CLUSTER_POLICIES
+
+ANNOUNCE_EVERY = 30
+
+
+def settle(context: Context, watched: Callable[[Fleet], Iterable[str]], seconds: float) -> None:
+    """Broken nodes are not waited for: their repair comes later."""
+    policy = active_policy(context.client.list(CLUSTER_POLICIES))
+    if policy is None:
+        return
+    announced = context.client.now() - ANNOUNCE_EVERY + 5
+
+    def is_settled() -> bool:
+        nonlocal announced
+        fleet = live.fleet()
+        awaited = _awaited(fleet, watched(fleet))
+        if awaited and fleet.now - announced > ANNOUNCE_EVERY:
+            announced = fleet.now
+            context.progress(f"waiting for {listed(awaited, 3)}")
+        return not awaited or context.abandoned()
+
+    with LiveFleet(context.client, namespace_of(policy)) as live:
+        if live.wait(is_settled, seconds, pause=0.2):
+            return
+        fleet = live.fleet()
+    after = f"After {format_duration(seconds)}"
+    if behind := lagging(fleet.operator) if fleet.operator else []:
+        message = f"{after} the operator has not passed its ClusterPolicy on to {listed(behind)}."
+        context.outcome.note(
+            Finding("operator-lagging", Severity.ERROR, policy.name, message, "Read the operator's log.")
+        )
+    elif awaited := _awaited(fleet, watched(fleet)):
+        message = f"{after} we were still waiting for {listed(awaited)}."
+        remedy = "A later run takes it from there; or raise settle_timeout."
+        context.outcome.note(Finding("not-settled", Severity.WARNING, policy.name, message, remedy))
+
+
+def _awaited(fleet: Fleet, names: Iterable[str]) -> list[str]:
+    if fleet.operator is None:
+        return []
+    if behind := lagging(fleet.operator):
+        return [f"the new template of {name}" for name in behind]
+    diagnoses = {name: diagnose(fleet.gpu_node(name)) for name in names}
+    if starting := [f"{name} ({found})" for name, found in diagnoses.items() if found and found.is_passing]:
+        return starting
+    # A roll takes each node's GPUs away in turn. One that a broken pod holds up would never end.
+    held_up = {
+        pod.labels.get("app")
+        for name, pods in fleet.pods.items()
+        for pod in pods
+        if not pod.ready and (diagnoses.get(name) or fleet.now - (pod.deletion_deadline or pod.created) > STUCK_FOR)
+    }
+    rolling = [ds for ds in fleet.operator.owned_daemonsets if not ds.on_delete and ds.updated < ds.desired]
+    return [f"{daemonset.name} to roll" for daemonset in rolling if daemonset.pod_labels.get("app") not in held_up]

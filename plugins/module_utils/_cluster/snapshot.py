@@ -1,0 +1,67 @@
+"""Reading a fleet once. The number of requests grows with pages, not with nodes."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import replace
+
+from .._common.errors import FleetError
+from .._gpu.fleet import HELM_NAMESPACE, HELM_RELEASE, Fleet, GpuNode, Operator, active_policy, namespace_of
+from .._gpu.operands import DRIVER_SELECTOR
+from .._kube.client import Client, Scope, on_node
+from .._kube.helm import Release, parse_release
+from .._kube.objects import Node, Pod, parse_document
+from .._kube.resources import CONFIG_MAPS, DAEMONSETS, NAMESPACES, NODES, PODS, REVISIONS, SECRETS, Resource
+
+CLUSTER_POLICIES = Resource("nvidia.com/v1", "clusterpolicies", parse_document)
+
+
+def read_nodes(client: Client) -> dict[str, Node]:
+    return {node.name: node for node in client.list(NODES)}
+
+
+def read_nodes_and_daemonsets(client: Client) -> Fleet:
+    return Fleet(read_nodes(client), client.now(), client.list(DAEMONSETS))
+
+
+def read_fleet(client: Client) -> Fleet:
+    fleet = read_nodes_and_daemonsets(client)
+    policy = active_policy(client.list(CLUSTER_POLICIES))
+    if policy is None:
+        return fleet
+    own = Scope(namespace_of(policy))
+    revisions = client.list(REVISIONS, replace(own, labels=DRIVER_SELECTOR))
+    operator = Operator.observed(policy, fleet.daemonsets, revisions, client.list(CONFIG_MAPS, own))
+    pods: dict[str, list[Pod]] = defaultdict(list)
+    for pod in client.list(PODS, own):
+        pods[pod.node].append(pod)
+    return replace(fleet, operator=operator, pods=dict(pods))
+
+
+def read_gpu_node(client: Client, name: str, operator: Operator | None) -> GpuNode | None:
+    pods = client.list(PODS, on_node(name, operator.namespace)) if operator else ()
+    node = client.get(NODES, name)
+    return GpuNode(node, pods, operator, client.now()) if node else None
+
+
+def read_releases(client: Client, operator: Operator | None, name: str, namespace: str) -> list[Release]:
+    """The revisions that still matter, newest first. An installed operator says which release it belongs to."""
+    if operator and operator.policy:
+        annotations = operator.policy.annotations
+        name, namespace = annotations.get(HELM_RELEASE, ""), annotations.get(HELM_NAMESPACE, "")
+    scope = Scope(namespace, f"owner=helm,name={name},status notin (superseded,uninstalled)")
+    releases = map(parse_release, client.list(SECRETS, scope) if name else ())
+    return sorted(releases, key=lambda release: -release.revision)
+
+
+def read_cluster_id(client: Client) -> str:
+    system = client.get(NAMESPACES, "kube-system")
+    return system.uid if system else ""
+
+
+def require_cluster(client: Client, wanted: str) -> None:
+    if (found := read_cluster_id(client)) != wanted:
+        raise FleetError(
+            f"The cluster at {client.transport.session.host} has the id {found}, not {wanted}; "
+            "check the kubeconfig and the context, or correct cluster_id."
+        )

@@ -1,0 +1,42 @@
+"""Wording that messages share."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable, Mapping
+
+
+def near_matches(name: str, known: Iterable[str], cutoff: float = 0.7) -> list[str]:
+    return difflib.get_close_matches(name, list(known), n=3, cutoff=cutoff)
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A sentence to append to a message, or nothing."""
+    matches = near_matches(name, known)
+    return f" Did you mean {' or '.join(matches)}?" if matches else ""
+
+
+def listed(items: Iterable[str], most: int = 5) -> str:
+    names = list(items)
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" + ("" if count == 1 else "s")
+
+
+def pairs(mapping: Mapping[str, object]) -> str:
+    return ", ".join(f"{key}={value}" for key, value in sorted(mapping.items())) or "nothing"
+
+
+def shortened(text: str, most: int = 300) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= most else line[: most - 3] + "..."
+
+
+def as_text(value: object) -> str:
+    """The text that a person meant by a YAML scalar: an unquoted `true` arrives as a boolean."""
+    if value is None:
+        return ""
+    return str(value).lower() if isinstance(value, bool) else str(value)

@@ -1,0 +1,51 @@
+"""Durations and moments. Both are seconds; a moment counts from the Unix epoch."""
+
+from __future__ import annotations
+
+import re
+from datetime import datetime, timezone
+
+from .errors import InputError
+
+DAY = 86400
+UNITS = {"d": DAY, "h": 3600, "m": 60, "s": 1}
+NUMBER = r"\d+(?:\.\d+)?"
+
+
+def parse_duration(value: object) -> float:
+    text = str(value).strip()
+    if re.fullmatch(NUMBER, text):
+        return float(text)
+    if not re.fullmatch(rf"(?:{NUMBER} ?[dhms] ?)+", text):
+        raise InputError(f"{text!r} is not a duration; give seconds, or a time such as 90s, 20m or 1h30m.")
+    return sum(float(number) * UNITS[unit] for number, unit in re.findall(rf"({NUMBER}) ?([dhms])", text))
+
+
+def format_duration(seconds: float) -> str:
+    minutes, rest = divmod(max(round(seconds), 0), 60)
+    parts = zip((*divmod(minutes, 60), rest), "hms")
+    return "".join(f"{number}{unit}" for number, unit in parts if number) or "0s"
+
+
+def parse_timestamp(text: str) -> float:
+    return datetime.fromisoformat(text.replace("Z", "+00:00")).timestamp()
+
+
+def format_timestamp(moment: float, timespec: str = "seconds") -> str:
+    return datetime.fromtimestamp(moment, timezone.utc).isoformat(timespec=timespec).replace("+00:00", "Z")
+
+
+def parse_clock_time(value: object, now: float) -> float:
+    """`HH:MM` is UTC and means the nearest such time, so a run that starts just too late does not get a whole day."""
+    text = str(value).strip()
+    if match := re.fullmatch(r"([01]?\d|2[0-3]):([0-5]\d)", text):
+        ahead = (int(match[1]) * 3600 + int(match[2]) * 60 - now) % DAY
+        return now + (ahead if ahead <= DAY / 2 else ahead - DAY)
+    try:
+        if re.search(r"\d:\d\d(Z|[+-]\d\d:\d\d)$", text):
+            return parse_timestamp(text)
+    except ValueError:
+        pass
+    raise InputError(
+        f'{text!r} is not a clock time; give "HH:MM" (UTC, in quotes) or a time like 2027-01-31T06:00:00Z.'
+    )

@@ -1,0 +1,28 @@
+"""Operand pods that outstay their deletion. The driver and MIG managers wait for them, so the node stalls."""
+
+from __future__ import annotations
+
+from .._kube.objects import Pod
+from .fleet import GpuNode
+from .operands import Operand, operand_of
+
+STUCK_FOR = 120.0
+
+
+def overdue_by(pod: Pod, now: float) -> float:
+    return now - pod.deletion_deadline if pod.deletion_deadline is not None else float("-inf")
+
+
+def stuck_pods(node: GpuNode, stuck_for: float = STUCK_FOR) -> list[Pod]:
+    """None on a node that is not Ready: there a silent kubelet is the cause, and the processes may well be running."""
+    overdue = [pod for pod in node.pods if overdue_by(pod, node.now) >= stuck_for and operand_of(pod.labels)]
+    return overdue if node.node.ready else []
+
+
+def why_not_forced(pod: Pod) -> str | None:
+    """A forced delete removes the object, not the process."""
+    if operand_of(pod.labels) is Operand.DRIVER:
+        return f"{pod.name} is a driver pod, whose process may still hold the driver's lock; reboot the node"
+    if pod.finalizers:
+        return f"{pod.name} is held by the finalizer {', '.join(pod.finalizers)}, which its owner must remove"
+    return None

@@ -1,0 +1,99 @@
+"""Everything that can be wrong with a node, with its outlook and its remedy."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from ..._common.outcome import Finding, Severity
+from ..._kube.objects import Json
+from ..fleet import GpuNode
+
+
+class Outlook(Enum):
+    PASSING = auto()  # it should clear by itself
+    STALLED = auto()  # it may or may not
+    NEEDS_RESTART = auto()  # a drain and a new start cure it
+    NEEDS_VALUES = auto()  # waiting cannot cure it, but other values can
+    NEEDS_PERSON = auto()  # nothing that we can do cures it
+
+    @property
+    def is_hopeless(self) -> bool:
+        return self in (Outlook.NEEDS_VALUES, Outlook.NEEDS_PERSON)
+
+
+@dataclass(frozen=True)
+class Cause:
+    id: str
+    outlook: Outlook
+    remedy: str
+    severity: Severity = Severity.ERROR
+
+    def on(self, node: GpuNode, evidence: str, fix_values: Json | None = None) -> Diagnosis:
+        return Diagnosis(self, Finding(self.id, self.severity, node.name, evidence, self.remedy, fix_values))
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    cause: Cause
+    finding: Finding
+
+    @property
+    def outlook(self) -> Outlook:
+        return self.cause.outlook
+
+    @property
+    def is_passing(self) -> bool:
+        return self.outlook is Outlook.PASSING
+
+    def __str__(self) -> str:
+        return f"{self.cause.id}: {self.finding.message.rstrip('.')}"
+
+
+def _passing(id: str) -> Cause:
+    return Cause(id, Outlook.PASSING, "Wait; a restart would only begin it again.", Severity.INFO)
+
+
+LABELS_PENDING = _passing("labels-pending")
+DRIVER_INSTALLING = _passing("driver-installing")
+OPERAND_STARTING = _passing("operand-starting")
+MIG_CHANGING = _passing("mig-changing")
+
+NODE_NOT_READY = Cause("node-not-ready", Outlook.STALLED, "Check its kubelet and its network.", Severity.WARNING)
+OPERANDS_DISABLED = Cause("operands-disabled", Outlook.NEEDS_PERSON, "Remove the label to use its GPUs.", Severity.INFO)
+TAINT_NOT_TOLERATED = Cause(
+    "taint-not-tolerated",
+    Outlook.NEEDS_PERSON,
+    "Remove the taint, or declare it in the fleet file, or apply fix_values.",
+)
+STUCK_TERMINATING = Cause(
+    "operand-stuck-terminating",
+    Outlook.NEEDS_RESTART,
+    "stuck_pod_breaker frees an idle node; gpu_driver_rollout drains a busy or cordoned one first.",
+)
+IMAGE_MISSING = Cause(
+    "driver-image-missing", Outlook.NEEDS_VALUES, "Choose a driver.version that has an image for this operating system."
+)
+IMAGE_PULL_FAILING = Cause("driver-image-pull-failing", Outlook.STALLED, "Check the registry and its pull secret.")
+DRIVER_OOM = Cause(
+    "driver-oom", Outlook.NEEDS_VALUES, "Raise driver.resources.limits.memory; a LimitRange may have set it."
+)
+HEADERS_MISSING = Cause(
+    "kernel-headers-missing", Outlook.NEEDS_PERSON, "Boot a kernel whose headers the package sources still carry."
+)
+SECURE_BOOT = Cause("secure-boot", Outlook.NEEDS_PERSON, "Turn Secure Boot off, or use a signed, precompiled driver.")
+BUILD_FAILED = Cause("driver-build-failed", Outlook.NEEDS_VALUES, "Choose a driver.version that supports this kernel.")
+DRIVER_IN_USE = Cause("driver-in-use", Outlook.NEEDS_RESTART, "Let gpu_driver_rollout drain the node's GPU pods.")
+DRIVER_FAILED = Cause(
+    "driver-failed", Outlook.STALLED, "The cause is not one that we know; read the driver pod's logs."
+)
+LABELS_PAUSED = Cause("labels-paused", Outlook.STALLED, "Set each label back to the value that it had, usually true.")
+OPERAND_NOT_READY = Cause("operand-not-ready", Outlook.STALLED, "Read that pod's events and logs.")
+MIG_DRIFT = Cause("mig-drift", Outlook.STALLED, "Apply the config again with mig_config_apply.")
+DEVICE_UNHEALTHY = Cause(
+    "gpu-unhealthy",
+    Outlook.STALLED,
+    "Look for Xid errors in the kernel log; a drain does not cure this.",
+    Severity.WARNING,
+)
+NO_GPUS = Cause("no-gpus-advertised", Outlook.STALLED, "Check that a device plugin runs there, and read its log.")

@@ -1,0 +1,157 @@
+"""A node's GPUs work only if every link of a chain holds. The earliest broken link is the cause of the rest."""
+
+from __future__ import annotations
+
+from ..._common.text import listed, pairs
+from ..._common.times import format_duration
+from ..._kube.selectors import may_run_on
+from ..._kube.taints import is_tolerated
+from .. import labels
+from ..deadlocks import overdue_by, stuck_pods
+from ..fleet import GpuNode
+from ..mig.layout import expected_resources, has_selected_layout, selected_definition
+from ..operands import Operand, operand_of
+from ..tolerations import fixing_values, lasting_taints
+from . import causes
+from .causes import Diagnosis
+from .driver_pod import diagnose_driver_pod, failing_container
+
+START_ALLOWANCE = 600  # for an operand, from the last sign of progress on the node
+REPORT_ALLOWANCE = 60  # for the kubelet to report what a Ready device plugin offers
+AFTER_THE_DRIVER = (Operand.TOOLKIT, Operand.PLUGIN, Operand.GFD, Operand.MIG_MANAGER, Operand.VALIDATOR)
+
+
+def diagnose(node: GpuNode, driver_log: str = "") -> Diagnosis | None:
+    """None means that the node's pods and resources show working GPUs, or that it has no GPU."""
+    if node.planned_repair:
+        return None
+    if not node.node.ready:
+        return causes.NODE_NOT_READY.on(node, "The node is not Ready.")
+    if not labels.has_gpu(node.node):
+        return _undiscovered(node)
+    return (
+        _switched_off(node)
+        or _shut_out(node)
+        or _unlabelled(node)
+        or _deadlock(node)
+        or _driver(node, driver_log)
+        or _managers_at_work(node)
+        or _layout(node)
+        or _operands(node)
+        or _resources(node)
+    )
+
+
+def _undiscovered(node: GpuNode) -> Diagnosis | None:
+    if any(label.startswith(labels.NFD) for label in node.labels) or not node.operator:
+        return None
+    for worker in node.operator.daemonsets_of(Operand.NFD_WORKER):
+        tolerated = all(is_tolerated(taint, worker.tolerations) for taint in lasting_taints(node.node))
+        if tolerated and may_run_on(worker.pod_spec, node.node):
+            return causes.LABELS_PENDING.on(node, "Node feature discovery has not labelled it yet.")
+    return None
+
+
+def _switched_off(node: GpuNode) -> Diagnosis | None:
+    if node.labels.get(labels.DEPLOY + "operands") == "false":
+        return causes.OPERANDS_DISABLED.on(node, f"It has the label {labels.DEPLOY}operands=false.")
+    return None
+
+
+def _shut_out(node: GpuNode) -> Diagnosis | None:
+    """A NoSchedule taint leaves running pods alone, so it only breaks a node once one of them is gone."""
+    daemonsets = node.operator.daemonsets if node.operator else ()
+    for daemonset in daemonsets if node.node.taints else ():
+        operand = operand_of(daemonset.pod_labels)
+        taints = [taint for taint in lasting_taints(node.node) if not is_tolerated(taint, daemonset.tolerations)]
+        if operand and taints and not node.pod(operand) and may_run_on(daemonset.pod_spec, node.node):
+            message = f"The taint {listed(map(str, taints))} keeps {daemonset.name} off the node."
+            return causes.TAINT_NOT_TOLERATED.on(node, message, fixing_values(daemonsets, taints))
+    return None
+
+
+def _unlabelled(node: GpuNode) -> Diagnosis | None:
+    if node.operator and not any(label.startswith(labels.DEPLOY) for label in node.labels):
+        return causes.LABELS_PENDING.on(node, "The operator has not labelled it yet.")
+    return None
+
+
+def _deadlock(node: GpuNode) -> Diagnosis | None:
+    for pod in stuck_pods(node):
+        late = format_duration(overdue_by(pod, node.now))
+        return causes.STUCK_TERMINATING.on(node, f"{pod.name} is still Terminating, {late} after its deadline.")
+    return None
+
+
+def _driver(node: GpuNode, log: str) -> Diagnosis | None:
+    pod = node.pod(Operand.DRIVER)
+    if not node.expects(Operand.DRIVER) or (pod and pod.ready):
+        return None
+    return (
+        diagnose_driver_pod(node, pod, log) if pod else causes.DRIVER_INSTALLING.on(node, "It has no driver pod yet.")
+    )
+
+
+def _managers_at_work(node: GpuNode) -> Diagnosis | None:
+    state = node.labels.get(labels.MIG_STATE)
+    if state in ("pending", "rebooting"):
+        return causes.MIG_CHANGING.on(node, f"The MIG manager reports {state}.")
+    paused = [key for key, value in node.labels.items() if key.startswith(labels.DEPLOY) and "paused-for-" in value]
+    if paused and _quiet_for(node) > REPORT_ALLOWANCE:
+        return causes.LABELS_PAUSED.on(node, f"No manager is at work, yet {listed(paused, 3)} remain paused.")
+    return causes.OPERAND_STARTING.on(node, "Its operands are paused.") if paused else None
+
+
+def _layout(node: GpuNode) -> Diagnosis | None:
+    """Before the operands, because a wrong layout can crash the plugin and the validator."""
+    plugin = node.pod(Operand.PLUGIN)
+    if has_selected_layout(node) is not False or plugin is None:
+        return None
+    invalid = node.labels[labels.PRODUCT].endswith("-MIG-INVALID") and failing_container(plugin)
+    if not invalid and not (plugin.ready and node.now - plugin.ready_changed > REPORT_ALLOWANCE):
+        return None
+    expected = expected_resources(node, selected_definition(node) or ())
+    message = f"It offers {pairs(node.resources)}, but {node.labels[labels.MIG_CONFIG]} should give "
+    message += f"{pairs(expected) if expected is not None else 'another layout'}."
+    all_exist = expected and all(node.node.capacity.get(name) == count for name, count in expected.items())
+    some_unhealthy = all_exist and node.resources and node.resources.keys() <= (expected or {}).keys()
+    return (causes.DEVICE_UNHEALTHY if some_unhealthy and expected != node.resources else causes.MIG_DRIFT).on(
+        node, message
+    )
+
+
+def _operands(node: GpuNode) -> Diagnosis | None:
+    for operand in filter(node.expects, AFTER_THE_DRIVER):
+        pod = node.pod(operand)
+        if pod is None:
+            return causes.OPERAND_STARTING.on(node, f"It has no {operand.value} pod yet.")
+        if not pod.ready:
+            stalled = _quiet_for(node) > START_ALLOWANCE
+            return (causes.OPERAND_NOT_READY if stalled else causes.OPERAND_STARTING).on(
+                node, f"{pod.name} is not Ready."
+            )
+    if node.expects(Operand.GFD) and labels.PRODUCT not in node.labels:
+        return causes.LABELS_PENDING.on(node, "GPU feature discovery has not labelled it yet.")
+    awaits_manager = node.labels.get(labels.MIG_CAPABLE) == "true" and labels.DEPLOY + "mig-manager" not in node.labels
+    if (
+        awaits_manager
+        and node.operator
+        and node.operator.enables(Operand.MIG_MANAGER)
+        and _quiet_for(node) < REPORT_ALLOWANCE
+    ):
+        return causes.LABELS_PENDING.on(node, "The operator has not started its MIG manager yet.")
+    return None
+
+
+def _resources(node: GpuNode) -> Diagnosis | None:
+    in_place = has_selected_layout(node)
+    if in_place or (in_place is None and node.resources):
+        return None
+    if in_place is False or (node.pods and _quiet_for(node) < REPORT_ALLOWANCE):
+        return causes.OPERAND_STARTING.on(node, f"The kubelet still reports {pairs(node.resources)}.")
+    return causes.NO_GPUS.on(node, "It offers no GPU resource.")
+
+
+def _quiet_for(node: GpuNode) -> float:
+    signs = [moment for pod in node.pods for moment in (pod.created, pod.ready_changed if pod.ready else 0)]
+    return node.now - max(signs, default=node.node.created)

@@ -1,0 +1,134 @@
+"""A cluster at one moment. Every decision is a function of this."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from .._kube.objects import DaemonSet, Document, Json, Node, Pod, Revision
+from .._kube.selectors import may_run_on
+from . import labels
+from .operands import SETTINGS_KEY, Operand, is_operator_owned, operand_of
+from .values.tree import lookup
+
+DEFAULT_NAMESPACE = "gpu-operator"
+HELM_RELEASE, HELM_NAMESPACE = "meta.helm.sh/release-name", "meta.helm.sh/release-namespace"
+
+
+def namespace_of(policy: Document) -> str:
+    return str(lookup(policy.body, "status.namespace") or policy.annotations.get(HELM_NAMESPACE, DEFAULT_NAMESPACE))
+
+
+def active_policy(policies: Sequence[Document]) -> Document | None:
+    return next((policy for policy in policies if lookup(policy.body, "status.state") != "ignored"), None)
+
+
+@dataclass(frozen=True)
+class ConfigFiles:
+    data: Mapping[str, str]
+    last_written: float = 0
+
+
+@dataclass(frozen=True)
+class Operator:
+    namespace: str
+    spec: Json
+    policy: Document | None = None  # None while the operator is only planned
+    daemonsets: Sequence[DaemonSet] = ()  # those of its namespace
+    revisions: Sequence[Revision] = ()
+    config_maps: Mapping[str, ConfigFiles] = field(default_factory=dict)
+    planned_driver_change: bool = False
+
+    @classmethod
+    def observed(
+        cls,
+        policy: Document,
+        daemonsets: Sequence[DaemonSet],
+        revisions: Sequence[Revision],
+        config_maps: Sequence[Document],
+    ) -> Operator:
+        namespace = namespace_of(policy)
+        files = {item.name: ConfigFiles(item.body.get("data") or {}, item.last_written) for item in config_maps}
+        own = [daemonset for daemonset in daemonsets if daemonset.namespace == namespace]
+        return cls(namespace, policy.body.get("spec", {}), policy, own, revisions, files)
+
+    @property
+    def mig_strategy(self) -> str:
+        return str(lookup(self.spec, "mig.strategy") or "single")
+
+    @property
+    def upgrades_drivers(self) -> bool:
+        return bool(lookup(self.spec, "driver.upgradePolicy.autoUpgrade"))
+
+    @property
+    def probe_budget(self) -> float:
+        """How long a driver may take to build before its startup probe kills it."""
+        probe = lookup(self.spec, "driver.startupProbe") or {}
+        checks = (probe.get("periodSeconds") or 10) * (probe.get("failureThreshold") or 120)
+        return float((probe.get("initialDelaySeconds") or 60) + checks)
+
+    def enables(self, operand: Operand) -> bool:
+        return lookup(self.spec, f"{SETTINGS_KEY[operand]}.enabled") is not False
+
+    def daemonsets_of(self, operand: Operand) -> list[DaemonSet]:
+        return [daemonset for daemonset in self.daemonsets if operand_of(daemonset.pod_labels) is operand]
+
+    @property
+    def owned_daemonsets(self) -> list[DaemonSet]:
+        return [daemonset for daemonset in self.daemonsets if is_operator_owned(daemonset)]
+
+    def revision_of(self, daemonset: DaemonSet) -> str | None:
+        """The hash that the DaemonSet's current pods carry."""
+        own = [revision for revision in self.revisions if revision.owner == daemonset.uid]
+        return max(own, key=lambda revision: revision.number).name.rpartition("-")[2] if own else None
+
+
+@dataclass(frozen=True)
+class GpuNode:
+    node: Node
+    pods: Sequence[Pod]  # its pods in the operator's namespace
+    operator: Operator | None
+    now: float
+    planned_repair: bool = False  # an earlier step of a plan will have mended it
+
+    @property
+    def name(self) -> str:
+        return self.node.name
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return self.node.labels
+
+    @property
+    def resources(self) -> dict[str, int]:
+        return labels.gpu_resources(self.node.allocatable)
+
+    def pod(self, operand: Operand) -> Pod | None:
+        pods = [pod for pod in self.pods if operand_of(pod.labels) is operand and not pod.terminating]
+        return max(pods, key=lambda pod: pod.created, default=None)
+
+    def expects(self, operand: Operand) -> bool:
+        if not self.operator or not self.operator.enables(operand):
+            return False
+        if operand is Operand.DRIVER and lookup(self.operator.spec, "driver.useNvidiaDriverCRD"):
+            return self.driver_daemonset is not None
+        return self.labels.get(labels.DEPLOY + operand.value) == "true"
+
+    @cached_property
+    def driver_daemonset(self) -> DaemonSet | None:
+        candidates = self.operator.daemonsets_of(Operand.DRIVER) if self.operator else ()
+        return next((daemonset for daemonset in candidates if may_run_on(daemonset.pod_spec, self.node)), None)
+
+
+@dataclass(frozen=True)
+class Fleet:
+    nodes: Mapping[str, Node]
+    now: float
+    daemonsets: Sequence[DaemonSet] = ()
+    operator: Operator | None = None
+    pods: Mapping[str, Sequence[Pod]] = field(default_factory=dict)  # the operator's namespace, by node
+    planned_repairs: frozenset[str] = frozenset()
+
+    def gpu_node(self, name: str) -> GpuNode:
+        return GpuNode(self.nodes[name], self.pods.get(name, ()), self.operator, self.now, name in self.planned_repairs)

@@ -1,0 +1,44 @@
+"""The node labels and resources of NVIDIA's components."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+
+from .._kube.objects import Node
+
+NFD = "feature.node.kubernetes.io/"
+PCI_PRESENT = tuple(f"{NFD}pci-{device}.present" for device in ("10de", "0302_10de", "0300_10de"))
+KERNEL = NFD + "kernel-version.full"
+OS_NAME, OS_VERSION = NFD + "system-os_release.ID", NFD + "system-os_release.VERSION_ID"
+
+PRESENT = "nvidia.com/gpu.present"
+DEPLOY = "nvidia.com/gpu.deploy."
+PRODUCT = "nvidia.com/gpu.product"
+COUNT = "nvidia.com/gpu.count"
+DRIVER_VERSION = "nvidia.com/cuda.driver-version.full"
+PLUGIN_CONFIG = "nvidia.com/device-plugin.config"
+UPGRADE_STATE = "nvidia.com/gpu-driver-upgrade-state"
+MIG_CAPABLE = "nvidia.com/mig.capable"
+MIG_CONFIG = "nvidia.com/mig.config"
+MIG_STATE = "nvidia.com/mig.config.state"
+
+WHOLE_GPU = "nvidia.com/gpu"
+MIG_RESOURCE = "nvidia.com/mig-"
+
+
+def gpu_resources(quantities: Mapping[str, int]) -> dict[str, int]:
+    return {name: count for name, count in quantities.items() if name.startswith((WHOLE_GPU, MIG_RESOURCE))}
+
+
+def asks_for_gpu(resources: Iterable[str]) -> bool:
+    return any(name.startswith((WHOLE_GPU, MIG_RESOURCE)) for name in resources)
+
+
+def has_gpu(node: Node) -> bool:
+    """`gpu.present` becomes "false" rather than vanishing, so its value matters."""
+    labelled = any(node.labels.get(label) == "true" for label in (PRESENT, *PCI_PRESENT))
+    return labelled or PRODUCT in node.labels or asks_for_gpu(node.capacity)
+
+
+def system_of(node: Node) -> str:
+    return node.labels.get(OS_NAME, "") + node.labels.get(OS_VERSION, "")

@@ -1,0 +1,120 @@
+"""MIG definitions: mig-parted's file format, and our short form for every GPU alike."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from ..._common.documents import dump, load_mapping
+from ..._common.errors import InputError, located
+from ..._common.text import did_you_mean
+from ..._kube.names import checked_value
+from ..._kube.objects import Json
+
+FILE_KEY = "config.yaml"
+PROFILE = re.compile(
+    r"(?:(?P<compute>\d+)c\.)?(?P<base>(?P<slices>\d+)g\.\d+gb)(?P<attributes>[+-][a-z.]+(?:,[a-z.]+)*)?"
+)
+ENTRY_KEYS = ("devices", "device-filter", "mig-enabled", "mig-devices")
+
+
+@dataclass(frozen=True)
+class Entry:
+    enabled: bool
+    instances: Mapping[str, int]  # for each GPU, by profile
+    devices: tuple[int, ...] | None = None  # None for all
+    pci_ids: tuple[str, ...] = ()  # empty for any model
+
+    def to_file(self) -> Json:
+        return {
+            **({"device-filter": list(self.pci_ids)} if self.pci_ids else {}),
+            "devices": "all" if self.devices is None else list(self.devices),
+            "mig-enabled": self.enabled,
+            **({"mig-devices": dict(self.instances)} if self.enabled else {}),
+        }
+
+
+Definition = tuple[Entry, ...]
+
+
+def fingerprint(definition: Definition) -> str:
+    return hashlib.sha256(json.dumps([e.to_file() for e in definition], sort_keys=True).encode()).hexdigest()[:8]
+
+
+def parse_definitions(configs: Any) -> dict[str, Definition]:
+    if not isinstance(configs, dict):
+        raise InputError("must be a mapping from config names to layouts.")
+    definitions = {}
+    for name, given in configs.items():
+        with located(str(name)):
+            definitions[checked_value(str(name))] = _parse_definition(given)
+    return definitions
+
+
+@lru_cache(maxsize=64)
+def parse_file(text: str) -> Mapping[str, Definition]:
+    document = load_mapping(text)
+    if document.get("version") != "v1" or not document.get("mig-configs"):
+        raise InputError("a mig-parted file needs `version: v1` and at least one entry under `mig-configs`.")
+    return parse_definitions(document["mig-configs"])
+
+
+def render_file(definitions: Mapping[str, Definition]) -> str:
+    configs = {name: [entry.to_file() for entry in definition] for name, definition in definitions.items()}
+    return dump({"version": "v1", "mig-configs": configs})
+
+
+def _parse_definition(given: Any) -> Definition:
+    if isinstance(given, dict) and given:
+        return (Entry(True, _parse_instances(given)),)
+    if not isinstance(given, list) or not given:
+        raise InputError("give counts by profile, such as {1g.10gb: 7}, or mig-parted's list of entries.")
+    entries = []
+    for position, entry in enumerate(given, 1):
+        with located(f"entry {position}"):
+            entries.append(_parse_entry(entry))
+    return tuple(entries)
+
+
+def _parse_entry(entry: Any) -> Entry:
+    if not isinstance(entry, dict):
+        raise InputError("must be a mapping with devices and mig-enabled.")
+    for key in entry.keys() - set(ENTRY_KEYS):
+        raise InputError(f"unknown key {key!r}.{did_you_mean(str(key), ENTRY_KEYS)}")
+    devices, enabled, filters = entry.get("devices"), entry.get("mig-enabled"), entry.get("device-filter") or []
+    filters = filters if isinstance(filters, list) else [filters]
+    if devices != "all" and not (isinstance(devices, list) and devices and all(map(_is_count, devices))):
+        raise InputError("devices must be `all` or a list of GPU indices, such as [0, 1].")
+    if not isinstance(enabled, bool):
+        raise InputError("mig-enabled must be true or false.")
+    if entry.get("mig-devices") is None if enabled else entry.get("mig-devices"):
+        raise InputError("mig-devices is needed when mig-enabled is true, and must be empty when it is false.")
+    if not all(
+        isinstance(text, str) and re.fullmatch(r"0x[0-9a-f]{8}(:0x[0-9a-f]{8})?", text, re.I) for text in filters
+    ):
+        raise InputError('device-filter takes PCI ids in quotes, such as "0x233010DE".')
+    instances = _parse_instances(entry.get("mig-devices") or {})
+    return Entry(enabled, instances, None if devices == "all" else tuple(devices), tuple(filters))
+
+
+def _parse_instances(counts: Any) -> dict[str, int]:
+    if not isinstance(counts, dict):
+        raise InputError("mig-devices must be a mapping from profiles to counts.")
+    for profile, count in counts.items():
+        if not PROFILE.fullmatch(str(profile)):
+            raise InputError(f"{profile!r} is not a MIG profile; they look like 1g.10gb.")
+        if not _is_count(count):
+            raise InputError(f"{profile}: the count must be a whole number, not {count!r}.")
+    if counts and not any(counts.values()):
+        raise InputError("every count is zero; ask for at least one instance.")
+    # A zero count makes the manager's check fail, and so makes each of its runs disruptive.
+    return {profile: int(count) for profile, count in counts.items() if int(count)}
+
+
+def _is_count(value: Any) -> bool:
+    return isinstance(value, int) and not isinstance(value, bool) and value >= 0

@@ -1,0 +1,100 @@
+"""The GPUs that can do MIG: their profiles, and where each profile's instances can sit."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Shape:
+    starts: tuple[int, ...]  # the memory slots at which an instance may begin
+    slots: int
+
+
+SEVEN_SLICES = (
+    Shape((0, 1, 2, 3, 4, 5, 6), 1),
+    Shape((0, 2, 4, 6), 2),  # one compute slice with double memory
+    Shape((0, 2, 4), 2),
+    Shape((0, 4), 4),
+    Shape((0,), 4),
+    Shape((0,), 8),
+)
+FOUR_SLICES = (Shape((0, 1, 2, 3), 1), Shape((0, 2), 2), Shape((0,), 4))
+
+
+@dataclass(frozen=True)
+class Model:
+    product: str  # a pattern for the product label
+    pci_ids: tuple[str, ...]
+    shapes: Mapping[str, Shape]
+
+    @property
+    def balanced(self) -> dict[str, int]:
+        names = list(self.shapes)
+        return (
+            {names[0]: 2, names[2]: 1, names[3]: 1} if len(names) == len(SEVEN_SLICES) else {names[0]: 2, names[1]: 1}
+        )
+
+
+def _family(profiles: str, devices: Mapping[str, str]) -> list[Model]:
+    names = profiles.split()
+    shapes = dict(zip(names, SEVEN_SLICES if len(names) == len(SEVEN_SLICES) else FOUR_SLICES))
+    return [
+        Model(product, tuple(f"0x{device}10DE" for device in ids.split()), shapes) for product, ids in devices.items()
+    ]
+
+
+# The first match wins, so a narrow pattern stands before a wide one.
+MODELS = [
+    *_family(
+        "1g.5gb 1g.10gb 2g.10gb 3g.20gb 4g.20gb 7g.40gb",
+        {"A100-SXM4-40GB": "20B0", "A100.*40GB": "20B1 20F1", "A800.*40GB": "20F6"},
+    ),
+    *_family("1g.12gb 1g.24gb 2g.24gb 3g.47gb 4g.47gb 7g.94gb", {"H100-NVL": "2321", "H800-NVL": "233A"}),
+    *_family("1g.18gb 1g.36gb 2g.36gb 3g.72gb 4g.72gb 7g.144gb", {"GH200-144GB?": "2348"}),
+    *_family(
+        "1g.12gb 1g.24gb 2g.24gb 3g.48gb 4g.48gb 7g.96gb",
+        {"H100.*96GB": "233D", "GH200": "2342", "H20$": "2329", "PG506": "20B6"},
+    ),
+    *_family(
+        "1g.10gb 1g.20gb 2g.20gb 3g.40gb 4g.40gb 7g.80gb",
+        {
+            "A100-SXM4-80GB": "20B2",
+            "A100.*80GB": "20B5",
+            "A800-SXM4-80GB": "20F3",
+            "A800.*80GB": "20F5",
+            "H100-PCIe": "2331",
+            "H100-80GB": "2330",
+            "H800-PCIe": "2322",
+            "H800": "2324",
+        },
+    ),
+    *_family("1g.18gb 1g.35gb 2g.35gb 3g.71gb 4g.71gb 7g.141gb", {"H200-NVL": "233B", "H200": "2335"}),
+    *_family("1g.23gb 1g.45gb 2g.45gb 3g.90gb 4g.90gb 7g.180gb", {"B200": "2901"}),
+    *_family("1g.23gb 1g.47gb 2g.47gb 3g.93gb 4g.93gb 7g.186gb", {"GB200": "2941"}),
+    *_family("1g.34gb 1g.67gb 2g.67gb 3g.135gb 4g.135gb 7g.269gb", {"B300": "3182"}),
+    *_family("1g.35gb 1g.70gb 2g.70gb 3g.139gb 4g.139gb 7g.278gb", {"GB300": "31C2"}),
+    *_family("1g.6gb 2g.12gb 4g.24gb", {"A30": "20B7"}),
+    *_family(
+        "1g.24gb 2g.48gb 4g.96gb", {"RTX-PRO-6000-Blackwell-Server": "2BB5", "RTX-PRO-6000-Blackwell": "2BB1 2BB4"}
+    ),
+]
+
+
+def bare_product(product: str) -> str:
+    """Without the suffixes that sharing and MIG add."""
+    return re.sub(r"(-MIG-.*|-SHARED)$", "", product)
+
+
+def model_of(product: str) -> Model | None:
+    return next((model for model in MODELS if re.search(rf"\b{model.product}\b", bare_product(product))), None)
+
+
+def can_place(shapes: Sequence[Shape], taken: int = 0) -> bool:
+    """Whether each instance gets a permitted start with no slot shared. Adding up the `g` numbers is not enough."""
+    if not shapes:
+        return True
+    masks = (((1 << shapes[0].slots) - 1) << start for start in shapes[0].starts)
+    return any(not mask & taken and can_place(shapes[1:], taken | mask) for mask in masks)

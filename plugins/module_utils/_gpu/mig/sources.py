@@ -1,0 +1,58 @@
+"""Where a node's MIG manager gets its definitions."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import lru_cache
+
+from ..._common.errors import InputError, located
+from ..fleet import ConfigFiles, Operator
+from ..values.tree import lookup
+from .config import FILE_KEY, Definition, Entry, parse_file
+from .models import MODELS
+
+STOCK_CONFIG_MAP = "default-mig-parted-config"
+
+
+def custom_config_map(operator: Operator) -> str | None:
+    name = lookup(operator.spec, "migManager.config.name")
+    return None if name == STOCK_CONFIG_MAP else name or None
+
+
+def definitions_for(operator: Operator, node: str) -> Mapping[str, Definition]:
+    """A custom ConfigMap replaces all others. From v26.3 a manager generates its own, and publishes a copy."""
+    if custom := custom_config_map(operator):
+        if custom not in operator.config_maps:
+            raise InputError(f"the ConfigMap {custom}, named by migManager.config.name, does not exist; create it.")
+        return _read(custom, operator.config_maps[custom])
+    generated = f"{node}-mig-config"
+    return _read(generated, operator.config_maps[generated]) if generated in operator.config_maps else _stock(operator)
+
+
+def stock_definition(operator: Operator | None, name: str) -> Definition | None:
+    return _stock(operator).get(name) or _from_table().get(name)
+
+
+def _stock(operator: Operator | None) -> Mapping[str, Definition]:
+    files = operator.config_maps.get(STOCK_CONFIG_MAP) if operator else None
+    return _read(STOCK_CONFIG_MAP, files) if files else _from_table()
+
+
+def _read(name: str, files: ConfigFiles) -> Mapping[str, Definition]:
+    with located(f"{FILE_KEY} in the ConfigMap {name}"):
+        return parse_file(files.data.get(FILE_KEY, ""))
+
+
+@lru_cache(maxsize=1)
+def _from_table() -> Mapping[str, Definition]:
+    """The stock names, for a cluster whose operator is not installed yet."""
+    ids_by_layout: dict[tuple[str, tuple[tuple[str, int], ...]], tuple[str, ...]] = {}
+    for model in MODELS:
+        layouts = {f"all-{profile}": {profile: len(shape.starts)} for profile, shape in model.shapes.items()}
+        for name, layout in {**layouts, "all-balanced": model.balanced}.items():
+            key = (name, tuple(layout.items()))
+            ids_by_layout[key] = ids_by_layout.get(key, ()) + model.pci_ids
+    definitions: dict[str, Definition] = {"all-disabled": (Entry(False, {}),), "all-enabled": (Entry(True, {}),)}
+    for (name, instances), pci_ids in ids_by_layout.items():
+        definitions[name] = (*definitions.get(name, ()), Entry(True, dict(instances), pci_ids=pci_ids))
+    return definitions

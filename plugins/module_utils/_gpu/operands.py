@@ -1,0 +1,70 @@
+"""Telling the GPU stack's pods and DaemonSets apart, by their labels: their names vary."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from enum import Enum
+
+from .._kube.objects import DaemonSet, Pod
+from .labels import asks_for_gpu
+
+DRIVER_SELECTOR = "app.kubernetes.io/component=nvidia-driver"
+
+
+class Operand(str, Enum):
+    """The value is the suffix of its `nvidia.com/gpu.deploy.` label, where it has one."""
+
+    NFD_WORKER = "nfd-worker"
+    DRIVER = "driver"
+    TOOLKIT = "container-toolkit"
+    PLUGIN = "device-plugin"
+    GFD = "gpu-feature-discovery"
+    MIG_MANAGER = "mig-manager"
+    VALIDATOR = "operator-validator"
+    OTHER = "other"
+
+
+SETTINGS_KEY = {
+    Operand.DRIVER: "driver",
+    Operand.TOOLKIT: "toolkit",
+    Operand.PLUGIN: "devicePlugin",
+    Operand.GFD: "gfd",
+    Operand.MIG_MANAGER: "migManager",
+    Operand.VALIDATOR: "validator",
+}
+BY_APP = {
+    "nvidia-container-toolkit-daemonset": Operand.TOOLKIT,
+    "nvidia-device-plugin-daemonset": Operand.PLUGIN,
+    "gpu-feature-discovery": Operand.GFD,
+    "nvidia-mig-manager": Operand.MIG_MANAGER,
+    "nvidia-operator-validator": Operand.VALIDATOR,
+    "nvidia-device-plugin-mps-control-daemon": Operand.OTHER,
+    "nvidia-dcgm": Operand.OTHER,
+    "nvidia-dcgm-exporter": Operand.OTHER,
+    "nvidia-node-status-exporter": Operand.OTHER,
+    "nvidia-cuda-validator": Operand.OTHER,
+    "nvidia-device-plugin-validator": Operand.OTHER,
+}
+
+
+def operand_of(pod_labels: Mapping[str, str]) -> Operand | None:
+    if pod_labels.get("app.kubernetes.io/component") == "nvidia-driver":
+        return Operand.DRIVER
+    if pod_labels.get("app.kubernetes.io/name") == "node-feature-discovery" and pod_labels.get("role") == "worker":
+        return Operand.NFD_WORKER
+    return Operand.NFD_WORKER if pod_labels.get("app") == "nfd-worker" else BY_APP.get(pod_labels.get("app", ""))
+
+
+def is_operator_owned(daemonset: DaemonSet) -> bool:
+    return daemonset.controller in ("ClusterPolicy", "NVIDIADriver")
+
+
+def is_essential(daemonset: DaemonSet) -> bool:
+    """Whether a node that it cannot reach loses its GPUs."""
+    images = [container.get("image", "") for container in daemonset.pod_spec["containers"]]
+    is_plugin = any("k8s-device-plugin" in image or "nvidia-gpu-device-plugin" in image for image in images)
+    return is_plugin or is_operator_owned(daemonset) or operand_of(daemonset.pod_labels) is not None
+
+
+def is_gpu_user(pod: Pod) -> bool:
+    return asks_for_gpu(pod.resources) and not pod.finished and operand_of(pod.labels) is None

@@ -1,0 +1,76 @@
+"""Working out one node's taint list. We note which taints we set, so that pruning takes no one else's."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from .._common.stored import PREFIX, pack, unpack
+from .._kube.objects import Json, Node
+from .._kube.taints import Taint
+
+ANNOTATION = PREFIX + "taints"
+
+
+@dataclass(frozen=True)
+class TaintPlan:
+    taints: list[Json]  # the whole list, with other people's exactly as read
+    ours: list[str]
+    added: list[Taint]  # new, or with a new value
+    removed: list[Taint]
+    awaited_labels: list[str]
+
+    @property
+    def has_changes(self) -> bool:
+        return bool(self.added or self.removed)
+
+    @property
+    def summary(self) -> str:
+        return ", ".join([*(f"taint {t} set" for t in self.added), *(f"taint {t} removed" for t in self.removed)])
+
+    def as_patch(self) -> Json | None:
+        note = pack({"taints": self.ours}) if self.ours else None
+        return (
+            {"metadata": {"annotations": {ANNOTATION: note}}, "spec": {"taints": self.taints}}
+            if self.has_changes
+            else None
+        )
+
+
+def plan_present(node: Node, wanted: Sequence[Taint], prune: bool) -> TaintPlan:
+    """A label that is missing changes nothing: GPU labels vanish during every MIG change and driver restart."""
+    awaited = [t.value_from_label for t in wanted if t.value_from_label and t.value_from_label not in node.labels]
+    resolved = [
+        replace(taint, value=node.labels[taint.value_from_label], value_from_label="")
+        if taint.value_from_label
+        else taint
+        for taint in wanted
+        if taint.value_from_label not in awaited
+    ]
+    present = [Taint.from_api(raw) for raw in node.taints]
+    undeclared = set(_ours(node)) - {taint.identity for taint in wanted} if prune else set()
+    added = [taint for taint in resolved if taint not in present]
+    return _plan(node, added, [taint for taint in present if taint.identity in undeclared], awaited)
+
+
+def plan_absent(node: Node, unwanted: Sequence[Taint]) -> TaintPlan:
+    """An effect or a value that is given must match."""
+
+    def is_unwanted(taint: Taint) -> bool:
+        return any(
+            taint.key == u.key and u.effect in ("", taint.effect) and u.value in ("", taint.value) for u in unwanted
+        )
+
+    return _plan(node, [], list(filter(is_unwanted, map(Taint.from_api, node.taints))), [])
+
+
+def _plan(node: Node, added: list[Taint], removed: list[Taint], awaited: list[str]) -> TaintPlan:
+    replaced = {taint.identity for taint in (*added, *removed)}
+    kept = {Taint.from_api(raw).identity: raw for raw in node.taints if Taint.from_api(raw).identity not in replaced}
+    ours = sorted({*(identity for identity in _ours(node) if identity in kept), *(taint.identity for taint in added)})
+    return TaintPlan([*kept.values(), *(taint.to_api() for taint in added)], ours, added, removed, awaited)
+
+
+def _ours(node: Node) -> list[str]:
+    note = node.annotations.get(ANNOTATION)
+    return list(unpack(note, f"The annotation {ANNOTATION} of {node.name}", "taints")["taints"]) if note else []

@@ -1,0 +1,64 @@
+"""What a change of values does to the cluster."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from ..._kube.objects import DaemonSet, Json
+from ..fleet import ConfigFiles, Fleet, Operator
+from ..operands import Operand
+from ..tolerations import values_list_of
+from .tree import changed_paths, differences, lookup, merge
+
+CHART_VERSION = "the chart's version"  # it is a label on every pod template
+REACH_EVERY_POD = ("daemonsets.", "hostPaths.", CHART_VERSION)
+REACH_THE_DRIVER = ("driver.", "gds.", "gdrcopy.", *REACH_EVERY_POD)
+NOT_IN_A_POD = ("driver.upgradePolicy.", "daemonsets.updateStrategy", "daemonsets.rollingUpdate.")
+
+
+@dataclass(frozen=True)
+class Impact:
+    changed: list[str]
+    driver_causes: list[str]  # the changes that outdate every driver pod
+    driver_nodes: list[str]
+    operator_upgrades: bool  # its controller, not we, will restart them
+
+    @property
+    def restarts_drivers(self) -> bool:
+        return bool(self.driver_causes and self.driver_nodes)
+
+
+def impact_of(before: Json, after: Json, new_chart: bool, fleet: Fleet) -> Impact:
+    changed = changed_paths(before, after) + ([CHART_VERSION] if new_chart else [])
+    causes = [path for path in changed if path.startswith(REACH_THE_DRIVER) and not path.startswith(NOT_IN_A_POD)]
+    working = [name for name in fleet.nodes if (pod := fleet.gpu_node(name).pod(Operand.DRIVER)) and pod.ready]
+    return Impact(changed, causes, working if causes else [], lookup(after, "driver.upgradePolicy.autoUpgrade") is True)
+
+
+def assuming_values(fleet: Fleet, before: Json, after: Json, impact: Impact, namespace: str) -> Fleet:
+    """The fleet as it will be once Helm and the operator have acted, for the later steps of a plan."""
+    _, change = differences(before, after)
+
+    def updated(daemonset: DaemonSet) -> DaemonSet:
+        path = values_list_of(daemonset)
+        tolerations = lookup(change, path) if path else None
+        return (
+            replace(daemonset, pod_spec={**daemonset.pod_spec, "tolerations": tolerations})
+            if tolerations
+            else daemonset
+        )
+
+    operator = fleet.operator or Operator(namespace, before)
+    created = {
+        config["name"]: ConfigFiles(config["data"])
+        for section in ("migManager", "devicePlugin")
+        if (config := lookup(after, f"{section}.config")) and config.get("create") and config.get("data")
+    }
+    planned = replace(
+        operator,
+        spec=merge(operator.spec, change),
+        daemonsets=[updated(daemonset) for daemonset in operator.daemonsets],
+        config_maps={**operator.config_maps, **created},
+        planned_driver_change=bool(impact.driver_causes),
+    )
+    return replace(fleet, operator=planned, daemonsets=[updated(daemonset) for daemonset in fleet.daemonsets])

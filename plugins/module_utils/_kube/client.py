@@ -1,0 +1,161 @@
+"""The API's verbs. Updates carry a version and deletes a UID, so nobody else's work is overwritten."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Callable
+
+from .._common.errors import FleetError
+from .errors import ApiError
+from .objects import Json, Pod
+from .resources import PODS, Resource, T
+from .transport import Request, Transport
+
+PAGE_SIZE = 500
+CONCURRENCY = 8  # requests that one task has in flight
+LIST_RESTARTS = 3
+FIELD_MANAGER = "gpuops.fleet"
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Which of a resource's objects."""
+
+    namespace: str = ""
+    labels: str = ""
+    fields: str = ""
+
+    @property
+    def query(self) -> dict[str, str]:
+        return {"labelSelector": self.labels, "fieldSelector": self.fields}
+
+
+EVERYTHING = Scope()
+
+
+def on_node(name: str, namespace: str = "") -> Scope:
+    return Scope(namespace, fields=f"spec.nodeName={name}")
+
+
+class Client:
+    def __init__(self, transport: Transport) -> None:
+        self.transport = transport
+        self.now = transport.now
+
+    def get(self, resource: Resource[T], name: str, namespace: str = "") -> T | None:
+        request = Request(resource.action("get", namespace, name), "GET", resource.path(namespace, name))
+        found = self._json(request, absent=(404,))
+        return resource.parse(found) if found else None
+
+    def list(self, resource: Resource[T], scope: Scope = EVERYTHING) -> Sequence[T]:
+        """A kind that is not installed has no objects."""
+        return self.list_with_version(resource, scope)[0]
+
+    def list_with_version(self, resource: Resource[T], scope: Scope) -> tuple[Sequence[T], str]:
+        for _ in range(LIST_RESTARTS):
+            try:
+                return self._pages(resource, scope)
+            except ApiError as error:
+                if error.status != 410:  # the continue token expired; going on would mix two moments
+                    raise
+        return self._pages(resource, scope)
+
+    def watch(self, resource: Resource[T], scope: Scope, version: str, seconds: int) -> Iterator[tuple[str, Json]]:
+        action = resource.action("watch", scope.namespace)
+        query = {"watch": 1, "resourceVersion": version, "timeoutSeconds": seconds, "allowWatchBookmarks": "true"}
+        request = Request(action, "GET", resource.path(scope.namespace), {**scope.query, **query})
+        for event in self.transport.stream(request, seconds):
+            if event["type"] == "ERROR":  # arrives under HTTP 200
+                raise ApiError(action, event["object"].get("code", 500), json.dumps(event["object"]).encode())
+            yield event["type"], event["object"]
+
+    def create(self, resource: Resource[T], body: Json, namespace: str = "") -> T | None:
+        """Return None if it exists. That may be our own doing, if the first answer was lost."""
+        query = {"fieldManager": FIELD_MANAGER}
+        request = Request(resource.action("create", namespace), "POST", resource.path(namespace), query, body)
+        created = self._json(request, absent=(409,))
+        return resource.parse(created) if created else None
+
+    def update(self, resource: Resource[T], known: T, change: Callable[[T], Json | None]) -> T | None:
+        """Compare and swap: apply the merge patch that `change` computes, again on a fresh copy after a conflict.
+
+        `change` returns None to leave the object alone. The result is the object as it now is, or None if it is gone.
+        """
+        action, path = resource.action("patch", known.namespace, known.name), resource.path(known.namespace, known.name)
+        unread = [known]
+
+        def attempt() -> T | None:
+            current = unread.pop() if unread else self.get(resource, known.name, known.namespace)
+            if current is None or current.uid != known.uid:
+                return None
+            patch = change(current)
+            if patch is None:
+                return current
+            body = {**patch, "metadata": {**patch.get("metadata", {}), "resourceVersion": current.version}}
+            written = self._json(Request(action, "PATCH", path, {"fieldManager": FIELD_MANAGER}, body), absent=(404,))
+            return resource.parse(written) if written else None
+
+        return self.transport.retry.run(attempt, self.transport.retry.for_conflict)
+
+    def delete(self, resource: Resource[T], target: T, force: bool = False, if_unchanged: bool = False) -> None:
+        """Delete this very object. It is no failure that it is gone, or that another has taken its name."""
+        preconditions = {"uid": target.uid, **({"resourceVersion": target.version} if if_unchanged else {})}
+        options = {"preconditions": preconditions, **({"gracePeriodSeconds": 0} if force else {})}
+        action = resource.action("delete", target.namespace, target.name)
+        path = resource.path(target.namespace, target.name)
+        self._json(Request(action, "DELETE", path, body=options), absent=(404, 409))
+
+    def evict(self, pod: Pod) -> str | None:
+        """Return None once the pod is on its way out, or why a disruption budget keeps it for now."""
+        body = {
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"name": pod.name, "namespace": pod.namespace},
+            "deleteOptions": {"preconditions": {"uid": pod.uid}},
+        }
+        action, path = f"create pods/eviction for {pod.key}", PODS.path(pod.namespace, pod.name) + "/eviction"
+        try:
+            self._json(Request(action, "POST", path, body=body, is_final=_is_budget_refusal), absent=(404, 409))
+        except ApiError as error:
+            if not _is_budget_refusal(error):
+                raise
+            return error.causes[0]["message"] if error.causes else error.detail
+        return None
+
+    def log(self, pod: Pod, container: str, previous: bool) -> str:
+        """The end of a container's log. Raises at once, because a dead kubelet is not worth waiting for."""
+        query = {"container": container, "previous": previous and "true", "tailLines": 200, "limitBytes": 65536}
+        action, path = f"get pods/log of {pod.key}", PODS.path(pod.namespace, pod.name) + "/log"
+        request = Request(action, "GET", path, query, is_final=lambda error: True)
+        return self.transport.send(request).decode(errors="replace")
+
+    def _pages(self, resource: Resource[T], scope: Scope) -> tuple[Sequence[T], str]:
+        action, path = resource.action("list", scope.namespace), resource.path(scope.namespace)
+        items, token = [], ""
+        while True:
+            query = {**scope.query, "limit": PAGE_SIZE, "continue": token}
+            page = self._json(Request(action, "GET", path, query), absent=(404,) if "/" in resource.api_version else ())
+            if page is None:
+                return [], ""
+            items += [resource.parse(item) for item in page.get("items") or ()]
+            token = page["metadata"].get("continue")
+            if not token:
+                return items, page["metadata"]["resourceVersion"]
+
+    def _json(self, request: Request, absent: tuple[int, ...] = ()) -> Any:
+        try:
+            return json.loads(self.transport.send(request))
+        except ApiError as error:
+            if error.status in absent:
+                return None
+            raise
+        except ValueError:
+            host = self.transport.session.host
+            raise FleetError(f"The server at {host} is not a Kubernetes API server; check the address.") from None
+
+
+def _is_budget_refusal(error: ApiError) -> bool:
+    named = any(cause.get("reason") == "DisruptionBudget" for cause in error.causes)
+    return named or "more than one PodDisruptionBudget" in error.detail

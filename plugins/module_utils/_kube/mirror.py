@@ -1,0 +1,123 @@
+"""A local copy of a resource's objects: list, then watch, and list again when the watch cannot go on."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections import defaultdict
+from typing import Callable, Generic
+
+from .client import Client, Scope
+from .errors import ApiError, Unreachable
+from .resources import Resource, T
+
+WATCH_SECONDS = 120
+PAUSE = 0.2  # between watches, so that a server that ends them at once is not hammered
+
+
+class Changes(threading.Condition):
+    """The lock that several mirrors share, so that one waiter can follow them all."""
+
+    count = 0
+
+    def announce(self) -> None:
+        with self:
+            self.count += 1
+            self.notify_all()
+
+    def wait_beyond(self, count: int, seconds: float) -> None:
+        with self:
+            self.wait_for(lambda: self.count > count, seconds)
+
+
+class Mirror(Generic[T]):
+    """Close it when done."""
+
+    def __init__(
+        self,
+        client: Client,
+        resource: Resource[T],
+        scope: Scope,
+        changed: Changes,
+        group_by: Callable[[T], str] = lambda item: item.key,
+    ) -> None:
+        self._client, self._resource, self._scope = client, resource, scope
+        self._changed, self._group_by = changed, group_by
+        self._items: dict[str, T] = {}
+        self._groups: dict[str, dict[str, T]] = defaultdict(dict)
+        self._closed = False
+        self._failure: Exception | None = None
+        self._version = ""
+        self._list()
+        threading.Thread(target=self._follow, daemon=True).start()
+
+    def all(self) -> list[T]:
+        with self._changed:
+            self._check()
+            return list(self._items.values())
+
+    def group(self, name: str) -> list[T]:
+        with self._changed:
+            self._check()
+            return list(self._groups.get(name, {}).values())
+
+    def _check(self) -> None:
+        """A copy that has stopped following must not be taken for the truth."""
+        if self._failure:
+            raise self._failure
+
+    def close(self) -> None:
+        self._closed = True
+
+    def _follow(self) -> None:
+        retry = self._client.transport.retry
+        try:
+            while not self._closed:
+                retry.run(self._watch, lambda error: 0 if self._closed else retry.for_request(error, contacted=True))
+                time.sleep(PAUSE)
+        except Exception as error:
+            self._failure = error
+            self._changed.announce()
+
+    def _list(self) -> None:
+        items, self._version = self._client.list_with_version(self._resource, self._scope)
+        with self._changed:
+            self._items.clear()
+            self._groups.clear()
+            for item in items:
+                self._store(item)
+            self._changed.announce()
+
+    def _watch(self) -> None:
+        if not self._version:
+            self._list()
+        received = False
+        try:
+            for kind, raw in self._client.watch(self._resource, self._scope, self._version, WATCH_SECONDS):
+                if self._closed:
+                    return
+                received = True
+                if kind != "BOOKMARK":
+                    self._apply(self._resource.parse(raw), deleted=kind == "DELETED")
+                self._version = raw["metadata"]["resourceVersion"]
+        except ApiError as error:
+            if error.status not in (410, 504):  # our version is too old, or newer than a restarted server's
+                raise
+            self._version = ""
+        except Unreachable:
+            if not received:  # a watch that worked before it broke starts again with fresh patience
+                raise
+
+    def _apply(self, item: T, deleted: bool) -> None:
+        with self._changed:
+            if earlier := self._items.pop(item.key, None):
+                group = self._group_by(earlier)
+                del self._groups[group][item.key]
+                if not self._groups[group]:
+                    del self._groups[group]
+            if not deleted:
+                self._store(item)
+            self._changed.announce()
+
+    def _store(self, item: T) -> None:
+        self._items[item.key] = self._groups[self._group_by(item)][item.key] = item

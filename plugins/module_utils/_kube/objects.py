@@ -1,0 +1,219 @@
+"""The parts of API objects that we use. Each is built from raw JSON as it arrives, and the rest is dropped."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from .._common.times import parse_timestamp
+from .quantities import parse_quantity
+
+Json = dict[str, Any]
+
+
+def _moment(text: str | None) -> float | None:
+    return parse_timestamp(text) if text else None
+
+
+def _condition(raw: Json, kind: str) -> Json:
+    return next((entry for entry in raw.get("status", {}).get("conditions") or () if entry["type"] == kind), {})
+
+
+def _extended_resources(quantities: Json) -> dict[str, int]:
+    """A kubelet keeps a withdrawn resource at "0", so zero counts as absent."""
+    return {name: count for name, text in quantities.items() if "/" in name and (count := int(parse_quantity(text)))}
+
+
+@dataclass(frozen=True)
+class Object:
+    name: str
+    namespace: str
+    uid: str
+    version: str
+    labels: dict[str, str]
+    annotations: dict[str, str]
+    created: float
+    controller: str | None  # the kind of the owner that manages it
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}" if self.namespace else self.name
+
+    @staticmethod
+    def metadata(raw: Json) -> Json:
+        meta = raw["metadata"]
+        annotations = dict(meta.get("annotations") or {})
+        annotations.pop("kubectl.kubernetes.io/last-applied-configuration", None)
+        owners = meta.get("ownerReferences") or ()
+        return {
+            "name": meta["name"],
+            "namespace": meta.get("namespace", ""),
+            "uid": meta.get("uid", ""),
+            "version": meta.get("resourceVersion", ""),
+            "labels": meta.get("labels") or {},
+            "annotations": annotations,
+            "created": _moment(meta.get("creationTimestamp")) or 0.0,
+            "controller": next((owner["kind"] for owner in owners if owner.get("controller")), None),
+        }
+
+
+def parse_object(raw: Json) -> Object:
+    return Object(**Object.metadata(raw))
+
+
+@dataclass(frozen=True)
+class Document(Object):
+    """An object that is small and rare enough to keep nearly whole."""
+
+    body: Json
+    last_written: float
+
+
+def parse_document(raw: Json) -> Document:
+    meta = Object.metadata(raw)
+    writes = [_moment(entry.get("time")) or 0.0 for entry in raw["metadata"].get("managedFields") or ()]
+    body = {key: value for key, value in raw.items() if key != "metadata"}
+    return Document(**meta, body=body, last_written=max([meta["created"], *writes]))
+
+
+@dataclass(frozen=True)
+class Node(Object):
+    taints: list[Json]  # exactly as read, because other people's go back unchanged
+    cordoned: bool
+    ready: bool
+    allocatable: dict[str, int]
+    capacity: dict[str, int]
+
+
+def parse_node(raw: Json) -> Node:
+    spec, status = raw.get("spec", {}), raw.get("status", {})
+    return Node(
+        **Object.metadata(raw),
+        taints=spec.get("taints") or [],
+        cordoned=spec.get("unschedulable", False),
+        ready=_condition(raw, "Ready").get("status") == "True",
+        allocatable=_extended_resources(status.get("allocatable", {})),
+        capacity=_extended_resources(status.get("capacity", {})),
+    )
+
+
+@dataclass(frozen=True)
+class Container:
+    name: str
+    image: str
+    is_init: bool
+    ready: bool
+    restarts: int
+    state: Json
+    last_exit: Json  # the latest termination that was a failure, or empty
+
+    @property
+    def waiting_for(self) -> str | None:
+        reason: str | None = self.state.get("waiting", {}).get("reason")
+        return reason
+
+
+@dataclass(frozen=True)
+class Pod(Object):
+    node: str
+    phase: str
+    ready: bool  # and not terminating
+    ready_changed: float
+    deletion_deadline: float | None  # the end of its grace period, not the time of the request
+    finalizers: list[str]
+    containers: list[Container]  # init containers first
+    resources: frozenset[str]
+    runtime_class: str | None
+    tolerations: list[Json]
+    has_empty_dir: bool
+    config_maps: frozenset[str]
+
+    @property
+    def finished(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
+
+    @property
+    def terminating(self) -> bool:
+        return self.deletion_deadline is not None
+
+
+def _parse_container(spec: Json, is_init: bool, status: Json) -> Container:
+    exits = [status.get(field, {}).get("terminated") for field in ("state", "lastState")]
+    return Container(
+        name=spec["name"],
+        image=spec.get("image", ""),
+        is_init=is_init,
+        ready=status.get("ready", False),
+        restarts=status.get("restartCount", 0),
+        state=status.get("state", {}),
+        last_exit=next((ended for ended in exits if ended and ended.get("exitCode")), {}),
+    )
+
+
+def mounted_config_maps(pod_spec: Json) -> frozenset[str]:
+    return frozenset(volume["configMap"]["name"] for volume in pod_spec.get("volumes") or () if "configMap" in volume)
+
+
+def parse_pod(raw: Json) -> Pod:
+    meta, spec, status = raw["metadata"], raw["spec"], raw.get("status", {})
+    statuses = {s["name"]: s for field in ("initContainerStatuses", "containerStatuses") for s in status.get(field, ())}
+    specs = [(c, field == "initContainers") for field in ("initContainers", "containers") for c in spec.get(field, ())]
+    asked = [c.get("resources", {}).get(kind, {}) for c, _ in specs for kind in ("limits", "requests")]
+    ready = _condition(raw, "Ready")
+    return Pod(
+        **Object.metadata(raw),
+        node=spec.get("nodeName", ""),
+        phase=status.get("phase", "Pending"),
+        ready=ready.get("status") == "True" and "deletionTimestamp" not in meta,
+        ready_changed=_moment(ready.get("lastTransitionTime")) or 0.0,
+        deletion_deadline=_moment(meta.get("deletionTimestamp")),
+        finalizers=meta.get("finalizers", []),
+        containers=[_parse_container(c, is_init, statuses.get(c["name"], {})) for c, is_init in specs],
+        resources=frozenset(name for quantities in asked for name in _extended_resources(quantities)),
+        runtime_class=spec.get("runtimeClassName"),
+        tolerations=spec.get("tolerations", []),
+        has_empty_dir=any("emptyDir" in volume for volume in spec.get("volumes") or ()),
+        config_maps=mounted_config_maps(spec),
+    )
+
+
+@dataclass(frozen=True)
+class DaemonSet(Object):
+    pod_labels: dict[str, str]
+    pod_annotations: dict[str, str]
+    pod_spec: Json
+    on_delete: bool
+    observed: bool  # its controller has seen the current template
+    desired: int
+    updated: int
+    unavailable: int
+
+    @property
+    def tolerations(self) -> list[Json]:
+        return list(self.pod_spec.get("tolerations") or ())
+
+
+def parse_daemonset(raw: Json) -> DaemonSet:
+    template, status = raw["spec"]["template"], raw.get("status", {})
+    return DaemonSet(
+        **Object.metadata(raw),
+        pod_labels=template["metadata"].get("labels") or {},
+        pod_annotations=template["metadata"].get("annotations") or {},
+        pod_spec=template["spec"],
+        on_delete=raw["spec"].get("updateStrategy", {}).get("type") == "OnDelete",
+        observed=status.get("observedGeneration", 0) >= raw["metadata"].get("generation", 0),
+        desired=status.get("desiredNumberScheduled", 0),
+        updated=status.get("updatedNumberScheduled", 0),
+        unavailable=status.get("numberUnavailable", 0),
+    )
+
+
+@dataclass(frozen=True)
+class Revision(Object):
+    owner: str
+    number: int
+
+
+def parse_revision(raw: Json) -> Revision:
+    owners = raw["metadata"].get("ownerReferences") or [{"uid": ""}]
+    return Revision(**Object.metadata(raw), owner=owners[0]["uid"], number=raw["revision"])

@@ -1,0 +1,36 @@
+"""The resources that we use. Their paths are fixed, so no discovery is needed."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Callable, Generic, TypeVar
+from urllib.parse import quote
+
+from . import objects
+
+T = TypeVar("T", bound=objects.Object)
+
+
+@dataclass(frozen=True)
+class Resource(Generic[T]):
+    api_version: str
+    plural: str
+    parse: Callable[[objects.Json], T]
+
+    def path(self, namespace: str = "", name: str = "") -> str:
+        root = "apis" if "/" in self.api_version else "api"
+        scope = f"/namespaces/{quote(namespace)}" if namespace else ""
+        return f"/{root}/{self.api_version}{scope}/{self.plural}" + (f"/{quote(name)}" if name else "")
+
+    def action(self, verb: str, namespace: str = "", name: str = "") -> str:
+        return f"{verb} {self.plural}" + (f" {name}" if name else "") + (f" in {namespace}" if namespace else "")
+
+
+NODES = Resource("v1", "nodes", objects.parse_node)
+PODS = Resource("v1", "pods", objects.parse_pod)
+NAMESPACES = Resource("v1", "namespaces", objects.parse_object)
+CONFIG_MAPS = Resource("v1", "configmaps", objects.parse_document)
+SECRETS = Resource("v1", "secrets", objects.parse_document)
+DAEMONSETS = Resource("apps/v1", "daemonsets", objects.parse_daemonset)
+REVISIONS = Resource("apps/v1", "controllerrevisions", objects.parse_revision)
+LEASES = Resource("coordination.k8s.io/v1", "leases", objects.parse_document)

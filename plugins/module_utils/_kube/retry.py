@@ -1,0 +1,47 @@
+"""The one retry policy."""
+
+from __future__ import annotations
+
+import random
+import time
+from dataclasses import dataclass
+from typing import Callable, TypeVar
+
+from .errors import ApiError, Silence, Unreachable
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class RetryPolicy:
+    patience: float = 120  # outlasts an API server restart
+    patience_before_contact: float = 2  # a wrong address should fail at once
+    first_delay: float = 0.05
+    longest_delay: float = 4
+
+    def run(self, attempt: Callable[[], T], patience: Callable[[Exception], float]) -> T:
+        """`patience` says for how long, counted from the first attempt, an error is worth retrying."""
+        started, delay = time.monotonic(), self.first_delay
+        while True:
+            try:
+                return attempt()
+            except (ApiError, Unreachable) as error:
+                left = patience(error) - (time.monotonic() - started)
+                if left <= 0:
+                    raise
+                asked = error.retry_after if isinstance(error, ApiError) else 0
+                time.sleep(min(left, max(asked, random.uniform(delay / 2, delay))))
+                delay = min(delay * 2, self.longest_delay)
+
+    def for_request(self, error: Exception, contacted: bool) -> float:
+        if isinstance(error, ApiError):
+            transient = error.status == 429 or error.status >= 500
+        else:
+            transient = isinstance(error, Unreachable) and error.transient
+        if not transient or (isinstance(error, Silence) and not contacted):
+            return 0
+        throttled = isinstance(error, ApiError) and error.status == 429
+        return self.patience if contacted or throttled else self.patience_before_contact
+
+    def for_conflict(self, error: Exception) -> float:
+        return self.patience if isinstance(error, ApiError) and error.status == 409 else 0

@@ -1,0 +1,102 @@
+"""Taints, in the forms that people write them, and the tolerations that cover them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from .._common.errors import InputError, located
+from .._common.text import as_text, did_you_mean
+from .names import checked_key, checked_value
+from .objects import Json
+
+EFFECTS = {effect.lower(): effect for effect in ("NoSchedule", "PreferNoSchedule", "NoExecute")}
+FIELDS = ("key", "value", "value_from_label", "effect")
+
+
+@dataclass(frozen=True)
+class Taint:
+    key: str
+    effect: str  # empty only in a request to remove the key whatever its effect
+    value: str = ""
+    value_from_label: str = ""
+
+    @classmethod
+    def from_api(cls, raw: Json) -> Taint:
+        return cls(raw["key"], raw["effect"], raw.get("value", ""))
+
+    @property
+    def identity(self) -> str:
+        return f"{self.key}:{self.effect}"
+
+    def to_api(self) -> Json:
+        return {"key": self.key, **({"value": self.value} if self.value else {}), "effect": self.effect}
+
+    def __str__(self) -> str:
+        value = f"<{self.value_from_label}>" if self.value_from_label else self.value
+        return self.key + (f"={value}" if value else "") + (f":{self.effect}" if self.effect else "")
+
+
+def parse_taints(given: object, need_effect: bool = True) -> tuple[Taint, ...]:
+    entries = given if isinstance(given, list) else [given]
+    by_identity: dict[str, Taint] = {}
+    for entry in entries:
+        with located(repr(entry)):
+            taint = _checked(_fields_of(entry), need_effect)
+        if by_identity.setdefault(taint.identity, taint) != taint:
+            raise InputError(f"{by_identity[taint.identity]} and {taint} share a key and an effect; keep one.")
+    return tuple(by_identity.values())
+
+
+def _fields_of(entry: object) -> Json:
+    if isinstance(entry, str):
+        rest, _, effect = entry.strip().partition(":")
+        key, _, value = rest.partition("=")
+        return {"key": key, "value": value, "effect": effect}
+    if not isinstance(entry, dict):
+        raise InputError("write a taint as key=value:Effect, or as a mapping with key, value and effect.")
+    for name in entry:
+        if name not in FIELDS:
+            raise InputError(f"a taint has no field {name!r}.{did_you_mean(str(name), FIELDS)}")
+    return entry
+
+
+def _checked(fields: Json, need_effect: bool) -> Taint:
+    key, value, label, written = (as_text(fields.get(name)) for name in FIELDS)
+    effect = EFFECTS.get(written.replace("_", "").lower(), "")
+    if not effect and (written or need_effect):
+        problem = f"{written!r} is not an effect" if written else "the effect is missing"
+        raise InputError(f"{problem}; use NoSchedule, PreferNoSchedule or NoExecute.")
+    if value and label:
+        raise InputError("give value or value_from_label, not both.")
+    return Taint(checked_key(key), effect, checked_value(value), label and checked_key(label))
+
+
+def is_tolerated(taint: Taint, tolerations: Iterable[Json]) -> bool:
+    """For good: a toleration that runs out does not count. A taint that follows a label may take any value."""
+
+    def covers(toleration: Json) -> bool:
+        if toleration.get("effect") not in (None, "", taint.effect):
+            return False
+        if taint.effect == "NoExecute" and toleration.get("tolerationSeconds") is not None:
+            return False
+        if toleration.get("operator") == "Exists":
+            return toleration.get("key") in (None, "", taint.key)
+        same_value = as_text(toleration.get("value")) == taint.value and not taint.value_from_label
+        return toleration.get("key") == taint.key and same_value
+
+    return taint.effect == "PreferNoSchedule" or any(map(covers, tolerations))
+
+
+def covering(existing: Sequence[Json], taints: Iterable[Taint]) -> list[Json]:
+    """The existing tolerations, plus one for each key and effect that they leave uncovered."""
+    uncovered: dict[str, set[Taint]] = {}
+    for taint in taints:
+        if not is_tolerated(taint, existing):
+            uncovered.setdefault(taint.identity, set()).add(taint)
+    added = []
+    for _, (taint, *others) in sorted(uncovered.items()):
+        any_value = others or taint.value_from_label or not taint.value
+        match = {"operator": "Exists"} if any_value else {"operator": "Equal", "value": taint.value}
+        added.append({"key": taint.key, **match, "effect": taint.effect})
+    return [*existing, *added]

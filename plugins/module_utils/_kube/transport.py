@@ -1,0 +1,112 @@
+"""Requests: each with a deadline, retried by the one policy, and logged in again after a 401."""
+
+from __future__ import annotations
+
+import json
+import threading
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from email.utils import parsedate_to_datetime
+from typing import Any, Callable
+from urllib.parse import urlencode
+
+from .._common.errors import FleetError
+from .connection import Connection
+from .deadline import within
+from .errors import ApiError, Silence
+from .retry import RetryPolicy
+from .session import Session
+
+REQUEST_TIMEOUT = 30.0
+SOCKET_SLACK = 5  # socket timeouts only tidy up after the deadline has passed
+
+
+@dataclass(frozen=True)
+class Request:
+    action: str  # in RBAC's words, such as "list nodes"
+    method: str
+    path: str
+    query: dict[str, Any] = field(default_factory=dict)
+    body: Any = None
+    is_final: Callable[[ApiError], bool] = lambda error: False  # an answer that is no use retrying
+
+    @property
+    def target(self) -> str:
+        query = urlencode({name: value for name, value in self.query.items() if value})
+        return f"{self.path}?{query}" if query else self.path
+
+
+class Transport:
+    def __init__(
+        self, connection: Connection, timeout: float = REQUEST_TIMEOUT, retry: RetryPolicy | None = None
+    ) -> None:
+        self.retry = retry or RetryPolicy()
+        self._connection, self._timeout = connection, timeout
+        self._contacted = False
+        self._clock_offset = time.time() - time.monotonic()
+        self._logging_in = threading.Lock()
+        self.session = self._log_in()
+
+    def now(self) -> float:
+        """The API server's time, to within a second. Deadlines in the cluster are not judged by our own clock."""
+        return time.monotonic() + self._clock_offset
+
+    def send(self, request: Request) -> bytes:
+        def patience(error: Exception) -> float:
+            is_final = isinstance(error, ApiError) and request.is_final(error)
+            return 0 if is_final else self.retry.for_request(error, self._contacted)
+
+        def attempt() -> bytes:
+            return within(self._timeout, lambda: self._read(request), Silence(self.session.host, self._timeout))
+
+        return self.retry.run(attempt, patience)
+
+    def stream(self, request: Request, seconds: float) -> Iterator[Any]:
+        """One JSON object for each line of a response that the server ends within `seconds`. Not retried."""
+        silence = Silence(self.session.host, self._timeout)
+        response = within(self._timeout, lambda: self._open(request, seconds + self._timeout, {}), silence)
+        pending = b""
+        try:
+            with self.session.network_errors():
+                for chunk in response.stream(None):
+                    *lines, pending = (pending + chunk).split(b"\n")
+                    yield from map(json.loads, lines)
+        finally:
+            response.close()
+
+    def _read(self, request: Request) -> bytes:
+        response = self._open(request, self._timeout + SOCKET_SLACK, {"Accept-Encoding": "gzip"})
+        with self.session.network_errors():
+            return bytes(response.data)
+
+    def _open(self, request: Request, timeout: float, headers: dict[str, str]) -> Any:
+        body = None if request.body is None else json.dumps(request.body).encode()
+        kind = "merge-patch+json" if request.method == "PATCH" else "json"
+        headers = {"Accept": "application/json, */*", "Content-Type": f"application/{kind}", **headers}
+        session = self.session
+        response = session.open(request.method, request.target, body, headers, timeout)
+        if response.status == 401 and self._contacted:  # a token or certificate ran out before its stated time
+            response.close()
+            with self._logging_in:
+                if self.session is session:
+                    self.session = self._log_in()
+            response = self.session.open(request.method, request.target, body, headers, timeout)
+        self._follow_clock(response.headers.get("Date"))
+        if response.status >= 300:
+            with session.network_errors():
+                raise ApiError(request.action, response.status, response.data, response.headers.get("Retry-After"))
+        self._contacted = True
+        return response
+
+    def _log_in(self) -> Session:
+        stalled = FleetError(
+            "The kubeconfig's credential plugin did not finish in time; make sure that it does not prompt."
+        )
+        return within(self._timeout + SOCKET_SLACK, lambda: Session(self._connection), stalled)
+
+    def _follow_clock(self, date: str | None) -> None:
+        if date:
+            offset = parsedate_to_datetime(date).timestamp() + 0.5 - time.monotonic()  # the header is rounded down
+            if abs(offset - self._clock_offset) > 1:
+                self._clock_offset = offset

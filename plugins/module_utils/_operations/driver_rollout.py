@@ -1,0 +1,116 @@
+"""gpu_driver_rollout."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from .._cluster.context import Context
+from .._cluster.snapshot import read_fleet
+from .._common.outcome import OK, Change, NodeResult, Severity, Status
+from .._gpu.diagnosis import causes
+from .._gpu.diagnosis.causes import Diagnosis, Outlook
+from .._gpu.diagnosis.driver_pod import failing_container
+from .._gpu.driver import DriverTarget, is_outdated, running_version, target_of
+from .._gpu.fleet import GpuNode
+from .._gpu.labels import DRIVER_VERSION
+from .._gpu.operands import Operand
+from .._kube.resources import PODS
+from .._rollout.engine import roll
+from .._rollout.work import Hands, Need, NodeFailure
+from .settings import NodeSettings
+from .targets import Targets
+
+AFTER_THE_BUILD = 600  # for the operands to come back and validate
+CRASHES_BEFORE_FAILURE = 3  # one crash with no known cause may be a package mirror's hiccup
+
+
+def run(context: Context, params: Mapping[str, Any]) -> None:
+    targets = Targets.parse(params)
+    fleet = read_fleet(context.client)
+    settings = targets.resolve(fleet.nodes)
+    context.outcome.note(*targets.gaps(fleet.nodes))
+    rollouts = {name: own.rollout for name, own in settings.items()}
+    roll(context, DriverWork(settings), rollouts, fleet, started=params.get("started_at") or fleet.now)
+
+
+class DriverWork:
+    name = "driver"
+
+    def __init__(self, settings: Mapping[str, NodeSettings]) -> None:
+        self._settings = settings
+
+    def assess(self, node: GpuNode, diagnosis: Diagnosis | None) -> Need | NodeResult:
+        pod, target = node.pod(Operand.DRIVER), target_of(node)
+        if not pod or not target or not node.operator or not node.node.ready:
+            return _left_alone(diagnosis, blocks=node.expects(Operand.DRIVER))
+        outdated, works = is_outdated(pod, target), pod.ready or node.planned_repair
+        if diagnosis and diagnosis.outlook is Outlook.NEEDS_PERSON:
+            return _left_alone(diagnosis, blocks=outdated or not works)
+        if not works and diagnosis and diagnosis.is_passing:
+            return _left_alone(diagnosis, blocks=False)
+        if not outdated and (works or not diagnosis or diagnosis.outlook is not Outlook.NEEDS_RESTART):
+            return _left_alone(diagnosis, blocks=not works)
+        if node.operator.upgrades_drivers:
+            return NodeResult(
+                Status.SKIPPED,
+                f"driver {target.version} is left to the operator's upgrade controller; "
+                "set driver.upgradePolicy.autoUpgrade to false to roll it within our budget",
+            )
+        if works and not self._settings[node.name].allow_driver_restart:
+            return NodeResult(
+                Status.SKIPPED, "its driver works but is outdated; set allow_driver_restart to restart it"
+            )
+        return _need(node, target, is_repair=not works)
+
+    def apply(self, hands: Hands) -> None:
+        """A pod that is current and only waits on a stuck operand stays: the engine frees it."""
+        node = hands.look()
+        pod, target = node.pod(Operand.DRIVER), target_of(node)
+        if pod and target and (is_outdated(pod, target) or failing_container(pod)):
+            hands.client.delete(PODS, pod)
+
+    def missing(self, node: GpuNode, diagnosis: Diagnosis | None) -> str | None:
+        pod, target = node.pod(Operand.DRIVER), target_of(node)
+        if not pod or not target or is_outdated(pod, target):
+            return "the new driver pod has not appeared"
+        failing = failing_container(pod)
+        if diagnosis and failing and failing.restarts >= CRASHES_BEFORE_FAILURE:
+            raise NodeFailure(str(diagnosis), diagnosis.finding)
+        # A precompiled driver names only its branch, and a digest no version at all.
+        loaded = node.labels.get(DRIVER_VERSION)
+        if not diagnosis and loaded and ":" not in target.version and not f"{loaded}.".startswith(f"{target.version}."):
+            return f"the loaded driver is still {loaded}"
+        return None
+
+
+def _need(node: GpuNode, target: DriverTarget, is_repair: bool) -> Need:
+    running = running_version(node)
+    same = running == target.version
+    before = {"driver": f"{running} ({'broken' if is_repair else 'outdated pod'})" if same else running}
+    return Need(
+        goal=f"driver {target.version} ({target.revision})",
+        summary=f"driver {running} restarted" if same else f"driver {running} -> {target.version}",
+        change=Change(f"node {node.name}", before, {"driver": target.version}),
+        timeout=(node.operator.probe_budget if node.operator else 0) + AFTER_THE_BUILD,
+        is_repair=is_repair,
+    )
+
+
+def _left_alone(diagnosis: Diagnosis | None, blocks: bool) -> NodeResult:
+    """A fault further down the chain than the driver is worth a warning, but is not this module's failure."""
+    if diagnosis is None:
+        return OK
+    finding = diagnosis.finding
+    if finding.severity is Severity.ERROR and blocks:
+        return NodeResult(Status.BLOCKED, str(diagnosis), finding)
+    if diagnosis.cause in (causes.DRIVER_INSTALLING, causes.NODE_NOT_READY):
+        return NodeResult(Status.SKIPPED, str(diagnosis))
+    return NodeResult(
+        Status.OK, finding=None if diagnosis.is_passing else replace(finding, severity=_milder(finding.severity))
+    )
+
+
+def _milder(severity: Severity) -> Severity:
+    return Severity.WARNING if severity is Severity.ERROR else severity

@@ -1,0 +1,93 @@
+"""gpu_fleet_info."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import asdict
+from typing import Any
+
+from .._cluster.context import Context
+from .._cluster.snapshot import read_cluster_id, read_fleet
+from .._common.outcome import OK, Finding, Severity
+from .._common.stored import NAMESPACE, PAUSED
+from .._gpu import labels
+from .._gpu.diagnosis.causes import Diagnosis
+from .._gpu.driver import is_outdated, running_version, target_of
+from .._gpu.fleet import HELM_RELEASE, Fleet, GpuNode, Operator
+from .._gpu.mig.layout import gpu_count
+from .._gpu.operands import Operand
+from .._gpu.values.tree import lookup
+from .._kube.objects import Json
+from .._kube.taints import Taint
+from .._rollout.record import Phase, readable_record
+from .._rollout.state import SharedState, StateStore
+from .targets import Targets
+
+
+def run(context: Context, params: Mapping[str, Any]) -> None:
+    targets, outcome = Targets.parse(params), context.outcome
+    fleet, state = read_fleet(context.client), StateStore(context.client).read()
+    names = list(targets.resolve(fleet.nodes))
+    outcome.errors_fail = False
+    outcome.note(*targets.gaps(fleet.nodes), *pauses(fleet, state, names))
+    facts = []
+    for node in map(fleet.gpu_node, names):
+        diagnosis = context.evidence.diagnose(node)
+        outcome.add(node.name, OK)
+        outcome.note(*([diagnosis.finding] if diagnosis else []), *_unfinished_work(node, state))
+        facts.append(_node_facts(node, diagnosis))
+    outcome.returns.update(
+        gpu_nodes=facts, operator=_operator_facts(fleet.operator), cluster_id=read_cluster_id(context.client)
+    )
+
+
+def pauses(fleet: Fleet, state: SharedState, names: Iterable[str]) -> Iterator[Finding]:
+    reasons = {f"namespace {NAMESPACE}": state.paused, **{n: fleet.nodes[n].annotations.get(PAUSED) for n in names}}
+    for subject, reason in reasons.items():
+        if reason is not None:
+            message = f"Disruptive work is paused: {reason}."
+            yield Finding("paused", Severity.WARNING, subject, message, f"Remove the annotation {PAUSED} to resume.")
+
+
+def _unfinished_work(node: GpuNode, state: SharedState) -> Iterator[Finding]:
+    record = readable_record(node.node)
+    if record and record.phase is Phase.FAILED:
+        message = f"{record.goal} failed at {record.since}: {record.cause}."
+        remedy = "Mend the cause; the next run releases the node once its GPUs work."
+        yield Finding("rollout-failed", Severity.ERROR, node.name, message, remedy)
+    elif record and record.run not in state.live_runs:
+        message = f"A run ended while {record.phase.value} it for {record.goal}."
+        yield Finding("rollout-interrupted", Severity.WARNING, node.name, message, "The next run finishes the job.")
+
+
+def _node_facts(node: GpuNode, diagnosis: Diagnosis | None) -> Json:
+    pod, target, record = node.pod(Operand.DRIVER), target_of(node), readable_record(node.node)
+    health = diagnosis.cause.id if diagnosis else "healthy" if labels.has_gpu(node.node) else "no-gpu"
+    return {
+        "name": node.name,
+        "health": health,
+        "ready": node.node.ready,
+        "cordoned": node.node.cordoned,
+        "product": node.labels.get(labels.PRODUCT),
+        "gpus": gpu_count(node),
+        "resources": node.resources,
+        "driver_version": running_version(node),
+        "driver_outdated": bool(pod and target and is_outdated(pod, target)),
+        "mig_config": node.labels.get(labels.MIG_CONFIG),
+        "taints": [str(Taint.from_api(taint)) for taint in node.node.taints],
+        "rollout": {**asdict(record), "phase": record.phase.value} if record else None,
+    }
+
+
+def _operator_facts(operator: Operator | None) -> Json:
+    if operator is None or operator.policy is None:
+        return {"installed": False}
+    return {
+        "installed": True,
+        "namespace": operator.namespace,
+        "release": operator.policy.annotations.get(HELM_RELEASE),
+        "version": operator.policy.labels.get("app.kubernetes.io/version"),
+        "driver_version": lookup(operator.spec, "driver.version") if operator.enables(Operand.DRIVER) else None,
+        "auto_upgrade": operator.upgrades_drivers,
+        "mig_strategy": operator.mig_strategy,
+    }

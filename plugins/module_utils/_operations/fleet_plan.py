@@ -1,0 +1,132 @@
+"""gpu_fleet_plan: every step's own deciding code over one snapshot, each assuming the steps before it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from .._cluster.context import Context
+from .._cluster.settling import settle
+from .._cluster.snapshot import read_fleet, read_releases
+from .._common.errors import located
+from .._common.outcome import OK, Finding, Outcome, Severity, Status
+from .._common.times import parse_duration
+from .._gpu.fleet import Fleet
+from .._gpu.tolerations import values_list_of
+from .._gpu.values.effects import assuming_values
+from .._kube.taints import is_tolerated
+from .._rollout.state import StateStore
+from .._rollout.survey import Survey
+from .._rollout.work import Work
+from . import node_taint, operator_values, stuck_pods
+from .driver_rollout import DriverWork
+from .fleet_info import pauses
+from .mig_apply import MigWork
+from .steps import Step, next_step, parse_steps
+from .targets import Targets
+
+
+def run(context: Context, params: Mapping[str, Any]) -> None:
+    targets, limits, done = Targets.parse(params), stuck_pods.Limits.parse(params), params["done"] or []
+    request = operator_values.Request.parse(params, targets)
+    with located("settle_timeout"):
+        patience = parse_duration(params["settle_timeout"])
+    if done and done[-1] in (Step.OPERATOR, Step.REPAIRS):  # the rollouts wait for their own nodes
+        settle(context, lambda fleet: [n.name for n in fleet.nodes.values() if targets.selection.covers(n)], patience)
+    planner = Planner(context, targets, read_fleet(context.client), params["started_at"])
+    steps = parse_steps(params)
+    planner.operator(request)
+    if Step.TAINTS in steps:
+        planner.taints()
+    if Step.REPAIRS in steps:
+        planner.repairs(limits)
+    if Step.DRIVER in steps:
+        planner.driver()
+    if Step.MIG in steps:
+        planner.mig()
+    planner.conclude(done)
+
+
+class Planner:
+    def __init__(self, context: Context, targets: Targets, fleet: Fleet, started: float | None) -> None:
+        self._context, self._targets, self._fleet, self._outcome = context, targets, fleet, context.outcome
+        self._started = started or fleet.now
+        self._settings = targets.resolve(fleet.nodes)
+        self._state = StateStore(context.client).read()
+        self._with_work: list[Step] = []
+        self._refused = bool(self._outcome.errors)
+        self._awaits_commit = False
+        self._outcome.nodes.update(dict.fromkeys(self._settings, OK))
+        self._outcome.note(*targets.gaps(fleet.nodes), *pauses(fleet, self._state, self._settings))
+
+    def operator(self, request: operator_values.Request) -> None:
+        fleet = self._fleet
+        daemonsets = [ds for ds in fleet.operator.daemonsets if values_list_of(ds)] if fleet.operator else []
+        tolerated = all(is_tolerated(taint, ds.tolerations) for ds in daemonsets for taint in request.taints)
+        if tolerated and not request.declares_operator:
+            return
+        releases = read_releases(self._context.client, fleet.operator, request.release, request.namespace)
+        plan = operator_values.decide(request, fleet, releases)
+        self._awaits_commit = any(finding.id == "change-to-commit" for finding in plan.outcome.errors)
+        self._refused |= any(finding.id != "change-to-commit" for finding in plan.outcome.errors)
+        if plan.needs_helm and plan.impact.restarts_drivers and self._state.paused is not None:
+            message = f"A change that restarts drivers has to wait, because work is paused: {self._state.paused}."
+            self._outcome.note(Finding("upgrade-paused", Severity.ERROR, "operator", message, "Lift the pause."))
+            self._refused = True
+        self._add(Step.OPERATOR, plan.outcome)
+        if plan.needs_helm:
+            self._outcome.returns["changed_values"] = plan.impact.changed
+            self._fleet = assuming_values(fleet, plan.in_force, plan.to_be, plan.impact, request.namespace)
+        if plan.needs_helm and fleet.operator is None:
+            message = "Which nodes have GPUs, and what their drivers and MIG need, is known only once it runs."
+            self._outcome.note(
+                Finding("not-known-yet", Severity.INFO, "operator", message, "A real run plans again then.")
+            )
+
+    def taints(self) -> None:
+        self._add_unless_refused(Step.TAINTS, node_taint.predict(self._context, self._fleet, self._settings))
+
+    def repairs(self, limits: stuck_pods.Limits) -> None:
+        prediction, freed = stuck_pods.predict(self._context, self._fleet, self._state, self._settings, limits)
+        self._add(Step.REPAIRS, prediction)
+        self._fleet = replace(self._fleet, planned_repairs=frozenset(freed))
+
+    def driver(self) -> None:
+        prediction = self._roll(Step.DRIVER, DriverWork(self._settings), list(self._settings))
+        mended = {name for name, result in prediction.nodes.items() if result.status is Status.CHANGED}
+        self._fleet = replace(self._fleet, planned_repairs=self._fleet.planned_repairs | mended)
+
+    def mig(self) -> None:
+        work = MigWork(self._settings)
+        if (refusals := work.refusals(self._fleet)).errors:
+            self._add_unless_refused(Step.MIG, refusals)
+        else:
+            self._roll(Step.MIG, work, list(work.rollouts))
+
+    def conclude(self, done: list[str]) -> None:
+        upcoming = None if self._refused else next_step(self._with_work, done)
+        self._outcome.changed = self._context.check_mode and not self._refused and self._outcome.changed
+        self._outcome.provisional = upcoming is not None and not self._context.check_mode
+        self._outcome.returns.update(
+            steps=[step.value for step in self._with_work],
+            next_step=upcoming.value if upcoming else None,
+            refused=self._refused,
+            started_at=self._started,
+        )
+
+    def _roll(self, step: Step, work: Work, names: list[str]) -> Outcome:
+        rollouts = {name: self._settings[name].rollout for name in names}
+        prediction, has_work = Survey(self._context, work, rollouts, self._started).predict(self._fleet, self._state)
+        self._add(step, prediction, has_work)
+        return prediction
+
+    def _add_unless_refused(self, step: Step, prediction: Outcome) -> None:
+        """An error in the request stops the whole run; one that a pending commit explains stops only its step."""
+        self._refused |= bool(prediction.errors) and not self._awaits_commit
+        self._add(step, prediction.held_back() if prediction.errors else prediction)
+
+    def _add(self, step: Step, prediction: Outcome, has_work: bool = False) -> None:
+        self._outcome.absorb(prediction)
+        if has_work or prediction.changed:
+            self._with_work.append(step)

@@ -1,0 +1,146 @@
+"""gpu_node_taint."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from functools import partial
+from typing import Any, Callable
+
+from .._cluster.context import Context
+from .._cluster.snapshot import read_nodes_and_daemonsets
+from .._common.errors import InputError, located
+from .._common.outcome import OK, Change, Finding, NodeResult, Outcome, Severity, Status
+from .._common.text import listed
+from .._gpu.fleet import Fleet
+from .._gpu.operands import is_essential
+from .._gpu.tainting import TaintPlan, plan_absent, plan_present
+from .._gpu.tolerations import fixing_values, shut_out
+from .._kube.client import CONCURRENCY
+from .._kube.objects import DaemonSet, Json, Node
+from .._kube.resources import NODES
+from .._kube.taints import Taint, is_tolerated, parse_taints
+from .._rollout.drain import names
+from .settings import NodeSettings
+from .targets import Targets
+
+Planner = Callable[[Node, NodeSettings], TaintPlan]
+
+
+def run(context: Context, params: Mapping[str, Any]) -> None:
+    planner: Planner = _declared
+    if params["state"] == "absent":
+        if params["taints"] is None or params["pools"]:
+            raise InputError("state: absent needs taints, and takes nodes or selector instead of pools.")
+        with located("taints"):
+            planner = partial(_unwanted, parse_taints(params["taints"], need_effect=False))
+        params = {**params, "taints": []}
+    targets = Targets.parse(params)
+    if not targets.declared("taints") and not any(targets.declared("prune")):
+        raise InputError("taints: give some, here or in a pool.")
+    fleet = read_nodes_and_daemonsets(context.client)
+    settings = targets.resolve(fleet.nodes)
+    context.outcome.note(*targets.gaps(fleet.nodes))
+    prediction = predict(context, fleet, settings, planner)
+    if context.check_mode or prediction.errors:
+        context.outcome.absorb(prediction.held_back() if prediction.errors else prediction)
+        return
+    context.outcome.note(*prediction.findings)
+    changing = {name for name, result in prediction.nodes.items() if result.status is Status.CHANGED}
+    for name in prediction.nodes.keys() - changing:
+        context.outcome.add(name, prediction.nodes[name])
+    _write_all(context, [(fleet.nodes[name], settings[name]) for name in sorted(changing)], planner)
+
+
+def _declared(node: Node, settings: NodeSettings) -> TaintPlan:
+    return plan_present(node, settings.taints or (), settings.prune)
+
+
+def _unwanted(taints: tuple[Taint, ...], node: Node, settings: NodeSettings) -> TaintPlan:
+    return plan_absent(node, taints)
+
+
+def predict(
+    context: Context, fleet: Fleet, settings: Mapping[str, NodeSettings], planner: Planner = _declared
+) -> Outcome:
+    outcome = Outcome()
+    excluded: dict[tuple[Taint, Severity], dict[str, DaemonSet]] = {}
+    for name, own in settings.items():
+        if own.taints is None and not own.prune:
+            continue
+        node = fleet.nodes[name]
+        plan = planner(node, own)
+        for taint in plan.added if own.toleration_check != "skip" else ():
+            for daemonset in shut_out(fleet.daemonsets, node, taint):
+                refuses = is_essential(daemonset) and own.toleration_check == "fail"
+                excluded.setdefault((taint, Severity.ERROR if refuses else Severity.WARNING), {})[daemonset.key] = (
+                    daemonset
+                )
+                if refuses:
+                    outcome.add(name, NodeResult(Status.BLOCKED, f"the GPU stack does not tolerate {taint}"))
+        _record(outcome, node, plan, _evictions(context, node, plan, own))
+    for (taint, severity), daemonsets in sorted(excluded.items(), key=lambda item: item[0][1] is Severity.ERROR):
+        outcome.note(_not_tolerated(taint, severity, daemonsets, [taint for taint, _ in excluded]))
+    return outcome
+
+
+def _not_tolerated(
+    taint: Taint, severity: Severity, daemonsets: Mapping[str, DaemonSet], taints: list[Taint]
+) -> Finding:
+    fix = fixing_values(daemonsets.values(), taints)
+    remedy = "Apply fix_values to the operator first, as converge does." if fix else "Give them a toleration first."
+    message = f"This taint would keep {listed(daemonsets)} off its nodes."
+    return Finding("taint-not-tolerated", severity, str(taint), message, remedy, fix)
+
+
+def _evictions(context: Context, node: Node, plan: TaintPlan, settings: NodeSettings) -> NodeResult:
+    evicting = [taint for taint in plan.added if taint.effect == "NoExecute"]
+    pods = [pod for pod in context.evidence.pods_on(node.name) if not pod.finished] if evicting else []
+    victims = [pod for pod in pods if not all(is_tolerated(taint, pod.tolerations) for taint in evicting)]
+    if not victims:
+        return OK
+    if settings.allow_eviction:
+        return NodeResult(Status.CHANGED, f"evicting {names(victims)}")
+    message = f"The taint {listed(map(str, evicting))} would evict {names(victims)}, whatever their disruption budgets."
+    finding = Finding("taint-evicts-pods", Severity.ERROR, node.name, message, "Set allow_eviction, or use NoSchedule.")
+    return NodeResult(Status.BLOCKED, "a NoExecute taint would evict running pods", finding)
+
+
+def _record(outcome: Outcome, node: Node, plan: TaintPlan, evictions: NodeResult = OK) -> None:
+    outcome.add(node.name, NodeResult(Status.CHANGED, plan.summary) if plan.has_changes else OK)
+    outcome.add(node.name, evictions)
+    if plan.has_changes:
+        before, after = ({"taints": [str(Taint.from_api(raw)) for raw in side]} for side in (node.taints, plan.taints))
+        outcome.diff.append(Change(f"node {node.name}", before, after))
+    if plan.awaited_labels:
+        status = Status.CHANGED if plan.has_changes else Status.SKIPPED
+        outcome.add(node.name, NodeResult(status, f"a taint is waiting for the label {listed(plan.awaited_labels)}"))
+
+
+def _write_all(context: Context, nodes: list[tuple[Node, NodeSettings]], planner: Planner) -> None:
+    def write(node: Node, settings: NodeSettings) -> tuple[Node, TaintPlan] | None:
+        sent = [(node, planner(node, settings))]
+
+        def change(current: Node) -> Json | None:
+            plan = planner(current, settings)
+            # Nothing left to do may mean that our own write went through and its answer was lost.
+            sent.extend([(current, plan)] if plan.has_changes else [])
+            return plan.as_patch()
+
+        return sent[-1] if context.client.update(NODES, node, change) else None
+
+    with ThreadPoolExecutor(CONCURRENCY) as pool:
+        writes = {pool.submit(write, *pair): pair[0].name for pair in nodes}
+        for future in as_completed(writes):
+            if future.exception():
+                pool.shutdown(cancel_futures=True)
+                break
+    for future, name in writes.items():
+        if future.cancelled():
+            context.outcome.add(name, NodeResult(Status.SKIPPED, "the run ended before its turn"))
+        elif error := future.exception():
+            context.outcome.add(name, NodeResult(Status.FAILED, str(error)))
+        elif written := future.result():
+            _record(context.outcome, *written)
+        else:
+            context.outcome.add(name, NodeResult(Status.SKIPPED, "the node was deleted"))

@@ -1,0 +1,139 @@
+"""Which nodes a task covers, and with which settings: its selection, its pools, and their conflicts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from .._common.errors import InputError, located
+from .._common.outcome import Finding, Severity
+from .._common.text import did_you_mean
+from .._gpu.labels import has_gpu
+from .._kube.objects import Node
+from .._kube.selectors import Selector, parse_selector
+from .._kube.taints import Taint
+from .settings import NAMES, NodeSettings, build_settings, parse_settings
+
+POOL_KEYS = ("name", "nodes", "selector", *NAMES)
+
+
+@dataclass(frozen=True)
+class Selection:
+    names: frozenset[str] | None = None
+    selector: Selector | None = None
+
+    @classmethod
+    def parse(cls, given: Mapping[str, Any]) -> Selection:
+        names, selector = given.get("nodes"), given.get("selector")
+        if names is not None and selector is not None:
+            raise InputError("give nodes or selector, not both.")
+        if names is not None and not isinstance(names, list):
+            raise InputError("nodes: must be a list of node names.")
+        with located("selector"):
+            parsed = None if selector is None else parse_selector(selector)
+        return cls(None if names is None else frozenset(map(str, names)), parsed)
+
+    @property
+    def is_given(self) -> bool:
+        return self.names is not None or self.selector is not None
+
+    def covers(self, node: Node) -> bool:
+        if self.names is not None:
+            return node.name in self.names
+        return self.selector is None or self.selector.matches(node.labels)
+
+    def require_names(self, nodes: Mapping[str, Node]) -> None:
+        for name in sorted((self.names or frozenset()) - nodes.keys()):
+            raise InputError(f"nodes: the cluster has no node {name!r}.{did_you_mean(name, nodes)}")
+
+
+@dataclass(frozen=True)
+class Pool:
+    name: str
+    selection: Selection
+    overrides: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Targets:
+    selection: Selection
+    defaults: Mapping[str, Any]
+    pools: Sequence[Pool] = ()
+
+    @classmethod
+    def parse(cls, params: Mapping[str, Any]) -> Targets:
+        pools = [_parse_pool(position, given) for position, given in enumerate(params.get("pools") or ())]
+        names = [pool.name for pool in pools]
+        for name in (name for name in names if names.count(name) > 1):
+            raise InputError(f"pools: two pools are named {name!r}; give each its own name.")
+        return cls(Selection.parse(params), parse_settings(params), pools)
+
+    def declared(self, name: str) -> list[Any]:
+        """Every value given for an option, also by a pool that has no nodes just now."""
+        return [layer[name] for layer in (self.defaults, *(pool.overrides for pool in self.pools)) if name in layer]
+
+    @property
+    def taints(self) -> list[Taint]:
+        return [taint for taints in self.declared("taints") for taint in taints]
+
+    def resolve(self, nodes: Mapping[str, Node]) -> dict[str, NodeSettings]:
+        """A selection picks exactly its nodes. Without one, the GPU nodes and the pools' members are covered."""
+        self.selection.require_names(nodes)
+        by_membership: dict[tuple[str, ...], NodeSettings] = {}
+        resolved = {}
+        for name, node in sorted(nodes.items()):
+            pools = [pool for pool in self.pools if pool.selection.covers(node)]
+            if self.selection.covers(node) and (self.selection.is_given or pools or has_gpu(node)):
+                membership = tuple(pool.name for pool in pools)
+                if membership not in by_membership:
+                    by_membership[membership] = build_settings({**self.defaults, **_agreed(pools, name)})
+                resolved[name] = by_membership[membership]
+        return resolved
+
+    def gaps(self, nodes: Mapping[str, Node]) -> Iterator[Finding]:
+        """No error: an autoscaler may have scaled a pool to zero, or replaced a node."""
+        if self.selection.selector and not any(map(self.selection.covers, nodes.values())):
+            yield Finding(
+                "no-nodes-selected", Severity.WARNING, "selector", "It matches no node.", "Check its spelling."
+            )
+        for pool in self.pools:
+            subject = f"pool {pool.name}"
+            if absent := sorted((pool.selection.names or frozenset()) - nodes.keys()):
+                message = f"The cluster has no node {', '.join(absent)}."
+                yield Finding("node-not-found", Severity.WARNING, subject, message, "Correct the pool's nodes.")
+            elif not any(map(pool.selection.covers, nodes.values())):
+                remedy = "If it is not scaled to zero, check its selector."
+                yield Finding("pool-empty", Severity.INFO, subject, "It has no nodes.", remedy)
+
+
+def _parse_pool(position: int, given: Any) -> Pool:
+    name = given.get("name") if isinstance(given, dict) else None
+    with located(f"pools[{position}]" + (f" ({name})" if name else "")):
+        if not isinstance(given, dict):
+            raise InputError("must be a mapping with a name and a selector.")
+        for key in (key for key in given if key not in POOL_KEYS):
+            hint = did_you_mean(str(key), POOL_KEYS) or f" It can have {', '.join(POOL_KEYS)}."
+            raise InputError(f"a pool has no option {key!r}.{hint}")
+        selection = Selection.parse(given)
+        if not name or not selection.is_given:
+            raise InputError("a pool needs a name, and a selector or a list of nodes.")
+        return Pool(str(name), selection, parse_settings(given))
+
+
+def _agreed(pools: Sequence[Pool], node: str) -> dict[str, Any]:
+    """Overlapping pools add up, so long as they do not contradict each other."""
+    wishes: dict[str, tuple[Pool, Any]] = {}
+    for pool in pools:
+        taints = {f"the taint {taint.identity}": taint for taint in pool.overrides.get("taints", ())}
+        for what, wish in {**{k: v for k, v in pool.overrides.items() if k != "taints"}, **taints}.items():
+            first, earlier = wishes.setdefault(what, (pool, wish))
+            if earlier != wish:
+                raise InputError(
+                    f"pools: node {node} is in both {first.name} and {pool.name}, which disagree on {what} "
+                    f"({earlier} against {wish}); make them agree, or make their selectors disjoint."
+                )
+    agreed = {what: wish for what, (_, wish) in wishes.items() if not isinstance(wish, Taint)}
+    if any("taints" in pool.overrides for pool in pools):
+        agreed["taints"] = tuple(wish for _, wish in wishes.values() if isinstance(wish, Taint))
+    return agreed

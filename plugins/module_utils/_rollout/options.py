@@ -1,0 +1,41 @@
+"""How far and how fast disruptive work may go."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """A number of nodes, or a percentage of the GPU nodes."""
+
+    amount: float
+    is_percentage: bool = False
+
+    def of(self, total: int) -> int:
+        return math.ceil(total * self.amount / 100 if self.is_percentage else self.amount)
+
+    def __str__(self) -> str:
+        return f"{self.amount:g}" + ("%" if self.is_percentage else "")
+
+
+@dataclass(frozen=True)
+class DrainOptions:
+    scope: str = "gpu"
+    busy: str = "skip"
+    timeout: float = 600
+    force: bool = False
+    delete_emptydir_data: bool = False
+
+
+@dataclass(frozen=True)
+class RolloutOptions:
+    max_parallel: int = 1
+    max_unavailable: Allowance = field(default=Allowance(25, is_percentage=True))
+    max_failures: int = 0
+    retry_failed: bool = False
+    node_timeout: float | None = None
+    start_within: float | None = None
+    start_before: str | None = None
+    drain: DrainOptions = field(default_factory=DrainOptions)

@@ -1,0 +1,88 @@
+"""What runs share, in our namespace: who is alive, whether work is paused, and which goals have failed."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, fields
+from typing import Callable
+
+from .._common.stored import NAMESPACE, PAUSED, pack, unpack
+from .._kube.client import Client, Scope
+from .._kube.lease import Lease, holder_of, is_expired
+from .._kube.objects import Document, Json
+from .._kube.resources import CONFIG_MAPS, LEASES, NAMESPACES
+
+RUN_LEASE, CLAIM_LEASE = "run-", "claim"
+LEDGER, LEDGER_KEY = "failures", "failures.json"
+LEDGER_LENGTH = 500
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Kept apart from the node, because an autoscaler removes an empty, cordoned node along with its record."""
+
+    goal: str
+    node: str
+    run: str
+    since: str
+    cause: str
+
+
+@dataclass(frozen=True)
+class SharedState:
+    paused: str | None = None
+    live_runs: frozenset[str] = frozenset()
+    failures: Sequence[Failure] = ()
+
+
+class StateStore:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+
+    def read(self) -> SharedState:
+        namespace = self._client.get(NAMESPACES, NAMESPACE)
+        if namespace is None:
+            return SharedState()
+        leases = self._client.list(LEASES, Scope(NAMESPACE))
+        alive = [
+            lease for lease in leases if lease.name.startswith(RUN_LEASE) and not is_expired(lease, self._client.now())
+        ]
+        failures = _failures_in(self._client.get(CONFIG_MAPS, LEDGER, NAMESPACE))
+        return SharedState(namespace.annotations.get(PAUSED), frozenset(map(holder_of, alive)), failures)
+
+    def prepare(self) -> None:
+        """Make the namespace at first need, and clear away the leases of runs that died."""
+        if self._client.get(NAMESPACES, NAMESPACE) is None:
+            self._client.create(NAMESPACES, {"metadata": {"name": NAMESPACE}})
+        for lease in self._client.list(LEASES, Scope(NAMESPACE)):
+            if is_expired(lease, self._client.now()):
+                self._client.delete(LEASES, lease, if_unchanged=True)
+
+    def run_lease(self, run: str) -> Lease:
+        return Lease(self._client, NAMESPACE, RUN_LEASE + run, run)
+
+    def claim_lease(self, run: str) -> Lease:
+        return Lease(self._client, NAMESPACE, CLAIM_LEASE, run)
+
+    def remember(self, failure: Failure) -> None:
+        if self._client.get(CONFIG_MAPS, LEDGER, NAMESPACE) is None:
+            self._client.create(CONFIG_MAPS, {"metadata": {"name": LEDGER}}, NAMESPACE)
+        self._rewrite(lambda known: [*(f for f in known if (f.goal, f.node) != (failure.goal, failure.node)), failure])
+
+    def forget(self, is_over: Callable[[Failure], bool]) -> None:
+        self._rewrite(lambda known: [failure for failure in known if not is_over(failure)])
+
+    def _rewrite(self, edit: Callable[[list[Failure]], list[Failure]]) -> None:
+        def change(ledger: Document) -> Json | None:
+            before = _failures_in(ledger)
+            after = edit(before)[-LEDGER_LENGTH:]
+            return None if after == before else {"data": {LEDGER_KEY: pack({"failures": list(map(asdict, after))})}}
+
+        if ledger := self._client.get(CONFIG_MAPS, LEDGER, NAMESPACE):
+            self._client.update(CONFIG_MAPS, ledger, change)
+
+
+def _failures_in(ledger: Document | None) -> list[Failure]:
+    text = (ledger.body.get("data") or {}).get(LEDGER_KEY) if ledger else None
+    entries = unpack(text, f"The ConfigMap {NAMESPACE}/{LEDGER}", "failures")["failures"] if text else []
+    return [Failure(*(entry.get(field.name, "") for field in fields(Failure))) for entry in entries]

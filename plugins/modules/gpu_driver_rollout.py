@@ -1,0 +1,74 @@
+#!/usr/bin/python
+# Copyright: the gpuops.fleet contributors
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: gpu_driver_rollout
+short_description: Bring every GPU node to a current, working driver
+version_added: 1.0.0
+description:
+  - Replaces outdated driver pods, and frees deadlocked ones. Each node is drained, held cordoned against NVIDIA's
+    driver
+    manager, and released once its driver, validator and resources are verified.
+  - A node that fails stays cordoned with its cause recorded, and stops the rollout, in later runs too.
+  - With C(driver.upgradePolicy.autoUpgrade) on, the operator's own controller drives upgrades, and outdated nodes are
+    skipped.
+author:
+  - The gpuops.fleet contributors
+extends_documentation_fragment:
+  - gpuops.fleet._connection
+  - gpuops.fleet._selection
+  - gpuops.fleet._rollout
+  - gpuops.fleet._driver_restart
+"""
+
+EXAMPLES = r"""
+- name: Roll the driver over idle nodes during the night
+  gpuops.fleet.gpu_driver_rollout:
+    allow_driver_restart: true
+    max_parallel: 2
+    start_before: "05:00"
+"""
+
+RETURN = r"""
+summary:
+  description: The number of nodes with each status, which is V(ok), V(changed), V(skipped), V(blocked) or V(failed).
+  returned: always
+  type: dict
+nodes:
+  description: The C(name), C(status) and C(reason) of each node that is not V(ok), worst first.
+  returned: always
+  type: list
+  elements: dict
+findings:
+  description: The C(id), C(severity), C(subject), C(message) and C(remedy) of each finding, and C(fix_values) where
+    values cure it.
+  returned: always
+  type: list
+  elements: dict
+truncated:
+  description: How many entries were cut from each list to keep the result small.
+  returned: always
+  type: dict
+"""
+
+from ..module_utils._ansible import options
+from ..module_utils._ansible.module import run_module
+from ..module_utils._operations.driver_rollout import run
+
+ARGUMENT_SPEC: options.Spec = {
+    **options.CONNECTION,
+    **options.SELECTION,
+    **options.ROLLOUT,
+    **options.DRIVER_RESTART,
+}
+
+
+def main() -> None:
+    run_module(ARGUMENT_SPEC, run)
+
+
+if __name__ == "__main__":
+    main()

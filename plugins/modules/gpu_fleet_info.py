@@ -1,0 +1,82 @@
+#!/usr/bin/python
+# Copyright: the gpuops.fleet contributors
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: gpu_fleet_info
+short_description: Get facts and a diagnosis for each GPU node
+version_added: 1.0.0
+description:
+  - Follows each node's chain from the kubelet to its allocatable GPUs, and reports the earliest broken link as a
+    finding.
+  - Findings do not fail the task. Logs are read only for driver pods that have failed.
+author:
+  - The gpuops.fleet contributors
+extends_documentation_fragment:
+  - gpuops.fleet._connection
+  - gpuops.fleet._selection
+"""
+
+EXAMPLES = r"""
+- name: Look at the fleet
+  gpuops.fleet.gpu_fleet_info:
+  register: fleet
+"""
+
+RETURN = r"""
+summary:
+  description: The number of nodes with each status, which is V(ok), V(changed), V(skipped), V(blocked) or V(failed).
+  returned: always
+  type: dict
+nodes:
+  description: The C(name), C(status) and C(reason) of each node that is not V(ok), worst first.
+  returned: always
+  type: list
+  elements: dict
+findings:
+  description: The C(id), C(severity), C(subject), C(message) and C(remedy) of each finding, and C(fix_values) where
+    values cure it.
+  returned: always
+  type: list
+  elements: dict
+truncated:
+  description: How many entries were cut from each list to keep the result small.
+  returned: always
+  type: dict
+gpu_nodes:
+  description:
+    - For each node, its C(name), C(ready), C(cordoned), C(product), C(gpus), C(resources), C(driver_version),
+      C(driver_outdated), C(mig_config), C(taints) and C(rollout) record.
+    - C(health) is V(healthy), V(no-gpu), or the id of its finding.
+  returned: success
+  type: list
+  elements: dict
+operator:
+  description: Whether it is C(installed), and then its C(namespace), C(release), C(version), C(driver_version),
+    C(auto_upgrade) and C(mig_strategy).
+  returned: success
+  type: dict
+cluster_id:
+  description: The value that O(cluster_id) guards.
+  returned: success
+  type: str
+"""
+
+from ..module_utils._ansible import options
+from ..module_utils._ansible.module import run_module
+from ..module_utils._operations.fleet_info import run
+
+ARGUMENT_SPEC: options.Spec = {
+    **options.CONNECTION,
+    **options.SELECTION,
+}
+
+
+def main() -> None:
+    run_module(ARGUMENT_SPEC, run)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,118 @@
+#!/usr/bin/python
+# Copyright: the gpuops.fleet contributors
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: gpu_fleet_plan
+short_description: Work out what a converge would do
+version_added: 1.0.0
+description:
+  - Checks a fleet's declaration, reads the cluster once, and predicts every step, each assuming those before it.
+  - Its options are the fleet file's variables without the prefix C(gpu_fleet_).
+  - It never writes. In check mode it reports a change if a converge would make one.
+author:
+  - The gpuops.fleet contributors
+extends_documentation_fragment:
+  - gpuops.fleet._connection
+  - gpuops.fleet._selection
+  - gpuops.fleet._taints
+  - gpuops.fleet._tainting
+  - gpuops.fleet._rollout
+  - gpuops.fleet._driver_restart
+  - gpuops.fleet._breaker
+  - gpuops.fleet._operator
+options:
+  mig_method:
+    description: How a MIG layout is changed. See M(gpuops.fleet.mig_config_apply).
+    type: str
+    choices: [label]
+    default: label
+  done:
+    description: The steps that this converge has run. The plan first waits for the cluster to finish reacting to the
+      last one.
+    type: list
+    elements: str
+  settle_timeout:
+    description: The longest that it waits for that.
+    type: str
+    default: 30m
+"""
+
+EXAMPLES = r"""
+- name: Plan from the gpu_fleet_* variables
+  gpuops.fleet.gpu_fleet_plan:
+    fleet_variables: true
+  register: plan
+"""
+
+RETURN = r"""
+summary:
+  description: The number of nodes with each status, which is V(ok), V(changed), V(skipped), V(blocked) or V(failed).
+  returned: always
+  type: dict
+nodes:
+  description: The C(name), C(status) and C(reason) of each node that is not V(ok), worst first.
+  returned: always
+  type: list
+  elements: dict
+findings:
+  description: The C(id), C(severity), C(subject), C(message) and C(remedy) of each finding, and C(fix_values) where
+    values cure it.
+  returned: always
+  type: list
+  elements: dict
+truncated:
+  description: How many entries were cut from each list to keep the result small.
+  returned: always
+  type: dict
+steps:
+  description: The steps that have work to do, in their order.
+  returned: unless the input is invalid
+  type: list
+  elements: str
+next_step:
+  description: The step to run now, or null.
+  returned: unless the input is invalid
+  type: str
+refused:
+  description: Whether an error in the declaration stops every step.
+  returned: unless the input is invalid
+  type: bool
+changed_values:
+  description: The paths of the operator's values that change.
+  returned: when Helm has work to do
+  type: list
+  elements: str
+started_at:
+  description: When the maintenance window began.
+  returned: unless the input is invalid
+  type: float
+"""
+
+from ..module_utils._ansible import options
+from ..module_utils._ansible.module import run_module
+from ..module_utils._operations.fleet_plan import run
+
+ARGUMENT_SPEC: options.Spec = {
+    **options.CONNECTION,
+    **options.SELECTION,
+    **options.TAINTS,
+    **options.TAINTING,
+    **options.ROLLOUT,
+    **options.DRIVER_RESTART,
+    **options.BREAKER,
+    **options.OPERATOR,
+    "mig_method": options.MIG_METHOD,
+    "done": {"type": "list", "elements": "str"},
+    "settle_timeout": {"type": "str", "default": "30m"},
+}
+
+
+def main() -> None:
+    run_module(ARGUMENT_SPEC, run)
+
+
+if __name__ == "__main__":
+    main()

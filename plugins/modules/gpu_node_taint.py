@@ -1,0 +1,83 @@
+#!/usr/bin/python
+# Copyright: the gpuops.fleet contributors
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: gpu_node_taint
+short_description: Converge the taints of GPU nodes
+version_added: 1.0.0
+description:
+  - Sets or removes taints on any number of nodes. A taint's identity is its key and its effect.
+  - Every write carries the node's version, so a taint that someone else adds meanwhile is never lost.
+  - Each new taint is first tested against the DaemonSets that run, or will run, on the node. One refusal stops every
+    write.
+author:
+  - The gpuops.fleet contributors
+extends_documentation_fragment:
+  - gpuops.fleet._connection
+  - gpuops.fleet._selection
+  - gpuops.fleet._taints
+  - gpuops.fleet._tainting
+options:
+  state:
+    description: V(absent) removes the taints, whoever set them. The effect and the value may then be left out.
+    type: str
+    choices: [present, absent]
+    default: present
+"""
+
+EXAMPLES = r"""
+- name: Keep ordinary pods off the GPU pools
+  gpuops.fleet.gpu_node_taint:
+    selector: k8s.scaleway.com/pool-name in (gpu, gpu-training)
+    taints: ["nvidia.com/gpu=true:NoSchedule"]
+
+- name: Taint every GPU node with its model
+  gpuops.fleet.gpu_node_taint:
+    taints:
+      - {key: nvidia.com/gpu.product, value_from_label: nvidia.com/gpu.product, effect: NoSchedule}
+"""
+
+RETURN = r"""
+summary:
+  description: The number of nodes with each status, which is V(ok), V(changed), V(skipped), V(blocked) or V(failed).
+  returned: always
+  type: dict
+nodes:
+  description: The C(name), C(status) and C(reason) of each node that is not V(ok), worst first.
+  returned: always
+  type: list
+  elements: dict
+findings:
+  description: The C(id), C(severity), C(subject), C(message) and C(remedy) of each finding, and C(fix_values) where
+    values cure it.
+  returned: always
+  type: list
+  elements: dict
+truncated:
+  description: How many entries were cut from each list to keep the result small.
+  returned: always
+  type: dict
+"""
+
+from ..module_utils._ansible import options
+from ..module_utils._ansible.module import run_module
+from ..module_utils._operations.node_taint import run
+
+ARGUMENT_SPEC: options.Spec = {
+    **options.CONNECTION,
+    **options.SELECTION,
+    **options.TAINTS,
+    **options.TAINTING,
+    "state": {"type": "str", "default": "present", "choices": ["present", "absent"]},
+}
+
+
+def main() -> None:
+    run_module(ARGUMENT_SPEC, run)
+
+
+if __name__ == "__main__":
+    main()

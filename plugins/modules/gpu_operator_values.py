@@ -1,0 +1,103 @@
+#!/usr/bin/python
+# Copyright: the gpuops.fleet contributors
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: gpu_operator_values
+short_description: Compute and check the GPU Operator's Helm values
+version_added: 1.0.0
+description:
+  - Merges the values, adds the tolerations that the declared taints need and the MIG definitions, and checks the
+    result.
+  - It never calls Helm and changes nothing in the cluster. The role C(gpuops.fleet.operator) applies the values.
+  - Findings of severity V(error) fail the task, among them a change that restarts drivers without
+    O(allow_driver_restart).
+author:
+  - The gpuops.fleet contributors
+extends_documentation_fragment:
+  - gpuops.fleet._connection
+  - gpuops.fleet._selection
+  - gpuops.fleet._taints
+  - gpuops.fleet._driver_restart
+  - gpuops.fleet._operator
+options:
+  helm_folder:
+    description:
+      - A private folder in which to write the values and a kubeconfig for M(kubernetes.core.helm), so that neither
+        passes
+        through Ansible's output. Remove it afterwards.
+      - The task then returns RV(helm) in place of RV(release_values), and reports a change if Helm has work to do.
+    type: path
+"""
+
+EXAMPLES = r"""
+- name: Work out the values for a new driver
+  gpuops.fleet.gpu_operator_values:
+    overrides:
+      driver: {version: "580.126.20"}
+    taints: ["dedicated=ml:NoSchedule"]
+    allow_driver_restart: true
+  register: operator
+  no_log: true  # release_values holds whatever secrets the release does
+"""
+
+RETURN = r"""
+summary:
+  description: The number of nodes with each status, which is V(ok), V(changed), V(skipped), V(blocked) or V(failed).
+  returned: always
+  type: dict
+nodes:
+  description: The C(name), C(status) and C(reason) of each node that is not V(ok), worst first.
+  returned: always
+  type: list
+  elements: dict
+findings:
+  description: The C(id), C(severity), C(subject), C(message) and C(remedy) of each finding, and C(fix_values) where
+    values cure it.
+  returned: always
+  type: list
+  elements: dict
+truncated:
+  description: How many entries were cut from each list to keep the result small.
+  returned: always
+  type: dict
+release_values:
+  description: The complete values to give to Helm. Secrets in them are not hidden.
+  returned: without O(helm_folder)
+  type: dict
+needs_upgrade:
+  description: Whether the release has to be installed or upgraded.
+  returned: success
+  type: bool
+impact:
+  description: The C(changed) paths, whether the change C(restarts_driver), and the number of C(driver_nodes).
+  returned: success
+  type: dict
+helm:
+  description: The release, the chart, the files and the C(environment) for the Helm task.
+  returned: with O(helm_folder)
+  type: dict
+"""
+
+from ..module_utils._ansible import options
+from ..module_utils._ansible.module import run_module
+from ..module_utils._operations.operator_values import run
+
+ARGUMENT_SPEC: options.Spec = {
+    **options.CONNECTION,
+    **options.SELECTION,
+    **options.TAINTS,
+    **options.DRIVER_RESTART,
+    **options.OPERATOR,
+    "helm_folder": {"type": "path"},
+}
+
+
+def main() -> None:
+    run_module(ARGUMENT_SPEC, run)
+
+
+if __name__ == "__main__":
+    main()

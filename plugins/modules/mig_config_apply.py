@@ -1,0 +1,84 @@
+#!/usr/bin/python
+# Copyright: the gpuops.fleet contributors
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: mig_config_apply
+short_description: Select a MIG config, and prove the layout
+version_added: 1.0.0
+description:
+  - Checks the config against each node's GPU model and the cluster's MIG strategy, before any node is disturbed.
+  - Drains each node that needs it, asks the MIG manager for the config, and returns the node to service once its
+    allocatable
+    resources are exactly what the definition gives. The manager's C(success) label alone proves nothing.
+  - Nodes whose GPUs cannot do MIG are skipped.
+author:
+  - The gpuops.fleet contributors
+extends_documentation_fragment:
+  - gpuops.fleet._connection
+  - gpuops.fleet._selection
+  - gpuops.fleet._rollout
+options:
+  config:
+    description: The name of a config that the nodes' MIG manager knows. Needed unless O(pools) name theirs.
+    type: str
+    aliases: [mig_config]
+  method:
+    description: How the layout is changed. V(label) sets the node's label, or restarts its manager if the label is
+      already right.
+    type: str
+    choices: [label]
+    default: label
+    aliases: [mig_method]
+"""
+
+EXAMPLES = r"""
+- name: Slice the notebook pool's GPUs, leaving busy nodes for a later run
+  gpuops.fleet.mig_config_apply:
+    selector: {k8s.scaleway.com/pool-name: gpu-notebooks}
+    config: all-1g.10gb
+"""
+
+RETURN = r"""
+summary:
+  description: The number of nodes with each status, which is V(ok), V(changed), V(skipped), V(blocked) or V(failed).
+  returned: always
+  type: dict
+nodes:
+  description: The C(name), C(status) and C(reason) of each node that is not V(ok), worst first.
+  returned: always
+  type: list
+  elements: dict
+findings:
+  description: The C(id), C(severity), C(subject), C(message) and C(remedy) of each finding, and C(fix_values) where
+    values cure it.
+  returned: always
+  type: list
+  elements: dict
+truncated:
+  description: How many entries were cut from each list to keep the result small.
+  returned: always
+  type: dict
+"""
+
+from ..module_utils._ansible import options
+from ..module_utils._ansible.module import run_module
+from ..module_utils._operations.mig_apply import run
+
+ARGUMENT_SPEC: options.Spec = {
+    **options.CONNECTION,
+    **options.SELECTION,
+    **options.ROLLOUT,
+    "config": {"type": "str", "aliases": ["mig_config"]},
+    "method": {**options.MIG_METHOD, "aliases": ["mig_method"]},
+}
+
+
+def main() -> None:
+    run_module(ARGUMENT_SPEC, run)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,68 @@
+#!/usr/bin/python
+# Copyright: the gpuops.fleet contributors
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: stuck_pod_breaker
+short_description: Break operand deadlocks where that disturbs no workload
+version_added: 1.0.0
+description:
+  - Force-deletes GPU Operator pods that are overdue in Terminating, which the driver and MIG managers would wait for.
+  - It deletes by UID, only on Ready nodes, and never a driver pod or a user's pod.
+  - A freed driver manager evicts GPU pods and lifts the cordon, so a busy or cordoned node is skipped.
+    M(gpuops.fleet.gpu_driver_rollout) frees those after a drain.
+author:
+  - The gpuops.fleet contributors
+extends_documentation_fragment:
+  - gpuops.fleet._connection
+  - gpuops.fleet._selection
+  - gpuops.fleet._breaker
+"""
+
+EXAMPLES = r"""
+- name: Free nodes whose operands have been stuck for ten minutes
+  gpuops.fleet.stuck_pod_breaker:
+    stuck_for: 10m
+"""
+
+RETURN = r"""
+summary:
+  description: The number of nodes with each status, which is V(ok), V(changed), V(skipped), V(blocked) or V(failed).
+  returned: always
+  type: dict
+nodes:
+  description: The C(name), C(status) and C(reason) of each node that is not V(ok), worst first.
+  returned: always
+  type: list
+  elements: dict
+findings:
+  description: The C(id), C(severity), C(subject), C(message) and C(remedy) of each finding, and C(fix_values) where
+    values cure it.
+  returned: always
+  type: list
+  elements: dict
+truncated:
+  description: How many entries were cut from each list to keep the result small.
+  returned: always
+  type: dict
+"""
+
+from ..module_utils._ansible import options
+from ..module_utils._ansible.module import run_module
+from ..module_utils._operations.stuck_pods import run
+
+ARGUMENT_SPEC: options.Spec = {
+    **options.CONNECTION,
+    **options.SELECTION,
+    **options.BREAKER,
+}
+
+
+def main() -> None:
+    run_module(ARGUMENT_SPEC, run)
+
+
+if __name__ == "__main__":
+    main()

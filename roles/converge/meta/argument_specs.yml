@@ -1,0 +1,20 @@
+---
+argument_specs:
+  main:
+    short_description: Take a GPU fleet to its declared state
+    description:
+      - Plans, then runs each step that has work, in the order operator, taints, driver_recovery, driver_rollout, mig.
+      - Any other option of M(gpuops.fleet.gpu_fleet_plan) is set by the variable C(gpu_fleet_) plus its name.
+    options:
+      gpu_fleet_pools:
+        description: Groups of nodes, each with a C(name), a C(selector) or C(nodes), and options of its own.
+        type: list
+      gpu_fleet_operator_values:
+        description: Values for the GPU Operator's chart, merged over the release's own.
+        type: dict
+      gpu_fleet_allow_driver_restart:
+        description: Allow a working driver to be restarted.
+        type: bool
+      gpu_fleet_mig_configs:
+        description: MIG definitions by name.
+        type: dict

@@ -1,0 +1,3 @@
+---
+- name: Converge every step
+  ansible.builtin.import_tasks: run.yml

@@ -1,0 +1,6 @@
+---
+- name: Break deadlocks
+  gpuops.fleet.stuck_pod_breaker:
+    fleet_variables: true
+  register: __gpu_fleet_step
+  failed_when: false  # the report fails the play

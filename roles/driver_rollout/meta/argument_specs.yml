@@ -1,0 +1,14 @@
+---
+argument_specs:
+  main:
+    short_description: Roll out the GPU driver
+    description:
+      - Applies the operator's values, then replaces outdated driver pods within the budget.
+      - Any other option of M(gpuops.fleet.gpu_fleet_plan) is set by the variable C(gpu_fleet_) plus its name.
+    options:
+      gpu_fleet_operator_values:
+        description: Values for the GPU Operator's chart, merged over the release's own.
+        type: dict
+      gpu_fleet_allow_driver_restart:
+        description: Allow a working driver to be restarted.
+        type: bool

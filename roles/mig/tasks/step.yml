@@ -1,0 +1,7 @@
+---
+- name: Apply the MIG configs
+  gpuops.fleet.mig_config_apply:
+    fleet_variables: true
+    started_at: "{{ __gpu_fleet_plan.started_at }}"
+  register: __gpu_fleet_step
+  failed_when: false  # the report fails the play

@@ -1,0 +1,17 @@
+---
+argument_specs:
+  main:
+    short_description: Install or upgrade the GPU Operator
+    description:
+      - Makes at most one Helm upgrade, which holds the values, the tolerations and the MIG definitions.
+      - Any other option of M(gpuops.fleet.gpu_fleet_plan) is set by the variable C(gpu_fleet_) plus its name.
+    options:
+      gpu_fleet_operator_values:
+        description: Values for the GPU Operator's chart, merged over the release's own.
+        type: dict
+      gpu_fleet_allow_driver_restart:
+        description: Allow a working driver to be restarted.
+        type: bool
+      gpu_fleet_mig_configs:
+        description: MIG definitions by name.
+        type: dict

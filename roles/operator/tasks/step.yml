@@ -1,0 +1,52 @@
+---
+- name: Make a private folder for Helm's input
+  ansible.builtin.tempfile:
+    state: directory
+    prefix: gpuops-fleet-
+  register: __gpu_fleet_folder
+  changed_when: false
+
+- name: Apply the operator's values
+  block:
+    - name: Work out the operator's values
+      gpuops.fleet.gpu_operator_values:
+        fleet_variables: true
+        steps: "{{ __gpu_fleet_steps | default(omit) }}"
+        helm_folder: "{{ __gpu_fleet_folder.path }}"
+      register: __gpu_fleet_step
+      failed_when: false  # the report fails the play
+
+    # No --wait: it would wait for healthy nodes, and their repair comes later.
+    - name: Install or upgrade the release
+      kubernetes.core.helm:
+        kubeconfig: "{{ __gpu_fleet_step.helm.kubeconfig }}"
+        validate_certs: true  # the kubeconfig decides, not the environment
+        release_name: "{{ __gpu_fleet_step.helm.release_name }}"
+        release_namespace: "{{ __gpu_fleet_step.helm.release_namespace }}"
+        create_namespace: true
+        chart_ref: "{{ __gpu_fleet_step.helm.chart_ref }}"
+        chart_repo_url: "{{ __gpu_fleet_step.helm.chart_repo_url or omit }}"
+        chart_version: "{{ __gpu_fleet_step.helm.chart_version or omit }}"
+        values_files: ["{{ __gpu_fleet_step.helm.values_file }}"]
+      environment: "{{ __gpu_fleet_step.helm.environment | default({}) }}"
+      register: __gpu_fleet_helm
+      no_log: true  # its result holds the values
+      when: __gpu_fleet_step.failure is not defined and __gpu_fleet_step.needs_upgrade
+
+  rescue:
+    - name: Read the values, to hide their secrets
+      ansible.builtin.slurp:
+        src: "{{ __gpu_fleet_step.helm.values_file }}"
+      register: __gpu_fleet_values
+      no_log: true
+
+    - name: Keep Helm's error for the report
+      ansible.builtin.set_fact:
+        __gpu_fleet_step: "{{ __gpu_fleet_helm | gpuops.fleet._helm_failure(__gpu_fleet_values.content) }}"
+
+  always:
+    - name: Remove the folder
+      ansible.builtin.file:
+        path: "{{ __gpu_fleet_folder.path }}"
+        state: absent
+      changed_when: false

@@ -1,0 +1,11 @@
+---
+argument_specs:
+  main:
+    short_description: Show the state of a GPU fleet
+    description:
+      - Prints each node's health, and the findings with their remedies. It changes nothing.
+      - Any other option of M(gpuops.fleet.gpu_fleet_plan) is set by the variable C(gpu_fleet_) plus its name.
+    options:
+      gpu_fleet_selector:
+        description: Cover only the nodes that match this label selector.
+        type: raw

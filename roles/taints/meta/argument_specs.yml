@@ -1,0 +1,14 @@
+---
+argument_specs:
+  main:
+    short_description: Converge the taints of GPU nodes
+    description:
+      - Gives the operator's pods the tolerations first, if they lack them.
+      - Any other option of M(gpuops.fleet.gpu_fleet_plan) is set by the variable C(gpu_fleet_) plus its name.
+    options:
+      gpu_fleet_pools:
+        description: Groups of nodes, each with a C(name), a C(selector) or C(nodes), and options of its own.
+        type: list
+      gpu_fleet_taints:
+        description: The taints for nodes whose pool names none.
+        type: raw
