@@ -105,7 +105,7 @@ NAMES = tuple(dict.fromkeys(name.partition(".")[0] for name in PARSERS))
 
 def parse_settings(given: Mapping[str, Any]) -> dict[str, Any]:
     """Only what is set, with the drain's options flattened, so that layers can be compared and merged key by key."""
-    drain = given.get("drain") or {}
+    drain = {} if given.get("drain") is None else given["drain"]
     if not isinstance(drain, dict):
         raise InputError("drain: must be a mapping, such as {busy: evict}.")
     flat = {name: given.get(name) for name in NAMES if name != "drain"}

@@ -47,7 +47,7 @@ class StateStore:
         alive = [
             lease for lease in leases if lease.name.startswith(RUN_LEASE) and not is_expired(lease, self._client.now())
         ]
-        failures = _failures_in(self._client.get(CONFIG_MAPS, LEDGER, NAMESPACE))
+        failures = failures_in(self._client.get(CONFIG_MAPS, LEDGER, NAMESPACE))
         return SharedState(namespace.annotations.get(PAUSED), frozenset(map(holder_of, alive)), failures)
 
     def prepare(self) -> None:
@@ -74,7 +74,7 @@ class StateStore:
 
     def _rewrite(self, edit: Callable[[list[Failure]], list[Failure]]) -> None:
         def change(ledger: Document) -> Json | None:
-            before = _failures_in(ledger)
+            before = failures_in(ledger)
             after = edit(before)[-LEDGER_LENGTH:]
             return None if after == before else {"data": {LEDGER_KEY: pack({"failures": list(map(asdict, after))})}}
 
@@ -82,7 +82,7 @@ class StateStore:
             self._client.update(CONFIG_MAPS, ledger, change)
 
 
-def _failures_in(ledger: Document | None) -> list[Failure]:
+def failures_in(ledger: Document | None) -> list[Failure]:
     text = (ledger.body.get("data") or {}).get(LEDGER_KEY) if ledger else None
     entries = unpack(text, f"The ConfigMap {NAMESPACE}/{LEDGER}", "failures")["failures"] if text else []
     return [Failure(*(entry.get(field.name, "") for field in fields(Failure))) for entry in entries]

@@ -110,6 +110,7 @@ class Kubelet:
         if self._boots != self.host.machine.boots:
             self._boots = self.host.machine.boots
             self.stop()
+            self._last_offered = dict.fromkeys(self._last_offered, (0, 0))
         for uid in self.runs.keys() - {pod["metadata"]["uid"] for pod in pods}:
             self.runs.pop(uid).kill()
         for pod in pods:

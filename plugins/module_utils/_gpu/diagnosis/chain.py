@@ -114,7 +114,7 @@ def _layout(node: GpuNode) -> Diagnosis | None:
     message = f"It offers {pairs(node.resources)}, but {node.labels[labels.MIG_CONFIG]} should give "
     message += f"{pairs(expected) if expected is not None else 'another layout'}."
     all_exist = expected and all(node.node.capacity.get(name) == count for name, count in expected.items())
-    some_unhealthy = all_exist and node.resources and node.resources.keys() <= (expected or {}).keys()
+    some_unhealthy = all_exist and node.resources.keys() <= (expected or {}).keys()
     return (causes.DEVICE_UNHEALTHY if some_unhealthy and expected != node.resources else causes.MIG_DRIFT).on(
         node, message
     )

@@ -1,0 +1,41 @@
+import os
+
+import pytest
+
+from tests.integration.runners import Modules, Playbooks
+from tests.sandbox.cluster import Cluster
+from tests.sandbox.sandbox import Sandbox
+
+
+@pytest.fixture(scope="session")
+def sandbox():
+    with Sandbox() as started:
+        yield started
+
+
+@pytest.fixture(autouse=True)
+def _no_outside_cluster(monkeypatch, sandbox):
+    """Operations that run in this process must not find the developer's own credentials or proxy."""
+    for name in list(os.environ):
+        if name.startswith(("K8S_AUTH_", "KUBE")) or name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(sandbox.folder))
+    monkeypatch.setenv("KUBECONFIG", str(sandbox.kubeconfig))
+
+
+@pytest.fixture
+def cluster(sandbox):
+    sandbox.reset()
+    yield Cluster(sandbox)
+    crashes, sandbox.simulator.crashes = sandbox.simulator.crashes, []
+    assert not crashes, crashes[0]
+
+
+@pytest.fixture
+def modules():
+    return Modules()
+
+
+@pytest.fixture
+def playbooks(sandbox, tmp_path):
+    return Playbooks(sandbox, tmp_path)

@@ -1,0 +1,87 @@
+"""Two ways to run the collection: a module's code in this process, which is quick, and ansible-playbook."""
+
+import importlib
+import json
+import re
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import yaml
+from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
+
+from plugins.module_utils._ansible.module import connect, perform
+from plugins.module_utils._cluster.context import Context
+
+
+def statuses(result):
+    return {node["name"]: node["status"] for node in result["nodes"]}
+
+
+def reason(result, name):
+    return next(node["reason"] for node in result["nodes"] if node["name"] == name)
+
+
+def finding(result, id):
+    return next(found for found in result["findings"] if found["id"] == id)
+
+
+class Modules:
+    def run(self, name, check=False, wrap_client=lambda client: client, context=None, **arguments):
+        module = importlib.import_module(f"plugins.modules.{name}")
+        validated = ArgumentSpecValidator(module.ARGUMENT_SPEC).validate(arguments)
+        assert not validated.error_messages
+        params = validated.validated_parameters
+        context = Context(lambda: wrap_client(connect(params)), check, **(context or {}))
+        result = perform(module.run, context, params, with_diff=True)
+        assert "exception" not in result, result["exception"]
+        return result
+
+    def succeed(self, name, **arguments):
+        result = self.run(name, **arguments)
+        assert not result["failed"], result["msg"]
+        return result
+
+    def fail(self, name, **arguments):
+        result = self.run(name, **arguments)
+        assert result["failed"], result
+        return result
+
+    def start(self, name, **arguments):
+        return ThreadPoolExecutor(1).submit(self.run, name, **arguments)
+
+
+@dataclass
+class Play:
+    code: int
+    output: str
+
+    @property
+    def changed(self):
+        return int(re.search(r"changed=(\d+)", self.output)[1])
+
+
+class Playbooks:
+    def __init__(self, sandbox, folder):
+        self._sandbox, self.folder = sandbox, folder
+
+    def write(self, name, content):
+        (self.folder / name).write_text(content if isinstance(content, str) else yaml.safe_dump(content))
+        return self.folder / name
+
+    def arguments(self, playbook, fleet, *flags):
+        fleet_file = self.write("fleet.yml", fleet)
+        return ["ansible-playbook", playbook, "-e", f"@{self._sandbox.chart_variables}", "-e", f"@{fleet_file}", *flags]
+
+    def run(self, playbook, fleet, *flags, env=None, fails=False):
+        done = self._sandbox.run(*self.arguments(playbook, fleet, *flags), env=env, cwd=self.folder)
+        play = Play(done.returncode, done.stdout + done.stderr)
+        assert play.code == (2 if fails else 0), play.output
+        assert "Traceback" not in play.output, play.output
+        return play
+
+    def converge(self, fleet, *flags, **options):
+        return self.run("gpuops.fleet.converge", fleet, *flags, **options)
+
+    def play(self, fleet, *flags, env=None, fails=False, **play):
+        playbook = self.write("play.yml", json.dumps([{"hosts": "localhost", "gather_facts": False, **play}]))
+        return self.run(playbook, fleet or {"unrelated": 1}, *flags, env=env, fails=fails)

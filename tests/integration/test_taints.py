@@ -1,0 +1,73 @@
+from tests.integration.runners import finding, reason, statuses
+from tests.integration.scenes import on, uids, working_nodes
+from tests.sandbox.waiting import wait_until
+
+MODULE = "gpu_node_taint"
+GPU = {"nvidia.com/gpu.present": "true"}
+
+
+def test_the_default_is_every_gpu_node_and_a_selection_is_exact(cluster, modules):
+    cluster.add_node("gpu", labels=GPU)
+    cluster.add_node("former", labels={"nvidia.com/gpu.present": "false"})
+    cluster.add_node("cpu")
+    assert statuses(modules.succeed(MODULE, taints=["a:NoSchedule"])) == {"gpu": "changed"}
+    modules.succeed(MODULE, taints=["b:NoSchedule"], selector=on("cpu"))
+    assert not modules.succeed(MODULE, taints=["c:NoSchedule"], nodes=[])["changed"]
+    assert [cluster.taints(name) for name in ("gpu", "former", "cpu")] == [["a=:NoSchedule"], [], ["b=:NoSchedule"]]
+    assert "Did you mean gpu" in modules.fail(MODULE, taints=["c:NoSchedule"], nodes=["gpuu"])["msg"]
+
+
+def test_prune_removes_only_ours_and_others_go_back_exactly_as_read(cluster, modules):
+    cluster.add_node("gpu", labels=GPU)
+    theirs = {"key": "ours", "value": "x", "effect": "NoExecute", "timeAdded": "2026-01-01T00:00:00Z"}
+    cluster.api.patch("nodes", "gpu", {"spec": {"taints": [theirs]}})
+    modules.succeed(MODULE, taints=["ours=1:NoSchedule", "old:NoSchedule"])
+    modules.succeed(MODULE, taints=["ours=2:NoSchedule"])
+    assert cluster.taints("gpu") == ["old=:NoSchedule", "ours=2:NoSchedule", "ours=x:NoExecute"]
+    modules.succeed(MODULE, taints=[], prune=True)
+    assert cluster.node("gpu")["spec"]["taints"] == [theirs]
+    modules.succeed(MODULE, taints=["ours"], state="absent")
+    assert cluster.taints("gpu") == []
+
+
+def test_a_taint_follows_its_label_and_outlives_it(cluster, modules):
+    cluster.add_node("gpu", labels=GPU)
+    declared = {"taints": [{"key": "model", "value_from_label": "product", "effect": "NoSchedule"}], "prune": True}
+    for product, expected in (
+        ("L4", "model=L4:NoSchedule"),
+        ("H100", "model=H100:NoSchedule"),
+        (None, "model=H100:NoSchedule"),
+    ):
+        cluster.api.patch("nodes", "gpu", {"metadata": {"labels": {"product": product}}})
+        result = modules.succeed(MODULE, **declared)
+        assert cluster.taints("gpu") == [expected]
+    assert reason(result, "gpu") == "a taint is waiting for the label product"
+
+
+def test_a_taint_that_shuts_out_the_operands_is_refused_with_the_values_that_fix_it(cluster, modules):
+    working_nodes(cluster, 1)
+    audit = cluster.sandbox.audit()
+    fix = finding(modules.fail(MODULE, taints=["team=ml:NoSchedule"]), "taint-not-tolerated")["fix_values"]
+    assert audit.writes() == []
+    toleration = {"key": "team", "operator": "Equal", "value": "ml", "effect": "NoSchedule"}
+    assert fix["daemonsets"]["tolerations"] == [
+        {"key": "nvidia.com/gpu", "operator": "Exists", "effect": "NoSchedule"},
+        toleration,
+    ]
+    assert fix["node-feature-discovery"]["worker"]["tolerations"][-1] == toleration
+
+    warned = modules.succeed(MODULE, taints=["team=ml:NoSchedule"], toleration_check="warn")
+    assert finding(warned, "taint-not-tolerated")["severity"] == "warning"
+    cluster.world.host("gpu-1").delete_pods("nvidia-device-plugin-daemonset")
+    wait_until(lambda: not cluster.resources("gpu-1"), "the plugin to stay away")
+    assert modules.succeed("gpu_fleet_info")["gpu_nodes"][0]["health"] == "taint-not-tolerated"
+
+
+def test_a_no_execute_taint_needs_consent_to_evict(cluster, modules):
+    cluster.add_node("node")
+    pods = cluster.run_workload("web", on("node"), limits={"cpu": 1})
+    task = {"nodes": ["node"], "taints": ["a:NoExecute"]}
+    assert pods[0]["metadata"]["name"] in modules.fail(MODULE, **task)["msg"]
+    assert (cluster.taints("node"), uids(cluster.workload_pods("web"))) == ([], uids(pods))
+    modules.succeed(MODULE, **task, allow_eviction=True)
+    assert cluster.taints("node") == ["a=:NoExecute"]

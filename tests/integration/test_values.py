@@ -1,0 +1,99 @@
+import json
+
+import yaml
+
+from tests.integration.runners import finding, reason
+from tests.integration.scenes import NEW_DRIVER, ROLL, working_nodes
+from tests.sandbox.cluster import NAMESPACE, OLD_DRIVER, VALUES
+from tests.sandbox.sandbox import CHART
+from tests.sandbox.waiting import wait_until
+
+MODULE = "gpu_operator_values"
+UPGRADE = {"overrides": {"driver": {"version": NEW_DRIVER}}, **ROLL}
+
+
+def apply(cluster, result):
+    values = json.dumps(result["release_values"])
+    cluster.helm("upgrade", "gpu-operator", CHART, "--values", "-", input=values, stdin=None)
+
+
+def test_values_start_from_the_last_deployed_revision_not_a_failed_one(cluster, modules):
+    working_nodes(cluster, 1, gfd={"env": []})
+    cluster.sandbox.run("helm", "upgrade", "gpu-operator", CHART, "-n", NAMESPACE, "--set", "mig.strategy=bad")
+    assert cluster.release_values() == {"mig": {"strategy": "bad"}}
+    audit = cluster.sandbox.audit()
+    result = modules.succeed(MODULE, **UPGRADE)
+    assert result["release_values"] == {"driver": {**VALUES["driver"], "version": NEW_DRIVER}, "gfd": {"env": []}}
+    assert result["impact"] == {"changed": ["driver.version"], "restarts_driver": True, "driver_nodes": 1}
+    assert (result["changed"], audit.writes()) == (False, [])
+
+
+def test_a_toleration_restarts_drivers_too_and_needs_consent(cluster, modules):
+    working_nodes(cluster, 1)
+    result = modules.fail(MODULE, taints=["team=ml:NoSchedule"])
+    assert finding(result, "driver-restart-not-allowed")["subject"] == "daemonsets.tolerations"
+
+
+def test_with_auto_upgrade_on_we_say_so_before_causing_an_upgrade(cluster, modules):
+    working_nodes(cluster, 1, driver={"version": OLD_DRIVER})
+    assert finding(modules.succeed(MODULE, **UPGRADE), "auto-upgrade-on")["severity"] == "warning"
+
+
+def test_an_operator_that_flux_owns_gets_a_change_to_commit_and_other_steps_go_on(cluster, modules):
+    working_nodes(cluster, 1)
+    cluster.api.patch(
+        "clusterpolicies", "cluster-policy", {"metadata": {"labels": {"helm.toolkit.fluxcd.io/name": "x"}}}
+    )
+    plan = modules.fail("gpu_fleet_plan", **UPGRADE, taints=["nvidia.com/gpu:NoSchedule"])
+    assert finding(plan, "change-to-commit")["fix_values"] == UPGRADE["overrides"]
+    assert (plan["steps"], plan["next_step"]) == (["taints"], "taints")
+
+
+def test_a_paused_cluster_gets_no_values_that_restart_drivers(cluster, modules):
+    working_nodes(cluster, 1)
+    paused = {"name": "gpuops-fleet", "annotations": {"gpuops.fleet/paused": "freeze"}}
+    cluster.api.create("namespaces", {"metadata": paused})
+    plan = modules.fail("gpu_fleet_plan", **UPGRADE)
+    assert (finding(plan, "upgrade-paused")["severity"], plan["next_step"]) == ("error", None)
+
+
+def test_published_mig_configs_keep_the_stock_names_in_use_and_never_change_under_a_node(cluster, modules):
+    cluster.add_node("stock", "A100")
+    working_nodes(cluster, 1, "H100", mig={"strategy": "mixed"})
+    modules.succeed("mig_config_apply", config="all-2g.10gb", nodes=["stock"])
+    declared = {"mig_configs": {"halves": {"3g.40gb": 2}}}
+    apply(cluster, modules.succeed(MODULE, **declared))
+    published = cluster.api.get("configmaps", "gpuops-fleet-mig-config", NAMESPACE)["data"]["config.yaml"]
+    assert set(yaml.safe_load(published)["mig-configs"]) == {"all-disabled", "all-2g.10gb", "halves"}
+    assert not modules.succeed(MODULE, **declared)["needs_upgrade"]
+
+    modules.succeed("gpu_fleet_plan", done=["operator"])
+    modules.succeed("mig_config_apply", config="halves", nodes=["gpu-1"])
+    assert "give the new layout a new name" in modules.fail(MODULE, mig_configs={"halves": {"3g.40gb": 1}})["msg"]
+
+    # The manager's mounted copy is now out of date, and stays so for longer than the node may take.
+    cluster.world.delays.volume_refresh = 3600
+    apply(cluster, modules.succeed(MODULE, mig_configs={"whole": {"7g.80gb": 1}}))
+    modules.succeed("mig_config_apply", config="whole", nodes=["gpu-1"])
+    assert cluster.resources("gpu-1") == {"nvidia.com/mig-7g.80gb": 2}
+    assert cluster.resources("stock") == {"nvidia.com/mig-2g.10gb": 6}
+
+
+def test_mig_is_verified_through_time_slicing_and_skips_gpus_without_it(cluster, modules):
+    shared = {"renameByDefault": True, "resources": [{"name": "nvidia.com/mig-3g.40gb", "replicas": 3}]}
+    data = {"any": yaml.safe_dump({"version": "v1", "sharing": {"timeSlicing": shared}})}
+    config = {"create": True, "name": "slices", "default": "any", "data": data}
+    cluster.add_node("l4", "L4")
+    working_nodes(cluster, 1, "H100", mig={"strategy": "mixed"}, devicePlugin={"config": config})
+    assert reason(modules.succeed("mig_config_apply", config="all-3g.40gb"), "l4") == "NVIDIA-L4 cannot do MIG"
+    assert cluster.resources("gpu-1") == {"nvidia.com/mig-3g.40gb.shared": 12}
+
+
+def test_an_operator_that_does_not_react_fails_the_plan(cluster, modules):
+    working_nodes(cluster, 1)
+    cluster.api.patch("deployments", "gpu-operator", {"spec": {"replicas": 0}}, NAMESPACE)
+    wait_until(lambda: not cluster.operand("gpu-1", "gpu-operator"), "the operator to stop")
+    apply(cluster, modules.succeed(MODULE, **UPGRADE))
+    plan = modules.fail("gpu_fleet_plan", **UPGRADE, done=["operator"], settle_timeout=1)
+    assert "nvidia-driver-daemonset" in finding(plan, "operator-lagging")["message"]
+    assert plan["next_step"] is None

@@ -1,0 +1,80 @@
+"""What is written twice, once for Ansible and once for people, must agree."""
+
+import ast
+import importlib
+import re
+from pathlib import Path
+
+import pytest
+import yaml
+from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
+from ansible_collections.kubernetes.core.plugins.module_utils.args_common import AUTH_ARG_SPEC
+
+from plugins.module_utils._ansible.options import CONNECTION
+from plugins.module_utils._ansible.variables import known_variables
+from plugins.module_utils._operations.targets import Targets
+from plugins.modules.gpu_fleet_plan import ARGUMENT_SPEC
+
+ROOT = Path(__file__).parents[2]
+MODULES = sorted(path.stem for path in (ROOT / "plugins/modules").glob("*.py"))
+SOURCES = sorted((ROOT / "plugins").rglob("*.py"))
+
+
+def load(name):
+    return importlib.import_module(f"plugins.modules.{name}")
+
+
+def essentials(options):
+    return {
+        name: (
+            {field: option[field] for field in ("type", "default", "choices", "aliases", "elements") if field in option},
+            essentials(option.get("suboptions") or option.get("options") or {}),
+        )
+        for name, option in options.items()
+    }
+
+
+@pytest.mark.parametrize("name", MODULES)
+def test_the_documentation_matches_the_argument_spec(name):
+    documentation = yaml.safe_load(load(name).DOCUMENTATION)
+    options = documentation.get("options", {})
+    for fragment in documentation["extends_documentation_fragment"]:
+        text = importlib.import_module(f"plugins.doc_fragments.{fragment.split('.')[-1]}").ModuleDocFragment.DOCUMENTATION
+        options |= yaml.safe_load(text)["options"]
+    assert essentials(options) == essentials(load(name).ARGUMENT_SPEC)
+    assert "summary" in yaml.safe_load(load(name).RETURN)
+
+
+@pytest.mark.parametrize("name", MODULES)
+def test_the_examples_are_valid(name):
+    for task in yaml.safe_load(load(name).EXAMPLES):
+        validated = ArgumentSpecValidator(load(name).ARGUMENT_SPEC).validate(task[f"gpuops.fleet.{name}"] or {})
+        assert validated.error_messages == []
+        Targets.parse(validated.validated_parameters)
+
+
+def test_every_module_is_in_the_action_group_and_has_the_shared_action():
+    runtime = yaml.safe_load((ROOT / "meta/runtime.yml").read_text())
+    assert runtime["action_groups"]["k8s"][1:] == list(runtime["plugin_routing"]["modules"]) == MODULES
+
+
+def test_every_connection_option_of_kubernetes_core_is_accepted():
+    for name, theirs in AUTH_ARG_SPEC.items():
+        assert CONNECTION[name]["type"] == theirs.get("type", "str")
+        assert CONNECTION[name].get("aliases") == theirs.get("aliases")
+
+
+def test_every_variable_that_the_docs_and_roles_name_exists():
+    files = [ROOT / "README.md", *(ROOT / "docs").glob("*.md"), *(ROOT / "roles").rglob("*.yml")]
+    named = {name for file in files for name in re.findall(r"\bgpu_fleet_\w+", file.read_text())}
+    assert named - set(MODULES) <= set(known_variables(ARGUMENT_SPEC))
+
+
+def test_every_finding_is_documented():
+    pattern = r'(?:Finding|Cause|_passing)\(\s*"([a-z-]+)"'
+    in_code = {name for file in SOURCES for name in re.findall(pattern, file.read_text())}
+    assert in_code == set(re.findall(r"^\| `([a-z-]+)`", (ROOT / "docs/findings.md").read_text(), re.M))
+
+
+def test_the_source_is_python_3_9():
+    assert all(ast.parse(file.read_text(), feature_version=(3, 9)) for file in SOURCES)

@@ -1,0 +1,148 @@
+"""Selectors, durations, pools and variables: what is accepted, and what a mistake is told."""
+
+import re
+
+import pytest
+
+from plugins.module_utils._ansible.variables import known_variables, refuse_unknown
+from plugins.module_utils._common.documents import load_mapping
+from plugins.module_utils._common.errors import InputError
+from plugins.module_utils._common.times import format_duration, parse_clock_time, parse_duration, parse_timestamp
+from plugins.module_utils._kube.quantities import parse_quantity
+from plugins.module_utils._kube.selectors import may_run_on, parse_selector
+from plugins.module_utils._operations.steps import Step, next_step
+from plugins.module_utils._operations.targets import Targets
+from plugins.modules.gpu_fleet_plan import ARGUMENT_SPEC
+from tests.unit.builders import node
+
+LABELS = {"pool": "gpu", "count": "8", "spot": "true", "blank": ""}
+
+
+def refused(message):
+    return pytest.raises(InputError, match=re.escape(message))
+
+
+@pytest.mark.parametrize(
+    ("selector", "matches"),
+    [
+        ("pool=gpu", True),
+        ("pool == gpu, spot", True),
+        ("pool!=gpu", False),
+        ("absent!=x", True),
+        ("pool in (cpu, gpu),count>4", True),
+        ("pool notin (gpu)", False),
+        ("count<8", False),
+        ("!spot", False),
+        ("blank=", True),
+        ({"spot": True, "count": 8}, True),
+        ({"pool": ["cpu", "gpu"]}, True),
+        ({"matchLabels": {"pool": "gpu"}, "matchExpressions": [{"key": "spot", "operator": "DoesNotExist"}]}, False),
+    ],
+)
+def test_selectors(selector, matches):
+    assert parse_selector(selector).matches(LABELS) is matches
+
+
+@pytest.mark.parametrize(
+    "selector",
+    ["", " ", {}, {"matchLabels": {}}, "a=b,", "a in ()", "a in (b", "a=b=c", "a: b", "a>b", {"a": None}, {"a": 1.10}, ["a"]],
+)
+def test_bad_selectors(selector):
+    with pytest.raises(InputError):
+        parse_selector(selector)
+
+
+def test_a_daemonset_runs_where_any_one_affinity_term_holds():
+    def spec(*pools):
+        terms = [{"matchExpressions": [{"key": "pool", "operator": "In", "values": [pool]}]} for pool in pools]
+        return {"affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}}
+
+    assert may_run_on(spec("cpu", "gpu"), node(labels=LABELS))
+    assert not may_run_on(spec("cpu"), node(labels=LABELS))
+
+
+def test_durations_and_quantities():
+    assert [parse_duration(text) for text in (90, "90", "1.5m", "1h 30m", "2d")] == [90, 90, 90, 5400, 172800]
+    assert [format_duration(seconds) for seconds in (0, 61, 3600)] == ["0s", "1m1s", "1h"]
+    assert [parse_quantity(text) for text in ("2k", "500m", "2Gi", "1e3", 3)] == [2000, 0.5, 2**31, 1000, 3]
+    for bad in ("-1", "soon", "5 minutes", "", True):
+        with refused("is not a duration"):
+            parse_duration(bad)
+
+
+def test_a_clock_time_is_the_nearest_one():
+    assert parse_clock_time("06:00", parse_timestamp("2027-01-01T22:00:00Z")) == parse_timestamp("2027-01-02T06:00:00Z")
+    assert parse_clock_time("06:00", parse_timestamp("2027-01-02T06:05:00Z")) == parse_timestamp("2027-01-02T06:00:00Z")
+    for bad in (1320, "25:00", "2027-01-01T06:00:00"):  # YAML reads an unquoted 22:00 as 1320
+        with refused("is not a clock time"):
+            parse_clock_time(bad, 0)
+
+
+def pool(name="p", **options):
+    return {"name": name, "selector": "pool=gpu", **options}
+
+
+@pytest.mark.parametrize(
+    ("pools", "message"),
+    [
+        ([pool(drain={"bussy": "evict"})], "pools[0] (p): there is no option drain.bussy. Did you mean drain.busy"),
+        ([pool(drain={"busy": "kill"})], "pools[0] (p): drain.busy: 'kill' is not one of skip, wait, evict"),
+        ([pool(drain="evict")], "drain: must be a mapping"),
+        ([pool(drain=False)], "drain: must be a mapping"),
+        ([pool(), pool("q", max_parallel=0)], "pools[1] (q): max_parallel: 0 is not a whole number of 1 or more"),
+        ([pool(max_unavailable="150%")], "max_unavailable"),
+        ([pool(node_timeout=0)], "there is no unlimited wait"),
+        ([pool(taints=["a=b:NoShedule"])], "pools[0] (p): taints: 'a=b:NoShedule': 'NoShedule' is not an effect"),
+        ([pool(nodes=["a"])], "give nodes or selector, not both"),
+        ([{"name": "p", "selector": None}], "needs a name, and a selector"),
+        ([pool(), pool()], "two pools are named 'p'"),
+        (["p"], "pools[0]: must be a mapping"),
+    ],
+)
+def test_bad_pools(pools, message):
+    with refused(message):
+        Targets.parse({"pools": pools})
+
+
+def test_a_pool_overrides_the_task_key_by_key_and_overlapping_pools_add_up():
+    pools = [pool("a", taints=["a:NoSchedule"], drain={"busy": "evict"}), pool("b", taints=["b:NoSchedule"], max_parallel="3")]
+    targets = Targets.parse({"pools": pools, "taints": ["task:NoSchedule"], "drain": {"timeout": "5m"}})
+    settings = targets.resolve({"in": node("in", LABELS), "out": node("out"), "cpu": node("cpu", offers={})})
+    assert {name: [taint.key for taint in own.taints] for name, own in settings.items()} == {"in": ["a", "b"], "out": ["task"]}
+    rollout = settings["in"].rollout
+    assert (rollout.drain.busy, rollout.drain.timeout, rollout.max_parallel) == ("evict", 300, 3)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "what"),
+    [
+        ({"taints": ["a=1:NoSchedule"]}, {"taints": ["a=2:NoSchedule"]}, "the taint a:NoSchedule"),
+        ({"mig_config": "x"}, {"mig_config": "y"}, "mig_config (x against y)"),
+        ({"drain": {"busy": "skip"}}, {"drain": {"busy": "evict"}}, "drain.busy"),
+    ],
+)
+def test_pools_that_disagree_on_a_node(first, second, what):
+    with refused(f"node n is in both a and b, which disagree on {what}"):
+        Targets.parse({"pools": [pool("a", **first), pool("b", **second)]}).resolve({"n": node("n", LABELS)})
+
+
+def test_unknown_variables_and_misspelt_prefixes_are_refused_and_other_names_are_not():
+    known = known_variables(ARGUMENT_SPEC)
+    refuse_unknown(["gpu_fleet_pools", "gpu_fleet_hosts", "my_gpu_fleet_pools", "gpu_pools", "groups"], known)
+    for name in ("gpu_fleet_pool", "gpu_flet_pools", "gpufleet_pools"):
+        with refused(f"There is no variable {name}. Did you mean gpu_fleet_pools?"):
+            refuse_unknown([name], known)
+
+
+def test_values_files_as_editors_save_them():
+    for content in (b"\xef\xbb\xbfa: 2026-01-02\r\n", "a: 2026-01-02".encode("utf-16"), b'{"a": "2026-01-02"}\n---\n# x\n'):
+        assert load_mapping(content) == {"a": "2026-01-02"}
+    with refused("not valid YAML at line 2"):
+        load_mapping("a: 1\n b: 2")
+
+
+def test_each_step_runs_once_but_taints_may_follow_any_other():
+    done = []
+    while step := next_step(list(Step), done):
+        done.append(step.value)
+    assert done == ["operator", "taints", "driver_recovery", "taints", "driver_rollout", "taints", "mig", "taints"]

@@ -1,0 +1,91 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from plugins.module_utils._common.errors import InputError
+from plugins.module_utils._common.secrets import redact
+from plugins.module_utils._gpu.fleet import Fleet
+from plugins.module_utils._gpu.values.additions import mig_values, toleration_values
+from plugins.module_utils._gpu.values.checks import bad_values, unknown_keys
+from plugins.module_utils._gpu.values.effects import impact_of
+from plugins.module_utils._gpu.values.tree import changed_paths, differences, merge
+from plugins.module_utils._kube.taints import parse_taints
+
+KEYS = st.sampled_from("abc")
+VALUES = st.dictionaries(KEYS, st.recursive(st.none() | st.integers(0, 2), lambda inner: st.dictionaries(KEYS, inner)))
+
+
+def test_mappings_merge_and_everything_else_replaces():
+    first, second = {"a": {"keep": 1, "list": [1], "null": 1}}, {"a": {"list": [2], "null": None}}
+    assert merge(first, second, {"a": {}}) == {"a": {"keep": 1, "list": [2], "null": None}}
+    assert first == {"a": {"keep": 1, "list": [1], "null": 1}}
+
+
+@given(VALUES, VALUES)
+def test_a_second_merge_changes_nothing_and_the_difference_reproduces_the_first(base, overrides):
+    merged = merge(base, overrides)
+    assert changed_paths(merged, merge(merged, overrides)) == []
+    assert merge(base, differences(base, merged)[1]) == merged
+
+
+@pytest.mark.parametrize(
+    ("values", "found"),
+    [
+        ({"driver": {"version": "1", "resources": {"anything": 1}}, "node-feature-discovery": {"x": 1}}, []),
+        ({"drivr": {"version": "1"}}, [("drivr", "error")]),
+        ({"driver": {"upgradePolicy": {"autoupgrade": False}}}, [("driver.upgradePolicy.autoupgrade", "error")]),
+        ({"gfd": {"tolerations": []}}, [("gfd.tolerations", "warning")]),
+        ({"driver": {"ofANewerChart": 1}}, []),
+    ],
+)
+def test_unknown_keys(values, found):
+    findings = unknown_keys(values, chart_defaults={"driver": {"ofANewerChart": 0}})
+    assert [(finding.subject, finding.severity) for finding in findings] == found
+
+
+def test_bad_values():
+    found = bad_values({"driver": {"version": 580.10}, "mig": {"strategy": "mixd"}, "nameOverride": "x"})
+    assert [finding.id for finding in found] == ["version-not-string", "invalid-value"]
+
+
+@pytest.mark.parametrize(
+    ("change", "reaches_driver"),
+    [
+        ({"driver": {"startupProbe": {"failureThreshold": 300}}}, True),
+        ({"daemonsets": {"tolerations": []}}, True),
+        ({"driver": {"upgradePolicy": {"autoUpgrade": False}}}, False),
+        ({"mig": {"strategy": "mixed"}}, False),
+    ],
+)
+def test_what_reaches_the_driver(change, reaches_driver):
+    assert bool(impact_of({}, change, False, Fleet({}, 0)).driver_causes) is reaches_driver
+
+
+def test_a_new_chart_reaches_the_driver():
+    assert impact_of({}, {}, True, Fleet({}, 0)).driver_causes
+
+
+def test_tolerations_are_added_only_where_they_lack_and_keep_the_default():
+    assert toleration_values({}, parse_taints(["nvidia.com/gpu=present:NoSchedule"])) == {}
+    added = toleration_values({"nfd": {"enabled": False}, "daemonsets": {"tolerations": []}}, parse_taints(["a:NoSchedule"]))
+    assert list(added) == ["daemonsets"]
+    assert [toleration["key"] for toleration in added["daemonsets"]["tolerations"]] == ["nvidia.com/gpu", "a"]
+
+
+def test_someone_elses_mig_config_map_is_not_taken_over():
+    with pytest.raises(InputError, match="the ConfigMap theirs"):
+        mig_values({"migManager": {"config": {"name": "theirs"}}}, {}, [], None)
+
+
+def test_redaction():
+    values = {
+        "env": [{"name": "API_KEY", "value": "abcdef"}, {"name": "PROXY", "value": "http://me:p4ss@proxy"}],
+        "auth": {"password": 123456},
+        "imagePullSecrets": ["registry"],
+    }
+    assert redact(values, values) == {
+        "env": [{"name": "API_KEY", "value": "<hidden>"}, {"name": "PROXY", "value": "http://me:<hidden>@proxy"}],
+        "auth": {"password": "<hidden>"},
+        "imagePullSecrets": ["registry"],
+    }
+    assert redact("bad value abcdef", values) == "bad value <hidden>"
