@@ -26,12 +26,12 @@ def finding(result, id):
 
 
 class Modules:
-    def run(self, name, check=False, wrap_client=lambda client: client, context=None, **arguments):
+    def run(self, name, check=False, wrap_client=lambda client: client, progress=lambda line: None, **arguments):
         module = importlib.import_module(f"plugins.modules.{name}")
         validated = ArgumentSpecValidator(module.ARGUMENT_SPEC).validate(arguments)
         assert not validated.error_messages
         params = validated.validated_parameters
-        context = Context(lambda: wrap_client(connect(params)), check, **(context or {}))
+        context = Context(lambda: wrap_client(connect(params)), check, progress)
         result = perform(module.run, context, params, with_diff=True)
         assert "exception" not in result, result["exception"]
         return result

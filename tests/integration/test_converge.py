@@ -168,7 +168,7 @@ def test_secrets_reach_no_output_even_when_helm_fails(cluster, playbooks):
     assert "Helm failed" in failure
     assert "<hidden>!" in failure
     for hidden in ("s3cret", config["users"][0]["user"]["token"]):
-        assert hidden not in output + failure
+        assert [line for line in (output + failure).splitlines() if hidden in line] == []
 
 
 def test_values_files_reach_helm_unchanged_and_the_release_is_discovered(cluster, playbooks):

@@ -47,8 +47,8 @@ class TestAConvergedFleetGetsNoWrite:
         cluster.change_policy({"driver": {"version": NEW_DRIVER}})
         cluster.deadlock("gpu-1")
         tasks = [
-            (TAINT, {"taints": ["nvidia.com/gpu:NoSchedule"]}),
             ("stuck_pod_breaker", {}),
+            (TAINT, {"taints": ["nvidia.com/gpu:NoSchedule"]}),
             (MIG, {"config": "all-1g.10gb"}),
         ]
         for name, arguments in tasks:
@@ -225,21 +225,24 @@ class TestTheBudgetHolds:
 
 class TestKillItAnywhere:
     @staticmethod
-    def dying_after(writes):
-        """From that write on no request gets through, which is what the cluster sees of a killed process."""
+    def dying_after(writes=0, sending=None):
+        """After that many writes, or the one that holds this text, the client is dead, like a killed process's."""
 
         def wrap(client):
-            send, left = client.transport.send, itertools.count(writes, -1)
-            dead = threading.Event()
+            send, now, count, dead = client.transport.send, client.now, itertools.count(1), threading.Event()
 
-            def dying_send(request):
+            def dying_now():
                 if dead.is_set():
                     raise FleetError("killed")
-                if request.method != "GET" and next(left) == 1:
+                return now()
+
+            def dying_send(request):
+                dying_now()
+                if request.method != "GET" and (next(count) == writes or (sending and sending in str(request.body))):
                     dead.set()
                 return send(request)
 
-            client.transport.send = dying_send
+            client.transport.send, client.now = dying_send, dying_now
             return client
 
         return wrap
@@ -266,6 +269,20 @@ class TestKillItAnywhere:
                 break
             assert leftovers(cluster) == [], writes
         assert writes > 6
+
+    def test_a_layout_that_turns_out_wrong_after_its_run_died_is_applied_again(self, cluster, modules):
+        working_nodes(cluster, 1, "H100", mig={"strategy": "mixed"})
+        cluster.set_faults("gpu-1", Fault.MIG_MANAGER_HANGS)
+        modules.fail(MIG, config="all-3g.40gb", wrap_client=self.dying_after(sending="verifying"))
+        assert record(cluster, "gpu-1")["phase"] == "verifying"
+        expire_leases(cluster)
+        cluster.set_faults("gpu-1")
+        dead = record(cluster, "gpu-1")["run"]
+        run = modules.start(MIG, config="all-3g.40gb")
+        wait_until(lambda: run.done() or (record(cluster, "gpu-1") or {}).get("run") != dead, "the adoption")
+        age_plugin(cluster, "gpu-1")
+        assert not run.result()["failed"]
+        assert (cluster.resources("gpu-1"), cluster.cordoned()) == ({"nvidia.com/mig-3g.40gb": 4}, set())
 
     def test_a_rollout_finishes_over_a_bad_network(self, cluster, modules):
         names = outdated_nodes(cluster, 2)
@@ -381,7 +398,7 @@ class TestLosingWorkIsOptIn:
         def land(line):
             job.extend(bare_gpu_pod(cluster, "late", "gpu-1") if "draining" in line else [])
 
-        assert statuses(modules.succeed(DRIVER, **ROLL, context={"progress": land})) == {"gpu-1": "skipped"}
+        assert statuses(modules.succeed(DRIVER, **ROLL, progress=land)) == {"gpu-1": "skipped"}
         assert (uids(cluster.workload_pods("late")), cluster.cordoned(), leftovers(cluster)) == (uids(job), set(), [])
 
     def test_busy_wait_lets_the_job_finish(self, cluster, modules):

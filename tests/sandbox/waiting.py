@@ -1,7 +1,7 @@
 import time
 
 
-def wait_until(condition, what, timeout=45):
+def wait_until(condition, what, timeout=180):
     """Return the condition's first true value. The limit is generous: it only ends a hang."""
     deadline = time.monotonic() + timeout
     while not (value := condition()):

@@ -27,7 +27,11 @@ def load(name):
 def essentials(options):
     return {
         name: (
-            {field: option[field] for field in ("type", "default", "choices", "aliases", "elements") if field in option},
+            {
+                field: option[field]
+                for field in ("type", "default", "choices", "aliases", "elements")
+                if field in option
+            },
             essentials(option.get("suboptions") or option.get("options") or {}),
         )
         for name, option in options.items()
@@ -39,7 +43,9 @@ def test_the_documentation_matches_the_argument_spec(name):
     documentation = yaml.safe_load(load(name).DOCUMENTATION)
     options = documentation.get("options", {})
     for fragment in documentation["extends_documentation_fragment"]:
-        text = importlib.import_module(f"plugins.doc_fragments.{fragment.split('.')[-1]}").ModuleDocFragment.DOCUMENTATION
+        text = importlib.import_module(
+            f"plugins.doc_fragments.{fragment.split('.')[-1]}"
+        ).ModuleDocFragment.DOCUMENTATION
         options |= yaml.safe_load(text)["options"]
     assert essentials(options) == essentials(load(name).ARGUMENT_SPEC)
     assert "summary" in yaml.safe_load(load(name).RETURN)

@@ -21,7 +21,9 @@ def pulling(message):
 
 
 def terminating(seconds_overdue):
-    return {"operator-validator": operand("operator-validator", deletionTimestamp=format_timestamp(NOW - seconds_overdue))}
+    return {
+        "operator-validator": operand("operator-validator", deletionTimestamp=format_timestamp(NOW - seconds_overdue))
+    }
 
 
 CASES = [

@@ -45,7 +45,21 @@ def test_selectors(selector, matches):
 
 @pytest.mark.parametrize(
     "selector",
-    ["", " ", {}, {"matchLabels": {}}, "a=b,", "a in ()", "a in (b", "a=b=c", "a: b", "a>b", {"a": None}, {"a": 1.10}, ["a"]],
+    [
+        "",
+        " ",
+        {},
+        {"matchLabels": {}},
+        "a=b,",
+        "a in ()",
+        "a in (b",
+        "a=b=c",
+        "a: b",
+        "a>b",
+        {"a": None},
+        {"a": 1.10},
+        ["a"],
+    ],
 )
 def test_bad_selectors(selector):
     with pytest.raises(InputError):
@@ -55,7 +69,11 @@ def test_bad_selectors(selector):
 def test_a_daemonset_runs_where_any_one_affinity_term_holds():
     def spec(*pools):
         terms = [{"matchExpressions": [{"key": "pool", "operator": "In", "values": [pool]}]} for pool in pools]
-        return {"affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}}
+        return {
+            "affinity": {
+                "nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}
+            }
+        }
 
     assert may_run_on(spec("cpu", "gpu"), node(labels=LABELS))
     assert not may_run_on(spec("cpu"), node(labels=LABELS))
@@ -105,10 +123,16 @@ def test_bad_pools(pools, message):
 
 
 def test_a_pool_overrides_the_task_key_by_key_and_overlapping_pools_add_up():
-    pools = [pool("a", taints=["a:NoSchedule"], drain={"busy": "evict"}), pool("b", taints=["b:NoSchedule"], max_parallel="3")]
+    pools = [
+        pool("a", taints=["a:NoSchedule"], drain={"busy": "evict"}),
+        pool("b", taints=["b:NoSchedule"], max_parallel="3"),
+    ]
     targets = Targets.parse({"pools": pools, "taints": ["task:NoSchedule"], "drain": {"timeout": "5m"}})
     settings = targets.resolve({"in": node("in", LABELS), "out": node("out"), "cpu": node("cpu", offers={})})
-    assert {name: [taint.key for taint in own.taints] for name, own in settings.items()} == {"in": ["a", "b"], "out": ["task"]}
+    assert {name: [taint.key for taint in own.taints] for name, own in settings.items()} == {
+        "in": ["a", "b"],
+        "out": ["task"],
+    }
     rollout = settings["in"].rollout
     assert (rollout.drain.busy, rollout.drain.timeout, rollout.max_parallel) == ("evict", 300, 3)
 
@@ -135,7 +159,11 @@ def test_unknown_variables_and_misspelt_prefixes_are_refused_and_other_names_are
 
 
 def test_values_files_as_editors_save_them():
-    for content in (b"\xef\xbb\xbfa: 2026-01-02\r\n", "a: 2026-01-02".encode("utf-16"), b'{"a": "2026-01-02"}\n---\n# x\n'):
+    for content in (
+        b"\xef\xbb\xbfa: 2026-01-02\r\n",
+        "a: 2026-01-02".encode("utf-16"),
+        b'{"a": "2026-01-02"}\n---\n# x\n',
+    ):
         assert load_mapping(content) == {"a": "2026-01-02"}
     with refused("not valid YAML at line 2"):
         load_mapping("a: 1\n b: 2")

@@ -55,7 +55,11 @@ def test_every_models_stock_layouts_fit_and_one_more_instance_does_not():
         (SPLIT, "single", "set mig.strategy to mixed"),
         ({"1g.10gb": 1}, "none", "mig.strategy is none"),
         ([{"devices": [5], "mig-enabled": False}], "mixed", "names GPU 5"),
-        ([{"devices": "all", "device-filter": "0x20B010DE", "mig-enabled": False}], "mixed", "no entry's device-filter"),
+        (
+            [{"devices": "all", "device-filter": "0x20B010DE", "mig-enabled": False}],
+            "mixed",
+            "no entry's device-filter",
+        ),
     ],
 )
 def test_problems(given, strategy, problem):
@@ -83,7 +87,12 @@ def test_expected_resources(given, strategy, resources):
 
 @pytest.mark.parametrize(
     ("product", "count", "in_place"),
-    [(f"{H100}-MIG-1g.10gb", 14, True), (f"{H100}-MIG-1g.20gb", 14, False), (H100, 2, False), (f"{H100}-MIG-INVALID", 0, False)],
+    [
+        (f"{H100}-MIG-1g.10gb", 14, True),
+        (f"{H100}-MIG-1g.20gb", 14, False),
+        (H100, 2, False),
+        (f"{H100}-MIG-INVALID", 0, False),
+    ],
 )
 def test_under_single_the_product_must_agree_with_the_resources(product, count, in_place):
     node = gpu_node(product, count, "single", {"nvidia.com/mig.config": "all-1g.10gb"}, offers={"nvidia.com/gpu": 14})
@@ -95,7 +104,10 @@ def test_a_leftover_zero_is_not_drift():
 
 
 def test_a_rendered_file_reads_back():
-    definitions = {"split": definition(SPLIT), **{name: stock_definition(None, name) for name in ("all-enabled", "all-balanced")}}
+    definitions = {
+        "split": definition(SPLIT),
+        **{name: stock_definition(None, name) for name in ("all-enabled", "all-balanced")},
+    }
     assert parse_file(render_file(definitions)) == definitions
 
 

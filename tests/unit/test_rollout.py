@@ -102,9 +102,13 @@ class TestFormat1StaysReadable:
 
     def test_the_taints(self):
         note = {"gpuops.fleet/taints": '{"format":1,"taints":["a:NoSchedule"]}'}
-        assert plan_present(node(annotations=note, taints=[{"key": "a", "effect": "NoSchedule"}]), [], True).taints == []
+        assert (
+            plan_present(node(annotations=note, taints=[{"key": "a", "effect": "NoSchedule"}]), [], True).taints == []
+        )
 
-    @pytest.mark.parametrize("text", ["", "[]", '{"format":1}', RECORD.replace(":1,", ":2,"), RECORD.replace("failed", "new")])
+    @pytest.mark.parametrize(
+        "text", ["", "[]", '{"format":1}', RECORD.replace(":1,", ":2,"), RECORD.replace("failed", "new")]
+    )
     def test_anything_else_is_not_guessed_at(self, text):
         with pytest.raises(UnreadableFormat):
             record_of(node(annotations={ANNOTATION: text}))

@@ -9,7 +9,9 @@ from plugins.module_utils._gpu.tainting import plan_absent, plan_present
 from plugins.module_utils._kube.taints import Taint, covering, is_tolerated, parse_taints
 from tests.unit.builders import node
 
-TAINT = st.builds(Taint, st.sampled_from("abc"), st.sampled_from(["NoSchedule", "NoExecute"]), st.sampled_from(["", "x", "y"]))
+TAINT = st.builds(
+    Taint, st.sampled_from("abc"), st.sampled_from(["NoSchedule", "NoExecute"]), st.sampled_from(["", "x", "y"])
+)
 TAINTS = st.lists(TAINT, unique_by=lambda taint: taint.identity)
 
 

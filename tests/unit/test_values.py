@@ -67,7 +67,9 @@ def test_a_new_chart_reaches_the_driver():
 
 def test_tolerations_are_added_only_where_they_lack_and_keep_the_default():
     assert toleration_values({}, parse_taints(["nvidia.com/gpu=present:NoSchedule"])) == {}
-    added = toleration_values({"nfd": {"enabled": False}, "daemonsets": {"tolerations": []}}, parse_taints(["a:NoSchedule"]))
+    added = toleration_values(
+        {"nfd": {"enabled": False}, "daemonsets": {"tolerations": []}}, parse_taints(["a:NoSchedule"])
+    )
     assert list(added) == ["daemonsets"]
     assert [toleration["key"] for toleration in added["daemonsets"]["tolerations"]] == ["nvidia.com/gpu", "a"]
 

@@ -173,8 +173,8 @@ class Rollout:
             result = future.result()
             task = self._running.pop(future)
             self._report(task, result)
-            if result.status is Status.CHANGED and task.need is None:
-                self._pending[task.node.name] = "it was not reached"  # verified, but perhaps for another goal
+            if task.need is None and result.status in (Status.OK, Status.CHANGED):
+                self._pending[task.node.name] = "it was not reached"  # this run's own work on it is still to come
 
     def _report(self, task: Task, result: NodeResult) -> None:
         self._ended += 1

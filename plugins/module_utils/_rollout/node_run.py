@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Callable
 
 from .._common.errors import FleetError
-from .._common.outcome import NodeResult, Status
+from .._common.outcome import OK, NodeResult, Status
 from .._common.text import shortened
 from .._common.times import format_duration, format_timestamp
 from .._gpu.deadlocks import stuck_pods, why_not_forced
@@ -18,7 +18,7 @@ from .claim import Claim, Lost
 from .eviction import BackOff, Drainer
 from .record import Phase
 from .state import Failure, StateStore
-from .triage import Task
+from .triage import Task, only_needs_verifying
 from .work import NodeFailure, Work
 
 ADOPTED_TIMEOUT = 1800  # for an interrupted run's node, whose own limit is not recorded
@@ -62,7 +62,7 @@ class NodeRun:
             return missing(node)
 
         def is_done() -> bool:
-            with suppress(NodeFailure):
+            with suppress(NodeFailure, BackOff):
                 if lacks := still_missing(self._claim.glance()):
                     self._claim.announce_wait(lacks)
                     return False
@@ -96,6 +96,9 @@ class NodeRun:
 
     def _unverified(self, node: GpuNode) -> str | None:
         diagnosis = self._diagnose(node)
+        earlier = None if self._task.need else self._task.record
+        if earlier and not only_needs_verifying(node, diagnosis, self._work, earlier):
+            raise BackOff(OK)  # to be decided on afresh
         if diagnosis and diagnosis.outlook.is_hopeless:
             raise NodeFailure(str(diagnosis), diagnosis.finding)
         lacks = self._work.missing(node, diagnosis) if self._task.need else None
@@ -108,7 +111,7 @@ class NodeRun:
 
     def _give_back(self) -> None:
         """Before anything is applied, leave the node as we found it: in service, or with an earlier run's record."""
-        if self._claim.record.phase is Phase.DRAINING:
+        if self._claim.record.phase is Phase.DRAINING or self._task.need is None:
             self._claim.release(self._task.record)
 
     def _fail(self, failure: NodeFailure) -> NodeResult:

@@ -96,15 +96,21 @@ def _after_record(
     if is_own_kind and isinstance(assessed, Need):
         untried = record.in_progress or assessed.goal != record.goal or options.retry_failed
         return None if untried else _failed(record.goal, record.cause, diagnosis)
-    if record.in_progress:
-        return Task(node.node, options, None, record)
-    if diagnosis is None and (assessed == OK or not is_own_kind):
+    if not record.in_progress and diagnosis is None and (assessed == OK or not is_own_kind):
         return Release(node.node, record, f"released: its GPUs work again after {record.goal} had failed")
-    if not is_own_kind:
-        return NodeResult(Status.SKIPPED, f"out of service since {record.goal} failed: {record.cause}")
-    if diagnosis and diagnosis.is_passing and options.retry_failed:
+    is_recovering = is_own_kind and options.retry_failed and diagnosis is not None and diagnosis.is_passing
+    if (record.in_progress or is_recovering) and only_needs_verifying(node, diagnosis, work, record):
         return Task(node.node, options, None, record)
+    if not is_own_kind:
+        return NodeResult(Status.SKIPPED, f"out of service until {record.goal} is mended ({diagnosis})")
     return _failed(record.goal, record.cause, diagnosis)
+
+
+def only_needs_verifying(node: GpuNode, diagnosis: Diagnosis | None, work: Work, record: Record) -> bool:
+    """Whether waiting will settle an earlier run's work, one way or the other, with nothing applied again."""
+    if record.work == work.name:
+        return not isinstance(work.assess(node, diagnosis), Need)
+    return diagnosis is None or diagnosis.is_passing or diagnosis.outlook.is_hopeless
 
 
 def _failed(goal: str, cause: str, diagnosis: Diagnosis | None = None) -> NodeResult:

@@ -108,7 +108,8 @@ def _layout(node: GpuNode) -> Diagnosis | None:
     if has_selected_layout(node) is not False or plugin is None:
         return None
     invalid = node.labels[labels.PRODUCT].endswith("-MIG-INVALID") and failing_container(plugin)
-    if not invalid and not (plugin.ready and node.now - plugin.ready_changed > REPORT_ALLOWANCE):
+    reported = plugin.ready and node.now - plugin.ready_changed > REPORT_ALLOWANCE
+    if not (invalid or reported or node.labels.get(labels.MIG_STATE) == "failed"):
         return None
     expected = expected_resources(node, selected_definition(node) or ())
     message = f"It offers {pairs(node.resources)}, but {node.labels[labels.MIG_CONFIG]} should give "
