@@ -31,18 +31,21 @@
       environment: "{{ __gpu_fleet_step.helm.environment | default({}) }}"
       register: __gpu_fleet_helm
       no_log: true  # its result holds the values
+      failed_when: false  # Ansible shows a task's error even under no_log, and Helm's errors quote the values
       when: __gpu_fleet_step.failure is not defined and __gpu_fleet_step.needs_upgrade
 
-  rescue:
-    - name: Read the values, to hide their secrets
-      ansible.builtin.slurp:
-        src: "{{ __gpu_fleet_step.helm.values_file }}"
-      register: __gpu_fleet_values
-      no_log: true
+    - name: Handle Helm's failure
+      when: __gpu_fleet_helm is not skipped and __gpu_fleet_helm.status is not defined
+      block:
+        - name: Read the values, to hide their secrets
+          ansible.builtin.slurp:
+            src: "{{ __gpu_fleet_step.helm.values_file }}"
+          register: __gpu_fleet_values
+          no_log: true
 
-    - name: Keep Helm's error for the report
-      ansible.builtin.set_fact:
-        __gpu_fleet_step: "{{ __gpu_fleet_helm | gpuops.fleet._helm_failure(__gpu_fleet_values.content) }}"
+        - name: Keep Helm's error for the report
+          ansible.builtin.set_fact:
+            __gpu_fleet_step: "{{ __gpu_fleet_helm | gpuops.fleet._helm_failure(__gpu_fleet_values.content) }}"
 
   always:
     - name: Remove the folder
