@@ -17,6 +17,11 @@ def apply(cluster, result):
     cluster.helm("upgrade", "gpu-operator", CHART, "--values", "-", input=values, stdin=None)
 
 
+def stop_operator(cluster):
+    cluster.api.patch("deployments", "gpu-operator", {"spec": {"replicas": 0}}, NAMESPACE)
+    wait_until(lambda: not cluster.operand("gpu-1", "gpu-operator"), "the operator to stop")
+
+
 def test_values_start_from_the_last_deployed_revision_not_a_failed_one(cluster, modules):
     working_nodes(cluster, 1, gfd={"env": []})
     cluster.sandbox.run("helm", "upgrade", "gpu-operator", CHART, "-n", NAMESPACE, "--set", "mig.strategy=bad")
@@ -28,10 +33,24 @@ def test_values_start_from_the_last_deployed_revision_not_a_failed_one(cluster, 
     assert (result["changed"], audit.writes()) == (False, [])
 
 
+def test_an_empty_values_file_does_not_wipe_the_release(modules):
+    assert "hold no values" in modules.fail(MODULE, src=[{}])["msg"]
+
+
 def test_a_toleration_restarts_drivers_too_and_needs_consent(cluster, modules):
     working_nodes(cluster, 1)
     result = modules.fail(MODULE, taints=["team=ml:NoSchedule"])
     assert finding(result, "driver-restart-not-allowed")["subject"] == "daemonsets.tolerations"
+
+
+def test_switching_auto_upgrade_on_over_outdated_drivers_needs_consent(cluster, modules):
+    working_nodes(cluster, 1)
+    switch = {"driver": {"upgradePolicy": {"autoUpgrade": True}}}
+    assert not modules.succeed(MODULE, overrides=switch)["impact"]["restarts_driver"]
+    cluster.change_policy({"driver": {"version": NEW_DRIVER}})
+    assert (
+        "on 1 node (gpu-1)" in finding(modules.fail(MODULE, overrides=switch), "driver-restart-not-allowed")["message"]
+    )
 
 
 def test_with_auto_upgrade_on_we_say_so_before_causing_an_upgrade(cluster, modules):
@@ -89,10 +108,16 @@ def test_mig_is_verified_through_time_slicing_and_skips_gpus_without_it(cluster,
     assert cluster.resources("gpu-1") == {"nvidia.com/mig-3g.40gb.shared": 12}
 
 
+def test_a_gpu_node_that_the_operator_has_not_started_on_is_not_called_ok(cluster, modules):
+    working_nodes(cluster, 1)
+    stop_operator(cluster)
+    cluster.add_node("new", "L4", labels={"feature.node.kubernetes.io/pci-10de.present": "true"})
+    assert "The operator has not labelled it yet" in reason(modules.succeed("gpu_fleet_plan"), "new")
+
+
 def test_an_operator_that_does_not_react_fails_the_plan(cluster, modules):
     working_nodes(cluster, 1)
-    cluster.api.patch("deployments", "gpu-operator", {"spec": {"replicas": 0}}, NAMESPACE)
-    wait_until(lambda: not cluster.operand("gpu-1", "gpu-operator"), "the operator to stop")
+    stop_operator(cluster)
     apply(cluster, modules.succeed(MODULE, **UPGRADE))
     plan = modules.fail("gpu_fleet_plan", **UPGRADE, done=["operator"], settle_timeout=1)
     assert "nvidia-driver-daemonset" in finding(plan, "operator-lagging")["message"]

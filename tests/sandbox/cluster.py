@@ -28,7 +28,10 @@ class Cluster:
     def add_node(self, name, model=None, gpus=2, pool=None, labels=None):
         resources = {"cpu": "32", "memory": "256Gi", "pods": "110"}
         node = {
-            "metadata": {"name": name, "labels": {"kubernetes.io/hostname": name, **(labels or {})}},
+            "metadata": {
+                "name": name,
+                "labels": {"kubernetes.io/hostname": name, "kubernetes.io/os": "linux", **(labels or {})},
+            },
             "status": {
                 "capacity": resources,
                 "allocatable": resources,

@@ -36,6 +36,12 @@ def test_the_summary_never_reports_planned_work_as_done():
     assert summarise_run(plan, [], check_mode=True)["lines"][0] == "Would change. 2 nodes: 1 ok, 1 changed."
 
 
+def test_the_summary_drops_a_skip_that_a_later_step_resolved():
+    steps = [{"nodes": [{"name": "a", "status": status, "reason": status}]} for status in ("skipped", "changed")]
+    summary = summarise_run({"summary": {"ok": 1}, "nodes": []}, steps, check_mode=False)
+    assert summary == {"lines": ["Converged. 1 node: 1 changed.", "a  changed  changed"], "failure": None}
+
+
 def test_the_link_carries_progress_and_tells_when_the_playbook_has_gone():
     shown = []
     with playbook_end(shown.append) as path:

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from .._common.outcome import NodeResult, Outcome, Status
+from .._common.outcome import OK, NodeResult, Outcome, Status
 from .._common.secrets import redact
 from .._common.text import counted, listed, pairs, shortened
 
@@ -20,10 +20,7 @@ def summarise_run(plan: Result, steps: Sequence[Result], check_mode: bool) -> di
     """`plan` is the last one made. A step that was aborted is followed by no plan, so that one is out of date."""
     aborted = bool(steps and steps[-1].get("aborted"))
     results = [*steps, *([] if aborted else [plan])]
-    outcome = Outcome()
-    for result in results:
-        for node in result.get("nodes", ()):
-            outcome.add(node["name"], _as_of_now(node, result is plan, check_mode, bool(plan.get("refused")), outcome))
+    outcome = _node_outcome(steps, None if aborted else plan, is_prediction=check_mode and not plan.get("refused"))
     findings = {(f["id"], f["subject"]): f for result in results for f in result.get("findings", ())}
     failures = [result["failure"] for result in results if result.get("failure")]
     values = (
@@ -67,13 +64,21 @@ def _upgraded(step: Result) -> bool:
     return bool(step.get("needs_upgrade")) and not step.get("failure")
 
 
-def _as_of_now(node: Result, is_planned: bool, check_mode: bool, refused: bool, so_far: Outcome) -> NodeResult:
-    status, earlier = Status(node["status"]), so_far.nodes.get(node["name"])
-    if is_planned and earlier and earlier.status.fails:  # the step that failed has said it better
-        return NodeResult(earlier.status)
-    if is_planned and status is Status.CHANGED and (refused or not check_mode):
-        return NodeResult(Status.SKIPPED, f"not done: {node['reason']}")
-    return NodeResult(status, node["reason"])
+def _node_outcome(steps: Sequence[Result], plan: Result | None, is_prediction: bool) -> Outcome:
+    """The steps say what was done and what failed. The last plan says what is still open."""
+    outcome = Outcome()
+    still_open = {node["name"]: Status(node["status"]) for node in plan.get("nodes", ())} if plan else {}
+    for node in (node for step in steps for node in step.get("nodes", ())):
+        # A skip is dropped once a later step has resolved it, or the plan has a newer reason for it.
+        if node["status"] != Status.SKIPPED or plan is None or still_open.get(node["name"]) is Status.CHANGED:
+            outcome.add(node["name"], NodeResult(Status(node["status"]), node["reason"]))
+    for node in plan.get("nodes", ()) if plan else ():
+        name, status = node["name"], Status(node["status"])
+        if status is Status.CHANGED and not is_prediction:
+            outcome.add(name, NodeResult(Status.SKIPPED, f"not done: {node['reason']}"))
+        elif not outcome.nodes.get(name, OK).status.fails:
+            outcome.add(name, NodeResult(status, node["reason"]))
+    return outcome
 
 
 def _headline(outcome: Outcome, plan: Result, check_mode: bool, failed: bool, upgrades: bool) -> str:

@@ -14,7 +14,7 @@ from .._gpu.diagnosis.causes import Diagnosis, Outlook
 from .._gpu.diagnosis.driver_pod import failing_container
 from .._gpu.driver import DriverTarget, is_outdated, running_version, target_of
 from .._gpu.fleet import GpuNode
-from .._gpu.labels import DRIVER_VERSION
+from .._gpu.labels import DRIVER_VERSION, has_gpu
 from .._gpu.operands import Operand
 from .._kube.resources import PODS
 from .._rollout.engine import roll
@@ -44,14 +44,14 @@ class DriverWork:
     def assess(self, node: GpuNode, diagnosis: Diagnosis | None) -> Need | NodeResult:
         pod, target = node.pod(Operand.DRIVER), target_of(node)
         if not pod or not target or not node.operator or not node.node.ready:
-            return _left_alone(diagnosis, blocks=node.expects(Operand.DRIVER))
+            return _left_alone(node, diagnosis, blocks=node.expects(Operand.DRIVER))
         outdated, works = is_outdated(pod, target), pod.ready or node.planned_repair
         if diagnosis and diagnosis.outlook is Outlook.NEEDS_PERSON:
-            return _left_alone(diagnosis, blocks=outdated or not works)
+            return _left_alone(node, diagnosis, blocks=outdated or not works)
         if not works and diagnosis and diagnosis.is_passing:
-            return _left_alone(diagnosis, blocks=False)
+            return _left_alone(node, diagnosis, blocks=False)
         if not outdated and (works or not diagnosis or diagnosis.outlook is not Outlook.NEEDS_RESTART):
-            return _left_alone(diagnosis, blocks=not works)
+            return _left_alone(node, diagnosis, blocks=not works)
         if node.operator.upgrades_drivers:
             return NodeResult(
                 Status.SKIPPED,
@@ -98,14 +98,15 @@ def _need(node: GpuNode, target: DriverTarget, is_repair: bool) -> Need:
     )
 
 
-def _left_alone(diagnosis: Diagnosis | None, blocks: bool) -> NodeResult:
+def _left_alone(node: GpuNode, diagnosis: Diagnosis | None, blocks: bool) -> NodeResult:
     """A fault further down the chain than the driver is worth a warning, but is not this module's failure."""
     if diagnosis is None:
         return OK
     finding = diagnosis.finding
     if finding.severity is Severity.ERROR and blocks:
         return NodeResult(Status.BLOCKED, str(diagnosis), finding)
-    if diagnosis.cause in (causes.DRIVER_INSTALLING, causes.NODE_NOT_READY):
+    is_starting = diagnosis.is_passing and has_gpu(node.node) and not node.resources
+    if is_starting or diagnosis.cause in (causes.DRIVER_INSTALLING, causes.NODE_NOT_READY):
         return NodeResult(Status.SKIPPED, str(diagnosis))
     return NodeResult(
         Status.OK, finding=None if diagnosis.is_passing else replace(finding, severity=_milder(finding.severity))

@@ -57,6 +57,10 @@ class Request:
         files = params["src"] or ()
         if not all(isinstance(content, dict) for content in files):
             raise InputError("src: files are read on the controller, so call this module by its full name.")
+        if files and not any(files):
+            raise InputError(
+                "src: the files hold no values, which would drop all of the release's; check their content."
+            )
         overrides = params["overrides"]
         if not serves(Step.DRIVER):
             sections = MIG_SECTIONS if serves(Step.MIG) else ()

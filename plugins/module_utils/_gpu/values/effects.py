@@ -5,11 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from ..._kube.objects import DaemonSet, Json
+from ..driver import is_outdated, target_of
 from ..fleet import ConfigFiles, Fleet, Operator
 from ..operands import Operand
 from ..tolerations import values_list_of
 from .tree import changed_paths, differences, lookup, merge
 
+AUTO_UPGRADE = "driver.upgradePolicy.autoUpgrade"
 CHART_VERSION = "the chart's version"  # it is a label on every pod template
 REACH_EVERY_POD = ("daemonsets.", "hostPaths.", CHART_VERSION)
 REACH_THE_DRIVER = ("driver.", "gds.", "gdrcopy.", *REACH_EVERY_POD)
@@ -19,7 +21,7 @@ NOT_IN_A_POD = ("driver.upgradePolicy.", "daemonsets.updateStrategy", "daemonset
 @dataclass(frozen=True)
 class Impact:
     changed: list[str]
-    driver_causes: list[str]  # the changes that outdate every driver pod
+    driver_causes: list[str]  # the changes that restart drivers
     driver_nodes: list[str]
     operator_upgrades: bool  # its controller, not we, will restart them
 
@@ -31,8 +33,19 @@ class Impact:
 def impact_of(before: Json, after: Json, new_chart: bool, fleet: Fleet) -> Impact:
     changed = changed_paths(before, after) + ([CHART_VERSION] if new_chart else [])
     causes = [path for path in changed if path.startswith(REACH_THE_DRIVER) and not path.startswith(NOT_IN_A_POD)]
-    working = [name for name in fleet.nodes if (pod := fleet.gpu_node(name).pod(Operand.DRIVER)) and pod.ready]
-    return Impact(changed, causes, working if causes else [], lookup(after, "driver.upgradePolicy.autoUpgrade") is True)
+    operator_upgrades = lookup(after, AUTO_UPGRADE) is True
+    working = {
+        node.name: (node, pod)
+        for node in map(fleet.gpu_node, fleet.nodes)
+        if (pod := node.pod(Operand.DRIVER)) and pod.ready
+    }
+    if causes or not (operator_upgrades and AUTO_UPGRADE in changed):
+        return Impact(changed, causes, list(working) if causes else [], operator_upgrades)
+    # Switching the controller on makes it restart every driver that is outdated already.
+    outdated = [
+        name for name, (node, pod) in working.items() if (target := target_of(node)) and is_outdated(pod, target)
+    ]
+    return Impact(changed, [AUTO_UPGRADE] if outdated else [], outdated, operator_upgrades)
 
 
 def assuming_values(fleet: Fleet, before: Json, after: Json, impact: Impact, namespace: str) -> Fleet:
@@ -59,6 +72,6 @@ def assuming_values(fleet: Fleet, before: Json, after: Json, impact: Impact, nam
         spec=merge(operator.spec, change),
         daemonsets=[updated(daemonset) for daemonset in operator.daemonsets],
         config_maps={**operator.config_maps, **created},
-        planned_driver_change=bool(impact.driver_causes),
+        planned_driver_change=impact.driver_causes not in ([], [AUTO_UPGRADE]),
     )
     return replace(fleet, operator=planned, daemonsets=[updated(daemonset) for daemonset in fleet.daemonsets])
