@@ -96,6 +96,19 @@ class TestRefuseBeforeDisturbing:
         assert problem in finding(modules.fail(MIG, config=config), "mig-layout-invalid")["message"]
         assert audit.writes() == []
 
+    def test_a_node_that_would_fail_verification_whatever_the_driver(self, cluster, modules):
+        outdated_nodes(cluster, 1)
+        cluster.api.patch("nodes", "gpu-1", {"metadata": {"labels": {"nvidia.com/gpu.deploy.device-plugin": "false"}}})
+        wait_until(lambda: not cluster.resources("gpu-1"), "the plugin to go")
+
+        def an_hour_later(client):
+            client.now = lambda: client.transport.now() + 3600
+            return client
+
+        audit = cluster.sandbox.audit()
+        assert "no-gpus-advertised" in reason(modules.succeed(DRIVER, **ROLL, wrap_client=an_hour_later), "gpu-1")
+        assert audit.writes() == []
+
     def test_a_node_that_cannot_be_drained_is_not_cordoned_and_every_blocker_is_named(self, cluster, modules):
         outdated_nodes(cluster, 1)
         bare_gpu_pod(cluster, "bare", "gpu-1", volumes=[{"name": "scratch", "emptyDir": {}}])
@@ -317,6 +330,9 @@ class TestANodeReturnsOnlyAfterItsGpusAreVerified:
         assert cluster.cordoned() == {"gpu-1"}
         assert record(cluster, "gpu-1")["phase"] == "failed"
         assert "Key was rejected by service" in record(cluster, "gpu-1")["cause"]
+        cluster.api.patch("nodes", "gpu-1", {"spec": {"unschedulable": False}})  # as a restarted driver manager does
+        modules.fail(DRIVER, **ROLL)
+        assert cluster.cordoned() == {"gpu-1"}
         cluster.set_faults("gpu-1")
         cluster.wait_until_working()
         modules.succeed(DRIVER, **ROLL)

@@ -68,6 +68,19 @@ def test_an_operator_that_flux_owns_gets_a_change_to_commit_and_other_steps_go_o
     assert (plan["steps"], plan["next_step"]) == (["taints"], "taints")
 
 
+def test_a_hand_patched_driver_version_is_not_rolled_out(cluster, modules):
+    working_nodes(cluster, 1)
+    cluster.change_policy({"driver": {"version": NEW_DRIVER}})
+    plan = modules.fail("gpu_fleet_plan", overrides=VALUES, **ROLL)
+    assert (finding(plan, "policy-drift")["subject"], plan["next_step"]) == ("driver.version", None)
+
+
+def test_a_paused_node_is_not_handed_to_the_operators_controller(cluster, modules):
+    working_nodes(cluster, 1, driver={"version": OLD_DRIVER})
+    cluster.api.patch("nodes", "gpu-1", {"metadata": {"annotations": {"gpuops.fleet/paused": "benchmark"}}})
+    assert "paused on gpu-1" in finding(modules.fail("gpu_fleet_plan", **UPGRADE), "upgrade-paused")["message"]
+
+
 def test_a_paused_cluster_gets_no_values_that_restart_drivers(cluster, modules):
     working_nodes(cluster, 1)
     paused = {"name": "gpuops-fleet", "annotations": {"gpuops.fleet/paused": "freeze"}}
@@ -88,7 +101,16 @@ def test_published_mig_configs_keep_the_stock_names_in_use_and_never_change_unde
 
     modules.succeed("gpu_fleet_plan", done=["operator"])
     modules.succeed("mig_config_apply", config="halves", nodes=["gpu-1"])
-    assert "give the new layout a new name" in modules.fail(MODULE, mig_configs={"halves": {"3g.40gb": 1}})["msg"]
+    base = {**VALUES, "mig": {"strategy": "mixed"}}
+    for change, problem in (
+        ({"mig_configs": {"halves": {"3g.40gb": 1}}}, "redefine it"),
+        ({"mig_configs": {"halves": {"3g.40gb": 1}}, "src": [base]}, "redefine it"),
+        ({"src": [base]}, "drop its definition"),
+        ({"overrides": {"mig": {"strategy": "none"}}}, "cannot work"),
+    ):
+        assert problem in finding(modules.fail(MODULE, **change), "mig-config-in-use")["message"]
+    assert finding(modules.succeed(MODULE, overrides={"mig": {"strategy": "single"}}), "resources-change")
+    assert not modules.succeed(MODULE, **declared, src=[base], steps=["driver_rollout"])["needs_upgrade"]
 
     # The manager's mounted copy is now out of date, and stays so for longer than the node may take.
     cluster.world.delays.volume_refresh = 3600

@@ -150,6 +150,18 @@ def test_pools_that_disagree_on_a_node(first, second, what):
         Targets.parse({"pools": [pool("a", **first), pool("b", **second)]}).resolve({"n": node("n", LABELS)})
 
 
+def test_a_node_that_has_lost_its_gpu_labels_is_neither_pruned_nor_moved_between_pools():
+    pools = [
+        {"name": "l4", "selector": "nvidia.com/gpu.product=NVIDIA-L4", "taints": ["l4:NoSchedule"]},
+        {"name": "rest", "selector": "nvidia.com/gpu.product!=NVIDIA-L4", "taints": ["rest:NoSchedule"]},
+    ]
+    targets = Targets.parse({"pools": pools, "prune": True, "taints": ["all:NoSchedule"], "drain": {"busy": "evict"}})
+    settings = targets.resolve({"n": node()})["n"]
+    assert (settings.taints, settings.prune, settings.rollout.drain.busy) == (None, False, "skip")
+    assert "selection-undecided" in [finding.id for finding in targets.gaps({"n": node()})]
+    assert targets.resolve({"n": node(labels={"nvidia.com/gpu.product": "NVIDIA-L4"})})["n"].prune
+
+
 def test_unknown_variables_and_misspelt_prefixes_are_refused_and_other_names_are_not():
     known = known_variables(ARGUMENT_SPEC)
     refuse_unknown(["gpu_fleet_pools", "gpu_fleet_hosts", "my_gpu_fleet_pools", "gpu_pools", "groups"], known)

@@ -26,8 +26,8 @@ def test_drain_rules():
     pods = [
         pod("job"),
         pod("web", gpus=0),
-        pod("agent", "DaemonSet"),
-        pod("static", None, meta={"annotations": {"kubernetes.io/config.mirror": "x"}}),
+        pod("agent", "DaemonSet", gpus=0),
+        pod("static", None, gpus=0, meta={"annotations": {"kubernetes.io/config.mirror": "x"}}),
         pod("finished", None, status={"phase": "Succeeded"}),
         pod("leaving", None, meta={"deletionTimestamp": LONG_AGO}),
         pod("init", gpus=0, initContainers=[{"name": "i", "resources": {"requests": {"nvidia.com/mig-1g.5gb": 1}}}]),
@@ -40,6 +40,11 @@ def test_drain_rules():
     assert verdict() == [["job", "init"], [], ["leaving"], []]
     assert verdict(busy="evict") == [[], ["job", "init"], ["leaving"], []]
     assert verdict(busy="wait", scope="all") == [["job", "init"], ["web"], ["leaving"], []]
+
+
+def test_a_daemonset_pod_that_holds_a_gpu_blocks_the_drain():
+    options = DrainOptions(busy="evict", force=True)
+    assert "ns/agent holds a GPU" in plan_drain([pod("agent", "DaemonSet")], options).obstacle(options).reason
 
 
 def recorded(target, phase, run="run"):

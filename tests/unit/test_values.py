@@ -6,7 +6,7 @@ from plugins.module_utils._common.errors import InputError
 from plugins.module_utils._common.secrets import redact
 from plugins.module_utils._gpu.fleet import Fleet
 from plugins.module_utils._gpu.values.additions import mig_values, toleration_values
-from plugins.module_utils._gpu.values.checks import bad_values, unknown_keys
+from plugins.module_utils._gpu.values.checks import bad_values, require_shapes, unknown_keys
 from plugins.module_utils._gpu.values.effects import impact_of
 from plugins.module_utils._gpu.values.tree import changed_paths, differences, merge
 from plugins.module_utils._kube.taints import parse_taints
@@ -61,6 +61,14 @@ def test_what_reaches_the_driver(change, reaches_driver):
     assert bool(impact_of({}, change, False, Fleet({}, 0)).driver_causes) is reaches_driver
 
 
+@pytest.mark.parametrize(
+    "values", [{"daemonsets": {"tolerations": ["x"]}}, {"migManager": {"config": "x"}}, {"driver": []}]
+)
+def test_values_of_the_wrong_shape_are_refused_by_path(values):
+    with pytest.raises(InputError, match=f"values: {next(iter(values))}"):
+        require_shapes(values)
+
+
 def test_a_new_chart_reaches_the_driver():
     assert impact_of({}, {}, True, Fleet({}, 0)).driver_causes
 
@@ -76,7 +84,7 @@ def test_tolerations_are_added_only_where_they_lack_and_keep_the_default():
 
 def test_someone_elses_mig_config_map_is_not_taken_over():
     with pytest.raises(InputError, match="the ConfigMap theirs"):
-        mig_values({"migManager": {"config": {"name": "theirs"}}}, {}, [], None)
+        mig_values({}, {"migManager": {"config": {"name": "theirs"}}}, {}, [], None)
 
 
 def test_redaction():

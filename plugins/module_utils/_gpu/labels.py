@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping
 
 from .._kube.objects import Node
@@ -21,6 +22,9 @@ UPGRADE_STATE = "nvidia.com/gpu-driver-upgrade-state"
 MIG_CAPABLE = "nvidia.com/mig.capable"
 MIG_CONFIG = "nvidia.com/mig.config"
 MIG_STATE = "nvidia.com/mig.config.state"
+
+# Written by GPU feature discovery, so they come late and vanish during every MIG change and driver restart.
+DISCOVERED = re.compile(r"nvidia\.com/(gpu\.(?!present|deploy|workload)|cuda\.|mig-|mig\.(capable|strategy)|mps\.)")
 
 WHOLE_GPU = "nvidia.com/gpu"
 MIG_RESOURCE = "nvidia.com/mig-"

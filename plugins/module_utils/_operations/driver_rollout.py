@@ -18,11 +18,13 @@ from .._gpu.labels import DRIVER_VERSION, has_gpu
 from .._gpu.operands import Operand
 from .._kube.resources import PODS
 from .._rollout.engine import roll
+from .._rollout.record import readable_record
 from .._rollout.work import Hands, Need, NodeFailure
 from .settings import NodeSettings
 from .targets import Targets
 
 AFTER_THE_BUILD = 600  # for the operands to come back and validate
+CURED_ON_THE_WAY = (causes.STUCK_TERMINATING, causes.MIG_DRIFT)
 CRASHES_BEFORE_FAILURE = 3  # one crash with no known cause may be a package mirror's hiccup
 
 
@@ -45,7 +47,10 @@ class DriverWork:
         pod, target = node.pod(Operand.DRIVER), target_of(node)
         if not pod or not target or not node.operator or not node.node.ready:
             return _left_alone(node, diagnosis, blocks=node.expects(Operand.DRIVER))
-        outdated, works = is_outdated(pod, target), pod.ready or node.planned_repair
+        # A driver can load and still fail our verification. Replacing that one is a repair.
+        record = readable_record(node.node)
+        is_rejected = bool(diagnosis and record and record.work == self.name)
+        outdated, works = is_outdated(pod, target), node.planned_repair or (pod.ready and not is_rejected)
         if diagnosis and diagnosis.outlook is Outlook.NEEDS_PERSON:
             return _left_alone(node, diagnosis, blocks=outdated or not works)
         if not works and diagnosis and diagnosis.is_passing:
@@ -62,6 +67,8 @@ class DriverWork:
             return NodeResult(
                 Status.SKIPPED, "its driver works but is outdated; set allow_driver_restart to restart it"
             )
+        if works and diagnosis and not diagnosis.is_passing and diagnosis.cause not in CURED_ON_THE_WAY:
+            return NodeResult(Status.SKIPPED, f"its driver is outdated, but it would fail verification ({diagnosis})")
         return _need(node, target, is_repair=not works)
 
     def apply(self, hands: Hands) -> None:

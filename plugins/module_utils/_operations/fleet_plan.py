@@ -11,10 +11,10 @@ from .._cluster.settling import settle
 from .._cluster.snapshot import read_fleet, read_releases
 from .._common.errors import located
 from .._common.outcome import OK, Finding, Outcome, Severity, Status
+from .._common.text import listed
 from .._common.times import parse_duration
 from .._gpu.fleet import Fleet
 from .._gpu.tolerations import values_list_of
-from .._gpu.values.effects import assuming_values
 from .._kube.taints import is_tolerated
 from .._rollout.state import StateStore
 from .._rollout.survey import Survey
@@ -70,14 +70,17 @@ class Planner:
         plan = operator_values.decide(request, fleet, releases)
         self._awaits_commit = any(finding.id == "change-to-commit" for finding in plan.outcome.errors)
         self._refused |= any(finding.id != "change-to-commit" for finding in plan.outcome.errors)
-        if plan.needs_helm and plan.impact.restarts_drivers and self._state.paused is not None:
-            message = f"A change that restarts drivers has to wait, because work is paused: {self._state.paused}."
+        # NVIDIA's controller knows nothing of a node's pause.
+        exposed = plan.impact.driver_nodes if plan.impact.operator_upgrades else ()
+        paused = [finding.subject for finding in pauses(fleet, self._state, exposed)]
+        if plan.needs_helm and plan.impact.restarts_drivers and paused:
+            message = f"A change that restarts drivers has to wait, because work is paused on {listed(paused)}."
             self._outcome.note(Finding("upgrade-paused", Severity.ERROR, "operator", message, "Lift the pause."))
             self._refused = True
         self._add(Step.OPERATOR, plan.outcome)
         if plan.needs_helm:
             self._outcome.returns["changed_values"] = plan.impact.changed
-            self._fleet = assuming_values(fleet, plan.in_force, plan.to_be, plan.impact, request.namespace)
+            self._fleet = plan.fleet
         if plan.needs_helm and fleet.operator is None:
             message = "Which nodes have GPUs, and what their drivers and MIG need, is known only once it runs."
             self._outcome.note(

@@ -73,6 +73,8 @@ class MigWork:
             return OK
         if diagnosis and diagnosis.cause not in (CURED_BY_REAPPLYING if is_selected else NO_BAR_TO_A_NEW_LAYOUT):
             return NodeResult(Status.SKIPPED, f"MIG config {name} has to wait ({diagnosis})")
+        if not node.expects(Operand.MIG_MANAGER) or not (node.resources or node.expects(Operand.PLUGIN)):
+            return NodeResult(Status.SKIPPED, f"MIG config {name} needs a MIG manager and a device plugin on the node")
         expected = expected_resources(node, definition)
         before = {"mig config": node.labels.get(MIG_CONFIG), "resources": node.resources}
         after = {"mig config": name, "resources": "not known yet" if expected is None else expected}

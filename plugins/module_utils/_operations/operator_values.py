@@ -13,10 +13,12 @@ from .._common.outcome import Change, Finding, Outcome, Severity
 from .._common.secrets import redact
 from .._common.text import counted, listed
 from .._gpu.fleet import Fleet, Operator
+from .._gpu.labels import MIG_CONFIG
 from .._gpu.mig.config import Definition, parse_definitions
 from .._gpu.values.additions import mig_values, toleration_values
-from .._gpu.values.checks import bad_values, unknown_keys
-from .._gpu.values.effects import Impact, impact_of
+from .._gpu.values.checks import bad_values, hand_patches, require_shapes, unknown_keys
+from .._gpu.values.effects import Impact, assuming_values, impact_of
+from .._gpu.values.mig_effects import mig_findings
 from .._gpu.values.tree import differences, merge
 from .._kube.helm import Release
 from .._kube.objects import Json
@@ -49,8 +51,11 @@ class Request:
         """A role that runs only some steps takes from the fleet file only what those steps need."""
         steps = parse_steps(params)
 
+        # Files replace the release's values, so whatever we had added to those must be added again.
+        takes_all = Step.OPERATOR in steps or (Step.DRIVER in steps and params["src"])
+
         def serves(step: Step) -> bool:
-            return step in steps or Step.OPERATOR in steps
+            return bool(takes_all) or step in steps
 
         with located("mig_configs"):
             mig_configs = parse_definitions(params["mig_configs"] or {})
@@ -88,8 +93,7 @@ class Request:
 class ValuesPlan:
     release: Release | None
     values: Json  # one complete set for Helm
-    in_force: Json  # before, with the chart's defaults
-    to_be: Json
+    fleet: Fleet  # as it will be once they are applied
     impact: Impact
     needs_helm: bool
     outcome: Outcome
@@ -132,12 +136,18 @@ def decide(request: Request, fleet: Fleet, releases: Sequence[Release]) -> Value
     defaults = release.defaults if release else fleet.operator.spec if fleet.operator else {}
 
     declared = merge(*request.files, request.overrides or {})
+    require_shapes(declared)
     values = declared if request.files else merge(before, declared)
     values = merge(values, toleration_values(merge(defaults, values), request.taints))
+    in_force = merge(defaults, before)
     if request.mig_configs:
-        values = merge(values, mig_values(merge(defaults, values), request.mig_configs, request.mig_names, fleet))
+        selected = filter(None, (node.labels.get(MIG_CONFIG) for node in fleet.nodes.values()))
+        in_use = [*request.mig_names, *selected]
+        values = merge(
+            values, mig_values(in_force, merge(defaults, values), request.mig_configs, in_use, fleet.operator)
+        )
 
-    in_force, to_be = merge(defaults, before), merge(defaults, values)
+    to_be = merge(defaults, values)
     new_chart = bool(
         release and request.chart_version and request.chart_version.lstrip("v") != release.chart_version.lstrip("v")
     )
@@ -153,6 +163,10 @@ def decide(request: Request, fleet: Fleet, releases: Sequence[Release]) -> Value
 
     outcome = Outcome(changed=differs and not foreign)
     outcome.note(*unknown_keys(declared, defaults), *bad_values(values))
+    projected = assuming_values(fleet, in_force, to_be, impact, request.namespace) if outcome.changed else fleet
+    if not foreign and fleet.operator:
+        outcome.note(*hand_patches(fleet.operator.spec, in_force, declared))
+        outcome.note(*(mig_findings(fleet, projected) if outcome.changed else ()))
     outcome.drop(request.ignore_findings)
     if differs:
         outcome.note(*([_change_to_commit(foreign, impact, new)] if foreign else _obstacles(request, releases, impact)))
@@ -160,7 +174,7 @@ def decide(request: Request, fleet: Fleet, releases: Sequence[Release]) -> Value
         old_chart = {"(chart)": release.chart_version} if release and new_chart else {}
         new_chart_version = {"(chart)": request.chart_version or "latest"} if new_chart or not release else {}
         outcome.diff.append(Change("the GPU Operator's values", {**old_chart, **old}, {**new_chart_version, **new}))
-    return ValuesPlan(release, values, in_force, to_be, impact, outcome.changed, outcome)
+    return ValuesPlan(release, values, projected, impact, outcome.changed, outcome)
 
 
 def _foreign_owner(request: Request, operator: Operator | None, release: Release | None) -> str | None:

@@ -8,13 +8,15 @@ from typing import Any
 
 from .._common.errors import InputError, located
 from .._common.outcome import Finding, Severity
-from .._common.text import did_you_mean
-from .._gpu.labels import has_gpu
+from .._common.text import did_you_mean, listed
+from .._gpu.labels import DISCOVERED, PRODUCT, has_gpu
 from .._kube.objects import Node
 from .._kube.selectors import Selector, parse_selector
 from .._kube.taints import Taint
 from .settings import NAMES, NodeSettings, build_settings, parse_settings
 
+# For a node that may belong to a pool which would replace these.
+UNSURE = {"taints": None, "mig_config": None, "drain.busy": "skip"}
 POOL_KEYS = ("name", "nodes", "selector", *NAMES)
 
 
@@ -42,6 +44,12 @@ class Selection:
         if self.names is not None:
             return node.name in self.names
         return self.selector is None or self.selector.matches(node.labels)
+
+    def is_undecided(self, node: Node) -> bool:
+        """Whether the answer hangs on a label that the node has lost for the moment."""
+        keys = [requirement.key for requirement in self.selector.requirements] if self.selector else []
+        lost = any(DISCOVERED.match(key) and key not in node.labels for key in keys)
+        return lost and PRODUCT not in node.labels and has_gpu(node)
 
     def require_names(self, nodes: Mapping[str, Node]) -> None:
         for name in sorted((self.names or frozenset()) - nodes.keys()):
@@ -80,14 +88,23 @@ class Targets:
     def resolve(self, nodes: Mapping[str, Node]) -> dict[str, NodeSettings]:
         """A selection picks exactly its nodes. Without one, the GPU nodes and the pools' members are covered."""
         self.selection.require_names(nodes)
-        by_membership: dict[tuple[str, ...], NodeSettings] = {}
+        by_membership: dict[tuple[bool, tuple[str, ...]], NodeSettings] = {}
         resolved = {}
         for name, node in sorted(nodes.items()):
-            pools = [pool for pool in self.pools if pool.selection.covers(node)]
-            if self.selection.covers(node) and (self.selection.is_given or pools or has_gpu(node)):
-                membership = tuple(pool.name for pool in pools)
+            decided = [pool for pool in self.pools if not pool.selection.is_undecided(node)]
+            pools = [pool for pool in decided if pool.selection.covers(node)]
+            in_scope = self.selection.covers(node) and not self.selection.is_undecided(node)
+            if in_scope and (self.selection.is_given or pools or has_gpu(node)):
+                is_sure = len(decided) == len(self.pools)
+                membership = is_sure, tuple(pool.name for pool in pools)
                 if membership not in by_membership:
-                    by_membership[membership] = build_settings({**self.defaults, **_agreed(pools, name)})
+                    agreed = _agreed(pools, name)
+                    merged = (
+                        {**self.defaults, **agreed}
+                        if is_sure
+                        else {**self.defaults, **UNSURE, **agreed, "prune": False}
+                    )
+                    by_membership[membership] = build_settings(merged)
                 resolved[name] = by_membership[membership]
         return resolved
 
@@ -97,6 +114,13 @@ class Targets:
             yield Finding(
                 "no-nodes-selected", Severity.WARNING, "selector", "It matches no node.", "Check its spelling."
             )
+        for subject, selection in (
+            ("selector", self.selection),
+            *((f"pool {p.name}", p.selection) for p in self.pools),
+        ):
+            if undecided := [node.name for node in nodes.values() if selection.is_undecided(node)]:
+                message = f"It selects on GPU labels that {listed(undecided)} lack just now."
+                yield Finding("selection-undecided", Severity.WARNING, subject, message, "A later run decides.")
         for pool in self.pools:
             subject = f"pool {pool.name}"
             if absent := sorted((pool.selection.names or frozenset()) - nodes.keys()):

@@ -40,14 +40,16 @@ def names(pods: Iterable[Pod]) -> str:
 
 
 def plan_drain(pods: Iterable[Pod], options: DrainOptions) -> DrainPlan:
-    movable = [
-        pod for pod in pods if not pod.finished and pod.controller != "DaemonSet" and MIRROR not in pod.annotations
-    ]
-    in_scope = [pod for pod in movable if options.scope == "all" or is_gpu_user(pod)]
+    running = [pod for pod in pods if not pod.finished]
+    bound = [pod for pod in running if pod.controller == "DaemonSet" or MIRROR in pod.annotations]
+    in_scope = [pod for pod in running if pod not in bound and (options.scope == "all" or is_gpu_user(pod))]
     staying = [pod for pod in in_scope if not pod.terminating]
     jobs = [pod for pod in staying if is_gpu_user(pod) and options.busy != "evict"]
     to_evict = [pod for pod in staying if pod not in jobs]
-    return DrainPlan([pod for pod in in_scope if pod.terminating], jobs, to_evict, list(_blockers(to_evict, options)))
+    blockers = list(_blockers(to_evict, options))
+    if holders := list(filter(is_gpu_user, bound)):
+        blockers.append(f"{names(holders)} holds a GPU and would come straight back (keep its DaemonSet off the node)")
+    return DrainPlan([pod for pod in in_scope if pod.terminating], jobs, to_evict, blockers)
 
 
 def _blockers(pods: list[Pod], options: DrainOptions) -> Iterator[str]:

@@ -15,13 +15,13 @@ from .._common.times import format_timestamp
 from .._gpu.fleet import DEFAULT_NAMESPACE, Fleet
 from .._kube.resources import NODES
 from .budget import Lack, Refusal, Usage
-from .claim import Claim
+from .claim import ANNOUNCE_EVERY, Claim
 from .node_run import NodeRun
 from .options import RolloutOptions
 from .record import Phase, Record, readable_record
 from .state import SharedState, StateStore
-from .survey import Survey, release_change
-from .triage import Release, Taken, Task
+from .survey import Survey
+from .triage import Taken, Task, Tidy
 from .work import Work
 
 ROUND_WHILE_IDLE, ROUND_WHILE_WORKING = 1.0, 10.0  # a node that ends starts a round at once
@@ -50,7 +50,7 @@ class Rollout:
         self._pending = dict.fromkeys(survey.targets, "it was not reached")  # with why each is still waiting
         self._running: dict[Future[NodeResult], Task] = {}
         self._proven: set[str] = set()
-        self._last_progress = time.monotonic()
+        self._last_progress = self._announced = time.monotonic()
         self._ended = self._expected = 0
 
     def run(self) -> None:
@@ -89,20 +89,20 @@ class Rollout:
         return reconsider or others_at_work or (idle < ROOM_PATIENCE and self._survey.room_may_come(fleet, usage))
 
     def _triage(self, fleet: Fleet, state: SharedState) -> tuple[list[Task], bool, bool]:
-        tasks, released, taken = [], False, False
+        tasks, tidied, taken = [], False, False
         for name in list(self._pending):
             gone = NodeResult(Status.SKIPPED, "the node was deleted")
             decision = self._survey.decide(fleet.gpu_node(name), state) if name in fleet.nodes else gone
             if isinstance(decision, Task):
                 tasks.append(decision)
-            elif isinstance(decision, Release):
-                self._release(decision)
-                released = True
+            elif isinstance(decision, Tidy):
+                self._tidy(name)
+                tidied = True
             elif isinstance(decision, Taken):
                 self._pending[name], taken = decision.reason, True
             else:
                 self._finish(name, decision)
-        return tasks, released, taken
+        return tasks, tidied, taken
 
     def _postpone(self, task: Task, refusal: Refusal) -> None:
         if refusal.lack is Lack.CONFIDENCE:
@@ -150,23 +150,24 @@ class Rollout:
             applied=earlier is not None,
         )
 
-    def _release(self, release: Release) -> None:
+    def _tidy(self, name: str) -> None:
         """The node stays pending, for this run's own work."""
-        name, record = release.node.name, release.record
         node = read_gpu_node(self._client, name, self._live.operator())
-        if node is None or not isinstance(self._survey.decide(node, self._store.read()), Release):
+        tidy = self._survey.decide(node, self._store.read()) if node else None
+        if not isinstance(tidy, Tidy):
             return
-        if record.applied:
+        if tidy.releases and tidy.record.applied:
             self._store.forget(lambda failure: failure.node == name)
-        self._client.update(
-            NODES, node.node, lambda now: record.release_patch() if readable_record(now) == record else None
-        )
-        self._context.outcome.add(name, NodeResult(Status.CHANGED, release.reason))
-        self._context.outcome.diff.append(release_change(release))
-        self._context.progress(f"{name}: {release.reason}")
+        self._client.update(NODES, tidy.node, lambda now: tidy.patch if readable_record(now) == tidy.record else None)
+        self._context.outcome.add(name, NodeResult(Status.CHANGED, tidy.reason))
+        self._context.outcome.diff.append(tidy.change)
+        self._context.progress(f"{name}: {tidy.reason}")
 
     def _await_next(self) -> None:
         if not self._running:
+            if self._pending and time.monotonic() - self._announced > ANNOUNCE_EVERY:
+                self._announced = time.monotonic()
+                self._context.progress("{}: waiting: {}".format(*next(iter(self._pending.items()))))
             time.sleep(ROUND_WHILE_IDLE if self._pending else 0)
             return
         for future in wait(self._running, ROUND_WHILE_WORKING, FIRST_COMPLETED).done:

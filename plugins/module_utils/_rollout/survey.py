@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from .._cluster.context import Context
-from .._common.outcome import OK, Change, NodeResult, Outcome, Status
+from .._common.outcome import OK, NodeResult, Outcome, Status
 from .._common.times import format_timestamp, parse_clock_time
 from .._gpu.fleet import Fleet, GpuNode
 from .._gpu.operands import is_gpu_user
@@ -16,7 +16,7 @@ from .drain import plan_drain
 from .options import RolloutOptions
 from .record import readable_record
 from .state import SharedState
-from .triage import Decision, Release, Taken, Task, triage
+from .triage import Decision, Taken, Task, Tidy, triage
 from .work import Work
 
 
@@ -30,9 +30,8 @@ class Survey:
         decision = triage(node, self.context.evidence.diagnose(node), self.work, self.targets[node.name], state)
         if decision == OK:
             self.healthy.add(node.name)
-        if isinstance(decision, Task) and decision.need and (closed := self._window_closed(decision.options, node.now)):
-            return closed
-        return decision
+        is_ahead = isinstance(decision, Taken) or (isinstance(decision, Task) and decision.need)
+        return (self._window_closed(self.targets[node.name], node.now) if is_ahead else None) or decision
 
     def in_order(self, tasks: Iterable[Task]) -> list[Task]:
         """Broken nodes first, since mending them makes room; then the emptiest."""
@@ -57,11 +56,11 @@ class Survey:
         nodes = dict(fleet.nodes)
         for name in self.targets:
             decision = self.decide(fleet.gpu_node(name), state)
-            if isinstance(decision, Release):
+            if isinstance(decision, Tidy):
                 outcome.add(name, NodeResult(Status.CHANGED, decision.reason))
-                outcome.diff.append(release_change(decision))
-                nodes[name] = decision.record.released(nodes[name])
-                self.healthy.add(name)
+                outcome.diff.append(decision.change)
+                nodes[name] = decision.node_after
+                self.healthy.update([name] if decision.releases else [])
                 decision = self.decide(replace(fleet.gpu_node(name), node=nodes[name]), state)
             if isinstance(decision, Task):
                 tasks.append(decision)
@@ -98,11 +97,6 @@ class Survey:
         if ends and now >= min(ends):
             return NodeResult(Status.SKIPPED, f"the maintenance window closed at {format_timestamp(min(ends))}")
         return None
-
-
-def release_change(release: Release) -> Change:
-    before = {"cordoned": release.node.cordoned, "rollout": f"{release.record.goal}: {release.record.phase.value}"}
-    return Change(f"node {release.node.name}", before, {"cordoned": release.record.was_cordoned})
 
 
 def _stays_out(fleet: Fleet, name: str) -> bool:

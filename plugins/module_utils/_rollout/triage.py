@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Union
 
-from .._common.outcome import OK, NodeResult, Status
+from .._common.outcome import OK, Change, NodeResult, Status
 from .._common.stored import PAUSED, UnreadableFormat
 from .._gpu.diagnosis.causes import Diagnosis
 from .._gpu.fleet import GpuNode
 from .._gpu.labels import UPGRADE_STATE
-from .._kube.objects import Node, Pod
+from .._kube.objects import Json, Node, Pod
 from .drain import names
 from .options import RolloutOptions
 from .record import Record, record_of
@@ -45,12 +45,27 @@ class Task:
 
 
 @dataclass(frozen=True)
-class Release:
-    """Take away a record that no longer serves, and our cordon with it."""
+class Tidy:
+    """Settle an earlier run's record, before anything else is decided about the node."""
 
     node: Node
     record: Record
     reason: str
+    releases: bool = True  # otherwise the record stands, and its cordon is put back
+
+    @property
+    def patch(self) -> Json:
+        return self.record.release_patch() if self.releases else self.record.as_patch()
+
+    @property
+    def node_after(self) -> Node:
+        return self.record.released(self.node) if self.releases else replace(self.node, cordoned=True)
+
+    @property
+    def change(self) -> Change:
+        before = {"cordoned": self.node.cordoned, "rollout": f"{self.record.goal}: {self.record.phase.value}"}
+        after = {"cordoned": self.node_after.cordoned}
+        return Change(f"node {self.node.name}", before, after if self.releases else {**before, **after})
 
 
 @dataclass(frozen=True)
@@ -60,7 +75,7 @@ class Taken:
     reason: str
 
 
-Decision = Union[NodeResult, Task, Release, Taken]
+Decision = Union[NodeResult, Task, Tidy, Taken]
 
 
 def triage(
@@ -73,9 +88,11 @@ def triage(
     if record and record.in_progress and record.run in state.live_runs:
         return Taken(f"run {record.run} is {record.phase.value} it for {record.goal}")
     if record and not record.applied:
-        return Release(node.node, record, f"released: run {record.run} ended before it had changed anything")
+        return Tidy(node.node, record, f"released: run {record.run} ended before it had changed anything")
     assessed = work.assess(node, diagnosis)
     decision = _after_record(node, diagnosis, work, options, record, assessed) if record else None
+    if record and not node.node.cordoned and not isinstance(decision, Tidy):
+        return Tidy(node.node, record, f"cordoned again: it has not been verified since {record.goal}", releases=False)
     if decision is None:
         decision = Task(node.node, options, assessed, record) if isinstance(assessed, Need) else assessed
     if not isinstance(decision, Task) or decision.need is None:
@@ -97,7 +114,7 @@ def _after_record(
         untried = record.in_progress or assessed.goal != record.goal or options.retry_failed
         return None if untried else _failed(record.goal, record.cause, diagnosis)
     if not record.in_progress and diagnosis is None and (assessed == OK or not is_own_kind):
-        return Release(node.node, record, f"released: its GPUs work again after {record.goal} had failed")
+        return Tidy(node.node, record, f"released: its GPUs work again after {record.goal} had failed")
     is_recovering = is_own_kind and options.retry_failed and diagnosis is not None and diagnosis.is_passing
     if (record.in_progress or is_recovering) and only_needs_verifying(node, diagnosis, work, record):
         return Task(node.node, options, None, record)

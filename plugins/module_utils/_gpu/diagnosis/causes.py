@@ -88,7 +88,9 @@ DRIVER_FAILED = Cause(
     "driver-failed", Outlook.STALLED, "The cause is not one that we know; read the driver pod's logs."
 )
 LABELS_PAUSED = Cause("labels-paused", Outlook.STALLED, "Set each label back to the value that it had, usually true.")
-OPERAND_NOT_READY = Cause("operand-not-ready", Outlook.STALLED, "Read that pod's events and logs.")
+OPERAND_NOT_READY = Cause(
+    "operand-not-ready", Outlook.STALLED, "Read the events and logs of that pod, or of its DaemonSet."
+)
 MIG_DRIFT = Cause("mig-drift", Outlook.STALLED, "Apply the config again with mig_config_apply.")
 DEVICE_UNHEALTHY = Cause(
     "gpu-unhealthy",

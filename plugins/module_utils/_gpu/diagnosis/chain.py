@@ -9,11 +9,11 @@ from ..._kube.taints import is_tolerated
 from .. import labels
 from ..deadlocks import overdue_by, stuck_pods
 from ..fleet import GpuNode
-from ..mig.layout import expected_resources, has_selected_layout, selected_definition
+from ..mig.layout import expected_resources, gpu_count, has_selected_layout, selected_definition
 from ..operands import Operand, operand_of
 from ..tolerations import fixing_values, lasting_taints
 from . import causes
-from .causes import Diagnosis
+from .causes import Cause, Diagnosis
 from .driver_pod import diagnose_driver_pod, failing_container
 
 START_ALLOWANCE = 600  # for an operand, from the last sign of progress on the node
@@ -87,9 +87,9 @@ def _driver(node: GpuNode, log: str) -> Diagnosis | None:
     pod = node.pod(Operand.DRIVER)
     if not node.expects(Operand.DRIVER) or (pod and pod.ready):
         return None
-    return (
-        diagnose_driver_pod(node, pod, log) if pod else causes.DRIVER_INSTALLING.on(node, "It has no driver pod yet.")
-    )
+    if pod:
+        return diagnose_driver_pod(node, pod, log)
+    return _slow_or_stalled(node, causes.DRIVER_INSTALLING, "It has no driver pod.")
 
 
 def _managers_at_work(node: GpuNode) -> Diagnosis | None:
@@ -124,15 +124,11 @@ def _layout(node: GpuNode) -> Diagnosis | None:
 def _operands(node: GpuNode) -> Diagnosis | None:
     for operand in filter(node.expects, AFTER_THE_DRIVER):
         pod = node.pod(operand)
-        if pod is None:
-            return causes.OPERAND_STARTING.on(node, f"It has no {operand.value} pod yet.")
-        if not pod.ready:
-            stalled = _quiet_for(node) > START_ALLOWANCE
-            return (causes.OPERAND_NOT_READY if stalled else causes.OPERAND_STARTING).on(
-                node, f"{pod.name} is not Ready."
-            )
+        if pod is None or not pod.ready:
+            evidence = f"{pod.name} is not Ready." if pod else f"It has no {operand.value} pod."
+            return _slow_or_stalled(node, causes.OPERAND_STARTING, evidence)
     if node.expects(Operand.GFD) and labels.PRODUCT not in node.labels:
-        return causes.LABELS_PENDING.on(node, "GPU feature discovery has not labelled it yet.")
+        return _slow_or_stalled(node, causes.LABELS_PENDING, "GPU feature discovery has not labelled it.")
     awaits_manager = node.labels.get(labels.MIG_CAPABLE) == "true" and labels.DEPLOY + "mig-manager" not in node.labels
     if (
         awaits_manager
@@ -145,14 +141,23 @@ def _operands(node: GpuNode) -> Diagnosis | None:
 
 
 def _resources(node: GpuNode) -> Diagnosis | None:
-    in_place = has_selected_layout(node)
-    if in_place or (in_place is None and node.resources):
+    in_place, offered = has_selected_layout(node), sum(node.resources.values())
+    # Sharing only ever multiplies whole GPUs, so fewer resources than GPUs means that some are lost.
+    least = (gpu_count(node) or 1) if node.labels.get(labels.MIG_CAPABLE) == "false" else 1
+    if in_place or (in_place is None and offered >= least):
         return None
-    if in_place is False or (node.pods and _quiet_for(node) < REPORT_ALLOWANCE):
+    if node.pods and _quiet_for(node) <= REPORT_ALLOWANCE:
         return causes.OPERAND_STARTING.on(node, f"The kubelet still reports {pairs(node.resources)}.")
-    return causes.NO_GPUS.on(node, "It offers no GPU resource.")
+    if offered and in_place is None:
+        return causes.DEVICE_UNHEALTHY.on(node, f"It has {least} GPUs, but offers {pairs(node.resources)}.")
+    return causes.NO_GPUS.on(node, f"It offers {pairs(node.resources)}.")
+
+
+def _slow_or_stalled(node: GpuNode, passing: Cause, evidence: str) -> Diagnosis:
+    return (causes.OPERAND_NOT_READY if _quiet_for(node) > START_ALLOWANCE else passing).on(node, evidence)
 
 
 def _quiet_for(node: GpuNode) -> float:
-    signs = [moment for pod in node.pods for moment in (pod.created, pod.ready_changed if pod.ready else 0)]
-    return node.now - max(signs, default=node.node.created)
+    """Since any of its operands last came, went or became Ready."""
+    signs = [(pod.created, pod.deletion_deadline or 0, pod.ready_changed if pod.ready else 0) for pod in node.pods]
+    return node.now - max(map(max, signs), default=node.node.created)

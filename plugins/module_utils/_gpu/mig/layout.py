@@ -69,6 +69,14 @@ def has_selected_layout(node: GpuNode) -> bool | None:
     return None if expected is None else expected == node.resources
 
 
+def lays_out_alike(node: GpuNode, first: Definition, second: Definition) -> bool:
+    """On this node, as far as can be told. The definitions may differ for other models."""
+    entries = [
+        [_entry_for(index, each, _model(node)) for each in (first, second)] for index in range(gpu_count(node) or 1)
+    ]
+    return all((a.enabled, a.instances) == (b.enabled, b.instances) for a, b in entries if a and b)
+
+
 def problems(node: GpuNode, definition: Definition) -> Iterator[str]:
     """Why the definition cannot work here. The manager checks none of this, and may even report success."""
     model, count = _model(node), gpu_count(node)

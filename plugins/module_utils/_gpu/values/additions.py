@@ -5,11 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 
 from ..._common.errors import InputError, located
-from ..._common.text import listed
 from ..._kube.objects import Json
 from ..._kube.taints import Taint, covering
-from ..fleet import Fleet
-from ..labels import MIG_CONFIG
+from ..fleet import Operator
 from ..mig.config import FILE_KEY, Definition, parse_file, render_file
 from ..mig.sources import stock_definition
 from ..tolerations import CHART_DEFAULTS, NFD_LIST
@@ -37,7 +35,13 @@ def published_configs(effective: Json) -> Mapping[str, Definition]:
         return parse_file(str(text)) if text else {}
 
 
-def mig_values(effective: Json, declared: Mapping[str, Definition], wanted: Iterable[str], fleet: Fleet | None) -> Json:
+def mig_values(
+    in_force: Json,
+    effective: Json,
+    declared: Mapping[str, Definition],
+    in_use: Iterable[str],
+    operator: Operator | None,
+) -> Json:
     """A custom file replaces the stock one on every node, so it also takes over each stock name in use."""
     config = lookup(effective, "migManager.config") or {}
     if config.get("name") and not config.get("create"):
@@ -45,27 +49,9 @@ def mig_values(effective: Json, declared: Mapping[str, Definition], wanted: Iter
             f"mig_configs: the MIG manager reads the ConfigMap {config['name']}, which the chart does not create; "
             "define the configs there, or set migManager.config.name to an empty string."
         )
-    published = published_configs(effective)
-    selected = _selected_names(fleet)
-    operator = fleet.operator if fleet else None
-    stock = {name: stock_definition(operator, name) for name in {"all-disabled", *wanted, *selected}}
-    in_force = {**{name: definition for name, definition in stock.items() if definition}, **published}
-    for name, definition in declared.items():
-        if name in selected and in_force.get(name, definition) != definition:
-            raise InputError(
-                f"mig_configs.{name}: {listed(selected[name])} already use another layout under that "
-                "name, and a restarting MIG manager would apply it without a drain; give the new layout a new name."
-            )
-    definitions = {**in_force, **declared}
-    if definitions == published:
+    stock = {name: definition for name in {"all-disabled", *in_use} if (definition := stock_definition(operator, name))}
+    definitions = {**stock, **published_configs(in_force), **published_configs(effective), **declared}
+    if definitions == published_configs(effective):
         return {}
     data = {FILE_KEY: render_file(definitions)}
     return nested("migManager.config", {"create": True, "name": config.get("name") or OUR_CONFIG_MAP, "data": data})
-
-
-def _selected_names(fleet: Fleet | None) -> dict[str, list[str]]:
-    selected: dict[str, list[str]] = {}
-    for node in fleet.nodes.values() if fleet else ():
-        if name := node.labels.get(MIG_CONFIG):
-            selected.setdefault(name, []).append(node.name)
-    return selected

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ..._common.errors import InputError
 from ..._common.outcome import Finding, Severity
 from ..._common.text import near_matches
 from ..._kube.objects import Json
+from ..tolerations import CHART_DEFAULTS
 from .chart_keys import PATHS
 from .tree import Path, leaves, lookup
 
+DECISIVE = ("driver.version", "driver.upgradePolicy.autoUpgrade", "mig.strategy")
+TREES = ("migManager.config.data", "devicePlugin.config.data", "driver.startupProbe", "driver.resources")
 STRATEGIES = ("single", "mixed", "none")
 
 
@@ -57,3 +61,25 @@ def bad_values(values: Json) -> Iterator[Finding]:
     if strategy is not None and strategy not in STRATEGIES:
         remedy = f"Use one of {', '.join(STRATEGIES)}."
         yield Finding("invalid-value", Severity.ERROR, "mig.strategy", f"{strategy!r} is not a MIG strategy.", remedy)
+
+
+def hand_patches(live_spec: Json, in_force: Json, declared: Json) -> Iterator[Finding]:
+    """Helm does not notice them, and the later steps would carry the patched value to every node."""
+    for path in DECISIVE:
+        live, wanted = lookup(live_spec, path), lookup(declared, path)
+        if None not in (live, wanted) and str(live) not in (str(wanted), str(lookup(in_force, path))):
+            message = (
+                f"The live ClusterPolicy has {live}, which is neither the release's value nor the declared {wanted}."
+            )
+            remedy = "Declare the live value, or undo the edit with helm upgrade --reuse-values --force-conflicts."
+            yield Finding("policy-drift", Severity.ERROR, path, message, remedy)
+
+
+def require_shapes(values: Json) -> None:
+    for path in [".".join(known[:length]) for known in PATHS for length in range(1, len(known))] + list(TREES):
+        if not isinstance(lookup(values, path), (dict, type(None))):
+            raise InputError(f"The operator's values: {path} must be a mapping.")
+    for path in CHART_DEFAULTS:
+        entries = lookup(values, path) or []
+        if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+            raise InputError(f"The operator's values: {path} must be a list of mappings with key, operator and effect.")

@@ -1,0 +1,43 @@
+"""What new values do to the MIG layouts that nodes have now. It happens at once, with no drain and no budget."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from ..._common.outcome import Finding, Severity
+from ..._common.text import listed
+from ..fleet import Fleet, GpuNode
+from ..labels import MIG_CAPABLE, MIG_CONFIG
+from ..mig.layout import expected_resources, lays_out_alike, problems, selected_definition
+
+REDEFINED = "a restarting MIG manager would then change their GPUs without a drain"
+
+
+def mig_findings(before: Fleet, after: Fleet) -> Iterator[Finding]:
+    affected: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for name, node in before.nodes.items():
+        if node.labels.get(MIG_CAPABLE) != "false" and (effect := _effect(before.gpu_node(name), after.gpu_node(name))):
+            affected[node.labels[MIG_CONFIG], effect].append(name)
+    for (config, effect), names in affected.items():
+        subject, users = f"MIG config {config}", f"It is in use on {listed(names)}"
+        if effect == "renamed":
+            message = f"{users}, whose resources these values rename or recount."
+            yield Finding("resources-change", Severity.WARNING, subject, message, "Update the pods that ask for them.")
+        else:
+            remedy = "Give a new layout a new name, and move those nodes to a layout that suits the values first."
+            yield Finding("mig-config-in-use", Severity.ERROR, subject, f"{users}, and {effect}.", remedy)
+
+
+def _effect(before: GpuNode, after: GpuNode) -> str | None:
+    old, new = selected_definition(before), selected_definition(after)
+    if old is None:
+        return None
+    if new is None:
+        return "these values drop its definition"
+    if not lays_out_alike(before, old, new):
+        return f"these values redefine it; {REDEFINED}"
+    if not any(problems(before, old)) and (problem := next(problems(after, new), None)):
+        return f"under these values it cannot work: {problem}"
+    resources = expected_resources(before, old), expected_resources(after, new)
+    return "renamed" if None not in resources and resources[0] != resources[1] else None
