@@ -99,7 +99,8 @@ class TestRefuseBeforeDisturbing:
     def test_a_node_that_would_fail_verification_whatever_the_driver(self, cluster, modules):
         outdated_nodes(cluster, 1)
         cluster.api.patch("nodes", "gpu-1", {"metadata": {"labels": {"nvidia.com/gpu.deploy.device-plugin": "false"}}})
-        wait_until(lambda: not cluster.resources("gpu-1"), "the plugin to go")
+        wait_until(lambda: not cluster.operand("gpu-1", "nvidia-device-plugin-daemonset"), "the plugin to go")
+        wait_until(lambda: not cluster.resources("gpu-1"), "its resources to go")
 
         def an_hour_later(client):
             client.now = lambda: client.transport.now() + 3600
@@ -278,9 +279,9 @@ class TestKillItAnywhere:
             else:
                 assert cluster.resources("gpu-1") == {"nvidia.com/gpu": count}
             assert (cluster.cordoned(), record(cluster, "gpu-1")) == (administrators, None), writes
+            assert leftovers(cluster) == [], writes
             if survived:
                 break
-            assert leftovers(cluster) == [], writes
         assert writes > 6
 
     def test_a_layout_that_turns_out_wrong_after_its_run_died_is_applied_again(self, cluster, modules):

@@ -78,7 +78,9 @@ class Transport:
     def _read(self, request: Request) -> bytes:
         response = self._open(request, self._timeout + SOCKET_SLACK, {"Accept-Encoding": "gzip"})
         with self.session.network_errors():
-            return bytes(response.data)
+            body = bytes(response.data)
+        self._contacted = True
+        return body
 
     def _open(self, request: Request, timeout: float, headers: dict[str, str]) -> Any:
         body = None if request.body is None else json.dumps(request.body).encode()
@@ -96,7 +98,6 @@ class Transport:
         if response.status >= 300:
             with session.network_errors():
                 raise ApiError(request.action, response.status, response.data, response.headers.get("Retry-After"))
-        self._contacted = True
         return response
 
     def _log_in(self) -> Session:

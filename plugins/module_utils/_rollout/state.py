@@ -33,6 +33,7 @@ class SharedState:
     paused: str | None = None
     live_runs: frozenset[str] = frozenset()
     failures: Sequence[Failure] = ()
+    has_dead_leases: bool = False
 
 
 class StateStore:
@@ -44,11 +45,13 @@ class StateStore:
         if namespace is None:
             return SharedState()
         leases = self._client.list(LEASES, Scope(NAMESPACE))
-        alive = [
-            lease for lease in leases if lease.name.startswith(RUN_LEASE) and not is_expired(lease, self._client.now())
-        ]
-        failures = failures_in(self._client.get(CONFIG_MAPS, LEDGER, NAMESPACE))
-        return SharedState(namespace.annotations.get(PAUSED), frozenset(map(holder_of, alive)), failures)
+        alive = [lease for lease in leases if not is_expired(lease, self._client.now())]
+        return SharedState(
+            paused=namespace.annotations.get(PAUSED),
+            live_runs=frozenset(holder_of(lease) for lease in alive if lease.name.startswith(RUN_LEASE)),
+            failures=failures_in(self._client.get(CONFIG_MAPS, LEDGER, NAMESPACE)),
+            has_dead_leases=len(alive) < len(leases),
+        )
 
     def prepare(self) -> None:
         """Make the namespace at first need, and clear away the leases of runs that died."""

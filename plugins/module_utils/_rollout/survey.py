@@ -51,8 +51,8 @@ class Survey:
         return plan_drain(self._pods[task.node.name], drain).obstacle(drain) if task.need else None
 
     def predict(self, fleet: Fleet, state: SharedState) -> tuple[Outcome, bool]:
-        """What a run would do if every node succeeded, and whether it has anything to do or to wait for."""
-        outcome, tasks, waits = Outcome(), [], False
+        """What a run would do if every node succeeded, and whether it has anything to do, clear away or wait for."""
+        outcome, tasks, waits = Outcome(), [], state.has_dead_leases and bool(self.targets)
         nodes = dict(fleet.nodes)
         for name in self.targets:
             decision = self.decide(fleet.gpu_node(name), state)
