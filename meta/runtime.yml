@@ -6,6 +6,7 @@ action_groups:
     - metadata:
         extend_group:
           - kubernetes.core.k8s
+    - gpu_daemonset_tolerations
     - gpu_driver_rollout
     - gpu_fleet_info
     - gpu_fleet_plan
@@ -16,6 +17,8 @@ action_groups:
 
 plugin_routing:
   modules:
+    gpu_daemonset_tolerations:
+      action_plugin: gpuops.fleet._shared
     gpu_driver_rollout:
       action_plugin: gpuops.fleet._shared
     gpu_fleet_info:

@@ -17,8 +17,9 @@ from ansible.utils.display import Display
 from ..module_utils._ansible.link import playbook_end
 from ..module_utils._ansible.options import Spec
 from ..module_utils._ansible.variables import PREFIX, known_variables, option_names, refuse_unknown
-from ..module_utils._common.documents import load_mapping
+from ..module_utils._common.documents import load_documents, load_mapping
 from ..module_utils._common.errors import InputError, located
+from ..module_utils._gpu import eksctl
 
 Arguments = dict[str, Any]
 
@@ -74,6 +75,8 @@ class ActionModule(ActionBase):  # type: ignore[misc]
             arguments["kubeconfig"] = os.pathsep.join(self._readable("kubeconfig", path) for path in paths)
         if files := arguments.get("src"):
             arguments["src"] = [self._values_file(path) for path in (files if isinstance(files, list) else [files])]
+        if isinstance(arguments.get("eksctl_config"), str):
+            arguments["eksctl_config"] = self._eksctl_file(arguments["eksctl_config"])
         return arguments
 
     def _from_variables(self, options: dict[str, str], variables: dict[str, Any]) -> Arguments:
@@ -91,6 +94,14 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         content = Path(self._readable("src", str(path))).read_bytes()
         with located(str(path)):
             return load_mapping(content)
+
+    def _eksctl_file(self, path: str) -> Any:
+        content = Path(self._readable("eksctl_config", path)).read_bytes()
+        with located(path):
+            configs = [d for d in load_documents(content) if isinstance(d, dict) and d.get("kind") == eksctl.KIND]
+            if len(configs) != 1:
+                raise InputError(f"holds {len(configs)} documents of kind {eksctl.KIND}; give a file with one.")
+        return configs[0]
 
     def _readable(self, option: str, path: str) -> str:
         """Look where Ansible looks for files, then in the working directory, and decrypt a vaulted file."""

@@ -59,5 +59,5 @@ options:
     description: Consider only these steps of a converge, and only the values that they need. By default, all.
     type: list
     elements: str
-    choices: [operator, taints, driver_recovery, driver_rollout, mig]
+    choices: [operator, tolerations, taints, driver_recovery, driver_rollout, mig]
 """

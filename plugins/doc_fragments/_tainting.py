@@ -5,6 +5,12 @@
 class ModuleDocFragment:
     DOCUMENTATION = r"""
 options:
+  taint_at_admission:
+    description:
+      - V(true) keeps a MutatingAdmissionPolicy that taints nodes as they register, and V(false) removes it.
+      - A cluster has one such policy, built from this task's taints and pools. Where the API is not served, the task
+        warns. Left out, the policy is left alone.
+    type: bool
   prune:
     description: Remove the taints that this collection set earlier and that are no longer declared. Others always stay.
     type: bool

@@ -8,8 +8,8 @@ options:
   taints:
     description:
       - A list of taints, each written V(key=value:Effect) or as a mapping with C(key), C(effect), and C(value) or
-        C(value_from_label).
-      - A taint with C(value_from_label) follows that label of the node. While the label is missing the taint stays as
-        it is.
+        C(value_from_label). eksctl's mapping from keys to V(value:Effect), and V(NO_SCHEDULE), are understood too.
+      - A taint with C(value_from_label) follows that label of the node, and stays as it is while the label is missing.
+        With C(strip_suffixes) it leaves out the C(-SHARED) and C(-MIG-) endings of the product label.
     type: raw
 """

@@ -41,6 +41,11 @@ findings:
   returned: always
   type: list
   elements: dict
+changed_objects:
+  description: What changed besides nodes.
+  returned: always
+  type: list
+  elements: str
 truncated:
   description: How many entries were cut from each list to keep the result small.
   returned: always

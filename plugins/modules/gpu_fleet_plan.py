@@ -18,6 +18,8 @@ extends_documentation_fragment:
   - gpuops.fleet._connection
   - gpuops.fleet._selection
   - gpuops.fleet._taints
+  - gpuops.fleet._tolerated
+  - gpuops.fleet._daemonsets
   - gpuops.fleet._tainting
   - gpuops.fleet._rollout
   - gpuops.fleet._driver_restart
@@ -63,6 +65,11 @@ findings:
   returned: always
   type: list
   elements: dict
+changed_objects:
+  description: What changed besides nodes.
+  returned: always
+  type: list
+  elements: str
 truncated:
   description: How many entries were cut from each list to keep the result small.
   returned: always
@@ -99,6 +106,8 @@ ARGUMENT_SPEC: options.Spec = {
     **options.CONNECTION,
     **options.SELECTION,
     **options.TAINTS,
+    **options.TOLERATED,
+    **options.DAEMONSETS,
     **options.TAINTING,
     **options.ROLLOUT,
     **options.DRIVER_RESTART,

@@ -26,6 +26,11 @@ options:
     type: str
     choices: [present, absent]
     default: present
+  watch:
+    description:
+      - How long to keep following nodes afterwards, tainting each that is new or relabelled.
+      - Check mode does not watch.
+    type: str
 """
 
 EXAMPLES = r"""
@@ -38,6 +43,7 @@ EXAMPLES = r"""
   gpuops.fleet.gpu_node_taint:
     taints:
       - {key: nvidia.com/gpu.product, value_from_label: nvidia.com/gpu.product, effect: NoSchedule}
+    watch: 1h
 """
 
 RETURN = r"""
@@ -56,6 +62,11 @@ findings:
   returned: always
   type: list
   elements: dict
+changed_objects:
+  description: What changed besides nodes.
+  returned: always
+  type: list
+  elements: str
 truncated:
   description: How many entries were cut from each list to keep the result small.
   returned: always
@@ -72,6 +83,7 @@ ARGUMENT_SPEC: options.Spec = {
     **options.TAINTS,
     **options.TAINTING,
     "state": {"type": "str", "default": "present", "choices": ["present", "absent"]},
+    "watch": {"type": "str"},
 }
 
 

@@ -20,6 +20,7 @@ extends_documentation_fragment:
   - gpuops.fleet._connection
   - gpuops.fleet._selection
   - gpuops.fleet._taints
+  - gpuops.fleet._tolerated
   - gpuops.fleet._driver_restart
   - gpuops.fleet._operator
 options:
@@ -59,6 +60,11 @@ findings:
   returned: always
   type: list
   elements: dict
+changed_objects:
+  description: What changed besides nodes.
+  returned: always
+  type: list
+  elements: str
 truncated:
   description: How many entries were cut from each list to keep the result small.
   returned: always
@@ -89,6 +95,7 @@ ARGUMENT_SPEC: options.Spec = {
     **options.CONNECTION,
     **options.SELECTION,
     **options.TAINTS,
+    **options.TOLERATED,
     **options.DRIVER_RESTART,
     **options.OPERATOR,
     "helm_folder": {"type": "path"},

@@ -26,12 +26,20 @@ def finding(result, id):
 
 
 class Modules:
-    def run(self, name, check=False, wrap_client=lambda client: client, progress=lambda line: None, **arguments):
+    def run(
+        self,
+        name,
+        check=False,
+        wrap_client=lambda client: client,
+        progress=lambda line: None,
+        abandoned=lambda: False,
+        **arguments,
+    ):
         module = importlib.import_module(f"plugins.modules.{name}")
         validated = ArgumentSpecValidator(module.ARGUMENT_SPEC).validate(arguments)
         assert not validated.error_messages
         params = validated.validated_parameters
-        context = Context(lambda: wrap_client(connect(params)), check, progress)
+        context = Context(lambda: wrap_client(connect(params)), check, progress, abandoned)
         result = perform(module.run, context, params, with_diff=True)
         assert "exception" not in result, result["exception"]
         return result

@@ -127,7 +127,7 @@ class TestOthersWorkSurvives:
         done, theirs = threading.Event(), []
 
         def write_theirs():
-            for number in itertools.takewhile(lambda _: not done.wait(0.02), range(500)):
+            for number in itertools.takewhile(lambda _: not done.wait(0.02), range(5000)):
                 taint = {"key": f"theirs-{number}", "effect": "NoSchedule"}
                 cluster.api.patch(
                     "nodes", "node", [{"op": "add", "path": "/spec/taints/-", "value": taint}], kind="json"
@@ -148,11 +148,11 @@ class TestOthersWorkSurvives:
 
         modules.succeed(TAINT, nodes=["node"], taints=["ours=0:NoSchedule"])
         writer = ThreadPoolExecutor(1).submit(write_theirs)
-        for value in range(1, 21):
+        for value in range(1, 201):
             modules.succeed(TAINT, nodes=["node"], taints=[f"ours={value}:NoSchedule"], wrap_client=interfere)
         done.set()
         writer.result()
-        assert cluster.taints("node") == sorted([*theirs, "ours=20:NoSchedule"])
+        assert cluster.taints("node") == sorted([*theirs, "ours=200:NoSchedule"])
 
     def test_an_administrators_cordon_though_the_driver_manager_lifts_it(self, cluster, modules):
         outdated_nodes(cluster, 1)

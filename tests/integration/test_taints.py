@@ -71,3 +71,29 @@ def test_a_no_execute_taint_needs_consent_to_evict(cluster, modules):
     assert (cluster.taints("node"), uids(cluster.workload_pods("web"))) == ([], uids(pods))
     modules.succeed(MODULE, **task, allow_eviction=True)
     assert cluster.taints("node") == ["a=:NoExecute"]
+
+
+def test_a_node_deleted_midway_is_skipped(cluster, modules):
+    cluster.add_node("gone", labels=GPU)
+
+    def deleting_first(client):
+        update = client.update
+        client.update = lambda *arguments: cluster.api.delete("nodes", "gone") and update(*arguments)
+        return client
+
+    result = modules.succeed(MODULE, taints=["a:NoSchedule"], wrap_client=deleting_first)
+    assert (result["changed"], reason(result, "gone")) == (False, "the node was deleted")
+
+
+def test_a_second_run_on_a_thousand_nodes_writes_nothing(cluster, modules):
+    for number in range(1000):
+        cluster.api.create("nodes", {"metadata": {"name": f"n{number}", "labels": {"nvidia.com/gpu.product": "L4"}}})
+    taints = [{"key": "model", "value_from_label": "nvidia.com/gpu.product", "effect": "NoSchedule"}]
+    modules.succeed(MODULE, taints=taints)
+    assert sum(node["spec"]["taints"][-1].get("value") == "L4" for node in cluster.api.list("nodes")) == 1000
+    audit = cluster.sandbox.audit()
+    assert modules.succeed(MODULE, taints=taints)["summary"]["ok"] == 1000
+    assert [request[:2] for request in audit.requests() if request.verb != "watch"] == [
+        *[("list", "nodes")] * 2,
+        ("list", "daemonsets"),
+    ]

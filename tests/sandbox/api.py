@@ -8,6 +8,7 @@ from urllib.parse import urlencode
 import urllib3
 
 GROUPS = {
+    "admissionregistration.k8s.io/v1beta1": ["mutatingadmissionpolicies", "mutatingadmissionpolicybindings"],
     "apps/v1": ["controllerrevisions", "daemonsets", "deployments", "replicasets"],
     "authentication.k8s.io/v1": ["selfsubjectreviews"],
     "coordination.k8s.io/v1": ["leases"],

@@ -25,13 +25,14 @@ class Cluster:
     def __init__(self, sandbox):
         self.sandbox, self.api, self.world = sandbox, sandbox.api, sandbox.simulator.world
 
-    def add_node(self, name, model=None, gpus=2, pool=None, labels=None):
+    def add_node(self, name, model=None, gpus=2, pool=None, labels=None, taints=()):
         resources = {"cpu": "32", "memory": "256Gi", "pods": "110"}
         node = {
             "metadata": {
                 "name": name,
                 "labels": {"kubernetes.io/hostname": name, "kubernetes.io/os": "linux", **(labels or {})},
             },
+            "spec": {"taints": list(taints)},
             "status": {
                 "capacity": resources,
                 "allocatable": resources,
@@ -45,7 +46,7 @@ class Cluster:
         self.api.create("nodes", node)
         machine = Machine(name, MODELS[model] if model else None, [Gpu() for _ in range(gpus if model else 0)])
         self.sandbox.simulator.power_on(machine)
-        wait_until(lambda: not self.taints(name), f"{name} to register")
+        wait_until(lambda: "not-ready" not in str(self.taints(name)), f"{name} to register")
         return machine
 
     def helm(self, *arguments, **options):

@@ -90,8 +90,8 @@ class Sandbox:
         for name in list(world.machines):
             self.simulator.power_off(name)
         world.delays = Delays()
-        self.api.delete("clusterpolicies")
-        self.api.delete("nodes")
+        for resource in ("clusterpolicies", "nodes", "mutatingadmissionpolicybindings", "mutatingadmissionpolicies"):
+            self.api.delete(resource)
         for namespace in self.api.list("namespaces"):
             if not namespace["metadata"]["name"].startswith("kube-"):
                 self._empty(namespace["metadata"]["name"])

@@ -152,7 +152,12 @@ def test_pools_that_disagree_on_a_node(first, second, what):
 
 def test_a_node_that_has_lost_its_gpu_labels_is_neither_pruned_nor_moved_between_pools():
     pools = [
-        {"name": "l4", "selector": "nvidia.com/gpu.product=NVIDIA-L4", "taints": ["l4:NoSchedule"]},
+        {
+            "name": "l4",
+            "selector": "nvidia.com/gpu.product=NVIDIA-L4",
+            "taints": ["l4:NoSchedule"],
+            "drain": {"busy": "skip"},
+        },
         {"name": "rest", "selector": "nvidia.com/gpu.product!=NVIDIA-L4", "taints": ["rest:NoSchedule"]},
     ]
     targets = Targets.parse({"pools": pools, "prune": True, "taints": ["all:NoSchedule"], "drain": {"busy": "evict"}})
@@ -185,4 +190,14 @@ def test_each_step_runs_once_but_taints_may_follow_any_other():
     done = []
     while step := next_step(list(Step), done):
         done.append(step.value)
-    assert done == ["operator", "taints", "driver_recovery", "taints", "driver_rollout", "taints", "mig", "taints"]
+    assert done == [
+        "operator",
+        "tolerations",
+        "taints",
+        "driver_recovery",
+        "taints",
+        "driver_rollout",
+        "taints",
+        "mig",
+        "taints",
+    ]

@@ -23,7 +23,17 @@ def applied(before, plan):
     return replace(before, taints=patch["spec"]["taints"], annotations=annotations)
 
 
-@pytest.mark.parametrize("written", ["a/b=true:NoSchedule", {"key": "a/b", "value": True, "effect": "NO_SCHEDULE"}])
+@pytest.mark.parametrize(
+    "written",
+    [
+        "a/b=true:NoSchedule",
+        "a/b=true:NoSchedule, a/b=true:NoSchedule",
+        {"key": "a/b", "value": True, "effect": "NO_SCHEDULE"},
+        {"Key": "a/b", "Value": "true", "Effect": "NO_SCHEDULE"},
+        {"key": "a/b", "value": "true", "effect": "NoSchedule", "timeAdded": None},
+        {"a/b": "true:NoSchedule"},
+    ],
+)
 def test_forms(written):
     assert parse_taints([written]) == parse_taints(written) == (Taint("a/b", "NoSchedule", "true"),)
 
@@ -53,6 +63,17 @@ def test_pruning_converges_and_spares_what_we_never_set(theirs, first, second):
     overwritten = {taint.identity for taint in first if taint not in theirs} | {taint.identity for taint in second}
     expected = {*second, *(taint for taint in theirs if taint.identity not in overwritten)}
     assert sorted(map(str, map(Taint.from_api, current.taints))) == sorted(map(str, expected))
+
+
+def test_without_its_suffixes_the_product_survives_a_mig_change():
+    taints = parse_taints(
+        [{"key": "a", "value_from_label": "p", "strip_suffixes": True, "effect": "NoSchedule"}, "n=1:NoSchedule"]
+    )
+    for product in ("H100", "H100-SHARED", "H100-MIG-1g.10gb-SHARED", "H100-MIG-INVALID"):
+        assert [taint.value for taint in plan_present(node(labels={"p": product}), taints, False).added] == [
+            "H100",
+            "1",
+        ]
 
 
 def test_absent_respects_a_given_value():

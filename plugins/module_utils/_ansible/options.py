@@ -55,7 +55,15 @@ SELECTION: Spec = {
 
 TAINTS: Spec = {"taints": {"type": "raw"}}
 
+TOLERATED: Spec = {"eksctl_config": {"type": "raw"}, "adopt_taints": {"type": "bool", "default": False}}
+
+DAEMONSETS: Spec = {
+    "daemonsets": {"type": "list", "elements": "str"},
+    "wait_timeout": {"type": "str", "default": "5m"},
+}
+
 TAINTING: Spec = {
+    "taint_at_admission": {"type": "bool"},
     "prune": {"type": "bool", "default": _NODE.prune},
     "toleration_check": {
         "type": "str",

@@ -11,6 +11,7 @@ from typing import Any
 from .._common.outcome import OK, NodeResult, Outcome, Status
 from .._common.secrets import redact
 from .._common.text import counted, listed, pairs, shortened
+from .._operations.operator_values import VALUES_SUBJECT
 
 Result = Mapping[str, Any]
 MOST_ROWS = 50
@@ -29,9 +30,14 @@ def summarise_run(plan: Result, steps: Sequence[Result], check_mode: bool) -> di
         else next((s["impact"]["changed"] for s in steps if _upgraded(s)), None)
     )
 
-    lines = [_headline(outcome, plan, check_mode, failed=bool(failures), upgrades=values is not None)]
+    done = ([] if plan.get("refused") else [plan]) if check_mode else steps
+    objects = [subject for result in done for subject in result.get("changed_objects", ())]
+    lines = [_headline(outcome, plan, check_mode, failed=bool(failures), has_changes=bool(objects))]
     if values is not None:
         lines.append(f"GPU Operator: {listed(values, 8) or 'the release'}")
+    lines += [
+        f"{'Would change' if check_mode else 'Changed'}: {subject}" for subject in objects if subject != VALUES_SUBJECT
+    ]
     lines += _table([(name, node.status.value, node.reason) for name, node in outcome.worst_first()])
     lines += _finding_lines(list(findings.values()))
     lines += [result["failure"] for result in results if result.get("aborted")]
@@ -81,14 +87,14 @@ def _node_outcome(steps: Sequence[Result], plan: Result | None, is_prediction: b
     return outcome
 
 
-def _headline(outcome: Outcome, plan: Result, check_mode: bool, failed: bool, upgrades: bool) -> str:
+def _headline(outcome: Outcome, plan: Result, check_mode: bool, failed: bool, has_changes: bool) -> str:
     counts = {status: sum(node.status is status for node in outcome.nodes.values()) for status in Status}
     total = max(sum(plan.get("summary", {}).values()), len(outcome.nodes))
     counts[Status.OK] += total - len(outcome.nodes)
     tally = ", ".join(f"{count} {status.value}" for status, count in counts.items() if count)
     if failed:
         verdict = "Would fail" if check_mode else "Failed"
-    elif check_mode and (upgrades or outcome.changed):
+    elif check_mode and (has_changes or outcome.changed):
         verdict = "Would change"
     else:
         verdict = "Work is left for a later run" if counts[Status.SKIPPED] else "Converged"

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import time
-from typing import Any, Callable, TypeVar
+from typing import Any
 
 from .._gpu.fleet import Fleet, GpuNode, Operator, active_policy
 from .._gpu.operands import DRIVER_SELECTOR
@@ -12,9 +11,6 @@ from .._kube.mirror import Changes, Mirror
 from .._kube.resources import CONFIG_MAPS, DAEMONSETS, NODES, PODS, REVISIONS
 from .snapshot import CLUSTER_POLICIES
 
-R = TypeVar("R")
-LOOK_AT_LEAST_EVERY = 1.0  # some conditions depend on the time alone
-
 
 class LiveFleet:
     """Use as a context manager."""
@@ -22,6 +18,7 @@ class LiveFleet:
     def __init__(self, client: Client, namespace: str) -> None:
         self._client = client
         self.changed = changed = Changes()
+        self.wait = changed.until
         own = Scope(namespace)
         self._nodes = Mirror(client, NODES, EVERYTHING, changed)
         self._pods = Mirror(client, PODS, own, changed, group_by=lambda pod: pod.node)
@@ -52,15 +49,3 @@ class LiveFleet:
             nodes = {node.name: node for node in self._nodes.all()}
             pods = {name: self._pods.group(name) for name in nodes}
             return Fleet(nodes, self._client.now(), self._daemonsets.all(), self.operator(), pods)
-
-    def wait(self, condition: Callable[[], R | None], seconds: float, pause: float = 0.05) -> R | None:
-        """The condition's first true value, or None at the deadline. `pause` lets a burst of changes pass."""
-        deadline = time.monotonic() + seconds
-        while True:
-            seen = self.changed.count
-            result = condition()
-            left = deadline - time.monotonic()
-            if result or left <= 0:
-                return result or None
-            time.sleep(min(pause, left))
-            self.changed.wait_beyond(seen, min(left, LOOK_AT_LEAST_EVERY))

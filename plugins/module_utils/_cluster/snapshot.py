@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import replace
 
 from .._common.errors import FleetError
-from .._gpu.fleet import HELM_NAMESPACE, HELM_RELEASE, Fleet, GpuNode, Operator, active_policy, namespace_of
+from .._gpu.fleet import HELM_NAMESPACE, HELM_RELEASE, Fleet, GpuNode, Operator, active_policy
 from .._gpu.operands import DRIVER_SELECTOR
 from .._kube.client import Client, Scope, on_node
 from .._kube.helm import Release, parse_release
@@ -24,12 +24,18 @@ def read_nodes_and_daemonsets(client: Client) -> Fleet:
     return Fleet(read_nodes(client), client.now(), client.list(DAEMONSETS))
 
 
-def read_fleet(client: Client) -> Fleet:
+def read_outline(client: Client) -> Fleet:
+    """With the operator's policy, but none of its pods or files."""
     fleet = read_nodes_and_daemonsets(client)
     policy = active_policy(client.list(CLUSTER_POLICIES))
-    if policy is None:
+    return replace(fleet, operator=Operator.observed(policy, fleet.daemonsets, (), ())) if policy else fleet
+
+
+def read_fleet(client: Client) -> Fleet:
+    fleet = read_outline(client)
+    if fleet.operator is None or (policy := fleet.operator.policy) is None:
         return fleet
-    own = Scope(namespace_of(policy))
+    own = Scope(fleet.operator.namespace)
     revisions = client.list(REVISIONS, replace(own, labels=DRIVER_SELECTOR))
     operator = Operator.observed(policy, fleet.daemonsets, revisions, client.list(CONFIG_MAPS, own))
     pods: dict[str, list[Pod]] = defaultdict(list)

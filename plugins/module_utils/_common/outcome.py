@@ -59,6 +59,10 @@ class Change:
     before: dict[str, Any]
     after: dict[str, Any]
 
+    @property
+    def is_of_node(self) -> bool:
+        return self.subject.startswith("node ")
+
 
 @dataclass
 class Outcome:

@@ -91,6 +91,7 @@ class GpuNode:
     operator: Operator | None
     now: float
     planned_repair: bool = False  # an earlier step of a plan will have mended it
+    in_pool: bool = False
 
     @property
     def name(self) -> str:
@@ -103,6 +104,11 @@ class GpuNode:
     @property
     def resources(self) -> dict[str, int]:
         return labels.gpu_resources(self.node.allocatable)
+
+    @property
+    def has_gpu(self) -> bool:
+        """A pool's member counts until feature discovery says otherwise: a broken node may show no other sign."""
+        return labels.has_gpu(self.node) or (self.in_pool and not labels.is_inspected(self.node))
 
     def pod(self, operand: Operand) -> Pod | None:
         pods = [pod for pod in self.pods if operand_of(pod.labels) is operand and not pod.terminating]
@@ -129,6 +135,8 @@ class Fleet:
     operator: Operator | None = None
     pods: Mapping[str, Sequence[Pod]] = field(default_factory=dict)  # the operator's namespace, by node
     planned_repairs: frozenset[str] = frozenset()
+    pool_members: frozenset[str] = frozenset()
 
     def gpu_node(self, name: str) -> GpuNode:
-        return GpuNode(self.nodes[name], self.pods.get(name, ()), self.operator, self.now, name in self.planned_repairs)
+        marks = name in self.planned_repairs, name in self.pool_members
+        return GpuNode(self.nodes[name], self.pods.get(name, ()), self.operator, self.now, *marks)

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Mapping
 
 from .._kube.objects import Node
+from .clouds import cloud_shows_gpu
 
 NFD = "feature.node.kubernetes.io/"
 PCI_PRESENT = tuple(f"{NFD}pci-{device}.present" for device in ("10de", "0302_10de", "0300_10de"))
@@ -41,7 +42,11 @@ def asks_for_gpu(resources: Iterable[str]) -> bool:
 def has_gpu(node: Node) -> bool:
     """`gpu.present` becomes "false" rather than vanishing, so its value matters."""
     labelled = any(node.labels.get(label) == "true" for label in (PRESENT, *PCI_PRESENT))
-    return labelled or PRODUCT in node.labels or asks_for_gpu(node.capacity)
+    return labelled or PRODUCT in node.labels or asks_for_gpu(node.capacity) or cloud_shows_gpu(node.labels)
+
+
+def is_inspected(node: Node) -> bool:
+    return any(label.startswith(NFD) for label in node.labels)
 
 
 def system_of(node: Node) -> str:

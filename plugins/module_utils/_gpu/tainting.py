@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from .._common.stored import PREFIX, pack, unpack
 from .._kube.objects import Json, Node
 from .._kube.taints import Taint
+from .mig.models import bare_product
 
 ANNOTATION = PREFIX + "taints"
 
@@ -40,17 +41,16 @@ class TaintPlan:
 def plan_present(node: Node, wanted: Sequence[Taint], prune: bool) -> TaintPlan:
     """A label that is missing changes nothing: GPU labels vanish during every MIG change and driver restart."""
     awaited = [t.value_from_label for t in wanted if t.value_from_label and t.value_from_label not in node.labels]
-    resolved = [
-        replace(taint, value=node.labels[taint.value_from_label], value_from_label="")
-        if taint.value_from_label
-        else taint
-        for taint in wanted
-        if taint.value_from_label not in awaited
-    ]
+    resolved = [_resolved(taint, node) for taint in wanted if taint.value_from_label not in awaited]
     present = [Taint.from_api(raw) for raw in node.taints]
     undeclared = set(_ours(node)) - {taint.identity for taint in wanted} if prune else set()
     added = [taint for taint in resolved if taint not in present]
     return _plan(node, added, [taint for taint in present if taint.identity in undeclared], awaited)
+
+
+def _resolved(taint: Taint, node: Node) -> Taint:
+    value = node.labels[taint.value_from_label] if taint.value_from_label else taint.value
+    return Taint(taint.key, taint.effect, bare_product(value) if taint.strip_suffixes else value)
 
 
 def plan_absent(node: Node, unwanted: Sequence[Taint]) -> TaintPlan:

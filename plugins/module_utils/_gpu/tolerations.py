@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
+from .._common.outcome import Finding, Severity
+from .._common.text import listed
 from .._kube.objects import DaemonSet, Json, Node
 from .._kube.selectors import may_run_on
 from .._kube.taints import Taint, covering, is_tolerated
 from . import labels
+from .fleet import HELM_RELEASE, Operator
 from .operands import Operand, is_essential, is_operator_owned, operand_of
-from .values.tree import merge, nested
+from .values.tree import lookup, merge, nested
 
 OPERAND_LIST = "daemonsets.tolerations"
 NFD_LIST = "node-feature-discovery.worker.tolerations"
@@ -27,6 +30,9 @@ PASSING_TAINTS = (
     "ToBeDeletedByClusterAutoscaler",
     "DeletionCandidateOfClusterAutoscaler",
     "karpenter.sh/",
+    "cloud.google.com/impending-node-termination",
+    "aws-node-termination-handler/",
+    "node.cilium.io/agent-not-ready",
 )
 
 
@@ -35,6 +41,21 @@ def values_list_of(daemonset: DaemonSet) -> str | None:
     if operand_of(daemonset.pod_labels) is Operand.NFD_WORKER:
         return NFD_LIST
     return OPERAND_LIST if is_operator_owned(daemonset) else None
+
+
+def set_by_values(daemonset: DaemonSet, operator: Operator | None) -> bool:
+    """An NFD worker may be the operator chart's own, or installed apart."""
+    if values_list_of(daemonset) != NFD_LIST or not operator or not operator.policy:
+        return is_operator_owned(daemonset)
+    releases = (item.annotations.get(HELM_RELEASE) for item in (daemonset, operator.policy))
+    return daemonset.namespace == operator.namespace and len(set(releases)) == 1
+
+
+def operator_tolerates(operator: Operator, taints: Sequence[Taint]) -> bool:
+    """With no GPU node there are no operands yet, so the ClusterPolicy's list counts too."""
+    lists = [ds.tolerations for ds in operator.daemonsets if set_by_values(ds, operator)]
+    lists.append(lookup(operator.spec, OPERAND_LIST) or CHART_DEFAULTS[OPERAND_LIST])
+    return all(is_tolerated(taint, tolerations) for tolerations in lists for taint in taints)
 
 
 def lasting_taints(node: Node) -> list[Taint]:
@@ -46,8 +67,7 @@ def belongs_on(daemonset: DaemonSet, node: Node) -> bool:
     if not is_essential(daemonset):
         already_shut_out = not all(is_tolerated(taint, daemonset.tolerations) for taint in lasting_taints(node))
         return may_run_on(daemonset.pod_spec, node) and not already_shut_out
-    inspected = any(label.startswith(labels.NFD) for label in node.labels)
-    if inspected and not labels.has_gpu(node):
+    if labels.is_inspected(node) and not labels.has_gpu(node):
         return may_run_on(daemonset.pod_spec, node)
     selected = daemonset.pod_spec.get("nodeSelector") or {}
     to_come = {key: value for key, value in selected.items() if key.startswith(("nvidia.com/", labels.NFD))}
@@ -65,3 +85,12 @@ def fixing_values(daemonsets: Iterable[DaemonSet], taints: Sequence[Taint]) -> J
     """Whole lists, because Helm replaces a list instead of adding to it."""
     lists = {path: covering(ds.tolerations, taints) for ds in daemonsets if (path := values_list_of(ds))}
     return merge(*(nested(path, tolerations) for path, tolerations in lists.items())) or None
+
+
+def not_tolerated(
+    taint: Taint, severity: Severity, daemonsets: Collection[DaemonSet], taints: Sequence[Taint]
+) -> Finding:
+    fix = fixing_values(daemonsets, taints)
+    how = "Apply fix_values to the operator" if fix else "Run gpu_daemonset_tolerations"
+    message = f"This taint would keep {listed(daemonset.key for daemonset in daemonsets)} off its nodes."
+    return Finding("taint-not-tolerated", severity, str(taint), message, f"{how} first, as converge does.", fix)

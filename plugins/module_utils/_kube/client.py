@@ -53,6 +53,10 @@ class Client:
         """A kind that is not installed has no objects."""
         return self.list_with_version(resource, scope)[0]
 
+    def serves(self, resource: Resource[T]) -> bool:
+        request = Request(resource.action("list"), "GET", resource.path(), {"limit": 1})
+        return self._json(request, absent=(404,)) is not None
+
     def list_with_version(self, resource: Resource[T], scope: Scope) -> tuple[Sequence[T], str]:
         for _ in range(LIST_RESTARTS):
             try:

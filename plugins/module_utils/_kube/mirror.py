@@ -5,12 +5,14 @@ from __future__ import annotations
 import threading
 import time
 from collections import defaultdict
-from typing import Callable, Generic
+from typing import Callable, Generic, TypeVar
 
 from .client import Client, Scope
 from .errors import ApiError, Unreachable
 from .resources import Resource, T
 
+R = TypeVar("R")
+BURST = 0.05
 WATCH_SECONDS = 120
 PAUSE = 0.2  # between watches, so that a server that ends them at once is not hammered
 
@@ -25,9 +27,21 @@ class Changes(threading.Condition):
             self.count += 1
             self.notify_all()
 
-    def wait_beyond(self, count: int, seconds: float) -> None:
+    def pause_until_beyond(self, count: int, seconds: float, least: float = BURST) -> None:
+        """`least` lets a burst of changes pass. It ends within a second, as some conditions depend on the time."""
+        time.sleep(min(least, seconds))
         with self:
-            self.wait_for(lambda: self.count > count, seconds)
+            self.wait_for(lambda: self.count > count, min(seconds, 1))
+
+    def until(self, condition: Callable[[], R | None], seconds: float, pause: float = BURST) -> R | None:
+        """The condition's first true value, or None at the deadline."""
+        deadline = time.monotonic() + seconds
+        while True:
+            seen, result = self.count, condition()
+            left = deadline - time.monotonic()
+            if result or left <= 0:
+                return result or None
+            self.pause_until_beyond(seen, left, pause)
 
 
 class Mirror(Generic[T]):

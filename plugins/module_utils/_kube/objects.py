@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from .._common.times import parse_timestamp
@@ -191,6 +191,9 @@ class DaemonSet(Object):
     @property
     def tolerations(self) -> list[Json]:
         return list(self.pod_spec.get("tolerations") or ())
+
+    def with_tolerations(self, tolerations: list[Json]) -> DaemonSet:
+        return replace(self, pod_spec={**self.pod_spec, "tolerations": tolerations})
 
 
 def parse_daemonset(raw: Json) -> DaemonSet:

@@ -11,7 +11,7 @@ from .names import checked_key, checked_value
 from .objects import Json
 
 EFFECTS = {effect.lower(): effect for effect in ("NoSchedule", "PreferNoSchedule", "NoExecute")}
-FIELDS = ("key", "value", "value_from_label", "effect")
+FIELDS = ("key", "value", "value_from_label", "effect", "strip_suffixes")
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,7 @@ class Taint:
     effect: str  # empty only in a request to remove the key whatever its effect
     value: str = ""
     value_from_label: str = ""
+    strip_suffixes: bool = False
 
     @classmethod
     def from_api(cls, raw: Json) -> Taint:
@@ -38,38 +39,47 @@ class Taint:
 
 
 def parse_taints(given: object, need_effect: bool = True) -> tuple[Taint, ...]:
-    entries = given if isinstance(given, list) else [given]
     by_identity: dict[str, Taint] = {}
-    for entry in entries:
+    for entry in given if isinstance(given, list) else [given]:
         with located(repr(entry)):
-            taint = _checked(_fields_of(entry), need_effect)
-        if by_identity.setdefault(taint.identity, taint) != taint:
-            raise InputError(f"{by_identity[taint.identity]} and {taint} share a key and an effect; keep one.")
+            taints = [_checked(fields, need_effect) for fields in _fields_in(entry)]
+        for taint in taints:
+            if by_identity.setdefault(taint.identity, taint) != taint:
+                raise InputError(f"{by_identity[taint.identity]} and {taint} share a key and an effect; keep one.")
     return tuple(by_identity.values())
 
 
-def _fields_of(entry: object) -> Json:
+def _fields_in(entry: object) -> list[Json]:
     if isinstance(entry, str):
-        rest, _, effect = entry.strip().partition(":")
-        key, _, value = rest.partition("=")
-        return {"key": key, "value": value, "effect": effect}
+        return [_from_text(text.strip()) for text in entry.split(",")]
     if not isinstance(entry, dict):
         raise InputError("write a taint as key=value:Effect, or as a mapping with key, value and effect.")
-    for name in entry:
-        if name not in FIELDS:
-            raise InputError(f"a taint has no field {name!r}.{did_you_mean(str(name), FIELDS)}")
-    return entry
+    fields = {str(name).lower(): value for name, value in entry.items() if name != "timeAdded"}
+    if not fields.keys() & {"key", "effect"}:  # eksctl's `key: "value:Effect"`, where the value may be left out
+        parts = {key: as_text(text).rpartition(":") for key, text in entry.items()}
+        return [{"key": key, "value": value, "effect": effect} for key, (value, _, effect) in parts.items()]
+    for name in (name for name in fields if name not in FIELDS):
+        raise InputError(f"a taint has no field {name!r}.{did_you_mean(name, FIELDS)}")
+    return [fields]
+
+
+def _from_text(text: str) -> Json:
+    rest, _, effect = text.partition(":")
+    key, _, value = rest.partition("=")
+    return {"key": key, "value": value, "effect": effect}
 
 
 def _checked(fields: Json, need_effect: bool) -> Taint:
-    key, value, label, written = (as_text(fields.get(name)) for name in FIELDS)
+    key, value, label, written, strips = (as_text(fields.get(name)) for name in FIELDS)
     effect = EFFECTS.get(written.replace("_", "").lower(), "")
     if not effect and (written or need_effect):
         problem = f"{written!r} is not an effect" if written else "the effect is missing"
         raise InputError(f"{problem}; use NoSchedule, PreferNoSchedule or NoExecute.")
     if value and label:
         raise InputError("give value or value_from_label, not both.")
-    return Taint(checked_key(key), effect, checked_value(value), label and checked_key(label))
+    if strips.lower() not in ("", "false", *(["true"] if label else [])):
+        raise InputError("strip_suffixes must be true or false, and needs value_from_label.")
+    return Taint(checked_key(key), effect, checked_value(value), label and checked_key(label), strips.lower() == "true")
 
 
 def is_tolerated(taint: Taint, tolerations: Iterable[Json]) -> bool:

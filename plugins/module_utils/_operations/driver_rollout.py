@@ -14,7 +14,7 @@ from .._gpu.diagnosis.causes import Diagnosis, Outlook
 from .._gpu.diagnosis.driver_pod import failing_container
 from .._gpu.driver import DriverTarget, is_outdated, running_version, target_of
 from .._gpu.fleet import GpuNode
-from .._gpu.labels import DRIVER_VERSION, has_gpu
+from .._gpu.labels import DRIVER_VERSION
 from .._gpu.operands import Operand
 from .._kube.resources import PODS
 from .._rollout.engine import roll
@@ -112,7 +112,7 @@ def _left_alone(node: GpuNode, diagnosis: Diagnosis | None, blocks: bool) -> Nod
     finding = diagnosis.finding
     if finding.severity is Severity.ERROR and blocks:
         return NodeResult(Status.BLOCKED, str(diagnosis), finding)
-    is_starting = diagnosis.is_passing and has_gpu(node.node) and not node.resources
+    is_starting = diagnosis.is_passing and node.has_gpu and not node.resources
     if is_starting or diagnosis.cause in (causes.DRIVER_INSTALLING, causes.NODE_NOT_READY):
         return NodeResult(Status.SKIPPED, str(diagnosis))
     return NodeResult(

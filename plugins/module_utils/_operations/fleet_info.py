@@ -26,7 +26,7 @@ from .targets import Targets
 
 def run(context: Context, params: Mapping[str, Any]) -> None:
     targets, outcome = Targets.parse(params), context.outcome
-    fleet, state = read_fleet(context.client), StateStore(context.client).read()
+    fleet, state = targets.marking_members(read_fleet(context.client)), StateStore(context.client).read()
     names = list(targets.resolve(fleet.nodes))
     outcome.errors_fail = False
     outcome.note(*targets.gaps(fleet.nodes), *pauses(fleet, state, names))
@@ -62,7 +62,7 @@ def _unfinished_work(node: GpuNode, state: SharedState) -> Iterator[Finding]:
 
 def _node_facts(node: GpuNode, diagnosis: Diagnosis | None) -> Json:
     pod, target, record = node.pod(Operand.DRIVER), target_of(node), readable_record(node.node)
-    health = diagnosis.cause.id if diagnosis else "healthy" if labels.has_gpu(node.node) else "no-gpu"
+    health = diagnosis.cause.id if diagnosis else "healthy" if node.has_gpu else "no-gpu"
     return {
         "name": node.name,
         "health": health,

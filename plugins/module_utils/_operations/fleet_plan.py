@@ -14,17 +14,17 @@ from .._common.outcome import OK, Finding, Outcome, Severity, Status
 from .._common.text import listed
 from .._common.times import parse_duration
 from .._gpu.fleet import Fleet
-from .._gpu.tolerations import values_list_of
-from .._kube.taints import is_tolerated
+from .._gpu.tolerations import operator_tolerates
 from .._rollout.state import StateStore
 from .._rollout.survey import Survey
 from .._rollout.work import Work
-from . import node_taint, operator_values, stuck_pods
+from . import admission, daemonset_tolerations, node_taint, operator_values, stuck_pods
 from .driver_rollout import DriverWork
 from .fleet_info import pauses
 from .mig_apply import MigWork
 from .steps import Step, next_step, parse_steps
 from .targets import Targets
+from .tolerated import Tolerated
 
 
 def run(context: Context, params: Mapping[str, Any]) -> None:
@@ -34,11 +34,13 @@ def run(context: Context, params: Mapping[str, Any]) -> None:
         patience = parse_duration(params["settle_timeout"])
     if done and done[-1] in (Step.OPERATOR, Step.REPAIRS):  # the rollouts wait for their own nodes
         settle(context, lambda fleet: [n.name for n in fleet.nodes.values() if targets.selection.covers(n)], patience)
-    planner = Planner(context, targets, read_fleet(context.client), params["started_at"])
+    planner = Planner(context, targets, targets.marking_members(read_fleet(context.client)), params["started_at"])
     steps = parse_steps(params)
     planner.operator(request)
+    if Step.TOLERATIONS in steps and request.tolerated:
+        planner.tolerations(request.tolerated, params["daemonsets"])
     if Step.TAINTS in steps:
-        planner.taints()
+        planner.taints(params["taint_at_admission"])
     if Step.REPAIRS in steps:
         planner.repairs(limits)
     if Step.DRIVER in steps:
@@ -62,8 +64,7 @@ class Planner:
 
     def operator(self, request: operator_values.Request) -> None:
         fleet = self._fleet
-        daemonsets = [ds for ds in fleet.operator.daemonsets if values_list_of(ds)] if fleet.operator else []
-        tolerated = all(is_tolerated(taint, ds.tolerations) for ds in daemonsets for taint in request.taints)
+        tolerated = not fleet.operator or operator_tolerates(fleet.operator, request.taints(fleet))
         if tolerated and not request.declares_operator:
             return
         releases = read_releases(self._context.client, fleet.operator, request.release, request.namespace)
@@ -87,8 +88,19 @@ class Planner:
                 Finding("not-known-yet", Severity.INFO, "operator", message, "A real run plans again then.")
             )
 
-    def taints(self) -> None:
-        self._add_unless_refused(Step.TAINTS, node_taint.predict(self._context, self._fleet, self._settings))
+    def tolerations(self, tolerated: Tolerated, named: list[str] | None) -> None:
+        fleet, taints = self._fleet, tolerated.taints(self._fleet)
+        prediction, lacking = daemonset_tolerations.predict(fleet, daemonset_tolerations.choose(fleet, named), taints)
+        self._outcome.note(*tolerated.findings(fleet))
+        self._awaits_commit |= any(finding.id == "change-to-commit" for finding in prediction.errors)
+        self._add_unless_refused(Step.TOLERATIONS, prediction)
+        if not prediction.errors:
+            self._fleet = daemonset_tolerations.assuming(fleet, lacking, taints)
+
+    def taints(self, at_admission: bool | None) -> None:
+        prediction = node_taint.predict(self._context, self._fleet, self._settings)
+        prediction.absorb(admission.predict(self._context.client, self._fleet, self._targets, at_admission)[0])
+        self._add_unless_refused(Step.TAINTS, prediction)
 
     def repairs(self, limits: stuck_pods.Limits) -> None:
         prediction, freed = stuck_pods.predict(self._context, self._fleet, self._state, self._settings, limits)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from functools import partial
 from typing import Any, Callable
@@ -12,16 +12,19 @@ from .._cluster.snapshot import read_nodes_and_daemonsets
 from .._common.errors import InputError, located
 from .._common.outcome import OK, Change, Finding, NodeResult, Outcome, Severity, Status
 from .._common.text import listed
+from .._common.times import parse_duration
 from .._gpu.fleet import Fleet
 from .._gpu.operands import is_essential
 from .._gpu.tainting import TaintPlan, plan_absent, plan_present
-from .._gpu.tolerations import fixing_values, shut_out
+from .._gpu.tolerations import not_tolerated, shut_out
 from .._kube.client import CONCURRENCY
 from .._kube.objects import DaemonSet, Json, Node
 from .._kube.resources import NODES
 from .._kube.taints import Taint, is_tolerated, parse_taints
 from .._rollout.drain import names
+from . import admission
 from .settings import NodeSettings
+from .taint_watch import changed_nodes
 from .targets import Targets
 
 Planner = Callable[[Node, NodeSettings], TaintPlan]
@@ -30,21 +33,58 @@ Planner = Callable[[Node, NodeSettings], TaintPlan]
 def run(context: Context, params: Mapping[str, Any]) -> None:
     planner: Planner = _declared
     if params["state"] == "absent":
-        if params["taints"] is None or params["pools"]:
-            raise InputError("state: absent needs taints, and takes nodes or selector instead of pools.")
+        if params["taints"] is None or params["pools"] or params["taint_at_admission"]:
+            raise InputError("state: absent needs taints, and takes neither pools nor taint_at_admission.")
         with located("taints"):
             planner = partial(_unwanted, parse_taints(params["taints"], need_effect=False))
         params = {**params, "taints": []}
     targets = Targets.parse(params)
-    if not targets.declared("taints") and not any(targets.declared("prune")):
+    with located("watch"):
+        watch = parse_duration(params["watch"] or 0)
+    if not targets.declared("taints") and not any(targets.declared("prune")) and params["taint_at_admission"] is None:
         raise InputError("taints: give some, here or in a pool.")
     fleet = read_nodes_and_daemonsets(context.client)
     settings = targets.resolve(fleet.nodes)
     context.outcome.note(*targets.gaps(fleet.nodes))
     prediction = predict(context, fleet, settings, planner)
-    if context.check_mode or prediction.errors:
+    policy, policy_writes = admission.predict(context.client, fleet, targets, params["taint_at_admission"])
+    if context.check_mode or prediction.errors or policy.errors:
+        prediction.absorb(policy)
         context.outcome.absorb(prediction.held_back() if prediction.errors else prediction)
         return
+    for write in policy_writes:  # first, so that a node which registers meanwhile is not missed
+        write.apply(context.client)
+        context.outcome.changed = True
+    context.outcome.absorb(policy)
+    _carry_out(context, fleet, settings, planner, prediction)
+    if watch:
+        _follow(context, changed_nodes(context, fleet, watch), targets, planner)
+
+
+def _follow(context: Context, batches: Iterable[Fleet], targets: Targets, planner: Planner) -> None:
+    """A node that is refused now holds up no other, and is looked at again when it or a DaemonSet changes."""
+    outcome = context.outcome
+    for batch in batches:
+        settings = {}
+        for name, node in batch.nodes.items():
+            if outcome.nodes.get(name, OK).status is not Status.CHANGED:
+                outcome.nodes.pop(name, None)
+            try:
+                settings.update(targets.resolve({name: node}, are_all=False))
+            except InputError as conflict:
+                outcome.add(name, NodeResult(Status.BLOCKED, str(conflict).rstrip(".")))
+        prediction = predict(context, batch, settings, planner)
+        _carry_out(context, batch, settings, planner, prediction)
+        for name, result in prediction.nodes.items():
+            if result.status in (Status.CHANGED, Status.BLOCKED):
+                context.progress(f"{name}: {result.status.value}, {outcome.nodes[name].reason}")
+    if not any(result.status.fails for result in outcome.nodes.values()):
+        outcome.drop({finding.id for finding in outcome.errors})
+
+
+def _carry_out(
+    context: Context, fleet: Fleet, settings: Mapping[str, NodeSettings], planner: Planner, prediction: Outcome
+) -> None:
     context.outcome.note(*prediction.findings)
     changing = {name for name, result in prediction.nodes.items() if result.status is Status.CHANGED}
     for name in prediction.nodes.keys() - changing:
@@ -80,17 +120,8 @@ def predict(
                     outcome.add(name, NodeResult(Status.BLOCKED, f"the GPU stack does not tolerate {taint}"))
         _record(outcome, node, plan, _evictions(context, node, plan, own))
     for (taint, severity), daemonsets in sorted(excluded.items(), key=lambda item: item[0][1] is Severity.ERROR):
-        outcome.note(_not_tolerated(taint, severity, daemonsets, [taint for taint, _ in excluded]))
+        outcome.note(not_tolerated(taint, severity, daemonsets.values(), [taint for taint, _ in excluded]))
     return outcome
-
-
-def _not_tolerated(
-    taint: Taint, severity: Severity, daemonsets: Mapping[str, DaemonSet], taints: list[Taint]
-) -> Finding:
-    fix = fixing_values(daemonsets.values(), taints)
-    remedy = "Apply fix_values to the operator first, as converge does." if fix else "Give them a toleration first."
-    message = f"This taint would keep {listed(daemonsets)} off its nodes."
-    return Finding("taint-not-tolerated", severity, str(taint), message, remedy, fix)
 
 
 def _evictions(context: Context, node: Node, plan: TaintPlan, settings: NodeSettings) -> NodeResult:

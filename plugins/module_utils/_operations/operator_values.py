@@ -26,7 +26,9 @@ from .._kube.taints import Taint
 from .helm_handover import hand_over
 from .steps import Step, parse_steps
 from .targets import Targets
+from .tolerated import Tolerated
 
+VALUES_SUBJECT = "the GPU Operator's values"
 CHART_NAME = "gpu-operator"
 MIG_SECTIONS = ("mig", "migManager")
 FLUX_LABEL = "helm.toolkit.fluxcd.io/name"
@@ -34,9 +36,9 @@ FLUX_LABEL = "helm.toolkit.fluxcd.io/name"
 
 @dataclass(frozen=True)
 class Request:
+    tolerated: Tolerated | None = None
     files: Sequence[Json] = ()
     overrides: Json | None = None
-    taints: Sequence[Taint] = ()
     mig_configs: Mapping[str, Definition] = field(default_factory=dict)
     mig_names: Sequence[str] = ()
     chart_version: str | None = None
@@ -49,7 +51,7 @@ class Request:
     @classmethod
     def parse(cls, params: Mapping[str, Any], targets: Targets) -> Request:
         """A role that runs only some steps takes from the fleet file only what those steps need."""
-        steps = parse_steps(params)
+        steps, tolerated = parse_steps(params), Tolerated.parse(params, targets)
 
         # Files replace the release's values, so whatever we had added to those must be added again.
         takes_all = Step.OPERATOR in steps or (Step.DRIVER in steps and params["src"])
@@ -73,7 +75,7 @@ class Request:
         return cls(
             files=files if serves(Step.DRIVER) else (),
             overrides=overrides,
-            taints=targets.taints if serves(Step.TAINTS) else (),
+            tolerated=tolerated if serves(Step.TAINTS) or serves(Step.TOLERATIONS) else None,
             mig_configs=mig_configs if serves(Step.MIG) else {},
             mig_names=targets.declared("mig_config"),
             chart_version=params["chart_version"] if serves(Step.DRIVER) else None,
@@ -83,6 +85,9 @@ class Request:
             namespace=params["operator_namespace"],
             ignore_findings=params["ignore_findings"] or (),
         )
+
+    def taints(self, fleet: Fleet) -> list[Taint]:
+        return self.tolerated.taints(fleet) if self.tolerated else []
 
     @property
     def declares_operator(self) -> bool:
@@ -104,6 +109,7 @@ def run(context: Context, params: Mapping[str, Any]) -> None:
     fleet = read_fleet(context.client)
     plan = decide(request, fleet, read_releases(context.client, fleet.operator, request.release, request.namespace))
     context.outcome.absorb(plan.outcome)
+    context.outcome.note(*(request.tolerated.findings(fleet) if request.tolerated else ()))
     context.outcome.changed &= bool(params["helm_folder"])  # otherwise it only computes
     context.outcome.returns.update(
         needs_upgrade=plan.needs_helm,
@@ -138,7 +144,7 @@ def decide(request: Request, fleet: Fleet, releases: Sequence[Release]) -> Value
     declared = merge(*request.files, request.overrides or {})
     require_shapes(declared)
     values = declared if request.files else merge(before, declared)
-    values = merge(values, toleration_values(merge(defaults, values), request.taints))
+    values = merge(values, toleration_values(merge(defaults, values), request.taints(fleet)))
     in_force = merge(defaults, before)
     if request.mig_configs:
         selected = filter(None, (node.labels.get(MIG_CONFIG) for node in fleet.nodes.values()))
@@ -173,7 +179,7 @@ def decide(request: Request, fleet: Fleet, releases: Sequence[Release]) -> Value
     if outcome.changed:
         old_chart = {"(chart)": release.chart_version} if release and new_chart else {}
         new_chart_version = {"(chart)": request.chart_version or "latest"} if new_chart or not release else {}
-        outcome.diff.append(Change("the GPU Operator's values", {**old_chart, **old}, {**new_chart_version, **new}))
+        outcome.diff.append(Change(VALUES_SUBJECT, {**old_chart, **old}, {**new_chart_version, **new}))
     return ValuesPlan(release, values, projected, impact, outcome.changed, outcome)
 
 

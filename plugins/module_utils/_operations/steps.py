@@ -9,6 +9,7 @@ from typing import Any
 
 class Step(str, Enum):
     OPERATOR = "operator"
+    TOLERATIONS = "tolerations"
     TAINTS = "taints"
     REPAIRS = "driver_recovery"
     DRIVER = "driver_rollout"

@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from .._common.errors import InputError, located
 from .._common.outcome import Finding, Severity
 from .._common.text import did_you_mean, listed
+from .._gpu.fleet import Fleet
 from .._gpu.labels import DISCOVERED, PRODUCT, has_gpu
 from .._kube.objects import Node
 from .._kube.selectors import Selector, parse_selector
 from .._kube.taints import Taint
 from .settings import NAMES, NodeSettings, build_settings, parse_settings
 
-# For a node that may belong to a pool which would replace these.
-UNSURE = {"taints": None, "mig_config": None, "drain.busy": "skip"}
 POOL_KEYS = ("name", "nodes", "selector", *NAMES)
 
 
@@ -85,28 +84,34 @@ class Targets:
     def taints(self) -> list[Taint]:
         return [taint for taints in self.declared("taints") for taint in taints]
 
-    def resolve(self, nodes: Mapping[str, Node]) -> dict[str, NodeSettings]:
+    def resolve(self, nodes: Mapping[str, Node], are_all: bool = True) -> dict[str, NodeSettings]:
         """A selection picks exactly its nodes. Without one, the GPU nodes and the pools' members are covered."""
-        self.selection.require_names(nodes)
-        by_membership: dict[tuple[bool, tuple[str, ...]], NodeSettings] = {}
+        if are_all:
+            self.selection.require_names(nodes)
+        by_membership: dict[tuple[tuple[str, ...], ...], NodeSettings] = {}
         resolved = {}
         for name, node in sorted(nodes.items()):
-            decided = [pool for pool in self.pools if not pool.selection.is_undecided(node)]
-            pools = [pool for pool in decided if pool.selection.covers(node)]
+            undecided = [pool for pool in self.pools if pool.selection.is_undecided(node)]
+            pools = [pool for pool in self.pools if pool.selection.covers(node) and pool not in undecided]
             in_scope = self.selection.covers(node) and not self.selection.is_undecided(node)
             if in_scope and (self.selection.is_given or pools or has_gpu(node)):
-                is_sure = len(decided) == len(self.pools)
-                membership = is_sure, tuple(pool.name for pool in pools)
+                membership = tuple(tuple(pool.name for pool in group) for group in (pools, undecided))
                 if membership not in by_membership:
-                    agreed = _agreed(pools, name)
-                    merged = (
-                        {**self.defaults, **agreed}
-                        if is_sure
-                        else {**self.defaults, **UNSURE, **agreed, "prune": False}
-                    )
-                    by_membership[membership] = build_settings(merged)
+                    by_membership[membership] = self._settings(_agreed(pools, name), undecided)
                 resolved[name] = by_membership[membership]
         return resolved
+
+    def _settings(self, agreed: Mapping[str, Any], undecided: Sequence[Pool]) -> NodeSettings:
+        """What a pool might yet replace falls back to the default that does least."""
+        in_doubt = {name for pool in undecided for name in pool.overrides}
+        defaults = {name: value for name, value in self.defaults.items() if name not in in_doubt}
+        return build_settings({**defaults, **agreed, **({"prune": False} if "taints" in in_doubt else {})})
+
+    def marking_members(self, fleet: Fleet) -> Fleet:
+        members = (
+            node.name for node in fleet.nodes.values() if any(pool.selection.covers(node) for pool in self.pools)
+        )
+        return replace(fleet, pool_members=frozenset(members))
 
     def gaps(self, nodes: Mapping[str, Node]) -> Iterator[Finding]:
         """No error: an autoscaler may have scaled a pool to zero, or replaced a node."""

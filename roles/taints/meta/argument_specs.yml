@@ -3,7 +3,7 @@ argument_specs:
   main:
     short_description: Converge the taints of GPU nodes
     description:
-      - Gives the operator's pods the tolerations first, if they lack them.
+      - Gives the GPU stack's pods the tolerations first, if they lack them.
       - Any other option of M(gpuops.fleet.gpu_fleet_plan) is set by the variable C(gpu_fleet_) plus its name.
     options:
       gpu_fleet_pools:
@@ -12,3 +12,6 @@ argument_specs:
       gpu_fleet_taints:
         description: The taints for nodes whose pool names none.
         type: raw
+      gpu_fleet_taint_at_admission:
+        description: Keep, or remove, a policy that taints nodes as they register.
+        type: bool

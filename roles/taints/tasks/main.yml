@@ -1,7 +1,7 @@
 ---
-- name: Converge only the step taints
+- name: Converge only tolerations and taints
   ansible.builtin.import_role:
     name: gpuops.fleet.converge
     tasks_from: run
   vars:
-    __gpu_fleet_steps: [taints]
+    __gpu_fleet_steps: [tolerations, taints]

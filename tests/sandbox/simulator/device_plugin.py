@@ -27,7 +27,7 @@ def time_slicing(container):
 
 
 def run(container):
-    machine, strategy = container.machine, container.env["MIG_STRATEGY"]
+    machine, strategy = container.machine, container.env.get("MIG_STRATEGY", "none")
     yield from sleep(container.delays.plugin_start)
     if strategy == "single" and not is_uniform(machine):
         container.log("More than one MIG device type present on node")

@@ -15,6 +15,7 @@ PROGRAMS = {
     "k8s-driver-manager": driver_manager.run,
     "nvidia-driver-ctr": driver.run,
     "nvidia-device-plugin": device_plugin.run,
+    "nvidia-device-plugin-ctr": device_plugin.run,  # the stand-alone one
     "nvidia-mig-manager": mig_manager.run,
     "nvidia-container-toolkit-ctr": validator.run_toolkit,
     "driver-validation": validator.validate_driver,

@@ -27,7 +27,7 @@ def diagnose(node: GpuNode, driver_log: str = "") -> Diagnosis | None:
         return None
     if not node.node.ready:
         return causes.NODE_NOT_READY.on(node, "The node is not Ready.")
-    if not labels.has_gpu(node.node):
+    if not node.has_gpu:
         return _undiscovered(node)
     return (
         _switched_off(node)
@@ -43,7 +43,7 @@ def diagnose(node: GpuNode, driver_log: str = "") -> Diagnosis | None:
 
 
 def _undiscovered(node: GpuNode) -> Diagnosis | None:
-    if any(label.startswith(labels.NFD) for label in node.labels) or not node.operator:
+    if labels.is_inspected(node.node) or not node.operator:
         return None
     for worker in node.operator.daemonsets_of(Operand.NFD_WORKER):
         tolerated = all(is_tolerated(taint, worker.tolerations) for taint in lasting_taints(node.node))
@@ -71,9 +71,11 @@ def _shut_out(node: GpuNode) -> Diagnosis | None:
 
 
 def _unlabelled(node: GpuNode) -> Diagnosis | None:
-    if node.operator and not any(label.startswith(labels.DEPLOY) for label in node.labels):
+    if not node.operator or any(label.startswith(labels.DEPLOY) for label in node.labels):
+        return None
+    if any(node.labels.get(label) == "true" for label in labels.PCI_PRESENT):
         return causes.LABELS_PENDING.on(node, "The operator has not labelled it yet.")
-    return None
+    return _undiscovered(node)
 
 
 def _deadlock(node: GpuNode) -> Diagnosis | None:

@@ -8,7 +8,7 @@ from ..._kube.objects import DaemonSet, Json
 from ..driver import is_outdated, target_of
 from ..fleet import ConfigFiles, Fleet, Operator
 from ..operands import Operand
-from ..tolerations import values_list_of
+from ..tolerations import set_by_values, values_list_of
 from .tree import changed_paths, differences, lookup, merge
 
 AUTO_UPGRADE = "driver.upgradePolicy.autoUpgrade"
@@ -53,13 +53,9 @@ def assuming_values(fleet: Fleet, before: Json, after: Json, impact: Impact, nam
     _, change = differences(before, after)
 
     def updated(daemonset: DaemonSet) -> DaemonSet:
-        path = values_list_of(daemonset)
+        path = values_list_of(daemonset) if set_by_values(daemonset, fleet.operator) else None
         tolerations = lookup(change, path) if path else None
-        return (
-            replace(daemonset, pod_spec={**daemonset.pod_spec, "tolerations": tolerations})
-            if tolerations
-            else daemonset
-        )
+        return daemonset.with_tolerations(tolerations) if tolerations else daemonset
 
     operator = fleet.operator or Operator(namespace, before)
     created = {

@@ -1,0 +1,32 @@
+"""Telling a GPU machine from what its cloud says. Until a plugin works there, nothing of NVIDIA's does."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+
+# These patterns also go into admission policies, so they keep to the syntax that RE2 has too.
+INSTANCE_TYPES = "|".join(
+    (
+        r"^(p[2-9][a-z0-9-]*|g[23]s?|g4dn|gr?[5-9][a-z]*)\.",  # AWS; g4ad is AMD
+        r"^(a[2-4]x?-(high|mega|ultra|edge|max)gpu|g[24]-standard)-",  # Google
+        r"^Standard_(NC[0-9].*|NV[0-9]+(s_v3|adm?s_A10_v5)?)$",  # Azure; the other NV sizes are AMD
+        r"^Standard_ND[0-9]+[a-z]*(_(A100|H100|H200|NDR_GB200))?(_v[0-9])?$",
+        r"^(L4|L40S|H100|B300|GPU-3070|RENDER)-",  # Scaleway
+    )
+)
+GPU_LABELS = {
+    "node.kubernetes.io/instance-type": INSTANCE_TYPES,
+    "cloud.google.com/gke-accelerator": "^nvidia",
+    "k8s.amazonaws.com/accelerator": "^nvidia",
+    "karpenter.k8s.aws/instance-gpu-manufacturer": "^nvidia$",
+    "kubernetes.azure.com/accelerator": "^nvidia$",
+}
+
+
+def is_gpu_instance(instance_type: str) -> bool:
+    return bool(re.search(INSTANCE_TYPES, instance_type))
+
+
+def cloud_shows_gpu(labels: Mapping[str, str]) -> bool:
+    return any(key in labels and re.search(pattern, labels[key]) for key, pattern in GPU_LABELS.items())

@@ -1,0 +1,81 @@
+#!/usr/bin/python
+# Copyright: the gpuops.fleet contributors
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: gpu_daemonset_tolerations
+short_description: Make stand-alone GPU DaemonSets tolerate the fleet's taints
+version_added: 1.0.0
+description:
+  - Adds the fewest tolerations that cover the declared taints, keeping those that exist, and waits until the changed
+    DaemonSets' pods are Ready on the tainted nodes.
+  - It refuses a DaemonSet that the GPU Operator or a reconciler such as Flux owns, and gives the change to make there.
+author:
+  - The gpuops.fleet contributors
+extends_documentation_fragment:
+  - gpuops.fleet._connection
+  - gpuops.fleet._selection
+  - gpuops.fleet._taints
+  - gpuops.fleet._tolerated
+  - gpuops.fleet._daemonsets
+"""
+
+EXAMPLES = r"""
+- name: Let the device plugin onto every GPU node group
+  gpuops.fleet.gpu_daemonset_tolerations:
+    eksctl_config: cluster.yaml
+"""
+
+RETURN = r"""
+summary:
+  description: The number of nodes with each status, which is V(ok), V(changed), V(skipped), V(blocked) or V(failed).
+  returned: always
+  type: dict
+nodes:
+  description: The C(name), C(status) and C(reason) of each node that is not V(ok), worst first.
+  returned: always
+  type: list
+  elements: dict
+findings:
+  description: The C(id), C(severity), C(subject), C(message) and C(remedy) of each finding, and C(fix_values) where
+    values cure it.
+  returned: always
+  type: list
+  elements: dict
+changed_objects:
+  description: What changed besides nodes.
+  returned: always
+  type: list
+  elements: str
+daemonsets:
+  description: The C(name) of each DaemonSet that was considered, and whether it C(changed).
+  returned: success
+  type: list
+  elements: dict
+truncated:
+  description: How many entries were cut from each list to keep the result small.
+  returned: always
+  type: dict
+"""
+
+from ..module_utils._ansible import options
+from ..module_utils._ansible.module import run_module
+from ..module_utils._operations.daemonset_tolerations import run
+
+ARGUMENT_SPEC: options.Spec = {
+    **options.CONNECTION,
+    **options.SELECTION,
+    **options.TAINTS,
+    **options.TOLERATED,
+    **options.DAEMONSETS,
+}
+
+
+def main() -> None:
+    run_module(ARGUMENT_SPEC, run)
+
+
+if __name__ == "__main__":
+    main()
