@@ -12,7 +12,7 @@ options:
     type: list
     elements: str
   wait_timeout:
-    description: How long to wait for a changed DaemonSet's pods on the tainted nodes.
+    description: How long to wait for their pods on the tainted nodes.
     type: str
     default: 5m
 """

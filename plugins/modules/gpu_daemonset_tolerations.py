@@ -9,7 +9,7 @@ module: gpu_daemonset_tolerations
 short_description: Make stand-alone GPU DaemonSets tolerate the fleet's taints
 version_added: 1.0.0
 description:
-  - Adds the fewest tolerations that cover the declared taints, keeping those that exist, and waits until the changed
+  - Adds the fewest tolerations that cover the declared taints, keeping those that exist, and waits until the
     DaemonSets' pods are Ready on the tainted nodes.
   - It refuses a DaemonSet that the GPU Operator or a reconciler such as Flux owns, and gives the change to make there.
 author:

@@ -72,6 +72,20 @@ def test_a_node_that_a_watch_refuses_holds_up_no_other(cluster, watch):
     assert (result["failed"], statuses(result)["odd"], cluster.taints("odd")) == (True, "blocked", [])
 
 
+def test_a_watch_tries_a_failed_write_again(cluster, watch, monkeypatch):
+    monkeypatch.setattr("plugins.module_utils._operations.taint_watch.RETRY_EVERY", 0)
+    refusals = [403]
+
+    def fault(method, path):
+        return refusals.pop() if method == "PATCH" and refusals else None
+
+    with proxies.unreliable(cluster.sandbox.control_plane, fault) as proxy:
+        end = watch(taints=["a:NoSchedule"], host=proxy)
+        cluster.api.create("nodes", {"metadata": {"name": "new", "labels": GPU}})
+        wait_until(lambda: "a=:NoSchedule" in cluster.taints("new"), "the second try")
+        assert (refusals, end()["failed"]) == ([], False)
+
+
 def born_with(cluster, labels, taints=()):
     """By a dry run, because the API server takes up a policy a moment after it is written."""
     node = {"metadata": {"name": "trial", "labels": labels}, "spec": {"taints": list(taints)}}
@@ -129,7 +143,7 @@ def test_the_policy_and_the_module_agree_on_every_mix_of_labels(cluster, modules
         "pools": [
             {"name": "a", "selector": "pool in (a, b),size>4", "taints": ["shared=x:NoSchedule", BY_PRODUCT]},
             {"name": "b", "selector": "pool,pool!=a,!spot", "taints": ["shared=x:NoSchedule"]},
-            {"name": "c", "selector": f"{PRODUCT}!=L4,spot", "max_parallel": 2},
+            {"name": "c", "selector": f"{PRODUCT}!=L4,spot", "taints": ["shared=x:NoSchedule"]},
             {"name": "quoted", "nodes": ["x\"] || true || ['", "\\"], "taints": ["injected:NoSchedule"]},
         ],
     }

@@ -96,4 +96,5 @@ def test_a_second_run_on_a_thousand_nodes_writes_nothing(cluster, modules):
     assert [request[:2] for request in audit.requests() if request.verb != "watch"] == [
         *[("list", "nodes")] * 2,
         ("list", "daemonsets"),
+        ("list", "clusterpolicies"),
     ]

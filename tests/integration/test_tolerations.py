@@ -65,7 +65,8 @@ def test_converge_puts_tolerations_before_taints_and_reports_an_empty_pool(clust
         {"name": name, "selector": f"k8s.scaleway.com/pool-name={name}", "taints": [f"{name}:NoSchedule"]}
         for name in ("gpu", "zero")
     ]
-    assert "gpu_daemonset_tolerations" in modules.fail("gpu_node_taint", pools=pools)["msg"]
+    refusal = finding(modules.fail("gpu_node_taint", pools=pools), "taint-not-tolerated")
+    assert [toleration["key"] for toleration in refusal["fix_values"]["tolerations"]] == ["nvidia.com/gpu", "gpu"]
     audit = cluster.sandbox.audit()
     assert "[pool-empty] pool zero" in playbooks.converge({"gpu_fleet_pools": pools}).output
     assert [write.resource for write in audit.writes()] == ["daemonsets", "nodes"]
@@ -96,6 +97,24 @@ def test_a_pod_that_never_comes_fails_its_node(cluster, modules):
     daemonset(cluster, "exporter", "registry.example/nvidia/driver:absent", "main")
     result = modules.fail(MODULE, taints=HUB_TAINTS, daemonsets=["exporter"], wait_timeout=1)
     assert (result["changed"], statuses(result)) == (True, {"gpu": "failed"})
+    again = modules.fail(MODULE, taints=HUB_TAINTS, daemonsets=["exporter"], wait_timeout=1)
+    assert (again["changed"], statuses(again)) == (False, {"gpu": "failed"})
+
+
+def test_another_vendors_plugin_is_not_patched_and_a_policy_that_shuts_it_out_only_warns(cluster, modules):
+    daemonset(cluster, "amd", "rocm/k8s-device-plugin:1", "main")
+    assert modules.succeed(MODULE, taints=HUB_TAINTS)["daemonsets"] == []
+    result = modules.succeed("gpu_node_taint", taints=["a:NoSchedule"], taint_at_admission=True, check=True)
+    assert "default/amd" in finding(result, "taint-not-tolerated")["message"]
+
+
+def test_a_third_value_of_a_declared_key_is_still_an_undeclared_taint(cluster, modules):
+    daemonset(cluster)
+    pools = [{"name": team, "selector": {"team": team}, "taints": [f"team={team}:NoSchedule"]} for team in "ab"]
+    for pool in pools:
+        modules.succeed(MODULE, pools=[pool])
+    cluster.add_node("gpu", labels={TYPE: "g6.xlarge"}, taints=[{"key": "team", "value": "c", "effect": "NoSchedule"}])
+    assert finding(modules.succeed(MODULE, pools=pools), "taint-not-tolerated")["subject"] == "team=c:NoSchedule"
 
 
 def test_shutting_out_another_daemonset_is_only_a_warning(cluster, modules):

@@ -167,6 +167,12 @@ def test_a_node_that_has_lost_its_gpu_labels_is_neither_pruned_nor_moved_between
     assert targets.resolve({"n": node(labels={"nvidia.com/gpu.product": "NVIDIA-L4"})})["n"].prune
 
 
+def test_a_pool_that_a_node_could_never_join_does_not_hold_back_its_taints():
+    pools = [{"name": "a", "selector": "pool=a,nvidia.com/gpu.product=H100", "taints": []}]
+    targets = Targets.parse({"pools": pools, "taints": ["all:NoSchedule"]})
+    assert targets.resolve({"n": node(labels=LABELS)})["n"].taints[0].key == "all"
+
+
 def test_unknown_variables_and_misspelt_prefixes_are_refused_and_other_names_are_not():
     known = known_variables(ARGUMENT_SPEC)
     refuse_unknown(["gpu_fleet_pools", "gpu_fleet_hosts", "my_gpu_fleet_pools", "gpu_pools", "groups"], known)

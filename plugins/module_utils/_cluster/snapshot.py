@@ -20,13 +20,9 @@ def read_nodes(client: Client) -> dict[str, Node]:
     return {node.name: node for node in client.list(NODES)}
 
 
-def read_nodes_and_daemonsets(client: Client) -> Fleet:
-    return Fleet(read_nodes(client), client.now(), client.list(DAEMONSETS))
-
-
 def read_outline(client: Client) -> Fleet:
-    """With the operator's policy, but none of its pods or files."""
-    fleet = read_nodes_and_daemonsets(client)
+    """Nodes, DaemonSets and the operator's policy, but none of its pods or files."""
+    fleet = Fleet(read_nodes(client), client.now(), client.list(DAEMONSETS))
     policy = active_policy(client.list(CLUSTER_POLICIES))
     return replace(fleet, operator=Operator.observed(policy, fleet.daemonsets, (), ())) if policy else fleet
 

@@ -77,15 +77,20 @@ class Outcome:
     def add(self, name: str, result: NodeResult) -> None:
         """A node takes the worst status that it is given, and every reason."""
         earlier = self.nodes.get(name, OK)
-        reasons = dict.fromkeys(reason for reason in (earlier.reason, result.reason) if reason)
+        reasons = dict.fromkeys(
+            reason for text in (earlier.reason, result.reason) for reason in text.split("; ") if reason
+        )
         self.nodes[name] = NodeResult(max(earlier.status, result.status, key=list(Status).index), "; ".join(reasons))
         self.changed |= result.status is Status.CHANGED
         if result.finding:
             self.note(result.finding)
 
     def note(self, *findings: Finding) -> None:
-        """One finding for each id and subject: the latest."""
-        self._findings.update({(finding.id, finding.subject): finding for finding in findings})
+        """One finding for each id and subject: the latest, unless that would hide an error."""
+        for finding in findings:
+            earlier = self._findings.get(key := (finding.id, finding.subject), finding)
+            if earlier.severity is not Severity.ERROR or finding.severity is Severity.ERROR:
+                self._findings[key] = finding
 
     @property
     def findings(self) -> list[Finding]:

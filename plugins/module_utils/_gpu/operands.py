@@ -62,7 +62,7 @@ def is_operator_owned(daemonset: DaemonSet) -> bool:
 def is_essential(daemonset: DaemonSet) -> bool:
     """Whether a node that it cannot reach loses its GPUs."""
     images = [container.get("image", "") for container in daemonset.pod_spec["containers"]]
-    is_plugin = any("k8s-device-plugin" in image or "nvidia-gpu-device-plugin" in image for image in images)
+    is_plugin = any("device-plugin" in image and "nvidia" in image + daemonset.name for image in images)
     return is_plugin or is_operator_owned(daemonset) or operand_of(daemonset.pod_labels) is not None
 
 

@@ -81,16 +81,28 @@ def shut_out(daemonsets: Iterable[DaemonSet], node: Node, taint: Taint) -> list[
     return [ds for ds in daemonsets if not is_tolerated(taint, ds.tolerations) and belongs_on(ds, node)]
 
 
-def fixing_values(daemonsets: Iterable[DaemonSet], taints: Sequence[Taint]) -> Json | None:
-    """Whole lists, because Helm replaces a list instead of adding to it."""
-    lists = {path: covering(ds.tolerations, taints) for ds in daemonsets if (path := values_list_of(ds))}
-    return merge(*(nested(path, tolerations) for path, tolerations in lists.items())) or None
+def fixing_values(daemonsets: Iterable[DaemonSet], taints: Sequence[Taint], operator: Operator | None) -> Json | None:
+    """Whole lists, because Helm replaces a list instead of adding to it. Other charts call theirs `tolerations`."""
+    essential = list(filter(is_essential, daemonsets))
+    chosen = [daemonset for daemonset in essential if set_by_values(daemonset, operator)]
+    lists = [(values_list_of(ds) or "", ds) for ds in chosen] or [("tolerations", ds) for ds in essential[:1]]
+    return merge(*(nested(path, covering(ds.tolerations, taints)) for path, ds in lists)) or None
 
 
 def not_tolerated(
-    taint: Taint, severity: Severity, daemonsets: Collection[DaemonSet], taints: Sequence[Taint]
+    taint: Taint,
+    severity: Severity,
+    daemonsets: Collection[DaemonSet],
+    taints: Sequence[Taint],
+    operator: Operator | None,
 ) -> Finding:
-    fix = fixing_values(daemonsets, taints)
-    how = "Apply fix_values to the operator" if fix else "Run gpu_daemonset_tolerations"
     message = f"This taint would keep {listed(daemonset.key for daemonset in daemonsets)} off its nodes."
-    return Finding("taint-not-tolerated", severity, str(taint), message, f"{how} first, as converge does.", fix)
+    if any(set_by_values(daemonset, operator) for daemonset in daemonsets):
+        remedy = "Apply fix_values to the operator first, as converge does."
+    else:
+        remedy = "Add the toleration first, in its chart's values or with gpu_daemonset_tolerations."
+    if any(daemonset.controller == "NVIDIADriver" for daemonset in daemonsets):
+        remedy += " An NVIDIADriver other than the chart's default needs it in its own spec.tolerations."
+    return Finding(
+        "taint-not-tolerated", severity, str(taint), message, remedy, fixing_values(daemonsets, taints, operator)
+    )

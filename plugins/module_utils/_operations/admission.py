@@ -19,6 +19,7 @@ from .targets import Targets
 
 GROUP, VERSIONS = "admissionregistration.k8s.io", ("v1", "v1beta1", "v1alpha1")
 POLICIES, BINDINGS = "mutatingadmissionpolicies", "mutatingadmissionpolicybindings"
+ANY_NODE = {"kubernetes.io/os", "kubernetes.io/arch"}
 SUMMARY = PREFIX + "declared-taints"  # for people, and for the diff
 
 
@@ -71,12 +72,13 @@ def predict(client: Client, fleet: Fleet, targets: Targets, wanted: bool | None)
 
 
 def _check_tolerations(outcome: Outcome, fleet: Fleet, targets: Targets) -> None:
-    """There may be no node to test against yet, so every taint must suit all of the GPU stack."""
+    """There may be no node to test against yet, so test the GPU stack and whatever runs on every node."""
+    relevant = [
+        ds for ds in fleet.daemonsets if is_essential(ds) or set(ds.pod_spec.get("nodeSelector") or ()) <= ANY_NODE
+    ]
     for options in (targets.defaults, *({**targets.defaults, **pool.overrides} for pool in targets.pools)):
         check = options.get("toleration_check", "fail")
         for taint in options.get("taints", ()) if check != "skip" else ():
-            if kept_off := [
-                ds for ds in fleet.daemonsets if is_essential(ds) and not is_tolerated(taint, ds.tolerations)
-            ]:
-                severity = Severity.ERROR if check == "fail" else Severity.WARNING
-                outcome.note(not_tolerated(taint, severity, kept_off, targets.taints))
+            if kept_off := [ds for ds in relevant if not is_tolerated(taint, ds.tolerations)]:
+                severity = Severity.ERROR if check == "fail" and any(map(is_essential, kept_off)) else Severity.WARNING
+                outcome.note(not_tolerated(taint, severity, kept_off, targets.taints, fleet.operator))

@@ -56,9 +56,9 @@ def _requirement(requirement: Requirement) -> str:
 def _is_decided(selection: Selection) -> str:
     """At birth a node has none of GPU feature discovery's labels, and `!=` on one of them must not match."""
     requirements = selection.selector.requirements if selection.selector else ()
-    return _any(
-        ["!variables.showsGpu", _has(PRODUCT), _all(_has(r.key) for r in requirements if DISCOVERED.match(r.key))]
-    )
+    late = [requirement for requirement in requirements if DISCOVERED.match(requirement.key)]
+    ruled_out = (_all([*([_has(r.key)] if r in late else []), f"!{_requirement(r)}"]) for r in requirements)
+    return _any(["!variables.showsGpu", _has(PRODUCT), _all(_has(r.key) for r in late), *ruled_out])
 
 
 def _covers(selection: Selection) -> str:

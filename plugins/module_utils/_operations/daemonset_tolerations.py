@@ -65,7 +65,7 @@ def run(context: Context, params: Mapping[str, Any]) -> None:
         outcome.changed = True
         outcome.diff.append(_change(daemonset, taints))
     deadline = time.monotonic() + timeout
-    for daemonset in lacking:
+    for daemonset in chosen:  # also those that an earlier run patched, whose pods may never have come
         for name in _await_pods(context, _tolerating(daemonset, taints), names, deadline):
             reason = f"{daemonset.key} has no Ready pod there after {format_duration(timeout)}"
             outcome.add(name, NodeResult(Status.FAILED, reason))
@@ -92,7 +92,12 @@ def predict(fleet: Fleet, chosen: Sequence[DaemonSet], taints: Sequence[Taint]) 
             remedy = "Put fix_values into the values, as the role gpuops.fleet.taints does."
             outcome.note(
                 Finding(
-                    "operator-owned", Severity.ERROR, daemonset.key, message, remedy, fixing_values([daemonset], taints)
+                    "operator-owned",
+                    Severity.ERROR,
+                    daemonset.key,
+                    message,
+                    remedy,
+                    fixing_values([daemonset], taints, fleet.operator),
                 )
             )
         elif _patch(daemonset, taints):

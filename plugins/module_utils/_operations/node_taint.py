@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from functools import partial
 from typing import Any, Callable
 
 from .._cluster.context import Context
-from .._cluster.snapshot import read_nodes_and_daemonsets
+from .._cluster.snapshot import read_outline
 from .._common.errors import InputError, located
 from .._common.outcome import OK, Change, Finding, NodeResult, Outcome, Severity, Status
 from .._common.text import listed
@@ -43,7 +43,7 @@ def run(context: Context, params: Mapping[str, Any]) -> None:
         watch = parse_duration(params["watch"] or 0)
     if not targets.declared("taints") and not any(targets.declared("prune")) and params["taint_at_admission"] is None:
         raise InputError("taints: give some, here or in a pool.")
-    fleet = read_nodes_and_daemonsets(context.client)
+    fleet = read_outline(context.client)
     settings = targets.resolve(fleet.nodes)
     context.outcome.note(*targets.gaps(fleet.nodes))
     prediction = predict(context, fleet, settings, planner)
@@ -58,26 +58,33 @@ def run(context: Context, params: Mapping[str, Any]) -> None:
     context.outcome.absorb(policy)
     _carry_out(context, fleet, settings, planner, prediction)
     if watch:
-        _follow(context, changed_nodes(context, fleet, watch), targets, planner)
+        _follow(context, fleet, watch, targets, planner)
 
 
-def _follow(context: Context, batches: Iterable[Fleet], targets: Targets, planner: Planner) -> None:
-    """A node that is refused now holds up no other, and is looked at again when it or a DaemonSet changes."""
+def _follow(context: Context, fleet: Fleet, seconds: float, targets: Targets, planner: Planner) -> None:
+    """A node that is refused or fails now holds up no other, and is tried again."""
     outcome = context.outcome
-    for batch in batches:
+
+    def unfinished() -> set[str]:
+        return {name for name, result in outcome.nodes.items() if result.status not in (Status.OK, Status.CHANGED)}
+
+    for batch, gone in changed_nodes(context, fleet, seconds, unfinished):
+        superseded = [
+            name for name in (*batch.nodes, *gone) if outcome.nodes.get(name, OK).status is not Status.CHANGED
+        ]
+        earlier = {name: outcome.nodes.get(name, OK) for name in batch.nodes}
+        for name in superseded:
+            outcome.nodes.pop(name, None)
         settings = {}
         for name, node in batch.nodes.items():
-            if outcome.nodes.get(name, OK).status is not Status.CHANGED:
-                outcome.nodes.pop(name, None)
             try:
                 settings.update(targets.resolve({name: node}, are_all=False))
             except InputError as conflict:
                 outcome.add(name, NodeResult(Status.BLOCKED, str(conflict).rstrip(".")))
-        prediction = predict(context, batch, settings, planner)
-        _carry_out(context, batch, settings, planner, prediction)
-        for name, result in prediction.nodes.items():
-            if result.status in (Status.CHANGED, Status.BLOCKED):
-                context.progress(f"{name}: {result.status.value}, {outcome.nodes[name].reason}")
+        _carry_out(context, batch, settings, planner, predict(context, batch, settings, planner))
+        for name, before in earlier.items():
+            if (result := outcome.nodes.get(name, OK)) not in (before, OK):
+                context.progress(f"{name}: {result.status.value}, {result.reason}")
     if not any(result.status.fails for result in outcome.nodes.values()):
         outcome.drop({finding.id for finding in outcome.errors})
 
@@ -120,7 +127,9 @@ def predict(
                     outcome.add(name, NodeResult(Status.BLOCKED, f"the GPU stack does not tolerate {taint}"))
         _record(outcome, node, plan, _evictions(context, node, plan, own))
     for (taint, severity), daemonsets in sorted(excluded.items(), key=lambda item: item[0][1] is Severity.ERROR):
-        outcome.note(not_tolerated(taint, severity, daemonsets.values(), [taint for taint, _ in excluded]))
+        outcome.note(
+            not_tolerated(taint, severity, daemonsets.values(), [taint for taint, _ in excluded], fleet.operator)
+        )
     return outcome
 
 

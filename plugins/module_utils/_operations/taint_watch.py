@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
+from typing import Callable
 
 from .._cluster.context import Context
 from .._gpu.fleet import Fleet
@@ -13,15 +14,19 @@ from .._kube.mirror import Changes, Mirror
 from .._kube.objects import Node
 from .._kube.resources import DAEMONSETS, NODES
 
+RETRY_EVERY = 10
+
 
 def _what_matters(node: Node) -> object:
     """A heartbeat changes none of this, and so causes no request."""
     return node.uid, node.labels, node.taints, sorted(node.capacity)
 
 
-def changed_nodes(context: Context, since: Fleet, seconds: float) -> Iterator[Fleet]:
-    """Yield fleets of just the nodes that are new or changed, or of all after a DaemonSet's tolerations change."""
-    deadline, changes = time.monotonic() + seconds, Changes()
+def changed_nodes(
+    context: Context, since: Fleet, seconds: float, unfinished: Callable[[], set[str]]
+) -> Iterator[tuple[Fleet, set[str]]]:
+    """Yield a fleet of the nodes that are new, changed or due for another try, and the names of those deleted."""
+    deadline, retried, changes = time.monotonic() + seconds, time.monotonic(), Changes()
     seen = {name: _what_matters(node) for name, node in since.nodes.items()}
     tolerations = {daemonset.key: daemonset.tolerations for daemonset in since.daemonsets}
     with ExitStack() as stack:
@@ -29,10 +34,13 @@ def changed_nodes(context: Context, since: Fleet, seconds: float) -> Iterator[Fl
         daemonsets = stack.enter_context(closing(Mirror(context.client, DAEMONSETS, EVERYTHING, changes)))
         while not context.abandoned() and (left := deadline - time.monotonic()) > 0:
             count, live, current = changes.count, daemonsets.all(), nodes.all()
-            if tolerations != (tolerations := {daemonset.key: daemonset.tolerations for daemonset in live}):
-                seen = {}
-            changed = {node.name: node for node in current if seen.get(node.name) != _what_matters(node)}
-            seen = {node.name: _what_matters(node) for node in current}
-            if changed:
-                yield Fleet(changed, context.client.now(), live)
+            present = {node.name: _what_matters(node) for node in current}
+            due = {name for name, state in present.items() if seen.get(name) != state}
+            earlier, tolerations = tolerations, {daemonset.key: daemonset.tolerations for daemonset in live}
+            if tolerations != earlier or time.monotonic() - retried > RETRY_EVERY:
+                due, retried = due | unfinished(), time.monotonic()
+            changed, gone = {node.name: node for node in current if node.name in due}, seen.keys() - present.keys()
+            seen = present
+            if changed or gone:
+                yield Fleet(changed, context.client.now(), live, since.operator), gone
             changes.pause_until_beyond(count, left)

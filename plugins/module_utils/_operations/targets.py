@@ -46,9 +46,10 @@ class Selection:
 
     def is_undecided(self, node: Node) -> bool:
         """Whether the answer hangs on a label that the node has lost for the moment."""
-        keys = [requirement.key for requirement in self.selector.requirements] if self.selector else []
-        lost = any(DISCOVERED.match(key) and key not in node.labels for key in keys)
-        return lost and PRODUCT not in node.labels and has_gpu(node)
+        requirements = self.selector.requirements if self.selector else ()
+        lost = [r for r in requirements if DISCOVERED.match(r.key) and r.key not in node.labels]
+        may_match = bool(lost) and all(r.matches(node.labels) for r in requirements if r not in lost)
+        return may_match and PRODUCT not in node.labels and has_gpu(node)
 
     def require_names(self, nodes: Mapping[str, Node]) -> None:
         for name in sorted((self.names or frozenset()) - nodes.keys()):

@@ -47,17 +47,18 @@ class Tolerated:
                 str(taint),
                 f"This undeclared taint on {listed(nodes)} keeps new pods of {listed(daemonsets, 3)} away.",
                 "Unless it is a quarantine, declare it or set adopt_taints.",
-                # A stand-alone plugin's chart has its tolerations at the top.
-                fixing_values(daemonsets.values(), [taint])
-                or {"tolerations": covering(next(iter(daemonsets.values())).tolerations, [taint])},
+                fixing_values(daemonsets.values(), [taint], fleet.operator),
             )
 
     def _undeclared(self, fleet: Fleet) -> dict[Taint, tuple[list[str], dict[str, DaemonSet]]]:
-        essential, planned = list(filter(is_essential, fleet.daemonsets)), covering([], self.declared)
+        essential = [ds for ds in fleet.daemonsets if is_essential(ds)]
+        planned = {ds.key: covering(ds.tolerations, self.declared) for ds in essential}
         found: dict[Taint, tuple[list[str], dict[str, DaemonSet]]] = {}
         for node in map(fleet.nodes.__getitem__, self.targets.resolve(fleet.nodes)):
             for taint in lasting_taints(node):
-                if not is_tolerated(taint, planned) and (kept_off := shut_out(essential, node, taint)):
+                if kept_off := [
+                    ds for ds in shut_out(essential, node, taint) if not is_tolerated(taint, planned[ds.key])
+                ]:
                     nodes, daemonsets = found.setdefault(taint, ([], {}))
                     nodes.append(node.name)
                     daemonsets.update({daemonset.key: daemonset for daemonset in kept_off})

@@ -66,7 +66,7 @@ def _shut_out(node: GpuNode) -> Diagnosis | None:
         taints = [taint for taint in lasting_taints(node.node) if not is_tolerated(taint, daemonset.tolerations)]
         if operand and taints and not node.pod(operand) and may_run_on(daemonset.pod_spec, node.node):
             message = f"The taint {listed(map(str, taints))} keeps {daemonset.name} off the node."
-            return causes.TAINT_NOT_TOLERATED.on(node, message, fixing_values(daemonsets, taints))
+            return causes.TAINT_NOT_TOLERATED.on(node, message, fixing_values(daemonsets, taints, node.operator))
     return None
 
 
