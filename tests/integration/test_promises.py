@@ -124,35 +124,33 @@ class TestRefuseBeforeDisturbing:
 class TestOthersWorkSurvives:
     def test_a_concurrent_writers_taints(self, cluster, modules):
         cluster.add_node("node")
-        done, theirs = threading.Event(), []
+        numbers = itertools.count()
 
         def write_theirs():
-            for number in itertools.takewhile(lambda _: not done.wait(0.02), range(5000)):
-                taint = {"key": f"theirs-{number}", "effect": "NoSchedule"}
-                cluster.api.patch(
-                    "nodes", "node", [{"op": "add", "path": "/spec/taints/-", "value": taint}], kind="json"
-                )
-                theirs.append(f"theirs-{number}=:NoSchedule")
+            taint = {"key": f"theirs-{next(numbers)}", "effect": "NoSchedule"}
+            cluster.api.patch("nodes", "node", [{"op": "add", "path": "/spec/taints/-", "value": taint}], kind="json")
+            return f"{taint['key']}=:NoSchedule"
 
         def interfere(client):
-            """Also between our read and our write, every time."""
+            """One write of theirs falls between our read and our write, and another races with ours."""
             update = client.update
 
-            def late_update(*arguments):
-                seen = len(theirs)
-                wait_until(lambda: len(theirs) > seen or writer.done(), "their write")
+            def contested_update(*arguments):
+                theirs.append(writer.submit(write_theirs))
+                theirs[-1].result()
+                theirs.append(writer.submit(write_theirs))
                 return update(*arguments)
 
-            client.update = late_update
+            client.update = contested_update
             return client
 
         modules.succeed(TAINT, nodes=["node"], taints=["ours=0:NoSchedule"])
-        writer = ThreadPoolExecutor(1).submit(write_theirs)
-        for value in range(1, 201):
-            modules.succeed(TAINT, nodes=["node"], taints=[f"ours={value}:NoSchedule"], wrap_client=interfere)
-        done.set()
-        writer.result()
-        assert cluster.taints("node") == sorted([*theirs, "ours=200:NoSchedule"])
+        theirs = []
+        with ThreadPoolExecutor(1) as writer:
+            for value in range(1, 201):
+                modules.succeed(TAINT, nodes=["node"], taints=[f"ours={value}:NoSchedule"], wrap_client=interfere)
+        assert len(theirs) == 400
+        assert cluster.taints("node") == sorted([*(write.result() for write in theirs), "ours=200:NoSchedule"])
 
     def test_an_administrators_cordon_though_the_driver_manager_lifts_it(self, cluster, modules):
         outdated_nodes(cluster, 1)
