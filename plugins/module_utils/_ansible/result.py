@@ -42,7 +42,9 @@ def failure_of(outcome: Outcome) -> str | None:
     explained = {finding.subject for finding in errors}
     problems = [str(finding) for finding in errors]
     problems += [
-        f"{name}: {node.reason}." for name, node in outcome.nodes.items() if node.status.fails and name not in explained
+        f"{name}: {node.reason.rstrip('.')}."
+        for name, node in outcome.nodes.items()
+        if node.status.fails and name not in explained
     ]
     rest = (
         f" And {len(problems) - MOST_MESSAGES} more; see nodes and findings." if len(problems) > MOST_MESSAGES else ""
