@@ -10,6 +10,8 @@ from .._common.outcome import Outcome
 from .._kube.client import Client
 from .evidence import Evidence
 
+ANNOUNCE_EVERY = 30  # seconds between progress lines during a wait
+
 
 @dataclass
 class Context:

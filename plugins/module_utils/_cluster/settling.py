@@ -12,11 +12,9 @@ from .._gpu.deadlocks import STUCK_FOR
 from .._gpu.diagnosis.chain import diagnose
 from .._gpu.fleet import Fleet, active_policy, namespace_of
 from .._gpu.values.propagation import lagging
-from .context import Context
+from .context import ANNOUNCE_EVERY, Context
 from .live import LiveFleet
 from .snapshot import CLUSTER_POLICIES
-
-ANNOUNCE_EVERY = 30
 
 
 def settle(context: Context, watched: Callable[[Fleet], Iterable[str]], seconds: float) -> None:

@@ -6,7 +6,7 @@ import time
 from dataclasses import replace
 from typing import Callable
 
-from .._cluster.context import Context
+from .._cluster.context import ANNOUNCE_EVERY, Context
 from .._cluster.live import LiveFleet
 from .._cluster.snapshot import read_gpu_node
 from .._common.times import format_timestamp
@@ -15,7 +15,6 @@ from .._kube.objects import Json, Node
 from .._kube.resources import NODES
 from .record import Phase, Record, readable_record
 
-ANNOUNCE_EVERY = 30
 CATCH_UP = 10
 
 

@@ -7,7 +7,7 @@ import time
 from collections.abc import Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 
-from .._cluster.context import Context
+from .._cluster.context import ANNOUNCE_EVERY, Context
 from .._cluster.live import LiveFleet
 from .._cluster.snapshot import read_gpu_node, read_nodes
 from .._common.outcome import NodeResult, Status
@@ -15,7 +15,7 @@ from .._common.times import format_timestamp
 from .._gpu.fleet import DEFAULT_NAMESPACE, Fleet
 from .._kube.resources import NODES
 from .budget import Lack, Refusal, Usage
-from .claim import ANNOUNCE_EVERY, Claim
+from .claim import Claim
 from .node_run import NodeRun
 from .options import RolloutOptions
 from .record import Phase, Record, readable_record
