@@ -27,7 +27,7 @@ lint: $(ENV) ## Run ansible-lint
 	$(PYTHON) -m ansiblelint
 
 integration: $(ENV) ## Run the tests that use the sandbox
-	$(PYTHON) -m pytest tests/integration
+	$(PYTHON) -m pytest tests/integration --numprocesses 3 --dist worksteal
 
 molecule: $(ENV) ## Run the Molecule scenario
 	$(PYTHON) -m tests.sandbox run -- python -m molecule test

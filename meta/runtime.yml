@@ -10,6 +10,7 @@ action_groups:
     - gpu_driver_rollout
     - gpu_fleet_info
     - gpu_fleet_plan
+    - gpu_node_drain
     - gpu_node_taint
     - gpu_operator_values
     - mig_config_apply
@@ -24,6 +25,8 @@ plugin_routing:
     gpu_fleet_info:
       action_plugin: gpuops.fleet._shared
     gpu_fleet_plan:
+      action_plugin: gpuops.fleet._shared
+    gpu_node_drain:
       action_plugin: gpuops.fleet._shared
     gpu_node_taint:
       action_plugin: gpuops.fleet._shared

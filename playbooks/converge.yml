@@ -3,10 +3,6 @@
   hosts: "{{ gpu_fleet_hosts | default(groups['all'] or 'localhost') }}"  # each host is one cluster
   connection: local
   gather_facts: false
-  vars:
-    # A cluster is not a machine: unless its host says otherwise, modules run with Ansible's own Python.
-    ansible_python_interpreter: >-
-      {{ hostvars[inventory_hostname].ansible_python_interpreter | default(ansible_playbook_python
-         if hostvars[inventory_hostname].ansible_connection | default('local') == 'local' else 'auto_silent') }}
+  vars_files: [vars/cluster.yml]
   roles:
     - gpuops.fleet.converge

@@ -22,6 +22,7 @@ from ..module_utils._common.errors import InputError, located
 from ..module_utils._gpu import eksctl
 
 Arguments = dict[str, Any]
+SELECTION = ("nodes", "selector")
 
 
 def _spec_of(module: str) -> Spec:
@@ -66,8 +67,10 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         options = option_names(spec)
         arguments = {options.get(name, name): value for name, value in self._task.args.items()}
         if arguments.get("fleet_variables"):
-            arguments = {**self._from_variables(options, variables), **arguments}
-        for name in ("nodes", "selector"):
+            overruled = SELECTION if arguments.keys() & SELECTION else ()  # a task's own selection is the whole of it
+            declared = self._from_variables(options, variables)
+            arguments = {**{name: value for name, value in declared.items() if name not in overruled}, **arguments}
+        for name in SELECTION:
             if name in arguments and arguments[name] is None:
                 raise InputError(f"{name}: is empty, which would select every node; give a value, or leave it out.")
         if self._is_local and isinstance(arguments.get("kubeconfig"), str) and arguments["kubeconfig"]:
@@ -80,7 +83,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         return arguments
 
     def _from_variables(self, options: dict[str, str], variables: dict[str, Any]) -> Arguments:
-        known = known_variables(_spec_of("gpu_fleet_plan"))
+        known = known_variables(_spec_of)
         refuse_unknown(variables, known)
         names = {
             options[name]: key for key in known if key in variables and (name := key.removeprefix(PREFIX)) in options

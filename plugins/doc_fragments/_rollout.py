@@ -45,7 +45,7 @@ options:
     type: dict
     suboptions:
       scope:
-        description: Evict the pods that ask for a GPU, or all that C(kubectl drain) would.
+        description: Evict the pods that use a GPU, or all that C(kubectl drain) would.
         type: str
         choices: [gpu, all]
         default: gpu
@@ -67,4 +67,30 @@ options:
         description: Evict pods that have an C(emptyDir) volume, whose data is lost.
         type: bool
         default: false
+      ignore_do_not_disrupt:
+        description:
+          - Evict pods that are annotated C(karpenter.sh/do-not-disrupt), C(karpenter.sh/do-not-evict) or
+            C(cluster-autoscaler.kubernetes.io/safe-to-evict=false).
+          - Otherwise such a pod makes its node busy, and blocks it where O(drain.busy=evict).
+        type: bool
+        default: false
+      ignore_daemonsets:
+        description: Go ahead although a DaemonSet's pod, which no eviction removes, has been given a GPU.
+        type: bool
+        default: false
+      disable_eviction:
+        description: Delete pods instead of evicting them, which bypasses their disruption budgets.
+        type: bool
+        default: false
+      skip_wait_for_delete_timeout:
+        description: Do not wait for a pod that is this long overdue in Terminating, as on a dead node.
+        type: str
+      runtime_classes:
+        description: A pod with one of these runtime classes uses a GPU, unless even the node's system pods have it.
+        type: list
+        elements: str
+        default: [nvidia, nvidia-cdi, nvidia-legacy]
+      extra_selector:
+        description: A label selector for further pods that use a GPU, in a way that we cannot see.
+        type: raw
 """

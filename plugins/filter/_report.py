@@ -6,9 +6,10 @@ from __future__ import annotations
 
 from typing import Any, Callable
 
-from ..module_utils._ansible.summary import helm_failure, summarise_fleet, summarise_run
+from ..module_utils._ansible.summary import helm_failure, summarise_fleet, summarise_run, summarise_task
 
 
 class FilterModule:
     def filters(self) -> dict[str, Callable[..., Any]]:
-        return {"_summarise_run": summarise_run, "_summarise_fleet": summarise_fleet, "_helm_failure": helm_failure}
+        filters = (summarise_run, summarise_task, summarise_fleet, helm_failure)
+        return {f"_{each.__name__}": each for each in filters}

@@ -1,16 +1,23 @@
 """Two ways to run the collection: a module's code in this process, which is quick, and ansible-playbook."""
 
+import contextlib
 import importlib
 import json
+import os
 import re
+import signal
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
 
 import yaml
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
 from plugins.module_utils._ansible.module import connect, perform
 from plugins.module_utils._cluster.context import Context
+
+MARK = "STARTED_BY_THE_TEST_IN"
 
 
 def statuses(result):
@@ -86,6 +93,30 @@ class Playbooks:
         assert play.code == (2 if fails else 0), play.output
         assert "Traceback" not in play.output, play.output
         return play
+
+    @contextlib.contextmanager
+    def started(self, fleet):
+        """A converge in the background. On leaving, whatever remains of it gets SIGKILL, as when its pod is deleted."""
+        command = self._sandbox.command(*self.arguments("gpuops.fleet.converge", fleet))
+        silent = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+        environment = self._sandbox.environment | {MARK: str(self.folder)}
+        with subprocess.Popen(command, env=environment, start_new_session=True, **silent) as playbook:
+            try:
+                yield playbook
+            finally:
+                while survivors := self.survivors():
+                    for pid in sorted(survivors, reverse=True):
+                        with contextlib.suppress(ProcessLookupError):
+                            os.kill(pid, signal.SIGKILL)
+
+    def survivors(self):
+        """The ids of the processes that `started` began. Ansible's workers leave its process group."""
+        found = []
+        for environ in Path("/proc").glob("[0-9]*/environ"):
+            with contextlib.suppress(OSError):
+                if f"{MARK}={self.folder}".encode() in environ.read_bytes().split(b"\0"):
+                    found.append(int(environ.parent.name))
+        return found
 
     def converge(self, fleet, *flags, **options):
         return self.run("gpuops.fleet.converge", fleet, *flags, **options)

@@ -1,7 +1,10 @@
 """Small clusters that several test files start from."""
 
+import itertools
 import json
+import threading
 
+from plugins.module_utils._common.errors import FleetError
 from tests.sandbox.cluster import NAMESPACE, VALUES
 from tests.sandbox.waiting import wait_until
 
@@ -51,14 +54,59 @@ def uids(pods):
     return {pod["metadata"]["uid"] for pod in pods}
 
 
-def bare_gpu_pod(cluster, name, node, **spec):
-    container = {"name": "main", "image": "work:1", "resources": {"limits": {"nvidia.com/gpu": 1}}}
+def bare_pod(cluster, name, node, gpus=0, meta=None, **spec):
+    container = {"name": "main", "image": "work:1", "resources": {"limits": {"nvidia.com/gpu": gpus} if gpus else {}}}
     pod = {
-        "metadata": {"name": name, "labels": {"app": name}},
+        "metadata": {"name": name, "labels": {"app": name}, **(meta or {})},
         "spec": {"nodeName": node, "containers": [container], **spec},
     }
     cluster.api.create("pods", pod, "default")
     return wait_until(lambda: cluster.workload_pods(name), name)
+
+
+def bare_gpu_pod(cluster, name, node, **spec):
+    return bare_pod(cluster, name, node, gpus=1, **spec)
+
+
+def pod_names(cluster, node):
+    return {pod["metadata"]["labels"]["app"] for pod in cluster.pods(node, "default")}
+
+
+def await_phase(cluster, name, phase):
+    wait_until(lambda: (record(cluster, name) or {}).get("phase") == phase, f"{name} to be {phase}")
+
+
+def drivers(cluster, names):
+    return [cluster.driver(name) for name in names]
+
+
+def events(cluster, name):
+    """The reasons of our Events on a node, oldest first."""
+    found = cluster.api.list("events", "default", fieldSelector=f"involvedObject.name={name},source=gpuops.fleet")
+    return [event["reason"] for event in found]
+
+
+def dying_after(writes=0, sending=None):
+    """After that many writes, or the one that holds this text, the client is dead, like a killed process's."""
+
+    def wrap(client):
+        send, now, count, dead = client.transport.send, client.now, itertools.count(1), threading.Event()
+
+        def dying_now():
+            if dead.is_set():
+                raise FleetError("killed")
+            return now()
+
+        def dying_send(request):
+            dying_now()
+            if request.method != "GET" and (next(count) == writes or (sending and sending in str(request.body))):
+                dead.set()
+            return send(request)
+
+        client.transport.send, client.now = dying_send, dying_now
+        return client
+
+    return wrap
 
 
 def age_plugin(cluster, node):

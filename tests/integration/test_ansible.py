@@ -1,9 +1,21 @@
 """What only shows through Ansible itself: the action plugin, variables, the action group and the roles."""
 
+import os
 import signal
-import subprocess
 
-from tests.integration.scenes import NEW_DRIVER, leftovers, outdated_nodes, record, working_nodes
+import pytest
+
+from tests.integration.scenes import (
+    NEW_DRIVER,
+    ROLL,
+    await_phase,
+    drivers,
+    events,
+    expire_leases,
+    leftovers,
+    outdated_nodes,
+    working_nodes,
+)
 from tests.sandbox.cluster import OLD_DRIVER
 from tests.sandbox.control_plane import free_ports
 from tests.sandbox.hardware import Fault
@@ -107,17 +119,34 @@ def test_each_role_does_its_own_part_of_one_fleet_file(cluster, playbooks):
     assert state_after("driver_rollout")[1] == ([TAINT], sliced, NEW_DRIVER)
 
 
-def test_once_its_playbook_is_killed_a_run_finishes_its_node_and_takes_no_other(cluster, playbooks):
-    outdated_nodes(cluster, 2)
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda stop: stop.name)
+def test_once_its_playbook_is_stopped_a_run_takes_no_other_node(cluster, playbooks, modules, stop):
+    names = outdated_nodes(cluster, 2)
     cluster.set_faults("gpu-1", Fault.SLOW_DRIVER_BUILD)
-    sandbox = cluster.sandbox
-    command = sandbox.command(*playbooks.arguments("gpuops.fleet.converge", {"gpu_fleet_allow_driver_restart": True}))
-    silent = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
-    with subprocess.Popen(command, env=sandbox.environment, **silent) as playbook:
-        try:
-            wait_until(lambda: (record(cluster, "gpu-1") or {}).get("phase") == "verifying", "the first node")
-        finally:
-            playbook.send_signal(signal.SIGKILL)
-    cluster.set_faults("gpu-1")
-    wait_until(lambda: not leftovers(cluster), "the module to end")
-    assert (cluster.driver("gpu-1"), cluster.driver("gpu-2"), cluster.cordoned()) == (NEW_DRIVER, OLD_DRIVER, set())
+    with playbooks.started({"gpu_fleet_allow_driver_restart": True}) as playbook:
+        await_phase(cluster, "gpu-1", "verifying")
+        (os.killpg if stop == signal.SIGINT else os.kill)(playbook.pid, stop)  # Ctrl-C reaches the whole group
+        playbook.wait()
+        cluster.set_faults("gpu-1")
+        wait_until(lambda: not playbooks.survivors(), "the module to end")
+    assert cluster.driver("gpu-2") == OLD_DRIVER
+    assert events(cluster, "gpu-2") == []
+    expire_leases(cluster)
+    modules.succeed("gpu_driver_rollout", **ROLL)
+    assert (drivers(cluster, names), cluster.cordoned(), leftovers(cluster)) == ([NEW_DRIVER] * 2, set(), [])
+
+
+@pytest.mark.parametrize("then", ["all-3g.40gb", None], ids=["another config", "no config"])
+def test_a_converge_that_is_killed_in_its_mig_step_is_finished_from_a_changed_file(cluster, playbooks, then):
+    names = working_nodes(cluster, 2, "H100", mig={"strategy": "mixed"})
+    cluster.cordon("gpu-2")
+    cluster.world.delays.mig_apply = float("inf")
+    fleet = {"gpu_fleet_max_unavailable": 2}
+    with playbooks.started(fleet | {"gpu_fleet_mig_config": "all-1g.10gb"}):
+        await_phase(cluster, "gpu-1", "verifying")
+    cluster.world.delays.mig_apply = 0.3
+    expire_leases(cluster)
+    playbooks.converge(fleet | ({"gpu_fleet_mig_config": then} if then else {}))
+    halves, sevenths, whole = {"nvidia.com/mig-3g.40gb": 4}, {"nvidia.com/mig-1g.10gb": 14}, {"nvidia.com/gpu": 2}
+    assert [cluster.resources(name) for name in names] == ([halves] * 2 if then else [sevenths, whole])
+    assert (cluster.cordoned(), leftovers(cluster)) == ({"gpu-2"}, [])

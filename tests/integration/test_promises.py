@@ -1,13 +1,12 @@
 """The promises of docs/promises.md, one class each."""
 
 import itertools
+import json
 import random
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from plugins.module_utils._common.errors import FleetError
 from tests.integration import proxies
 from tests.integration.runners import finding, reason, statuses
 from tests.integration.scenes import (
@@ -15,7 +14,12 @@ from tests.integration.scenes import (
     RECORD,
     ROLL,
     age_plugin,
+    await_phase,
     bare_gpu_pod,
+    bare_pod,
+    drivers,
+    dying_after,
+    events,
     expire_leases,
     leftovers,
     on,
@@ -29,16 +33,8 @@ from tests.sandbox.hardware import Fault
 from tests.sandbox.outages import OutageWatch
 from tests.sandbox.waiting import wait_until
 
-DRIVER, MIG, TAINT = "gpu_driver_rollout", "mig_config_apply", "gpu_node_taint"
+DRAIN, DRIVER, MIG, TAINT = "gpu_node_drain", "gpu_driver_rollout", "mig_config_apply", "gpu_node_taint"
 EVICT = {"busy": "evict"}
-
-
-def drivers(cluster, names):
-    return [cluster.driver(name) for name in names]
-
-
-def await_phase(cluster, name, phase):
-    wait_until(lambda: (record(cluster, name) or {}).get("phase") == phase, f"{name} to be {phase}")
 
 
 class TestAConvergedFleetGetsNoWrite:
@@ -182,6 +178,10 @@ class TestTheBudgetHolds:
             results = [run.result() for run in runs]
         assert [result.get("msg") for result in results] == [None] * 3
         assert len(outages.most_out) <= 2
+        for name in names:  # a node passes from one run to another only by way of having no record
+            owners = [json.loads(seen[RECORD])["run"] if RECORD in seen else None for seen in outages.annotations[name]]
+            turns = [owner for owner, _ in itertools.groupby(owners)]
+            assert (turns[::2], len(turns)) == ([None] * 3, 5)
         assert sum(result["summary"]["changed"] for result in results[:2]) == 4
         assert drivers(cluster, names) == [NEW_DRIVER] * 4
         assert [cluster.resources(name) for name in names] == [{"nvidia.com/gpu": 14}] * 4
@@ -211,14 +211,15 @@ class TestTheBudgetHolds:
         assert reason(result, "gpu-1") == "max_unavailable allows 1 of 2 out of service: gpu-2 (cordoned)"
         assert audit.writes() == []
 
-    def test_a_bad_change_costs_one_node_and_stays_stopped_even_once_that_node_is_gone(self, cluster, modules):
+    def test_a_bad_change_scheduled_five_times_costs_one_node_even_once_that_node_is_gone(self, cluster, modules):
         outdated_nodes(cluster, 3, version="999.0.1")
         wide = {**ROLL, "max_parallel": 3, "max_unavailable": 3}
         first = modules.fail(DRIVER, **wide)
         assert statuses(first) == {"gpu-1": "failed", "gpu-2": "blocked", "gpu-3": "blocked"}
         assert "999.0.1-ubuntu24.04" in finding(first, "driver-image-missing")["message"]
         audit = cluster.sandbox.audit()
-        assert statuses(modules.fail(DRIVER, **wide)) == statuses(first)
+        for _ in range(4):
+            assert statuses(modules.fail(DRIVER, **wide)) == statuses(first)
         cluster.api.delete("nodes", "gpu-1")
         assert statuses(modules.fail(DRIVER, **wide)) == {"gpu-2": "blocked", "gpu-3": "blocked"}
         assert (audit.writes(), drivers(cluster, ["gpu-2", "gpu-3"])) == ([], [OLD_DRIVER] * 2)
@@ -236,29 +237,6 @@ class TestTheBudgetHolds:
 
 
 class TestKillItAnywhere:
-    @staticmethod
-    def dying_after(writes=0, sending=None):
-        """After that many writes, or the one that holds this text, the client is dead, like a killed process's."""
-
-        def wrap(client):
-            send, now, count, dead = client.transport.send, client.now, itertools.count(1), threading.Event()
-
-            def dying_now():
-                if dead.is_set():
-                    raise FleetError("killed")
-                return now()
-
-            def dying_send(request):
-                dying_now()
-                if request.method != "GET" and (next(count) == writes or (sending and sending in str(request.body))):
-                    dead.set()
-                return send(request)
-
-            client.transport.send, client.now = dying_send, dying_now
-            return client
-
-        return wrap
-
     @pytest.mark.parametrize("work", [DRIVER, MIG])
     def test_after_each_write_in_turn(self, cluster, modules, work):
         working_nodes(cluster, 1, "H100")
@@ -269,7 +247,7 @@ class TestKillItAnywhere:
             if work == DRIVER:
                 cluster.change_policy({"driver": {"version": version}})
             arguments = ROLL if work == DRIVER else {"config": config}
-            survived = not modules.run(work, wrap_client=self.dying_after(writes), **arguments)["failed"]
+            survived = not modules.run(work, wrap_client=dying_after(writes), **arguments)["failed"]
             expire_leases(cluster)
             modules.succeed(work, **arguments)
             if work == DRIVER:
@@ -285,7 +263,7 @@ class TestKillItAnywhere:
     def test_a_layout_that_turns_out_wrong_after_its_run_died_is_applied_again(self, cluster, modules):
         working_nodes(cluster, 1, "H100", mig={"strategy": "mixed"})
         cluster.set_faults("gpu-1", Fault.MIG_MANAGER_HANGS)
-        modules.fail(MIG, config="all-3g.40gb", wrap_client=self.dying_after(sending="verifying"))
+        modules.fail(MIG, config="all-3g.40gb", wrap_client=dying_after(sending="verifying"))
         assert record(cluster, "gpu-1")["phase"] == "verifying"
         expire_leases(cluster)
         cluster.set_faults("gpu-1")
@@ -295,6 +273,42 @@ class TestKillItAnywhere:
         age_plugin(cluster, "gpu-1")
         assert not run.result()["failed"]
         assert (cluster.resources("gpu-1"), cluster.cordoned()) == ({"nvidia.com/mig-3g.40gb": 4}, set())
+
+    def test_a_drain_after_each_write_in_turn(self, cluster, modules):
+        for name in ("one", "administrators"):
+            cluster.add_node(name)
+        cluster.cordon("administrators")
+        both = {"nodes": ["one", "administrators"], "reason": "kernel", "drain": {"force": True}}
+        for writes in itertools.count(1):
+            bare_pod(cluster, "web", "one")
+            survived = not modules.run(DRAIN, wrap_client=dying_after(writes), **both)["failed"]
+            expire_leases(cluster)
+            modules.succeed(DRAIN, **both)
+            assert (cluster.pods("one"), record(cluster, "one")["holds"]) == ([], ["kernel"]), writes
+            modules.succeed(DRAIN, **both, state="uncordoned")
+            assert (cluster.cordoned(), leftovers(cluster)) == ({"administrators"}, []), writes
+            if survived:
+                break
+        assert writes > 10
+
+    def test_a_node_on_which_every_run_dies_is_given_up_and_stops_its_goal(self, cluster, modules):
+        working_nodes(cluster, 2, "H100")
+        for _ in range(3):
+            modules.fail(MIG, config="all-1g.10gb", wrap_client=dying_after(sending='"phase":"applying"'))
+            expire_leases(cluster)
+        result = modules.fail(MIG, config="all-1g.10gb", max_unavailable=2)
+        assert statuses(result) == {"gpu-1": "failed", "gpu-2": "blocked"}
+        assert "3 runs in a row" in record(cluster, "gpu-1")["cause"]
+
+    def test_a_rollout_finishes_through_a_restart_of_the_api_server(self, cluster, modules):
+        names = outdated_nodes(cluster, 2)
+        cluster.set_faults("gpu-1", Fault.SLOW_DRIVER_BUILD)
+        run = modules.start(DRIVER, **ROLL)
+        await_phase(cluster, "gpu-1", "verifying")
+        cluster.sandbox.control_plane.restart_api_server()
+        cluster.set_faults("gpu-1")
+        assert not run.result()["failed"]
+        assert (drivers(cluster, names), cluster.cordoned(), leftovers(cluster)) == ([NEW_DRIVER] * 2, set(), [])
 
     def test_a_rollout_finishes_over_a_bad_network(self, cluster, modules):
         names = outdated_nodes(cluster, 2)
@@ -307,6 +321,9 @@ class TestKillItAnywhere:
         with proxies.unreliable(cluster.sandbox.control_plane, fault) as proxy:
             modules.succeed(DRIVER, **ROLL, host=proxy, drain=EVICT)
         assert (drivers(cluster, names), cluster.cordoned(), leftovers(cluster)) == ([NEW_DRIVER] * 2, set(), [])
+        assert events(cluster, "gpu-1") == [
+            f"GpuFleet{step}" for step in ("Draining", "Applying", "Verifying", "Released")
+        ]
 
 
 class TestANodeReturnsOnlyAfterItsGpusAreVerified:
@@ -355,7 +372,7 @@ class TestANodeReturnsOnlyAfterItsGpusAreVerified:
 
 
 class TestNoEndlessWaitNoFalseSuccess:
-    def test_a_drain_that_a_budget_blocks_fails_by_name_and_is_not_repeated(self, cluster, modules):
+    def test_a_drain_that_a_budget_blocks_fails_by_name_and_waits_for_the_budget_to_change(self, cluster, modules):
         outdated_nodes(cluster, 1)
         pods = cluster.run_workload("guarded", on("gpu-1"), min_available=1)
         result = modules.fail(DRIVER, **ROLL, drain={**EVICT, "timeout": 1})
@@ -369,6 +386,8 @@ class TestNoEndlessWaitNoFalseSuccess:
         audit = cluster.sandbox.audit()
         assert statuses(modules.fail(DRIVER, **ROLL, drain=EVICT)) == {"gpu-1": "failed"}
         assert audit.writes() == []
+        cluster.api.delete("poddisruptionbudgets", "guarded", "default")
+        assert statuses(modules.succeed(DRIVER, **ROLL, drain=EVICT)) == {"gpu-1": "changed"}
 
     def test_an_error_midway_still_reports_what_changed(self, cluster, modules):
         outdated_nodes(cluster, 2)
@@ -411,7 +430,7 @@ class TestLosingWorkIsOptIn:
         job = []
 
         def land(line):
-            job.extend(bare_gpu_pod(cluster, "late", "gpu-1") if "draining" in line else [])
+            job.extend(bare_gpu_pod(cluster, "late", "gpu-1") if "draining for" in line else [])
 
         assert statuses(modules.succeed(DRIVER, **ROLL, progress=land)) == {"gpu-1": "skipped"}
         assert (uids(cluster.workload_pods("late")), cluster.cordoned(), leftovers(cluster)) == (uids(job), set(), [])

@@ -12,9 +12,11 @@ GROUPS = {
     "apps/v1": ["controllerrevisions", "daemonsets", "deployments", "replicasets"],
     "authentication.k8s.io/v1": ["selfsubjectreviews"],
     "coordination.k8s.io/v1": ["leases"],
+    "node.k8s.io/v1": ["runtimeclasses"],
     "nvidia.com/v1": ["clusterpolicies"],
     "policy/v1": ["poddisruptionbudgets"],
     "rbac.authorization.k8s.io/v1": ["clusterroles", "clusterrolebindings"],
+    "resource.k8s.io/v1": ["resourceclaims"],
 }
 PREFIXES = {resource: f"/apis/{group}" for group, resources in GROUPS.items() for resource in resources}
 

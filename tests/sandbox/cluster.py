@@ -119,6 +119,11 @@ class Cluster:
     def cordon(self, name):
         self.api.patch("nodes", name, {"spec": {"unschedulable": True}})
 
+    def reboot(self, name):
+        """Return once the kubelet has reported that the GPUs are gone."""
+        self.world.machines[name].reboot()
+        wait_until(lambda: not self.resources(name), f"{name} to go down")
+
     def deadlock(self, name, overdue=timedelta(hours=1)):
         """Restart a node's driver pod, whose manager then waits for a validator that is stuck in Terminating."""
         self.set_faults(name, Fault.VALIDATOR_HANGS)

@@ -1,5 +1,7 @@
 """An independent watch on how many GPU nodes are out of service at once."""
 
+from collections import defaultdict
+
 from .api import Cache
 from .cluster import gpu_resources
 from .waiting import wait_until
@@ -16,6 +18,7 @@ class OutageWatch:
         # device plugins after a change of its values, which no budget of ours governs.
         self.most_out = set()
         self._cordoned_at_first = None
+        self.annotations = defaultdict(list)  # by node: each new set of them, in order
 
     def __enter__(self):
         self._nodes = None
@@ -37,6 +40,9 @@ class OutageWatch:
             for name, node in nodes.items()
             if "nvidia.com/gpu.present" in node["metadata"]["labels"] and not gpu_resources(node)
         }
+        for name, node in nodes.items():
+            if [annotations := node["metadata"].get("annotations", {})] != self.annotations[name][-1:]:
+                self.annotations[name].append(annotations)
         self.ever_cordoned |= cordoned
         self.most_cordoned = max(self.most_cordoned, cordoned, key=len)
         if self._cordoned_at_first is None:

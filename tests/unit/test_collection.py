@@ -8,12 +8,12 @@ from pathlib import Path
 import pytest
 import yaml
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
+from ansible.utils.vars import merge_hash
 from ansible_collections.kubernetes.core.plugins.module_utils.args_common import AUTH_ARG_SPEC
 
 from plugins.module_utils._ansible.options import CONNECTION
 from plugins.module_utils._ansible.variables import known_variables
 from plugins.module_utils._operations.targets import Targets
-from plugins.modules.gpu_fleet_plan import ARGUMENT_SPEC
 
 ROOT = Path(__file__).parents[2]
 MODULES = sorted(path.stem for path in (ROOT / "plugins/modules").glob("*.py"))
@@ -46,7 +46,7 @@ def test_the_documentation_matches_the_argument_spec(name):
         text = importlib.import_module(
             f"plugins.doc_fragments.{fragment.split('.')[-1]}"
         ).ModuleDocFragment.DOCUMENTATION
-        options |= yaml.safe_load(text)["options"]
+        options = merge_hash(yaml.safe_load(text)["options"], options)
     assert essentials(options) == essentials(load(name).ARGUMENT_SPEC)
     assert "summary" in yaml.safe_load(load(name).RETURN)
 
@@ -73,7 +73,7 @@ def test_every_connection_option_of_kubernetes_core_is_accepted():
 def test_every_variable_that_the_docs_and_roles_name_exists():
     files = [ROOT / "README.md", *(ROOT / "docs").glob("*.md"), *(ROOT / "roles").rglob("*.yml")]
     named = {name for file in files for name in re.findall(r"\bgpu_fleet_\w+", file.read_text())}
-    assert named - set(MODULES) <= set(known_variables(ARGUMENT_SPEC))
+    assert named - set(MODULES) <= set(known_variables(lambda name: load(name).ARGUMENT_SPEC))
 
 
 def test_every_finding_is_documented():

@@ -174,7 +174,7 @@ def test_a_pool_that_a_node_could_never_join_does_not_hold_back_its_taints():
 
 
 def test_unknown_variables_and_misspelt_prefixes_are_refused_and_other_names_are_not():
-    known = known_variables(ARGUMENT_SPEC)
+    known = known_variables(lambda module: ARGUMENT_SPEC)
     refuse_unknown(["gpu_fleet_pools", "gpu_fleet_hosts", "my_gpu_fleet_pools", "gpu_pools", "groups"], known)
     for name in ("gpu_fleet_pool", "gpu_flet_pools", "gpufleet_pools"):
         with refused(f"There is no variable {name}. Did you mean gpu_fleet_pools?"):

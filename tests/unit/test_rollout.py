@@ -3,81 +3,25 @@
 from dataclasses import replace
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from plugins.module_utils._common.outcome import Change
 from plugins.module_utils._common.stored import UnreadableFormat
 from plugins.module_utils._gpu.tainting import plan_present
 from plugins.module_utils._kube.objects import parse_document
 from plugins.module_utils._rollout.budget import Usage
-from plugins.module_utils._rollout.drain import plan_drain
-from plugins.module_utils._rollout.options import Allowance, DrainOptions, RolloutOptions
+from plugins.module_utils._rollout.decisions import Task
+from plugins.module_utils._rollout.options import Allowance, RolloutOptions
 from plugins.module_utils._rollout.record import ANNOTATION, Phase, Record, record_of
 from plugins.module_utils._rollout.state import Failure, SharedState, failures_in
-from plugins.module_utils._rollout.triage import Task
 from plugins.module_utils._rollout.work import Need
-from tests.unit.builders import LONG_AGO, node, pod
+from tests.unit.builders import LONG_AGO, node
 
 NEED = Need("goal", "", Change("", {}, {}), 1)
-
-
-def test_drain_rules():
-    pods = [
-        pod("job"),
-        pod("web", gpus=0),
-        pod("agent", "DaemonSet", gpus=0),
-        pod("static", None, gpus=0, meta={"annotations": {"kubernetes.io/config.mirror": "x"}}),
-        pod("finished", None, status={"phase": "Succeeded"}),
-        pod("leaving", None, meta={"deletionTimestamp": LONG_AGO}),
-        pod("init", gpus=0, initContainers=[{"name": "i", "resources": {"requests": {"nvidia.com/mig-1g.5gb": 1}}}]),
-    ]
-
-    def verdict(**options):
-        plan = plan_drain(pods, DrainOptions(**options))
-        return [[pod.name for pod in group] for group in (plan.jobs, plan.to_evict, plan.leaving)] + [plan.blockers]
-
-    assert verdict() == [["job", "init"], [], ["leaving"], []]
-    assert verdict(busy="evict") == [[], ["job", "init"], ["leaving"], []]
-    assert verdict(busy="wait", scope="all") == [["job", "init"], ["web"], ["leaving"], []]
-
-
-def test_a_daemonset_pod_that_holds_a_gpu_blocks_the_drain():
-    options = DrainOptions(busy="evict", force=True)
-    assert "ns/agent holds a GPU" in plan_drain([pod("agent", "DaemonSet")], options).obstacle(options).reason
 
 
 def recorded(target, phase, run="run"):
     patch = Record(phase, "driver", "goal", run, LONG_AGO, target.cordoned).as_patch()
     return replace(target, cordoned=True, annotations=patch["metadata"]["annotations"])
-
-
-@given(
-    cordoned=st.lists(st.booleans(), min_size=1, max_size=12),
-    limits=st.tuples(st.integers(1, 4), st.integers(0, 100), st.integers(0, 2)),
-    data=st.data(),
-)
-def test_no_order_of_claims_and_endings_breaks_a_budget(cordoned, limits, data):
-    parallel, percentage, borne = limits
-    options = RolloutOptions(parallel, Allowance(percentage, is_percentage=True), borne)
-    original = {str(index): node(str(index), unschedulable=flag) for index, flag in enumerate(cordoned)}
-    nodes, waiting, working, failed, proven = dict(original), set(original), set(), set(), set()
-    room = max(-(-len(nodes) * percentage // 100), sum(cordoned))
-    for _ in range(2 * len(nodes)):
-        name = data.draw(st.sampled_from(sorted(nodes)))
-        usage = Usage.count(nodes, SharedState(live_runs=frozenset({"run"})))
-        if name in working:
-            working.remove(name)
-            fails = data.draw(st.booleans())
-            (failed if fails else proven).add(name if fails else "goal")
-            nodes[name] = recorded(original[name], Phase.FAILED) if fails else original[name]
-        elif name in waiting and not usage.refusal(Task(nodes[name], options, NEED), "run", proven):
-            assert len(failed) <= borne
-            waiting.remove(name)
-            working.add(name)
-            nodes[name] = recorded(original[name], Phase.DRAINING)
-        assert len(working) <= (parallel if proven else 1)
-        assert sum(node.cordoned for node in nodes.values()) <= room
 
 
 def test_an_orphan_holds_room_but_no_slot():
@@ -99,6 +43,12 @@ class TestFormat1StaysReadable:
         record = record_of(node(annotations={ANNOTATION: self.RECORD}))
         assert record == Record(Phase.FAILED, "mig", "g", "0a1b2c3d", "2026-12-25T00:00:00Z", True, True, "c")
         assert record.as_patch()["metadata"]["annotations"] == {"gpuops.fleet/rollout": self.RECORD}
+
+    def test_a_hold(self):
+        text = self.RECORD.replace("failed", "held").replace("}", ',"holds":["a","b"],"attempts":2}')
+        record = record_of(node(annotations={ANNOTATION: text}))
+        assert (record.phase, record.holds, record.attempts) == (Phase.HELD, ("a", "b"), 2)
+        assert record.as_patch()["metadata"]["annotations"] == {"gpuops.fleet/rollout": text}
 
     def test_the_failures(self):
         text = '{"format":1,"failures":[{"goal":"g","node":"n","run":"r","since":"s","cause":"c"}]}'

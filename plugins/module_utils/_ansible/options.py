@@ -90,9 +90,24 @@ ROLLOUT: Spec = {
             "timeout": {"type": "str", "default": f"{_DRAIN.timeout:g}"},
             "force": {"type": "bool", "default": _DRAIN.force},
             "delete_emptydir_data": {"type": "bool", "default": _DRAIN.delete_emptydir_data},
+            "ignore_do_not_disrupt": {"type": "bool", "default": _DRAIN.ignore_do_not_disrupt},
+            "ignore_daemonsets": {"type": "bool", "default": _DRAIN.ignore_daemonsets},
+            "disable_eviction": {"type": "bool", "default": _DRAIN.disable_eviction},
+            "skip_wait_for_delete_timeout": {"type": "str"},
+            "runtime_classes": {"type": "list", "elements": "str", "default": list(_DRAIN.runtime_classes)},
+            "extra_selector": {"type": "raw"},
         },
     },
 }
+
+
+def drain_with_defaults(**defaults: Any) -> dict[str, Any]:
+    suboptions = {
+        name: {**option, "default": defaults[name]} if name in defaults else option
+        for name, option in ROLLOUT["drain"]["options"].items()
+    }
+    return {"type": "dict", "apply_defaults": True, "options": suboptions}
+
 
 DRIVER_RESTART: Spec = {"allow_driver_restart": {"type": "bool", "default": _NODE.allow_driver_restart}}
 

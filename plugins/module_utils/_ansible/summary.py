@@ -38,10 +38,19 @@ def summarise_run(plan: Result, steps: Sequence[Result], check_mode: bool) -> di
     lines += [
         f"{'Would change' if check_mode else 'Changed'}: {subject}" for subject in objects if subject != VALUES_SUBJECT
     ]
-    lines += _table([(name, node.status.value, node.reason) for name, node in outcome.worst_first()])
+    lines += _node_lines(outcome)
     lines += _finding_lines(list(findings.values()))
     lines += [result["failure"] for result in results if result.get("aborted")]
     return {"lines": lines, "failure": failures[0] if failures else None}
+
+
+def summarise_task(result: Result, check_mode: bool) -> dict[str, Any]:
+    """For a playbook of one task."""
+    outcome, failure = _node_outcome([result], None, is_prediction=False), result.get("failure")
+    verdicts = ("Would fail", "Would change") if check_mode else ("Failed", "Done")
+    verdict = verdicts[0] if failure else verdicts[1] if result.get("changed") else "Nothing to do"
+    lines = [_with_tally(verdict, outcome, result), *_node_lines(outcome), *_finding_lines(result.get("findings", ()))]
+    return {"lines": lines + ([failure] if result.get("aborted") else []), "failure": failure}
 
 
 def summarise_fleet(info: Result) -> list[str]:
@@ -88,17 +97,26 @@ def _node_outcome(steps: Sequence[Result], plan: Result | None, is_prediction: b
 
 
 def _headline(outcome: Outcome, plan: Result, check_mode: bool, failed: bool, has_changes: bool) -> str:
-    counts = {status: sum(node.status is status for node in outcome.nodes.values()) for status in Status}
-    total = max(sum(plan.get("summary", {}).values()), len(outcome.nodes))
-    counts[Status.OK] += total - len(outcome.nodes)
-    tally = ", ".join(f"{count} {status.value}" for status, count in counts.items() if count)
     if failed:
         verdict = "Would fail" if check_mode else "Failed"
     elif check_mode and (has_changes or outcome.changed):
         verdict = "Would change"
     else:
-        verdict = "Work is left for a later run" if counts[Status.SKIPPED] else "Converged"
+        is_left = any(node.status is Status.SKIPPED for node in outcome.nodes.values())
+        verdict = "Work is left for a later run" if is_left else "Converged"
+    return _with_tally(verdict, outcome, plan)
+
+
+def _with_tally(verdict: str, outcome: Outcome, result: Result) -> str:
+    counts = {status: sum(node.status is status for node in outcome.nodes.values()) for status in Status}
+    total = max(sum(result.get("summary", {}).values()), len(outcome.nodes))
+    counts[Status.OK] += total - len(outcome.nodes)
+    tally = ", ".join(f"{count} {status.value}" for status, count in counts.items() if count)
     return f"{verdict}. {counted(total, 'node')}: {tally}." if total else f"{verdict}."
+
+
+def _node_lines(outcome: Outcome) -> list[str]:
+    return _table([(name, node.status.value, node.reason) for name, node in outcome.worst_first()])
 
 
 def _finding_lines(findings: Sequence[Result]) -> list[str]:

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
+from typing import Callable
 
 from .._common.errors import InputError
 from .._common.text import near_matches
 from .options import Spec
 
 PREFIX = "gpu_fleet_"
-PLAYBOOK_ONLY = ("hosts",)
+MODULES = ("gpu_fleet_plan", "gpu_node_drain")  # between them they have every option that is a variable
+NO_OPTIONS = ("hosts", "node", "maintenance_tasks")  # read by the playbooks and the roles themselves
 # Set by the roles themselves, or too vague a name without a module around it.
-NOT_VARIABLES = ("fleet_variables", "progress_file", "steps", "done", "started_at", "overrides", "src")
+NOT_VARIABLES = ("fleet_variables", "progress_file", "steps", "done", "started_at", "overrides", "src", "state")
 
 
 def option_names(spec: Spec) -> dict[str, str]:
@@ -19,9 +21,9 @@ def option_names(spec: Spec) -> dict[str, str]:
     return {name: option for option, details in spec.items() for name in (option, *details.get("aliases", ()))}
 
 
-def known_variables(plan_spec: Spec) -> list[str]:
-    """gpu_fleet_plan takes the whole fleet file, so its options are the list."""
-    return [PREFIX + name for name in (*option_names(plan_spec), *PLAYBOOK_ONLY) if name not in NOT_VARIABLES]
+def known_variables(spec_of: Callable[[str], Spec]) -> list[str]:
+    names = dict.fromkeys(name for module in MODULES for name in option_names(spec_of(module)))
+    return [PREFIX + name for name in (*names, *NO_OPTIONS) if name not in NOT_VARIABLES]
 
 
 def refuse_unknown(variables: Iterable[str], known: Collection[str]) -> None:

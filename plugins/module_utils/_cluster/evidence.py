@@ -5,22 +5,30 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import cache
 
 from .._common.errors import FleetError
 from .._gpu.diagnosis.causes import Diagnosis
 from .._gpu.diagnosis.chain import diagnose
 from .._gpu.diagnosis.driver_pod import failing_container
 from .._gpu.fleet import GpuNode
-from .._gpu.operands import Operand
+from .._gpu.occupants import Occupants, is_for_gpu
+from .._gpu.operands import Operand, operand_of
 from .._kube.client import CONCURRENCY, Client, on_node
+from .._kube.disruption import BUDGETS, Budget
+from .._kube.errors import unless_forbidden
 from .._kube.objects import Pod
-from .._kube.resources import PODS
+from .._kube.own_pod import OwnPod
+from .._kube.resources import CLAIM_VERSIONS, DAEMONSETS, PODS
 
 
 class Evidence:
     def __init__(self, client: Client) -> None:
         self._client = client
         self._logs: dict[tuple[str, str, int, bool], str] = {}
+        self._budgets: Sequence[Budget] | None = None
+        self._is_gpu_claim, self._is_lost = cache(self._read_is_gpu_claim), cache(self._read_is_lost)
+        self._own_pod = OwnPod.find()
 
     def diagnose(self, node: GpuNode) -> Diagnosis | None:
         pod = node.pod(Operand.DRIVER)
@@ -38,7 +46,39 @@ class Evidence:
     def pods_on(self, name: str) -> Sequence[Pod]:
         return self._client.list(PODS, on_node(name))
 
-    def pods_on_each(self, names: Iterable[str]) -> dict[str, Sequence[Pod]]:
+    def occupants_of_each(self, names: Iterable[str]) -> dict[str, Occupants]:
         wanted = list(names)
         with ThreadPoolExecutor(CONCURRENCY) as pool:
-            return dict(zip(wanted, pool.map(self.pods_on, wanted)))
+            return dict(zip(wanted, map(self.occupants, pool.map(self.pods_on, wanted))))
+
+    def occupants(self, pods: Iterable[Pod], afresh: bool = False) -> Occupants:
+        """These pods, with what must be known to judge them. Only the budgets change often enough to read afresh."""
+        running = [pod for pod in pods if not pod.finished]
+        claims = {key for pod in running for key in pod.claims}
+        daemonsets = {pod.daemonset for pod in running if pod.daemonset and not operand_of(pod.labels)}
+        if afresh or self._budgets is None:
+            self._budgets = ()
+            with unless_forbidden():  # then a budget shows only when it refuses an eviction
+                self._budgets = self._client.list(BUDGETS)
+        return Occupants(
+            running,
+            self._client.now(),
+            gpu_claims=frozenset(filter(self._is_gpu_claim, claims)),
+            lost_daemonsets=frozenset(filter(self._is_lost, daemonsets)),
+            budgets=self._budgets,
+            own=self._own_pod,
+        )
+
+    def _read_is_gpu_claim(self, key: str) -> bool:
+        """In doubt it is, since the other mistake would pull a GPU from under a job."""
+        namespace, name = key.split("/")
+        with unless_forbidden():
+            for claim in filter(None, (self._client.get(claims, name, namespace) for claims in CLAIM_VERSIONS)):
+                return is_for_gpu(claim)
+        return True
+
+    def _read_is_lost(self, key: str) -> bool:
+        namespace, name = key.split("/")
+        with unless_forbidden():
+            return self._client.get(DAEMONSETS, name, namespace) is None
+        return False

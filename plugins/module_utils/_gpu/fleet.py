@@ -137,6 +137,10 @@ class Fleet:
     planned_repairs: frozenset[str] = frozenset()
     pool_members: frozenset[str] = frozenset()
 
+    @property
+    def operator_namespace(self) -> str:
+        return self.operator.namespace if self.operator else DEFAULT_NAMESPACE
+
     def gpu_node(self, name: str) -> GpuNode:
         marks = name in self.planned_repairs, name in self.pool_members
         return GpuNode(self.nodes[name], self.pods.get(name, ()), self.operator, self.now, *marks)

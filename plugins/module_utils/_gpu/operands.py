@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from enum import Enum
 
-from .._kube.objects import DaemonSet, Pod
-from .labels import asks_for_gpu
+from .._kube.objects import DaemonSet
 
 DRIVER_SELECTOR = "app.kubernetes.io/component=nvidia-driver"
 
@@ -64,7 +63,3 @@ def is_essential(daemonset: DaemonSet) -> bool:
     images = [container.get("image", "") for container in daemonset.pod_spec["containers"]]
     is_plugin = any("device-plugin" in image and "nvidia" in image + daemonset.name for image in images)
     return is_plugin or is_operator_owned(daemonset) or operand_of(daemonset.pod_labels) is not None
-
-
-def is_gpu_user(pod: Pod) -> bool:
-    return asks_for_gpu(pod.resources) and not pod.finished and operand_of(pod.labels) is None

@@ -32,6 +32,8 @@ PASSING_TAINTS = (
     "karpenter.sh/",
     "cloud.google.com/impending-node-termination",
     "aws-node-termination-handler/",
+    "medik8s.io/drain",
+    "kubevirt.io/drain",
     "node.cilium.io/agent-not-ready",
 )
 

@@ -112,7 +112,7 @@ class Client:
         self._json(Request(action, "DELETE", path, body=options), absent=(404, 409))
 
     def evict(self, pod: Pod) -> str | None:
-        """Return None once the pod is on its way out, or why a disruption budget keeps it for now."""
+        """Return None once the pod is on its way out, or why it has to stay for now."""
         body = {
             "apiVersion": "policy/v1",
             "kind": "Eviction",
@@ -121,9 +121,9 @@ class Client:
         }
         action, path = f"create pods/eviction for {pod.key}", PODS.path(pod.namespace, pod.name) + "/eviction"
         try:
-            self._json(Request(action, "POST", path, body=body, is_final=_is_budget_refusal), absent=(404, 409))
+            self._json(Request(action, "POST", path, body=body, is_final=_is_refusal), absent=(404, 409))
         except ApiError as error:
-            if not _is_budget_refusal(error):
+            if not _is_refusal(error):
                 raise
             return error.causes[0]["message"] if error.causes else error.detail
         return None
@@ -160,6 +160,7 @@ class Client:
             raise FleetError(f"The server at {host} is not a Kubernetes API server; check the address.") from None
 
 
-def _is_budget_refusal(error: ApiError) -> bool:
-    named = any(cause.get("reason") == "DisruptionBudget" for cause in error.causes)
-    return named or "more than one PodDisruptionBudget" in error.detail
+def _is_refusal(error: ApiError) -> bool:
+    """An answer about this pod, as against trouble with the server."""
+    named = any(cause.get("reason") in ("DisruptionBudget", "NamespaceTerminating") for cause in error.causes)
+    return named or any(text in error.detail for text in ("more than one PodDisruptionBudget", "denied "))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import ssl
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 from .._common.errors import FleetError
 from .._common.text import shortened
@@ -46,6 +47,16 @@ class ApiError(FleetError):
         if self.status == 403:
             return f"Not allowed to {action} (403: {self.detail}); grant that permission to this identity."
         return f"The API server could not {action} ({self.status}: {self.detail})."
+
+
+@contextmanager
+def unless_forbidden() -> Iterator[None]:
+    """For a read that only sharpens a decision, so that an identity which lacks the permission can still work."""
+    try:
+        yield
+    except ApiError as error:
+        if error.status != 403:
+            raise
 
 
 def unreachable(host: str, error: BaseException) -> Unreachable:

@@ -15,6 +15,7 @@ R = TypeVar("R")
 BURST = 0.05
 WATCH_SECONDS = 120
 PAUSE = 0.2  # between watches, so that a server that ends them at once is not hammered
+UNSERVED_PAUSE = 5
 
 
 class Changes(threading.Condition):
@@ -105,6 +106,9 @@ class Mirror(Generic[T]):
     def _watch(self) -> None:
         if not self._version:
             self._list()
+        if not self._version:  # the kind is not installed
+            time.sleep(UNSERVED_PAUSE)
+            return
         received = False
         try:
             for kind, raw in self._client.watch(self._resource, self._scope, self._version, WATCH_SECONDS):

@@ -105,7 +105,7 @@ class Container:
     ready: bool
     restarts: int
     state: Json
-    last_exit: Json  # the latest termination that was a failure, or empty
+    last_exit: Json  # the latest termination that was a failure of its own, not a reboot; or empty
 
     @property
     def waiting_for(self) -> str | None:
@@ -119,10 +119,14 @@ class Pod(Object):
     phase: str
     ready: bool  # and not terminating
     ready_changed: float
+    started: float
     deletion_deadline: float | None  # the end of its grace period, not the time of the request
     finalizers: list[str]
     containers: list[Container]  # init containers first
     resources: frozenset[str]
+    claims: frozenset[str]  # the keys of its ResourceClaims
+    daemonset: str | None  # the key of the one that controls it
+    node_selector: dict[str, str]
     runtime_class: str | None
     tolerations: list[Json]
     has_empty_dir: bool
@@ -133,12 +137,17 @@ class Pod(Object):
         return self.phase in ("Succeeded", "Failed")
 
     @property
+    def is_static(self) -> bool:
+        return "kubernetes.io/config.mirror" in self.annotations
+
+    @property
     def terminating(self) -> bool:
         return self.deletion_deadline is not None
 
 
 def _parse_container(spec: Json, is_init: bool, status: Json) -> Container:
     exits = [status.get(field, {}).get("terminated") for field in ("state", "lastState")]
+    failures = [ended for ended in exits if ended and ended.get("exitCode") and ended.get("reason") != "Unknown"]
     return Container(
         name=spec["name"],
         image=spec.get("image", ""),
@@ -146,7 +155,7 @@ def _parse_container(spec: Json, is_init: bool, status: Json) -> Container:
         ready=status.get("ready", False),
         restarts=status.get("restartCount", 0),
         state=status.get("state", {}),
-        last_exit=next((ended for ended in exits if ended and ended.get("exitCode")), {}),
+        last_exit=failures[0] if failures else {},
     )
 
 
@@ -159,17 +168,27 @@ def parse_pod(raw: Json) -> Pod:
     statuses = {s["name"]: s for field in ("initContainerStatuses", "containerStatuses") for s in status.get(field, ())}
     specs = [(c, field == "initContainers") for field in ("initContainers", "containers") for c in spec.get(field, ())]
     asked = [c.get("resources", {}).get(kind, {}) for c, _ in specs for kind in ("limits", "requests")]
-    ready = _condition(raw, "Ready")
+    ready, prefix = _condition(raw, "Ready"), f"{meta.get('namespace')}/"
+    claims = [
+        c.get("resourceClaimName") for c in (*spec.get("resourceClaims", ()), *status.get("resourceClaimStatuses", ()))
+    ]
+    owners = [
+        o for o in meta.get("ownerReferences") or () if (o.get("apiVersion"), o["kind"]) == ("apps/v1", "DaemonSet")
+    ]
     return Pod(
         **Object.metadata(raw),
         node=spec.get("nodeName", ""),
         phase=status.get("phase", "Pending"),
         ready=ready.get("status") == "True" and "deletionTimestamp" not in meta,
         ready_changed=_moment(ready.get("lastTransitionTime")) or 0.0,
+        started=_moment(status.get("startTime") or meta.get("creationTimestamp")) or 0.0,
         deletion_deadline=_moment(meta.get("deletionTimestamp")),
         finalizers=meta.get("finalizers", []),
         containers=[_parse_container(c, is_init, statuses.get(c["name"], {})) for c, is_init in specs],
         resources=frozenset(name for quantities in asked for name in _extended_resources(quantities)),
+        claims=frozenset(prefix + name for name in claims if name),
+        daemonset=prefix + owners[0]["name"] if owners else None,
+        node_selector=spec.get("nodeSelector") or {},
         runtime_class=spec.get("runtimeClassName"),
         tolerations=spec.get("tolerations", []),
         has_empty_dir=any("emptyDir" in volume for volume in spec.get("volumes") or ()),

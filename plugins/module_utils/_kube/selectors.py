@@ -56,6 +56,11 @@ def parse_selector(given: object) -> Selector:
     return Selector(tuple(requirements))
 
 
+def stored_selector(raw: Json) -> Selector:
+    """An object's own selector, which the server has validated. An empty one matches everything."""
+    return Selector(tuple(_parse_mapping(raw)))
+
+
 def _requirement(key: Any, operator: Any, values: Any) -> Requirement:
     if operator not in VALUE_COUNTS:
         raise InputError(f"{operator!r} is not an operator; use one of {', '.join(VALUE_COUNTS)}.")

@@ -92,6 +92,11 @@ class DriverWork:
         return None
 
 
+def time_to_working(node: GpuNode) -> float:
+    """From no driver at all."""
+    return (node.operator.probe_budget if node.operator else 0) + AFTER_THE_BUILD
+
+
 def _need(node: GpuNode, target: DriverTarget, is_repair: bool) -> Need:
     running = running_version(node)
     same = running == target.version
@@ -100,7 +105,7 @@ def _need(node: GpuNode, target: DriverTarget, is_repair: bool) -> Need:
         goal=f"driver {target.version} ({target.revision})",
         summary=f"driver {running} restarted" if same else f"driver {running} -> {target.version}",
         change=Change(f"node {node.name}", before, {"driver": target.version}),
-        timeout=(node.operator.probe_budget if node.operator else 0) + AFTER_THE_BUILD,
+        timeout=time_to_working(node),
         is_repair=is_repair,
     )
 

@@ -29,7 +29,7 @@ def run(context: Context, params: Mapping[str, Any]) -> None:
     fleet, state = targets.marking_members(read_fleet(context.client)), StateStore(context.client).read()
     names = list(targets.resolve(fleet.nodes))
     outcome.errors_fail = False
-    outcome.note(*targets.gaps(fleet.nodes), *pauses(fleet, state, names))
+    outcome.note(*targets.gaps(fleet.nodes), *pauses(fleet, state, names), *holds(fleet, names))
     facts = []
     for node in map(fleet.gpu_node, names):
         diagnosis = context.evidence.diagnose(node)
@@ -49,13 +49,20 @@ def pauses(fleet: Fleet, state: SharedState, names: Iterable[str]) -> Iterator[F
             yield Finding("paused", Severity.WARNING, subject, message, f"Remove the annotation {PAUSED} to resume.")
 
 
+def holds(fleet: Fleet, names: Iterable[str]) -> Iterator[Finding]:
+    for name in names:
+        if (record := readable_record(fleet.nodes[name])) and record.holds:
+            message = f"It is held out of service: {', '.join(record.holds)}."
+            yield Finding("node-held", Severity.INFO, name, message, "The playbook gpuops.fleet.uncordon returns it.")
+
+
 def _unfinished_work(node: GpuNode, state: SharedState) -> Iterator[Finding]:
     record = readable_record(node.node)
     if record and record.phase is Phase.FAILED:
         message = f"{record.goal} failed at {record.since}: {record.cause}."
-        remedy = "Mend the cause; the next run releases the node once its GPUs work."
+        remedy = "Mend the cause; the next run releases the node once its GPUs work. Or hold it with a reason."
         yield Finding("rollout-failed", Severity.ERROR, node.name, message, remedy)
-    elif record and record.run not in state.live_runs:
+    elif record and record.in_progress and record.run not in state.live_runs:
         message = f"A run ended while {record.phase.value} it for {record.goal}."
         yield Finding("rollout-interrupted", Severity.WARNING, node.name, message, "The next run finishes the job.")
 
@@ -75,7 +82,7 @@ def _node_facts(node: GpuNode, diagnosis: Diagnosis | None) -> Json:
         "driver_outdated": bool(pod and target and is_outdated(pod, target)),
         "mig_config": node.labels.get(labels.MIG_CONFIG),
         "taints": [str(Taint.from_api(taint)) for taint in node.node.taints],
-        "rollout": {**asdict(record), "phase": record.phase.value} if record else None,
+        "rollout": {**asdict(record), "phase": record.phase.value, "holds": list(record.holds)} if record else None,
     }
 
 

@@ -20,7 +20,7 @@ from .._rollout.survey import Survey
 from .._rollout.work import Work
 from . import admission, daemonset_tolerations, node_taint, operator_values, stuck_pods
 from .driver_rollout import DriverWork
-from .fleet_info import pauses
+from .fleet_info import holds, pauses
 from .mig_apply import MigWork
 from .steps import Step, next_step, parse_steps
 from .targets import Targets
@@ -60,7 +60,9 @@ class Planner:
         self._refused = bool(self._outcome.errors)
         self._awaits_commit = False
         self._outcome.nodes.update(dict.fromkeys(self._settings, OK))
-        self._outcome.note(*targets.gaps(fleet.nodes), *pauses(fleet, self._state, self._settings))
+        self._outcome.note(
+            *targets.gaps(fleet.nodes), *pauses(fleet, self._state, self._settings), *holds(fleet, self._settings)
+        )
 
     def operator(self, request: operator_values.Request) -> None:
         fleet = self._fleet

@@ -83,7 +83,7 @@ class MigWork:
             summary=f"MIG config {name} {'restored' if is_selected else 'applied'}",
             change=Change(f"node {node.name}", before, after),
             timeout=NODE_TIMEOUT,
-            is_repair=not node.resources,
+            is_repair=is_selected or not node.resources,
         )
 
     def apply(self, hands: Hands) -> None:

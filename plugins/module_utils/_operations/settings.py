@@ -11,6 +11,7 @@ from .._common.errors import InputError, located
 from .._common.text import as_text, did_you_mean
 from .._common.times import parse_clock_time, parse_duration
 from .._kube.names import checked_value
+from .._kube.selectors import parse_selector
 from .._kube.taints import Taint, parse_taints
 from .._rollout.options import Allowance, DrainOptions, RolloutOptions
 
@@ -76,6 +77,12 @@ def _config_name(value: Any) -> str:
     return checked_value(as_text(value))
 
 
+def _names(value: Any) -> tuple[str, ...]:
+    if not isinstance(value, list):
+        raise InputError("must be a list of names.")
+    return tuple(map(str, value))
+
+
 CHOICES = {
     "toleration_check": ("fail", "warn", "skip"),
     "mig_method": ("label",),
@@ -99,6 +106,12 @@ PARSERS: dict[str, Callable[[Any], Any]] = {
     "drain.timeout": time_limit,
     "drain.force": _boolean,
     "drain.delete_emptydir_data": _boolean,
+    "drain.ignore_do_not_disrupt": _boolean,
+    "drain.ignore_daemonsets": _boolean,
+    "drain.disable_eviction": _boolean,
+    "drain.skip_wait_for_delete_timeout": parse_duration,
+    "drain.runtime_classes": _names,
+    "drain.extra_selector": parse_selector,
 }
 NAMES = tuple(dict.fromkeys(name.partition(".")[0] for name in PARSERS))
 

@@ -14,12 +14,11 @@ from .._common.text import counted, listed
 from .._common.times import parse_duration
 from .._gpu.deadlocks import stuck_pods, why_not_forced
 from .._gpu.fleet import Fleet, GpuNode
-from .._gpu.operands import is_gpu_user
 from .._kube.objects import Pod
 from .._kube.resources import PODS
 from .._rollout.drain import names
+from .._rollout.others import paused_because
 from .._rollout.state import SharedState, StateStore
-from .._rollout.triage import paused_because
 from .targets import Targets
 
 
@@ -82,7 +81,7 @@ def _why_not(context: Context, node: GpuNode, state: SharedState, stuck: list[Po
         return reason
     if node.node.cordoned:
         return "the freed driver manager would lift the node's cordon; gpu_driver_rollout can free it"
-    if users := list(filter(is_gpu_user, context.evidence.pods_on(node.name))):
+    if users := context.evidence.occupants(context.evidence.pods_on(node.name)).gpu_users():
         return f"the freed driver manager would evict {names(users)}; gpu_driver_rollout can drain it first"
     return None
 

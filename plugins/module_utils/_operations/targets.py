@@ -106,7 +106,8 @@ class Targets:
         """What a pool might yet replace falls back to the default that does least."""
         in_doubt = {name for pool in undecided for name in pool.overrides}
         defaults = {name: value for name, value in self.defaults.items() if name not in in_doubt}
-        return build_settings({**defaults, **agreed, **({"prune": False} if "taints" in in_doubt else {})})
+        derived = {"is_named": self.selection.names is not None, **({"prune": False} if "taints" in in_doubt else {})}
+        return build_settings({**defaults, **agreed, **derived})
 
     def marking_members(self, fleet: Fleet) -> Fleet:
         members = (
@@ -114,27 +115,31 @@ class Targets:
         )
         return replace(fleet, pool_members=frozenset(members))
 
-    def gaps(self, nodes: Mapping[str, Node]) -> Iterator[Finding]:
-        """No error: an autoscaler may have scaled a pool to zero, or replaced a node."""
+    def selection_gaps(self, nodes: Mapping[str, Node]) -> Iterator[Finding]:
         if self.selection.selector and not any(map(self.selection.covers, nodes.values())):
             yield Finding(
                 "no-nodes-selected", Severity.WARNING, "selector", "It matches no node.", "Check its spelling."
             )
-        for subject, selection in (
-            ("selector", self.selection),
-            *((f"pool {p.name}", p.selection) for p in self.pools),
-        ):
-            if undecided := [node.name for node in nodes.values() if selection.is_undecided(node)]:
-                message = f"It selects on GPU labels that {listed(undecided)} lack just now."
-                yield Finding("selection-undecided", Severity.WARNING, subject, message, "A later run decides.")
+        yield from _undecided("selector", self.selection, nodes)
+
+    def gaps(self, nodes: Mapping[str, Node]) -> Iterator[Finding]:
+        """No error: an autoscaler may have scaled a pool to zero, or replaced a node."""
+        yield from self.selection_gaps(nodes)
         for pool in self.pools:
             subject = f"pool {pool.name}"
+            yield from _undecided(subject, pool.selection, nodes)
             if absent := sorted((pool.selection.names or frozenset()) - nodes.keys()):
                 message = f"The cluster has no node {', '.join(absent)}."
                 yield Finding("node-not-found", Severity.WARNING, subject, message, "Correct the pool's nodes.")
             elif not any(map(pool.selection.covers, nodes.values())):
                 remedy = "If it is not scaled to zero, check its selector."
                 yield Finding("pool-empty", Severity.INFO, subject, "It has no nodes.", remedy)
+
+
+def _undecided(subject: str, selection: Selection, nodes: Mapping[str, Node]) -> Iterator[Finding]:
+    if undecided := [node.name for node in nodes.values() if selection.is_undecided(node)]:
+        message = f"It selects on GPU labels that {listed(undecided)} lack just now."
+        yield Finding("selection-undecided", Severity.WARNING, subject, message, "A later run decides.")
 
 
 def _parse_pool(position: int, given: Any) -> Pool:

@@ -1,4 +1,4 @@
-"""Judging a node's pods before anything is evicted. The rules are kubectl's."""
+"""Judging a node's pods before anything is evicted. The rules are kubectl's, and a few more."""
 
 from __future__ import annotations
 
@@ -7,53 +7,82 @@ from dataclasses import dataclass
 
 from .._common.outcome import NodeResult, Status
 from .._common.text import listed
-from .._gpu.operands import is_gpu_user
+from .._gpu.deadlocks import overdue_by
+from .._gpu.occupants import Occupants
+from .._kube.disruption import guarding, is_protected, shortfalls
 from .._kube.objects import Pod
 from .options import DrainOptions
-
-MIRROR = "kubernetes.io/config.mirror"
 
 
 @dataclass(frozen=True)
 class DrainPlan:
     leaving: list[Pod]  # already terminating
-    jobs: list[Pod]  # running GPU users, which `busy: skip` and `busy: wait` spare
+    jobs: list[Pod]  # GPU users and protected pods, which `busy: skip` and `busy: wait` spare
     to_evict: list[Pod]
-    blockers: list[str]
+    holders: list[Pod]  # GPU users that no eviction removes: a DaemonSet's, or static
+    obstacle: NodeResult | None  # why the node must not be cordoned
+    hindrances: list[str]  # why the drain would time out, unless something gives way
 
     @property
     def is_empty(self) -> bool:
         return not (self.leaving or self.jobs or self.to_evict)
-
-    def obstacle(self, options: DrainOptions) -> NodeResult | None:
-        if self.jobs and options.busy == "skip":
-            return NodeResult(
-                Status.SKIPPED, f"busy with {names(self.jobs)}; drain.busy can wait for them or evict them"
-            )
-        if self.blockers:
-            return NodeResult(Status.BLOCKED, f"cannot be drained: {'; '.join(self.blockers)}")
-        return None
 
 
 def names(pods: Iterable[Pod]) -> str:
     return listed(pod.key for pod in pods)
 
 
-def plan_drain(pods: Iterable[Pod], options: DrainOptions) -> DrainPlan:
-    running = [pod for pod in pods if not pod.finished]
-    bound = [pod for pod in running if pod.controller == "DaemonSet" or MIRROR in pod.annotations]
-    in_scope = [pod for pod in running if pod not in bound and (options.scope == "all" or is_gpu_user(pod))]
-    staying = [pod for pod in in_scope if not pod.terminating]
-    jobs = [pod for pod in staying if is_gpu_user(pod) and options.busy != "evict"]
+def plan_drain(occupants: Occupants, options: DrainOptions) -> DrainPlan:
+    now, patience = occupants.now, options.skip_wait_for_delete_timeout
+    users = {pod.key for pod in occupants.gpu_users(options.runtime_classes, options.extra_selector)}
+    pods = [pod for pod in occupants.pods if patience is None or overdue_by(pod, now) < patience]
+    bound = {pod.key for pod in pods if _is_bound(pod, occupants)}
+    in_scope = [pod for pod in pods if pod.key not in bound and (options.scope == "all" or pod.key in users)]
+    leaving, staying = ([pod for pod in in_scope if pod.terminating is wanted] for wanted in (True, False))
+    protected = [pod for pod in staying if is_protected(pod, now) and not options.ignore_do_not_disrupt]
+    jobs = [pod for pod in staying if options.busy != "evict" and (pod.key in users or pod in protected)]
     to_evict = [pod for pod in staying if pod not in jobs]
-    blockers = list(_blockers(to_evict, options))
-    if holders := list(filter(is_gpu_user, bound)):
-        blockers.append(f"{names(holders)} holds a GPU and would come straight back (keep its DaemonSet off the node)")
-    return DrainPlan([pod for pod in in_scope if pod.terminating], jobs, to_evict, blockers)
+    holders = [pod for pod in pods if pod.key in bound & users and not pod.terminating]
+
+    blockers = list(_blockers(occupants, options, to_evict, protected, holders))
+    if own := list(filter(occupants.own.matches, staying)):
+        blockers.append(f"this very run is in {names(own)} (run it from another node)")
+    hindrances = [] if options.disable_eviction else list(shortfalls(to_evict, occupants.budgets))
+    if stuck := [pod for pod in leaving if overdue_by(pod, now) > options.timeout]:
+        hindrances.append(f"{names(stuck)} is stuck in Terminating (drain.skip_wait_for_delete_timeout overrides this)")
+    obstacle = _obstacle(jobs if options.busy == "skip" else [], blockers)
+    return DrainPlan(leaving, jobs, to_evict, holders, obstacle, hindrances)
 
 
-def _blockers(pods: list[Pod], options: DrainOptions) -> Iterator[str]:
-    if not options.force and (bare := [pod for pod in pods if pod.controller is None]):
-        yield f"no controller would recreate {names(bare)} (drain.force overrides this)"
-    if not options.delete_emptydir_data and (with_data := [pod for pod in pods if pod.has_empty_dir]):
-        yield f"the emptyDir data of {names(with_data)} would be lost (drain.delete_emptydir_data overrides this)"
+def _is_bound(pod: Pod, occupants: Occupants) -> bool:
+    return pod.is_static or (pod.controller == "DaemonSet" and pod.daemonset not in occupants.lost_daemonsets)
+
+
+def _blockers(
+    occupants: Occupants, options: DrainOptions, to_evict: list[Pod], protected: list[Pod], holders: list[Pod]
+) -> Iterator[str]:
+    rules = (
+        ("force", "no controller would recreate {}", [p for p in to_evict if p.controller in (None, "DaemonSet")]),
+        ("delete_emptydir_data", "the emptyDir data of {} would be lost", [p for p in to_evict if p.has_empty_dir]),
+        ("ignore_do_not_disrupt", "an annotation asks not to disrupt {}", [p for p in to_evict if p in protected]),
+        (
+            "disable_eviction",
+            "several disruption budgets select {}, so no eviction can succeed",
+            [pod for pod in to_evict if len(guarding(pod, occupants.budgets)) > 1],
+        ),
+        (
+            "ignore_daemonsets",
+            "{} holds a GPU and would come straight back, unless its DaemonSet is kept off the node",
+            list(filter(occupants.is_given_gpu, holders)),
+        ),
+    )
+    for option, problem, pods in rules:
+        if pods and not getattr(options, option):
+            yield f"{problem.format(names(pods))} (drain.{option} overrides this)"
+
+
+def _obstacle(spared: list[Pod], blockers: list[str]) -> NodeResult | None:
+    if spared:
+        busy = f"busy with {names(spared)}; drain.busy can wait for them or evict them"
+        return NodeResult(Status.SKIPPED, "; ".join([busy, *blockers]))
+    return NodeResult(Status.BLOCKED, f"cannot be drained: {'; '.join(blockers)}") if blockers else None

@@ -6,22 +6,24 @@ import secrets
 import time
 from collections.abc import Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from itertools import islice
 
-from .._cluster.context import ANNOUNCE_EVERY, Context
+from .._cluster.context import Context
 from .._cluster.live import LiveFleet
 from .._cluster.snapshot import read_gpu_node, read_nodes
 from .._common.outcome import NodeResult, Status
 from .._common.times import format_timestamp
-from .._gpu.fleet import DEFAULT_NAMESPACE, Fleet
+from .._gpu.fleet import Fleet
 from .._kube.resources import NODES
-from .budget import Lack, Refusal, Usage
-from .claim import Claim
+from .budget import Lack, Refusal, Usage, failure_of
+from .claim import DELETED, Claim
+from .decisions import Taken, Task, Tidy
+from .journal import Journal
 from .node_run import NodeRun
 from .options import RolloutOptions
-from .record import Phase, Record, readable_record
+from .record import Phase, readable_record
 from .state import SharedState, StateStore
 from .survey import Survey
-from .triage import Taken, Task, Tidy
 from .work import Work
 
 ROUND_WHILE_IDLE, ROUND_WHILE_WORKING = 1.0, 10.0  # a node that ends starts a round at once
@@ -37,9 +39,8 @@ def roll(context: Context, work: Work, targets: Mapping[str, RolloutOptions], fl
         context.outcome.absorb(prediction)
         return
     run = secrets.token_hex(4)
-    namespace = fleet.operator.namespace if fleet.operator else DEFAULT_NAMESPACE
     store.prepare()
-    with store.run_lease(run).held(), LiveFleet(context.client, namespace) as live:
+    with store.run_lease(run).held(), LiveFleet(context.client, fleet.operator_namespace) as live:
         Rollout(survey, store, live, run).run()
 
 
@@ -50,8 +51,8 @@ class Rollout:
         self._pending = dict.fromkeys(survey.targets, "it was not reached")  # with why each is still waiting
         self._running: dict[Future[NodeResult], Task] = {}
         self._proven: set[str] = set()
-        self._last_progress = self._announced = time.monotonic()
-        self._ended = self._expected = 0
+        self._last_progress = time.monotonic()
+        self._journal = Journal(self._context)
 
     def run(self) -> None:
         most = max(options.max_parallel for options in self._survey.targets.values())
@@ -74,24 +75,27 @@ class Rollout:
     def _round(self) -> bool:
         """Start whatever may start. Return whether there is reason to wait for the rest."""
         fleet, state = self._live.fleet(), self._store.read()
-        tasks, reconsider, taken = self._triage(fleet, state)
-        self._expected = self._ended + len(self._running) + len(tasks)
-        usage = Usage.count(fleet.nodes, state, self._survey.healthy)
+        tasks, tidied, taken = self._triage(fleet, state)
+        reconsider = tidied  # a node that was just released may have been what held up its goal
+        self._journal.total = self._journal.done + len(self._running) + len(tasks) + taken
+        if any(map(self._survey.is_over, state.failures)):
+            self._store.forget(self._survey.is_over)
+        usage = self._survey.usage(fleet.nodes, state)
         for task in self._survey.in_order(tasks):
             refusal = usage.refusal(task, self._run, self._proven)
             if refusal is None:
                 reconsider = True
                 usage = self._start(task) or usage
             else:
-                self._postpone(task, refusal)
+                self._postpone(task, refusal, is_final=refusal.lack is Lack.CONFIDENCE and not tidied)
         idle = time.monotonic() - self._last_progress
-        others_at_work = (taken or bool(usage.in_progress)) and idle < OTHER_RUN_PATIENCE
+        others_at_work = bool(taken or usage.in_progress) and idle < OTHER_RUN_PATIENCE
         return reconsider or others_at_work or (idle < ROOM_PATIENCE and self._survey.room_may_come(fleet, usage))
 
-    def _triage(self, fleet: Fleet, state: SharedState) -> tuple[list[Task], bool, bool]:
-        tasks, tidied, taken = [], False, False
+    def _triage(self, fleet: Fleet, state: SharedState) -> tuple[list[Task], bool, int]:
+        tasks, tidied, taken = [], False, 0
         for name in list(self._pending):
-            gone = NodeResult(Status.SKIPPED, "the node was deleted")
+            gone = NodeResult(Status.SKIPPED, DELETED)
             decision = self._survey.decide(fleet.gpu_node(name), state) if name in fleet.nodes else gone
             if isinstance(decision, Task):
                 tasks.append(decision)
@@ -99,16 +103,17 @@ class Rollout:
                 self._tidy(name)
                 tidied = True
             elif isinstance(decision, Taken):
-                self._pending[name], taken = decision.reason, True
+                self._pending[name], taken = decision.reason, taken + 1
             else:
                 self._finish(name, decision)
         return tasks, tidied, taken
 
-    def _postpone(self, task: Task, refusal: Refusal) -> None:
-        if refusal.lack is Lack.CONFIDENCE:
-            self._finish(task.node.name, self._survey.obstacle(task) or refusal.result)
+    def _postpone(self, task: Task, refusal: Refusal, is_final: bool) -> None:
+        result = self._survey.obstacle(task) or refusal.result
+        if is_final:
+            self._finish(task.node.name, result)
         else:
-            self._pending[task.node.name] = (self._survey.obstacle(task) or refusal.result).reason
+            self._pending[task.node.name] = result.reason
 
     def _start(self, task: Task) -> Usage | None:
         """Under the shared lease, decide again on fresh reads, then claim. Return the usage as it is afterwards."""
@@ -119,7 +124,7 @@ class Rollout:
         with self._store.claim_lease(self._run).held():
             # Nodes first: a run's lease is older than its records, so none of them is taken for an orphan.
             nodes, state = read_nodes(self._client), self._store.read()
-            usage = Usage.count(nodes, state, self._survey.healthy)
+            usage = self._survey.usage(nodes, state)
             node = read_gpu_node(self._client, name, self._live.operator())
             fresh = self._survey.decide(node, state) if node else None
             if (
@@ -128,27 +133,15 @@ class Rollout:
                 or self._context.abandoned()
             ):
                 return usage
-            claim = Claim(self._context, self._live, fresh.node, self._first_record(fresh))
+            record = fresh.first_record(self._survey.work.name, self._run, format_timestamp(self._client.now()))
+            claim = Claim(self._context, self._live, self._journal, fresh.node, record)
             if not claim.take():
                 return usage
         self._context.outcome.changed = True
         del self._pending[name]
         usage.out[name], usage.in_progress[name] = claim.record.phase.value, fresh.goal
-        claim.announce(f"{claim.record.phase.value} for {fresh.goal}")
         self._running[self._threads.submit(NodeRun(claim, self._survey.work, fresh).run)] = fresh
         return usage
-
-    def _first_record(self, task: Task) -> Record:
-        earlier = task.record
-        return Record(
-            phase=Phase.DRAINING if task.need else Phase.VERIFYING,
-            work=earlier.work if earlier and not task.need else self._survey.work.name,
-            goal=task.goal,
-            run=self._run,
-            since=format_timestamp(self._client.now()),
-            was_cordoned=earlier.was_cordoned if earlier else task.node.cordoned,
-            applied=earlier is not None,
-        )
 
     def _tidy(self, name: str) -> None:
         """The node stays pending, for this run's own work."""
@@ -156,18 +149,18 @@ class Rollout:
         tidy = self._survey.decide(node, self._store.read()) if node else None
         if not isinstance(tidy, Tidy):
             return
-        if tidy.releases and tidy.record.applied:
-            self._store.forget(lambda failure: failure.node == name)
+        if tidy.after and tidy.after.phase is Phase.FAILED and tidy.record.in_progress:
+            self._store.remember(failure_of(name, tidy.after))
         self._client.update(NODES, tidy.node, lambda now: tidy.patch if readable_record(now) == tidy.record else None)
         self._context.outcome.add(name, NodeResult(Status.CHANGED, tidy.reason))
         self._context.outcome.diff.append(tidy.change)
-        self._context.progress(f"{name}: {tidy.reason}")
+        self._journal.say(name, tidy.reason)
+        self._journal.event(tidy.node, tidy.after, tidy.reason)
 
     def _await_next(self) -> None:
         if not self._running:
-            if self._pending and time.monotonic() - self._announced > ANNOUNCE_EVERY:
-                self._announced = time.monotonic()
-                self._context.progress("{}: waiting: {}".format(*next(iter(self._pending.items()))))
+            for name, awaited in islice(self._pending.items(), 1):
+                self._journal.waiting(name, "queued", awaited)
             time.sleep(ROUND_WHILE_IDLE if self._pending else 0)
             return
         for future in wait(self._running, ROUND_WHILE_WORKING, FIRST_COMPLETED).done:
@@ -178,15 +171,12 @@ class Rollout:
                 self._pending[task.node.name] = "it was not reached"  # this run's own work on it is still to come
 
     def _report(self, task: Task, result: NodeResult) -> None:
-        self._ended += 1
         self._last_progress = time.monotonic()
         self._context.outcome.add(task.node.name, result)
         if result.status is Status.CHANGED and task.need:
             self._proven.add(task.goal)
             self._context.outcome.diff.append(task.need.change)
-        self._context.progress(
-            f"{task.node.name}: {result.status.value}, {result.reason} ({self._ended} of {self._expected})"
-        )
+        self._journal.ended(task.node.name, result)
 
     def _finish(self, name: str, result: NodeResult) -> None:
         del self._pending[name]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from contextlib import suppress
+from dataclasses import replace
 from typing import Callable
 
 from .._common.errors import FleetError
@@ -15,13 +16,15 @@ from .._gpu.fleet import GpuNode
 from .._kube.objects import Json
 from .._kube.resources import PODS
 from .claim import Claim, Lost
-from .eviction import BackOff, Drainer
-from .record import Phase
+from .decisions import Task
+from .eviction import BackOff, Drainer, DrainTimeout
+from .record import Phase, Record
 from .state import Failure, StateStore
-from .triage import Task, only_needs_verifying
+from .triage import only_needs_verifying
 from .work import NodeFailure, Work
 
 ADOPTED_TIMEOUT = 1800  # for an interrupted run's node, whose own limit is not recorded
+LONGEST_CAUSE = 800
 
 
 class NodeRun:
@@ -40,9 +43,9 @@ class NodeRun:
             return self._run()
         except Lost as lost:
             return NodeResult(Status.SKIPPED, str(lost))
-        except FleetError:
+        except FleetError as error:
             with suppress(FleetError, Lost):
-                self._give_back()
+                self._give_back(str(error))
             raise
 
     def look(self) -> GpuNode:
@@ -55,7 +58,7 @@ class NodeRun:
         """The watch says when to look; only a fresh read may end the wait, with success or with failure."""
 
         def still_missing(node: GpuNode) -> str | None:
-            self._claim.hold_cordon(node.node)
+            self._claim.keep_cordon(node.node)
             for pod in stuck_pods(node):
                 if not why_not_forced(pod):
                     self.client.delete(PODS, pod, force=True)
@@ -76,23 +79,35 @@ class NodeRun:
                 raise NodeFailure(f"gave up after {format_duration(self._timeout)}: {lacks}", finding)
 
     def _run(self) -> NodeResult:
-        drainer = Drainer(self._claim, self._task.options.drain)
+        task, drained = self._task, None
+        self._claim.announce_phase()
         try:
-            if self._task.need:
-                drainer.drain()
-                self._deadline = time.monotonic() + self._timeout
-                self._claim.advance(Phase.APPLYING)
-                self._work.apply(self)
-                self._claim.advance(Phase.VERIFYING)
-            self.wait(self._unverified)
+            if task.need:
+                drained = Drainer(self._claim, task.options.drain).drain()
+            if not task.hold:
+                self._apply_and_verify()
         except BackOff as back_off:
-            self._give_back()
+            self._give_back(back_off.result.reason or "it has to be decided on afresh")
             return back_off.result
+        except DrainTimeout as timeout:
+            return self._fail_drain(shortened(str(timeout), LONGEST_CAUSE))
         except NodeFailure as failure:
             return self._fail(failure)
+        result = task.done(drained)
         self._store.forget(self._is_disproved)
-        self._claim.release()
-        return self._task.done(drainer.evicted.values())
+        self._claim.end(self._remaining, result.reason)
+        return result
+
+    def _apply_and_verify(self) -> None:
+        if self._task.need:
+            self._deadline = time.monotonic() + self._timeout
+            self._claim.advance(Phase.APPLYING)
+            self._work.apply(self)
+            self._claim.advance(Phase.VERIFYING)
+        self.wait(self._unverified)
+
+    def _remaining(self, record: Record) -> Record | None:
+        return replace(record, phase=Phase.HELD).holding([self._task.hold]) if self._task.hold else record.finished()
 
     def _unverified(self, node: GpuNode) -> str | None:
         diagnosis = self._diagnose(node)
@@ -105,23 +120,29 @@ class NodeRun:
         return lacks or (str(diagnosis) if diagnosis else None)
 
     def _is_disproved(self, failure: Failure) -> bool:
-        record = self._claim.record
-        retried = self._task.options.retry_failed and failure.goal == record.goal and failure.run != record.run
-        return retried or failure.node == self._claim.name
+        task, record = self._task, self._claim.record
+        retried = task.options.retry_failed and failure.goal == task.goal and failure.run != record.run
+        is_outdone = failure.drains > 0 if task.hold else failure.work in (record.work, "")
+        return retried or (failure.node == self._claim.name and is_outdone)
 
-    def _give_back(self) -> None:
+    def _give_back(self, why: str) -> None:
         """Before anything is applied, leave the node as we found it: in service, or with an earlier run's record."""
         if self._claim.record.phase is Phase.DRAINING or self._task.need is None:
-            self._claim.release(self._task.record)
+            self._claim.end(lambda record: record.given_back(self._task.record), f"given back: {why}")
+
+    def _fail_drain(self, cause: str) -> NodeResult:
+        self._remember(cause, drains=1 + (self._task.setback.drains if self._task.setback else 0))
+        self._give_back(cause)
+        stays = "it stays cordoned, as it was" if self._task.node.cordoned else "our cordon is lifted"
+        return NodeResult(Status.FAILED, f"{self._task.goal} failed ({cause}); nothing else was changed, and {stays}")
 
     def _fail(self, failure: NodeFailure) -> NodeResult:
-        record, cause = self._claim.record, shortened(str(failure), 500)
-        self._store.remember(
-            Failure(record.goal, self._claim.name, record.run, format_timestamp(self.client.now()), cause)
-        )
-        if record.applied:
-            self._claim.advance(Phase.FAILED, cause)
-        else:
-            self._give_back()
-        state = "it stays cordoned" if record.applied else "nothing else was changed, and our cordon is lifted"
-        return NodeResult(Status.FAILED, f"{record.goal} failed ({cause}); {state}", failure.finding)
+        cause = shortened(str(failure), LONGEST_CAUSE)
+        self._remember(cause)
+        self._claim.advance(Phase.FAILED, cause)
+        return NodeResult(Status.FAILED, f"{self._task.goal} failed ({cause}); it stays cordoned", failure.finding)
+
+    def _remember(self, cause: str, drains: int = 0) -> None:
+        record, now = self._claim.record, format_timestamp(self.client.now())
+        work = self._work.name if self._task.need else record.work
+        self._store.remember(Failure(self._task.goal, self._claim.name, record.run, now, cause, work, drains))

@@ -5,6 +5,9 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field
 
+from .._gpu.occupants import RUNTIME_CLASSES
+from .._kube.selectors import Selector
+
 
 @dataclass(frozen=True)
 class Allowance:
@@ -27,6 +30,12 @@ class DrainOptions:
     timeout: float = 600
     force: bool = False
     delete_emptydir_data: bool = False
+    ignore_do_not_disrupt: bool = False
+    ignore_daemonsets: bool = False
+    disable_eviction: bool = False
+    skip_wait_for_delete_timeout: float | None = None
+    runtime_classes: tuple[str, ...] = RUNTIME_CLASSES
+    extra_selector: Selector | None = None
 
 
 @dataclass(frozen=True)
@@ -39,3 +48,4 @@ class RolloutOptions:
     start_within: float | None = None
     start_before: str | None = None
     drain: DrainOptions = field(default_factory=DrainOptions)
+    is_named: bool = False  # the task lists this very node, so it may be changed under a hold

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, fields, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, fields, replace
 from enum import Enum
 
 from .._common.stored import PREFIX, UnreadableFormat, pack, unpack
 from .._kube.objects import Json, Node
 
 ANNOTATION = PREFIX + "rollout"
+REQUIRED = ("phase", "work", "goal", "run", "since", "was_cordoned", "applied", "cause")
 
 
 class Phase(str, Enum):
@@ -16,45 +18,81 @@ class Phase(str, Enum):
     APPLYING = "applying"
     VERIFYING = "verifying"
     FAILED = "failed"
+    HELD = "held"
 
 
 @dataclass(frozen=True)
 class Record:
     phase: Phase
-    work: str  # which kind: driver or mig
+    work: str  # which kind: driver, mig or drain
     goal: str
     run: str
     since: str
     was_cordoned: bool  # by someone else, before any run of ours came
     applied: bool = False  # something may have changed, so the node must be verified before it returns
-    cause: str = ""
+    cause: str = ""  # why the goal failed
+    holds: tuple[str, ...] = ()  # the reasons for which people keep it out of service; they outlast any work
+    attempts: int = 1  # runs in a row that took it for this goal
 
     @property
     def in_progress(self) -> bool:
-        return self.phase is not Phase.FAILED
+        return self.phase not in (Phase.FAILED, Phase.HELD)
+
+    @property
+    def state(self) -> str:
+        return f"held: {', '.join(self.holds)}" if self.phase is Phase.HELD else f"{self.goal}: {self.phase.value}"
+
+    def holding(self, reasons: Iterable[str]) -> Record:
+        """Work in progress goes on, and ends in the hold."""
+        holds = tuple(dict.fromkeys((*self.holds, *reasons)))
+        return replace(self, holds=holds, phase=self.phase if self.in_progress else Phase.HELD)
+
+    def finished(self) -> Record | None:
+        """What remains once the node needs nothing more from us."""
+        return replace(self, phase=Phase.HELD, applied=False, cause="", attempts=1) if self.holds else None
+
+    def given_back(self, earlier: Record | None) -> Record | None:
+        """What remains of a claim under which nothing was applied."""
+        return replace(earlier, holds=self.holds) if earlier else self.finished()
 
     def as_patch(self) -> Json:
         """Every step repeats the cordon, so a record never stands on a node that takes new pods."""
-        return {"metadata": {"annotations": {ANNOTATION: pack(asdict(self))}}, "spec": {"unschedulable": True}}
+        content = {
+            f.name: getattr(self, f.name)
+            for f in fields(self)
+            if f.name in REQUIRED or getattr(self, f.name) != f.default
+        }
+        return {"metadata": {"annotations": {ANNOTATION: pack(content)}}, "spec": {"unschedulable": True}}
 
-    def release_patch(self) -> Json:
-        return {"metadata": {"annotations": {ANNOTATION: None}}, "spec": {"unschedulable": self.was_cordoned or None}}
+    def patch_to(self, after: Record | None) -> Json:
+        """With no record after this one, our cordon goes too."""
+        release = {
+            "metadata": {"annotations": {ANNOTATION: None}},
+            "spec": {"unschedulable": self.was_cordoned or None},
+        }
+        return after.as_patch() if after else release
 
-    def released(self, node: Node) -> Node:
-        """The node as `release_patch` leaves it."""
-        annotations = {key: value for key, value in node.annotations.items() if key != ANNOTATION}
-        return replace(node, annotations=annotations, cordoned=self.was_cordoned)
+
+def patched(node: Node, patch: Json) -> Node:
+    """The node as one of these patches leaves it."""
+    annotations = {**node.annotations, **patch["metadata"]["annotations"]}
+    kept = {key: value for key, value in annotations.items() if value is not None}
+    return replace(node, annotations=kept, cordoned=bool(patch["spec"]["unschedulable"]))
 
 
 def record_of(node: Node) -> Record | None:
     """Raises UnreadableFormat for a record that this version must leave alone."""
     if ANNOTATION not in node.annotations:
         return None
-    where, names = f"The annotation {ANNOTATION}", [field.name for field in fields(Record)]
-    content = unpack(node.annotations[ANNOTATION], where, *names)
+    where = f"The annotation {ANNOTATION}"
+    content = unpack(node.annotations[ANNOTATION], where, *REQUIRED)
     try:
-        return Record(**{**{name: content[name] for name in names}, "phase": Phase(content["phase"])})
-    except ValueError:
+        return Record(
+            **{**{name: content[name] for name in REQUIRED}, "phase": Phase(content["phase"])},
+            holds=tuple(map(str, content.get("holds", ()))),
+            attempts=int(content.get("attempts", 1)),
+        )
+    except (ValueError, TypeError):
         raise UnreadableFormat(where) from None
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import MISSING, asdict, dataclass, fields
 from typing import Callable
 
 from .._common.stored import NAMESPACE, PAUSED, pack, unpack
@@ -26,6 +26,8 @@ class Failure:
     run: str
     since: str
     cause: str
+    work: str = ""
+    drains: int = 0  # how many timed out in a row, if that was the failure
 
 
 @dataclass(frozen=True)
@@ -88,4 +90,7 @@ class StateStore:
 def failures_in(ledger: Document | None) -> list[Failure]:
     text = (ledger.body.get("data") or {}).get(LEDGER_KEY) if ledger else None
     entries = unpack(text, f"The ConfigMap {NAMESPACE}/{LEDGER}", "failures")["failures"] if text else []
-    return [Failure(*(entry.get(field.name, "") for field in fields(Failure))) for entry in entries]
+    return [
+        Failure(**{f.name: entry.get(f.name, "" if f.default is MISSING else f.default) for f in fields(Failure)})
+        for entry in entries
+    ]

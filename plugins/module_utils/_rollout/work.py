@@ -19,6 +19,7 @@ class Need:
     change: Change
     timeout: float
     is_repair: bool = False  # the node's GPUs do not work as it is
+    hold: str | None = None  # nothing is applied: the drained node stays out of service, for this reason
 
 
 class NodeFailure(Exception):

@@ -12,3 +12,5 @@
   ansible.builtin.import_role:
     name: gpuops.fleet.report
     tasks_from: summary
+  vars:
+    __gpu_fleet_summary: "{{ __gpu_fleet_plan | gpuops.fleet._summarise_run(__gpu_fleet_results, ansible_check_mode) }}"

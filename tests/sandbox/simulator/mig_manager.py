@@ -1,9 +1,11 @@
 """The MIG manager. It acts when it starts and when the label changes, never drains, and says `success` early."""
 
+import time
+
 from ..hardware import Fault
 from . import mig_parted, validator
 from .operands import OPERANDS
-from .world import DEPLOY, forever, sleep, until
+from .world import DEPLOY, forever, until
 
 CONFIG, STATE = "nvidia.com/mig.config", "nvidia.com/mig.config.state"
 CLIENTS = [o for o in OPERANDS if o.deploy in ("device-plugin", "gpu-feature-discovery", "dcgm-exporter")]
@@ -40,7 +42,8 @@ def _reconfigure(container, name):
     apps = [client.app for client in CLIENTS]
     if not (yield from until(lambda: not host.pods(*apps), container.delays.operand_shutdown_timeout)):
         return "timed out waiting for the GPU clients"  # the state stays pending and the labels paused
-    yield from sleep(container.delays.mig_apply)
+    started = time.monotonic()
+    yield from until(lambda: time.monotonic() - started >= container.delays.mig_apply)  # a test may shorten it midway
     error = mig_parted.apply(host, entries)
     if not error:
         host.delete_pods(validator.APP)

@@ -1,0 +1,70 @@
+"""What a pod's owners have said about disturbing it: disruption budgets, and do-not-disrupt annotations."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from .._common.errors import InputError
+from .._common.text import listed
+from .._common.times import parse_duration
+from .objects import Json, Object, Pod
+from .resources import Resource
+from .selectors import Selector, stored_selector
+
+DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
+PROTECTIONS = {
+    DO_NOT_DISRUPT: "true",
+    "karpenter.sh/do-not-evict": "true",
+    "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
+}
+
+
+@dataclass(frozen=True)
+class Budget(Object):
+    selector: Selector | None  # None selects no pod
+    allowed: int
+    is_met: bool
+    frees_unready: bool
+
+    def selects(self, pod: Pod) -> bool:
+        return pod.namespace == self.namespace and self.selector is not None and self.selector.matches(pod.labels)
+
+
+def parse_budget(raw: Json) -> Budget:
+    spec, status = raw.get("spec", {}), raw.get("status", {})
+    return Budget(
+        **Object.metadata(raw),
+        selector=None if spec.get("selector") is None else stored_selector(spec["selector"]),
+        allowed=status.get("disruptionsAllowed", 0),
+        is_met=status.get("currentHealthy", 0) >= status.get("desiredHealthy", 0) > 0,
+        frees_unready=spec.get("unhealthyPodEvictionPolicy") == "AlwaysAllow",
+    )
+
+
+BUDGETS = Resource("policy/v1", "poddisruptionbudgets", parse_budget)
+
+
+def guarding(pod: Pod, budgets: Iterable[Budget]) -> list[Budget]:
+    """The server consults no budget for a pod that has not started."""
+    return [] if pod.phase == "Pending" else [budget for budget in budgets if budget.selects(pod)]
+
+
+def shortfalls(pods: Sequence[Pod], budgets: Iterable[Budget]) -> Iterator[str]:
+    """Counted, because a dry run uses up no budget, and so passes for every pod where one may go."""
+    for budget in budgets:
+        unready_go = budget.frees_unready or budget.is_met
+        guarded = [pod for pod in pods if guarding(pod, [budget]) and (pod.ready or not unready_go)]
+        if len(guarded) > budget.allowed:
+            names = listed(pod.key for pod in guarded)
+            yield f"the disruption budget {budget.key} lets {budget.allowed or 'none'} of {names} go"
+
+
+def is_protected(pod: Pod, now: float) -> bool:
+    """Karpenter's annotation may also be a duration, which counts from the pod's start."""
+    if any(pod.annotations.get(key, "").lower() == value for key, value in PROTECTIONS.items()):
+        return True
+    try:
+        return now < pod.started + parse_duration(pod.annotations.get(DO_NOT_DISRUPT, ""))
+    except InputError:
+        return False

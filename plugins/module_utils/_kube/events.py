@@ -1,0 +1,31 @@
+"""Events on Nodes, as `kubectl describe node` shows them."""
+
+from __future__ import annotations
+
+import time
+
+from .._common.text import shortened
+from .._common.times import format_timestamp
+from .client import FIELD_MANAGER, Client
+from .objects import Node, parse_object
+from .resources import Resource
+
+EVENTS = Resource("v1", "events", parse_object)
+NAMESPACE = "default"  # where the Events of objects with no namespace go
+
+
+def record_event(client: Client, node: Node, reason: str, message: str, is_warning: bool) -> None:
+    """The name is ours, so a request that is sent twice makes one Event."""
+    now = format_timestamp(client.now())
+    event = {
+        "metadata": {"name": f"{node.name[:230].rstrip('.-')}.{time.time_ns():x}"},
+        "involvedObject": {"apiVersion": "v1", "kind": "Node", "name": node.name, "uid": node.uid},
+        "type": "Warning" if is_warning else "Normal",
+        "reason": reason,
+        "message": shortened(message, 1000),
+        "source": {"component": FIELD_MANAGER},
+        "firstTimestamp": now,
+        "lastTimestamp": now,
+        "count": 1,
+    }
+    client.create(EVENTS, event, NAMESPACE)

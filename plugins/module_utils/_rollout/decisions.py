@@ -1,0 +1,100 @@
+"""What can be decided about one node."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Union
+
+from .._common.outcome import Change, Finding, NodeResult, Severity, Status
+from .._kube.objects import Json, Node
+from .drain import DrainPlan, names
+from .options import RolloutOptions
+from .others import has_foreign_cordon
+from .record import Phase, Record, patched
+from .state import Failure
+from .work import Need
+
+
+@dataclass(frozen=True)
+class Task:
+    """Claim the node. With no need, a dead run's work on it only has to be verified."""
+
+    node: Node
+    options: RolloutOptions
+    need: Need | None
+    record: Record | None = None
+    setback: Failure | None = None  # an earlier drain for this goal timed out
+
+    @property
+    def goal(self) -> str:
+        return self.need.goal if self.need else self.record.goal if self.record else ""
+
+    @property
+    def hold(self) -> str | None:
+        return self.need.hold if self.need else None
+
+    @property
+    def is_repair(self) -> bool:
+        return (self.record is not None and self.record.applied) or (self.need is not None and self.need.is_repair)
+
+    def first_record(self, work: str, run: str, since: str) -> Record:
+        earlier = self.record
+        if earlier is None:
+            return Record(Phase.DRAINING, work, self.goal, run, since, has_foreign_cordon(self.node))
+        claimed = replace(earlier, phase=Phase.DRAINING if self.need else Phase.VERIFYING, run=run, since=since)
+        if self.hold:  # it is out of service already, and what happened to it must not be forgotten
+            return claimed.holding([self.hold])
+        repeats = bool(self.need) and earlier.in_progress and earlier.goal == self.goal
+        attempts = earlier.attempts + 1 if repeats else 1 if self.need else earlier.attempts
+        return replace(claimed, work=work if self.need else earlier.work, goal=self.goal, cause="", attempts=attempts)
+
+    def done(self, drained: DrainPlan | None) -> NodeResult:
+        if self.need is None or drained is None:
+            return NodeResult(Status.CHANGED, f"{self.goal}, which an interrupted run began, verified")
+        evicted = f", evicting {names(drained.to_evict)}" if drained.to_evict else ""
+        return NodeResult(Status.CHANGED, self.need.summary + evicted, holders_finding(self.node.name, drained))
+
+
+def holders_finding(node: str, plan: DrainPlan) -> Finding | None:
+    message = f"No drain can remove {names(plan.holders)}, which may keep a GPU and its driver busy."
+    remedy = "Give its DaemonSet a nodeSelector on an nvidia.com/gpu.deploy.* label, or keep it off the node."
+    return Finding("daemonset-holds-gpu", Severity.WARNING, node, message, remedy) if plan.holders else None
+
+
+@dataclass(frozen=True)
+class Tidy:
+    """Settle an earlier run's record, before anything else is decided about the node."""
+
+    node: Node
+    record: Record
+    after: Record | None  # if one stands, its cordon is put back
+    reason: str
+
+    @property
+    def patch(self) -> Json:
+        return self.record.patch_to(self.after)
+
+    @property
+    def node_after(self) -> Node:
+        return patched(self.node, self.patch)
+
+    @property
+    def change(self) -> Change:
+        return record_change(self.node, self.record, self.node_after, self.after)
+
+
+def record_change(node: Node, record: Record | None, node_after: Node, record_after: Record | None) -> Change:
+    def side(cordoned: bool, shown: Record | None) -> Json:
+        return {"cordoned": cordoned, **({"rollout": shown.state} if shown else {})}
+
+    return Change(f"node {node.name}", side(node.cordoned, record), side(node_after.cordoned, record_after))
+
+
+@dataclass(frozen=True)
+class Taken:
+    """A live run is working on it."""
+
+    reason: str
+
+
+Decision = Union[NodeResult, Task, Tidy, Taken]

@@ -1,0 +1,54 @@
+"""Deciding what a person's request to return a node to service comes to. Pure."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from .._common.outcome import OK, Change, Finding, NodeResult, Severity, Status
+from .._common.stored import UnreadableFormat
+from .._kube.objects import Json, Node
+from .decisions import record_change
+from .others import other_controller
+from .record import Record, patched, record_of
+
+
+@dataclass(frozen=True)
+class Release:
+    record: Record | None
+    after: Record | None  # other people's holds
+    patch: Json
+    result: NodeResult
+    change: Change
+
+
+def plan_release(node: Node, only_hold: str | None, lift_any_cordon: bool) -> Release | NodeResult:
+    """With `only_hold`, every other reason for which the node is out is expected, and stands."""
+    try:
+        record = record_of(node)
+    except UnreadableFormat as error:
+        return NodeResult(Status.BLOCKED, str(error))
+    foreign = record.was_cordoned if record else node.cordoned
+    lifts_foreign = foreign and lift_any_cordon
+    if lifts_foreign and (busy := other_controller(node, for_a_person=True)):
+        return NodeResult(Status.BLOCKED, f"not uncordoned: {busy}")
+    if record is None and not lifts_foreign:
+        refused = NodeResult(Status.BLOCKED, "its cordon is someone else's; lift_any_cordon lifts it")
+        return refused if foreign and only_hold is None else OK
+    others = tuple(hold for hold in record.holds if hold != only_hold) if record and only_hold else ()
+    after = replace(record, holds=others).finished() if record else None
+    patch = record.patch_to(after) if record else {"metadata": {"annotations": {}}}
+    if after is None:
+        patch["spec"] = {"unschedulable": (foreign and not lifts_foreign) or None}
+    released = patched(node, patch)
+    if released == node:
+        return OK
+    return Release(record, after, patch, _result(released, others), record_change(node, record, released, after))
+
+
+def _result(released: Node, other_holds: tuple[str, ...]) -> NodeResult:
+    if not released.cordoned:
+        return NodeResult(Status.CHANGED, "returned to service")
+    why = f"it is also held: {', '.join(other_holds)}" if other_holds else "it was cordoned before we came"
+    remedy = "Uncordon it without keep_other_holds." if other_holds else "lift_any_cordon lifts that cordon too."
+    finding = Finding("still-cordoned", Severity.WARNING, released.name, f"It stays out of service: {why}.", remedy)
+    return NodeResult(Status.CHANGED, f"released, but {why}", finding)

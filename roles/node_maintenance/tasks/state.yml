@@ -1,0 +1,15 @@
+---
+# The playbooks drain, cordon and uncordon run this. Its input is __gpu_fleet_state.
+- name: Bring the nodes to the state {{ __gpu_fleet_state }}
+  gpuops.fleet.gpu_node_drain:
+    fleet_variables: true
+    state: "{{ __gpu_fleet_state }}"
+  register: __gpu_fleet_step
+  failed_when: false  # the report fails the play
+
+- name: Report
+  ansible.builtin.import_role:
+    name: gpuops.fleet.report
+    tasks_from: summary
+  vars:
+    __gpu_fleet_summary: "{{ __gpu_fleet_step | gpuops.fleet._summarise_task(ansible_check_mode) }}"

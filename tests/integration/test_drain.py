@@ -1,0 +1,264 @@
+"""gpu_node_drain, and the drain that every rollout shares."""
+
+import pytest
+
+from tests.integration.runners import finding, reason, statuses
+from tests.integration.scenes import (
+    NEW_DRIVER,
+    RECORD,
+    ROLL,
+    await_phase,
+    bare_gpu_pod,
+    bare_pod,
+    drivers,
+    events,
+    leftovers,
+    on,
+    outdated_nodes,
+    pod_names,
+    record,
+    uids,
+    working_nodes,
+)
+from tests.sandbox.cluster import OLD_DRIVER
+from tests.sandbox.hardware import Fault
+from tests.sandbox.waiting import wait_until
+
+DRAIN, DRIVER, MIG = "gpu_node_drain", "gpu_driver_rollout", "mig_config_apply"
+ONE = {"nodes": ["gpu-1"]}
+CPU = {"cpu": 1}
+
+
+def claim(cluster, name, device_class):
+    request = {"name": "device", "exactly": {"deviceClassName": device_class}}
+    cluster.api.create(
+        "resourceclaims", {"metadata": {"name": name}, "spec": {"devices": {"requests": [request]}}}, "default"
+    )
+    return {"resourceClaims": [{"name": "device", "resourceClaimName": name}]}
+
+
+class TestEmptyingANode:
+    def test_scope_gpu_takes_just_the_gpu_users_however_they_got_their_gpu(self, cluster, modules):
+        working_nodes(cluster, 1)
+        cluster.api.create("runtimeclasses", {"metadata": {"name": "nvidia"}, "handler": "nvidia"}, ignore=[409])
+        shared = [{"name": "i", "image": "i:1", "resources": {"limits": {"nvidia.com/gpu.shared": 1}}}]
+        pods = {
+            "shared-in-init": {"initContainers": shared},
+            "by-claim": claim(cluster, "card", "gpu.nvidia.com"),
+            "by-class": {"runtimeClassName": "nvidia"},
+            "by-host-path": {},
+            "network": claim(cluster, "port", "nic.example.com"),
+            "web": {},
+        }
+        for name, spec in pods.items():
+            bare_pod(cluster, name, "gpu-1", **spec)
+        template = {
+            "metadata": {"labels": {"app": "exporter"}},
+            "spec": {"runtimeClassName": "nvidia", "containers": [{"name": "main", "image": "exporter:1"}]},
+        }
+        spec = {"selector": {"matchLabels": {"app": "exporter"}}, "template": template}
+        cluster.api.create("daemonsets", {"metadata": {"name": "exporter"}, "spec": spec}, "default")
+        wait_until(lambda: cluster.workload_pods("exporter"), "the exporter")
+        result = modules.succeed(
+            DRAIN, **ONE, drain={"scope": "gpu", "force": True, "extra_selector": "app=by-host-path"}
+        )
+        assert pod_names(cluster, "gpu-1") == {"network", "web", "exporter"}
+        assert "default/exporter-" in finding(result, "daemonset-holds-gpu")["message"]
+
+    def test_a_protected_pod_and_our_own_keep_the_node_uncordoned(self, cluster, modules, monkeypatch):
+        cluster.add_node("gpu-1")
+        bare_pod(cluster, "precious", "gpu-1", meta={"annotations": {"karpenter.sh/do-not-disrupt": "true"}})
+        bare_pod(cluster, "automation-job-7", "gpu-1")
+        monkeypatch.setenv("HOSTNAME", "automation-job-7")
+        audit = cluster.sandbox.audit()
+        message = modules.fail(DRAIN, **ONE, drain={"force": True})["msg"]
+        assert "not to disrupt default/precious" in message
+        assert "this very run is in default/automation-job-7" in message
+        modules.fail(DRAIN, **ONE, drain={"force": True, "ignore_do_not_disrupt": True, "disable_eviction": True})
+        assert audit.writes() == []
+
+    def test_check_mode_counts_pods_against_a_budget_and_a_real_run_waits_for_it(self, cluster, modules):
+        cluster.add_node("gpu-1")
+        cluster.run_workload("serving", {}, replicas=2, min_available=1, limits=CPU)
+        cluster.add_node("spare")
+        audit = cluster.sandbox.audit()
+        predicted = modules.fail(DRAIN, check=True, **ONE)
+        assert "the disruption budget default/serving lets 1 of" in reason(predicted, "gpu-1")
+        assert audit.writes() == []
+        modules.succeed(DRAIN, **ONE)
+        assert cluster.pods("gpu-1") == []
+
+    def test_a_budget_holds_up_no_other_pod_which_is_not_evicted_again_for_nothing(self, cluster, modules):
+        cluster.add_node("gpu-1")
+        guarded = cluster.run_workload("guarded", {}, min_available=1, limits=CPU)
+        web = cluster.run_workload("web", {}, limits=CPU)
+        message = modules.fail(DRAIN, **ONE, drain={"timeout": 1})["msg"]
+        assert "The disruption budget guarded needs" in message
+        assert "after evicting default/web-" in message
+        assert (cluster.cordoned(), leftovers(cluster)) == (set(), [])
+        wait_until(lambda: uids(cluster.workload_pods("web")) - uids(web), "its replacement")
+        audit = cluster.sandbox.audit()
+        assert "in an earlier run" in modules.fail(DRAIN, **ONE)["msg"]
+        assert (audit.writes(), uids(cluster.workload_pods("guarded"))) == ([], uids(guarded))
+        modules.succeed(DRAIN, **ONE, drain={"disable_eviction": True})
+        assert cluster.pods("gpu-1") == []
+
+    def test_a_replacement_that_tolerates_the_cordon_is_no_success_and_is_tried_three_times(self, cluster, modules):
+        cluster.add_node("gpu-1")
+        cluster.run_workload("sticky", on("gpu-1"), limits=CPU)
+        bound = {"spec": {"template": {"spec": {"nodeName": "gpu-1"}}}}
+        cluster.api.patch("deployments", "sticky", bound, "default")
+        cluster.world.delays.pod_shutdown = float("inf")
+        for _ in range(3):
+            assert "not drained after" in modules.fail(DRAIN, **ONE, drain={"timeout": 0.5})["msg"]
+        audit = cluster.sandbox.audit()
+        assert "in an earlier run" in modules.fail(DRAIN, **ONE)["msg"]
+        assert audit.writes() == []
+
+    def test_a_cordon_that_is_lifted_during_the_drain_is_restored(self, cluster, modules):
+        cluster.add_node("gpu-1")
+        bare_gpu_pod(cluster, "job", "gpu-1")
+        lines = []
+        run = modules.start(DRAIN, **ONE, drain={"busy": "wait"}, progress=lines.append)
+        await_phase(cluster, "gpu-1", "draining")
+        cluster.api.patch("nodes", "gpu-1", {"spec": {"unschedulable": False}})
+        wait_until(cluster.cordoned, "our cordon")
+        wait_until(lambda: "gpu-1: draining, waiting: default/job to finish (0 of 1 done)" in lines, "its progress")
+        cluster.api.delete("pods", "job", "default")
+        assert statuses(run.result()) == {"gpu-1": "changed"}
+        assert lines[-1] == "gpu-1: changed, drained and held: no reason given (1 of 1 done)"
+
+
+class TestHolding:
+    def test_there_and_back_with_no_write_in_check_mode_or_on_a_second_run(self, cluster, modules):
+        working_nodes(cluster, 1)
+        cluster.run_workload("job", {})
+        for state, cordoned in (("drained", {"gpu-1"}), ("uncordoned", set()), ("cordoned", {"gpu-1"})):
+            arguments = {**ONE, "state": state, "reason": "new fans"}
+            audit = cluster.sandbox.audit()
+            predicted = modules.succeed(DRAIN, check=True, **arguments)
+            assert (predicted["changed"], audit.writes()) == (True, [])
+            assert modules.succeed(DRAIN, **arguments)["diff"] == predicted["diff"] != []
+            audit = cluster.sandbox.audit()
+            assert (modules.succeed(DRAIN, **arguments)["changed"], audit.writes()) == (False, [])
+            assert cluster.cordoned() == cordoned
+        assert events(cluster, "gpu-1") == ["GpuFleetDraining", "GpuFleetHeld", "GpuFleetReleased", "GpuFleetHeld"]
+        assert "new fans" in finding(modules.succeed("gpu_fleet_info"), "node-held")["message"]
+
+    def test_it_needs_a_selection(self, cluster, modules):
+        assert "nodes or selector" in modules.fail(DRAIN)["msg"]
+
+    def test_more_than_the_budget_is_refused_up_front_and_a_skip_is_a_failure(self, cluster, modules):
+        names = working_nodes(cluster, 2)
+        cluster.run_workload("job", on("gpu-1"))
+        audit = cluster.sandbox.audit()
+        assert "no room for 2 nodes (max_unavailable allows 1 of 2" in modules.fail(DRAIN, nodes=names)["msg"]
+        for skipping in ({"drain": {"busy": "skip"}}, {"start_before": "2020-01-01T00:00:00Z"}):
+            assert statuses(modules.fail(DRAIN, **ONE, **skipping)) == {"gpu-1": "blocked"}
+        assert audit.writes() == []
+
+    def test_the_brake_is_never_refused_and_evicts_nothing(self, cluster, modules):
+        names = working_nodes(cluster, 2)
+        job = cluster.run_workload("job", {})
+        paused = {"name": "gpuops-fleet", "annotations": {"gpuops.fleet/paused": "freeze"}}
+        cluster.api.create("namespaces", {"metadata": paused})
+        cluster.api.patch("nodes", "gpu-2", {"metadata": {"annotations": {RECORD: '{"format":2}'}}})
+        result = modules.fail(DRAIN, nodes=[*names, "gpu-3"], state="cordoned", max_unavailable=0)
+        assert statuses(result) == {"gpu-1": "changed", "gpu-2": "changed", "gpu-3": "failed"}
+        assert (cluster.cordoned(), uids(cluster.workload_pods("job"))) == (set(names), uids(job))
+        assert record(cluster, "gpu-2") == {"format": 2}
+
+    def test_the_brake_outlasts_a_run_that_has_the_node(self, cluster, modules):
+        outdated_nodes(cluster, 1)
+        cluster.set_faults("gpu-1", Fault.SLOW_DRIVER_BUILD)
+        run = modules.start(DRIVER, **ROLL)
+        await_phase(cluster, "gpu-1", "verifying")
+        modules.succeed(DRAIN, **ONE, state="cordoned", reason="smoke")
+        cluster.set_faults("gpu-1")
+        assert not run.result()["failed"]
+        assert (cluster.driver("gpu-1"), cluster.cordoned()) == (NEW_DRIVER, {"gpu-1"})
+        assert [record(cluster, "gpu-1")[field] for field in ("phase", "holds")] == ["held", ["smoke"]]
+
+    def test_the_brake_stops_a_drain(self, cluster, modules):
+        outdated_nodes(cluster, 1)
+        bare_gpu_pod(cluster, "job", "gpu-1")
+        run = modules.start(DRIVER, **ROLL, drain={"busy": "wait"})
+        await_phase(cluster, "gpu-1", "draining")
+        modules.succeed(DRAIN, **ONE, state="cordoned", reason="smoke")
+        assert reason(run.result(), "gpu-1") == "someone put it on hold: smoke"
+        assert (record(cluster, "gpu-1")["phase"], cluster.cordoned()) == ("held", {"gpu-1"})
+
+    def test_a_schedule_keeps_a_hold_and_only_a_task_that_names_the_node_changes_it(self, cluster, modules):
+        outdated_nodes(cluster, 1)
+        modules.succeed(DRAIN, **ONE, reason="kernel")
+        cluster.api.patch("nodes", "gpu-1", {"spec": {"unschedulable": False}})
+        assert "held: kernel" in reason(modules.succeed(DRIVER, **ROLL), "gpu-1")
+        assert (cluster.driver("gpu-1"), cluster.cordoned()) == (OLD_DRIVER, {"gpu-1"})
+        modules.succeed(DRIVER, **ROLL, **ONE)
+        assert (cluster.driver("gpu-1"), cluster.cordoned()) == (NEW_DRIVER, {"gpu-1"})
+        assert record(cluster, "gpu-1")["holds"] == ["kernel"]
+
+    @pytest.mark.parametrize("state", ["drained", "cordoned"])
+    def test_a_reason_acknowledges_a_failure_so_that_the_rest_go_on(self, cluster, modules, state):
+        names = outdated_nodes(cluster, 2)
+        cluster.set_faults("gpu-1", Fault.SECURE_BOOT)
+        roll = {**ROLL, "max_unavailable": 2}
+        modules.fail(DRIVER, **roll)
+        modules.succeed(DRAIN, **ONE, state=state)
+        assert statuses(modules.fail(DRIVER, **roll))["gpu-2"] == "blocked"
+        modules.succeed(DRAIN, **ONE, state=state, reason="firmware ticket")
+        assert statuses(modules.succeed(DRIVER, **roll)) == {"gpu-1": "skipped", "gpu-2": "changed"}
+        assert (drivers(cluster, names), cluster.cordoned()) == ([None, NEW_DRIVER], {"gpu-1"})
+
+
+class TestReturning:
+    def test_a_failed_node_returns_once_it_works_or_unverified_on_request(self, cluster, modules):
+        outdated_nodes(cluster, 1)
+        cluster.set_faults("gpu-1", Fault.SECURE_BOOT)
+        modules.fail(DRIVER, **ROLL)
+        assert "secure-boot" in reason(modules.fail(DRAIN, **ONE, state="uncordoned"), "gpu-1")
+        assert (cluster.cordoned(), record(cluster, "gpu-1")["phase"]) == ({"gpu-1"}, "failed")
+        assert modules.succeed(DRAIN, check=True, **ONE, state="uncordoned", verify=False)["changed"]
+        cluster.set_faults("gpu-1", Fault.SLOW_DRIVER_BUILD)
+        wait_until(
+            lambda: (
+                "running"
+                in cluster.operand("gpu-1", "nvidia-driver-daemonset")["status"]["containerStatuses"][0]["state"]
+            ),
+            "a build",
+        )
+        lines = []
+        run = modules.start(DRAIN, **ONE, state="uncordoned", progress=lines.append)
+        wait_until(lambda: lines, "the wait")
+        cluster.set_faults("gpu-1")
+        assert "the failure of driver" in reason(run.result(), "gpu-1")
+        assert (cluster.is_working("gpu-1"), cluster.cordoned(), leftovers(cluster)) == (True, set(), [])
+
+    def test_someone_elses_cordon_and_hold_are_lifted_only_on_request(self, cluster, modules):
+        cluster.add_node("gpu-1")
+        cluster.cordon("gpu-1")
+        for why in ("theirs", "ours"):
+            modules.succeed(DRAIN, **ONE, reason=why)
+        back = {**ONE, "state": "uncordoned"}
+        result = modules.succeed(DRAIN, **back, reason="ours", keep_other_holds=True)
+        assert "also held: theirs" in finding(result, "still-cordoned")["message"]
+        assert record(cluster, "gpu-1")["holds"] == ["theirs"]
+        assert "before we came" in finding(modules.succeed(DRAIN, **back), "still-cordoned")["message"]
+        assert "lift_any_cordon" in modules.fail(DRAIN, **back)["msg"]
+        assert (cluster.cordoned(), leftovers(cluster)) == ({"gpu-1"}, [])
+        modules.succeed(DRAIN, **back, lift_any_cordon=True)
+        assert cluster.cordoned() == set()
+
+    def test_a_status_from_before_a_reboot_is_not_believed(self, cluster, modules):
+        working_nodes(cluster, 1)
+        modules.succeed(DRAIN, **ONE)
+        cluster.api.create("leases", {"metadata": {"name": "gpu-1"}}, "kube-node-lease")
+        assert "its kubelet has yet to report" in modules.fail(DRAIN, **ONE, state="uncordoned", node_timeout=1)["msg"]
+        run, beats = modules.start(DRAIN, **ONE, state="uncordoned"), iter(range(10**6))
+
+        def beat():
+            cluster.api.patch("leases", "gpu-1", {"spec": {"leaseTransitions": next(beats)}}, "kube-node-lease")
+            return run.done()
+
+        wait_until(beat, "the uncordon")
+        assert (run.result()["failed"], cluster.cordoned()) == (False, set())

@@ -1,0 +1,150 @@
+"""The verdict on each pod, and the signs that keep us off a node."""
+
+from dataclasses import replace
+
+import pytest
+
+from plugins.module_utils._common.times import format_timestamp
+from plugins.module_utils._gpu.occupants import Occupants, is_for_gpu
+from plugins.module_utils._kube.disruption import parse_budget
+from plugins.module_utils._kube.objects import parse_document
+from plugins.module_utils._kube.own_pod import OwnPod
+from plugins.module_utils._rollout.drain import plan_drain
+from plugins.module_utils._rollout.options import DrainOptions
+from plugins.module_utils._rollout.others import has_foreign_cordon, other_controller
+from tests.unit.builders import LONG_AGO, NOW, node, pod
+
+READY = {"conditions": [{"type": "Ready", "status": "True"}]}
+STATIC = {"annotations": {"kubernetes.io/config.mirror": "x"}}
+UPGRADE = "nvidia.com/gpu-driver-upgrade-state"
+
+
+def plan(pods, known=None, **options):
+    return plan_drain(Occupants(pods, NOW, **(known or {})), DrainOptions(**options))
+
+
+def names(pods):
+    return [each.name for each in pods]
+
+
+def budget(allowed, name="b", healthy=1, **spec):
+    status = {"disruptionsAllowed": allowed, "currentHealthy": healthy, "desiredHealthy": 1}
+    metadata = {"name": name, "namespace": "ns"}
+    return parse_budget({"metadata": metadata, "spec": {"selector": {}, **spec}, "status": status})
+
+
+def test_what_is_spared_evicted_and_awaited():
+    pods = [
+        pod("job"),
+        pod("web", gpus=0),
+        pod("agent", "DaemonSet", gpus=0),
+        pod("static", None, gpus=0, meta=STATIC),
+        pod("leaving", None, meta={"deletionTimestamp": LONG_AGO}),
+        pod("init", gpus=0, initContainers=[{"name": "i", "resources": {"requests": {"nvidia.com/mig-1g.5gb": 1}}}]),
+    ]
+
+    def verdict(**options):
+        found = plan(pods, **options)
+        return [names(group) for group in (found.jobs, found.to_evict, found.leaving)]
+
+    assert verdict() == [["job", "init"], [], ["leaving"]]
+    assert verdict(busy="evict") == [[], ["job", "init"], ["leaving"]]
+    assert verdict(busy="wait", scope="all") == [["job", "init"], ["web"], ["leaving"]]
+    assert verdict(skip_wait_for_delete_timeout=60) == [["job", "init"], [], []]
+
+
+def test_every_blocker_is_named_at_once_and_its_own_option_overrides_it():
+    owner = {"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "gone", "controller": True}
+    pods = [
+        pod("orphan", meta={"ownerReferences": [owner]}, status={"phase": "Pending"}),
+        pod("scratch", volumes=[{"emptyDir": {}}], status={"phase": "Pending"}),
+        pod("precious", meta={"annotations": {"karpenter.sh/do-not-disrupt": "true"}}, status={"phase": "Pending"}),
+        pod("twice-guarded"),
+        pod("exporter", "DaemonSet"),
+    ]
+    known = {"lost_daemonsets": {"ns/gone"}, "budgets": [budget(5), budget(5, "other")]}
+    options = ["force", "delete_emptydir_data", "ignore_do_not_disrupt", "disable_eviction", "ignore_daemonsets"]
+    reasons = plan(pods, known, busy="evict").obstacle.reason.split("; ")
+    for blocked, option, reason in zip(pods, options, reasons, strict=True):
+        assert blocked.key in reason
+        assert f"drain.{option} overrides" in reason
+        assert blocked.key not in plan(pods, known, busy="evict", **{option: True}).obstacle.reason
+    assert plan(pods, known, busy="evict", **dict.fromkeys(options, True)).obstacle is None
+
+
+@pytest.mark.parametrize(
+    ("annotations", "is_spared"),
+    [
+        ({"karpenter.sh/do-not-evict": "true"}, True),
+        ({"cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}, True),
+        ({"cluster-autoscaler.kubernetes.io/safe-to-evict": "true"}, False),
+        ({"karpenter.sh/do-not-disrupt": "false"}, False),
+        ({"karpenter.sh/do-not-disrupt": "2h"}, True),
+        ({"karpenter.sh/do-not-disrupt": "30m"}, False),
+    ],
+)
+def test_a_protected_pod_is_waited_for_like_a_job(annotations, is_spared):
+    web = pod(gpus=0, meta={"annotations": annotations}, status={"startTime": format_timestamp(NOW - 3600)})
+    assert bool(plan([web], scope="all", busy="wait").jobs) == is_spared
+
+
+@pytest.mark.parametrize(("system_class", "users"), [(None, ["named"]), ("nvidia", [])])
+def test_a_runtime_class_that_even_the_systems_pods_have_says_nothing(system_class, users):
+    proxy = pod("proxy", "DaemonSet", 0, {"namespace": "kube-system"}, runtimeClassName=system_class)
+    static = pod("etcd", None, 0, {"namespace": "kube-system", **STATIC})
+    assert names(Occupants([proxy, static, pod("named", gpus=0, runtimeClassName="nvidia")], NOW).gpu_users()) == users
+
+
+def test_a_daemonset_that_the_managers_pause_holds_no_gpu():
+    client = pod("client", "DaemonSet", nodeSelector={"nvidia.com/gpu.deploy.client": "true"})
+    exporter = pod("exporter", "DaemonSet", 0, runtimeClassName="nvidia")
+    found = plan([client, exporter])
+    assert (names(found.holders), found.obstacle) == (["exporter"], None)
+
+
+@pytest.mark.parametrize(("driver", "is_gpu"), [("gpu.nvidia.com", True), ("dra.net", False)])
+def test_a_claims_allocation_says_what_it_is_for(driver, is_gpu):
+    status = {"allocation": {"devices": {"results": [{"driver": driver}]}}}
+    assert is_for_gpu(parse_document({"metadata": {"name": "c"}, "spec": {"x": "gpu-nic"}, "status": status})) == is_gpu
+
+
+def test_pods_are_counted_against_each_budget():
+    def hindered(pods, *budgets):
+        return bool(plan(pods, {"budgets": budgets}, busy="evict").hindrances)
+
+    two, unready = [pod("a", status=READY), pod("b", status=READY)], [pod("unready")]
+    assert (hindered(two, budget(1)), hindered(two, budget(2))) == (True, False)
+    assert not hindered(two, replace(budget(0), namespace="other"), budget(0, selector=None))
+    assert (hindered(unready, budget(0)), hindered(unready, budget(0, healthy=0))) == (False, True)
+    assert not hindered(unready, budget(0, healthy=0, unhealthyPodEvictionPolicy="AlwaysAllow"))
+
+
+def test_our_own_pod_is_known_by_its_mounts_where_the_host_name_is_the_nodes():
+    uid = "0b1c2d3e-0000-4000-8000-123456789abc"
+    own = OwnPod.from_signs(
+        "node-1", f"9 8 8:1 /var/lib/kubelet/pods/{uid}/etc-hosts /etc/hosts rw - ext4 /dev/sda1 rw"
+    )
+    assert [own.matches(each) for each in (pod(meta={"uid": uid}), pod(meta={"uid": "another"}), pod())] == [1, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("fields", "stops_a_run", "stops_a_person"),
+    [
+        ({"labels": {UPGRADE: "upgrade-done"}}, False, False),
+        ({"labels": {UPGRADE: "pod-restart-required"}}, True, True),
+        ({"labels": {UPGRADE: "upgrade-failed"}}, True, False),
+        ({"labels": {"dgxc.nvidia.com/nvsentinel-state": "draining"}}, True, True),
+        ({"taints": [{"key": "medik8s.io/drain", "effect": "NoSchedule"}]}, True, True),
+        ({"annotations": {"weave.works/kured-reboot-in-progress": "2026"}}, True, True),
+        ({"annotations": {"machineconfiguration.openshift.io/state": "Done"}}, False, False),
+        ({"annotations": {"machineconfiguration.openshift.io/state": "Working"}}, True, True),
+    ],
+)
+def test_other_tools_at_work(fields, stops_a_run, stops_a_person):
+    assert [bool(other_controller(node(**fields), person)) for person in (False, True)] == [stops_a_run, stops_a_person]
+
+
+def test_the_upgrade_controllers_cordon_is_not_kept_as_an_administrators():
+    failed = node(labels={UPGRADE: "upgrade-failed"}, unschedulable=True)
+    earlier = {"nvidia.com/gpu-driver-upgrade.node-initial-state.unschedulable": "true"}
+    assert (has_foreign_cordon(failed), has_foreign_cordon(replace(failed, annotations=earlier))) == (False, True)
