@@ -6,6 +6,7 @@ from __future__ import annotations
 
 import importlib
 import os
+import re
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,8 @@ from ..module_utils._ansible.variables import PREFIX, known_variables, option_na
 from ..module_utils._common.documents import load_documents, load_mapping
 from ..module_utils._common.errors import InputError, located
 from ..module_utils._gpu import eksctl
+from ..module_utils._gpu.mig.config import render_file
+from ..module_utils._gpu.mig.forms import read_definitions
 
 Arguments = dict[str, Any]
 SELECTION = ("nodes", "selector")
@@ -80,6 +83,8 @@ class ActionModule(ActionBase):  # type: ignore[misc]
             arguments["src"] = [self._values_file(path) for path in (files if isinstance(files, list) else [files])]
         if isinstance(arguments.get("eksctl_config"), str):
             arguments["eksctl_config"] = self._eksctl_file(arguments["eksctl_config"])
+        if isinstance(path := arguments.get("mig_configs"), str) and re.fullmatch(r"[^\n:{]+", path):
+            arguments["mig_configs"] = self._mig_file(path)
         return arguments
 
     def _from_variables(self, options: dict[str, str], variables: dict[str, Any]) -> Arguments:
@@ -97,6 +102,11 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         content = Path(self._readable("src", str(path))).read_bytes()
         with located(str(path)):
             return load_mapping(content)
+
+    def _mig_file(self, path: str) -> str:
+        content = Path(self._readable("mig_configs", path)).read_bytes()
+        with located(path):
+            return render_file(read_definitions(content))
 
     def _eksctl_file(self, path: str) -> Any:
         content = Path(self._readable("eksctl_config", path)).read_bytes()

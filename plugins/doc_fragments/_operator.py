@@ -22,8 +22,10 @@ options:
   mig_configs:
     description:
       - MIG definitions by name. Each is a count by profile, for every GPU alike, or mig-parted's own list of entries.
+      - They may also come as mig-parted's file, a ConfigMap or the operator's values, each as a mapping, as text, or as
+        the path of a file on the controller.
       - They are published in a ConfigMap that replaces the stock one, so the stock configs in use are carried over.
-    type: dict
+    type: raw
   chart_ref:
     description: The chart, as Helm names it. A repository's alias and the chart's name, a path, or with
       O(chart_repo_url) just the name.

@@ -22,6 +22,7 @@ extends_documentation_fragment:
   - gpuops.fleet._selection
   - gpuops.fleet._rollout
   - gpuops.fleet._driver_restart
+  - gpuops.fleet._mig_method
 """
 
 EXAMPLES = r"""
@@ -68,6 +69,7 @@ ARGUMENT_SPEC: options.Spec = {
     **options.SELECTION,
     **options.ROLLOUT,
     **options.DRIVER_RESTART,
+    **options.MIG_METHOD,
 }
 
 

@@ -25,12 +25,8 @@ extends_documentation_fragment:
   - gpuops.fleet._driver_restart
   - gpuops.fleet._breaker
   - gpuops.fleet._operator
+  - gpuops.fleet._mig_method
 options:
-  mig_method:
-    description: How a MIG layout is changed. See M(gpuops.fleet.mig_config_apply).
-    type: str
-    choices: [label]
-    default: label
   done:
     description: The steps that this converge has run. The plan first waits for the cluster to finish reacting to the
       last one.
@@ -113,7 +109,7 @@ ARGUMENT_SPEC: options.Spec = {
     **options.DRIVER_RESTART,
     **options.BREAKER,
     **options.OPERATOR,
-    "mig_method": options.MIG_METHOD,
+    **options.MIG_METHOD,
     "done": {"type": "list", "elements": "str"},
     "settle_timeout": {"type": "str", "default": "30m"},
 }

@@ -19,6 +19,7 @@ extends_documentation_fragment:
   - gpuops.fleet._connection
   - gpuops.fleet._selection
   - gpuops.fleet._rollout
+  - gpuops.fleet._mig_method
 options:
   state:
     description:
@@ -33,19 +34,20 @@ options:
       - Why the nodes are held. Every report shows it, and a node can be held for several reasons.
       - Giving one for a failed node acknowledges the failure, so that the rollout can go on with the rest.
     type: str
+  at_once:
+    description: How many nodes this task and others beside it drain together, as under C(serial). More than
+      O(max_unavailable) is refused in each of them.
+    type: int
+    default: 1
   verify:
     description: Before a node is uncordoned, wait up to O(node_timeout) until its pods and resources show working GPUs.
     type: bool
     default: true
   restore_mig:
     description: While verifying, apply the node's selected MIG config again if its layout is lost, as after a reboot.
+      This evicts nothing.
     type: bool
     default: false
-  mig_method:
-    description: How O(restore_mig) applies it. See M(gpuops.fleet.mig_config_apply).
-    type: str
-    choices: [label]
-    default: label
   lift_any_cordon:
     description: Also lift a cordon that someone else set. Otherwise a node with only such a cordon fails the task.
     type: bool
@@ -122,9 +124,10 @@ ARGUMENT_SPEC: options.Spec = {
     "drain": options.drain_with_defaults(scope="all", busy="evict", ignore_daemonsets=True),
     "state": {"type": "str", "default": "drained", "choices": ["drained", "cordoned", "uncordoned"]},
     "reason": {"type": "str"},
+    "at_once": {"type": "int", "default": 1},
     "verify": {"type": "bool", "default": True},
     "restore_mig": {"type": "bool", "default": False},
-    "mig_method": options.MIG_METHOD,
+    **options.MIG_METHOD,
     "lift_any_cordon": {"type": "bool", "default": False},
     "keep_other_holds": {"type": "bool", "default": False},
 }

@@ -10,9 +10,9 @@ short_description: Select a MIG config, and prove the layout
 version_added: 1.0.0
 description:
   - Checks the config against each node's GPU model and the cluster's MIG strategy, before any node is disturbed.
-  - Drains each node that needs it, asks the MIG manager for the config, and returns the node to service once its
-    allocatable
-    resources are exactly what the definition gives. The manager's C(success) label alone proves nothing.
+  - Drains each node that needs it, applies the config, and returns the node to service once its allocatable resources
+    are exactly what the definition gives. The manager's C(success) label alone proves nothing.
+  - A layout that was lost, a definition that was edited, and a manager that is stuck are repaired in the same way.
   - Nodes whose GPUs cannot do MIG are skipped.
 author:
   - The gpuops.fleet contributors
@@ -26,10 +26,13 @@ options:
     type: str
     aliases: [mig_config]
   method:
-    description: How the layout is changed. V(label) sets the node's label, or restarts its manager if the label is
-      already right.
+    description:
+      - How the layout is changed.
+      - V(label) sets the node's label, or restarts its manager if the label is already right.
+      - V(exec) pauses the operands that hold the GPUs, and runs C(nvidia-mig-parted) in the manager's pod. Use it where
+        the manager hangs, as on Talos. It needs the permission to exec there.
     type: str
-    choices: [label]
+    choices: [label, exec]
     default: label
     aliases: [mig_method]
 """
@@ -77,7 +80,7 @@ ARGUMENT_SPEC: options.Spec = {
     **options.SELECTION,
     **options.ROLLOUT,
     "config": {"type": "str", "aliases": ["mig_config"]},
-    "method": {**options.MIG_METHOD, "aliases": ["mig_method"]},
+    "method": {**options.MIG_METHOD["mig_method"], "aliases": ["mig_method"]},
 }
 
 

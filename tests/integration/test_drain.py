@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.integration import proxies
 from tests.integration.runners import finding, reason, statuses
 from tests.integration.scenes import (
     NEW_DRIVER,
@@ -99,6 +100,8 @@ class TestEmptyingANode:
         wait_until(lambda: uids(cluster.workload_pods("web")) - uids(web), "its replacement")
         audit = cluster.sandbox.audit()
         assert "in an earlier run" in modules.fail(DRAIN, **ONE)["msg"]
+        cluster.api.create("nodes", {"metadata": {"name": "new"}, "spec": {"unschedulable": True}})
+        assert statuses(modules.fail(DRAIN, check=True, nodes=["gpu-1", "new"]))["gpu-1"] == "failed"
         assert (audit.writes(), uids(cluster.workload_pods("guarded"))) == ([], uids(guarded))
         modules.succeed(DRAIN, **ONE, drain={"disable_eviction": True})
         assert cluster.pods("gpu-1") == []
@@ -114,6 +117,18 @@ class TestEmptyingANode:
         audit = cluster.sandbox.audit()
         assert "in an earlier run" in modules.fail(DRAIN, **ONE)["msg"]
         assert audit.writes() == []
+
+    def test_an_error_after_some_evictions_names_them(self, cluster, modules):
+        cluster.add_node("gpu-1")
+        for name in ("web", "locked"):
+            bare_pod(cluster, name, "gpu-1")
+        with proxies.unreliable(
+            cluster.sandbox.control_plane, lambda _, path: 403 if "locked/ev" in path else None
+        ) as proxy:
+            message = modules.fail(DRAIN, **ONE, drain={"force": True}, host=proxy)["msg"]
+        assert "Not allowed to create pods/eviction for default/locked" in message
+        assert "after evicting default/web" in message
+        assert cluster.cordoned() == set()
 
     def test_a_cordon_that_is_lifted_during_the_drain_is_restored(self, cluster, modules):
         cluster.add_node("gpu-1")
@@ -168,6 +183,17 @@ class TestHolding:
         assert (cluster.cordoned(), uids(cluster.workload_pods("job"))) == (set(names), uids(job))
         assert record(cluster, "gpu-2") == {"format": 2}
 
+    def test_one_node_that_cannot_be_written_does_not_stop_the_brake(self, cluster, modules):
+        names = [f"node-{number:02}" for number in range(12)]
+        for name in names:
+            cluster.api.create("nodes", {"metadata": {"name": name, "labels": {"hall": "2"}}})
+        assert "matches no node" in modules.fail(DRAIN, selector="hal=2", state="cordoned")["msg"]
+        with proxies.unreliable(
+            cluster.sandbox.control_plane, lambda _, path: 403 if "node-00" in path else None
+        ) as proxy:
+            result = modules.fail(DRAIN, selector="hall=2", state="cordoned", host=proxy)
+        assert (result["summary"]["changed"], cluster.cordoned()) == (11, set(names[1:]))
+
     def test_the_brake_outlasts_a_run_that_has_the_node(self, cluster, modules):
         outdated_nodes(cluster, 1)
         cluster.set_faults("gpu-1", Fault.SLOW_DRIVER_BUILD)
@@ -212,6 +238,29 @@ class TestHolding:
 
 
 class TestReturning:
+    def test_a_brake_or_another_tool_that_comes_during_the_wait_stands(self, cluster, modules):
+        cluster.add_node("gpu-1")
+        modules.succeed(DRAIN, **ONE, reason="fans")
+        rebooting = "weave.works/kured-reboot-in-progress"
+        cluster.api.patch("nodes", "gpu-1", {"metadata": {"annotations": {rebooting: "now"}}})
+        lines = []
+        run = modules.start(DRAIN, **ONE, state="uncordoned", progress=lines.append)
+        assert "kured" in wait_until(lambda: lines, "the wait")[0]
+        modules.succeed(DRAIN, **ONE, state="cordoned", reason="smoke")
+        cluster.api.patch("nodes", "gpu-1", {"metadata": {"annotations": {rebooting: None}}})
+        assert "smoke" in finding(run.result(), "still-cordoned")["message"]
+        assert (cluster.cordoned(), record(cluster, "gpu-1")["holds"]) == ({"gpu-1"}, ["smoke"])
+
+    def test_a_node_that_comes_back_with_fewer_gpus_stays_out(self, cluster, modules):
+        working_nodes(cluster, 1)
+        modules.succeed(DRAIN, **ONE)
+        cluster.world.machines["gpu-1"].gpus.pop()
+        cluster.reboot("gpu-1")
+        assert "1 of the 2 GPUs" in modules.fail(DRAIN, **ONE, state="uncordoned")["msg"]
+        assert cluster.cordoned() == {"gpu-1"}
+        modules.succeed(DRAIN, **ONE, state="uncordoned", verify=False)
+        assert cluster.cordoned() == set()
+
     def test_a_failed_node_returns_once_it_works_or_unverified_on_request(self, cluster, modules):
         outdated_nodes(cluster, 1)
         cluster.set_faults("gpu-1", Fault.SECURE_BOOT)

@@ -8,14 +8,16 @@ from tests.sandbox.outages import OutageWatch
 from tests.sandbox.waiting import wait_until
 
 
-def maintain(playbooks, names, tasks, fails=False):
+def maintain(playbooks, names, tasks, fails=False, serial=1, file="main.yml", handlers=(), **fleet):
     inventory = playbooks.write(
         "nodes.yml", {"gpus": {"hosts": dict.fromkeys(names), "vars": {"ansible_connection": "local"}}}
     )
-    playbooks.write("work.yml", json.dumps(tasks))
-    role = {"role": "gpuops.fleet.node_maintenance", "gpu_fleet_maintenance_tasks": "work.yml"}
-    fleet = {"gpu_fleet_selector": "meant-for=converge"}
-    return playbooks.play(fleet, "-i", inventory, hosts="gpus", serial=1, roles=[role], fails=fails)
+    playbooks.write("main.yml", json.dumps(tasks))
+    role = {"role": "gpuops.fleet.node_maintenance", "gpu_fleet_maintenance_tasks": file}
+    fleet["gpu_fleet_selector"] = "meant-for=converge"
+    return playbooks.play(
+        fleet, "-i", inventory, hosts="gpus", serial=serial, roles=[role], handlers=list(handlers), fails=fails
+    )
 
 
 def test_each_node_is_drained_rebooted_and_returned_with_its_layout_in_turn(cluster, playbooks, modules):
@@ -43,11 +45,24 @@ def test_each_node_is_drained_rebooted_and_returned_with_its_layout_in_turn(clus
 
 def test_a_failed_task_leaves_its_node_cordoned_and_a_second_play_carries_on(cluster, playbooks):
     names = working_nodes(cluster, 2)
-    lift = {"ansible.builtin.command": "kubectl uncordon {{ inventory_hostname }}"}
-    assert "gpu-1 stays cordoned" in maintain(playbooks, names, [lift, {"ansible.builtin.fail": {}}], fails=True).output
+    lift = {"ansible.builtin.command": "kubectl uncordon {{ inventory_hostname }}", "notify": "reboot"}
+    assert (
+        "gpu-1 stays cordoned"
+        in maintain(
+            playbooks, names, [lift], handlers=[{"name": "reboot", "ansible.builtin.fail": {}}], fails=True
+        ).output
+    )
     assert (cluster.cordoned(), record(cluster, "gpu-1")["holds"]) == ({"gpu-1"}, ["node maintenance"])
     maintain(playbooks, names, [{"ansible.builtin.debug": {}}])
     assert (cluster.cordoned(), leftovers(cluster)) == (set(), [])
+
+
+def test_a_missing_file_and_too_wide_a_batch_are_refused_before_any_drain(cluster, playbooks):
+    names = working_nodes(cluster, 2)
+    audit = cluster.sandbox.audit()
+    assert "there is no file" in maintain(playbooks, names, [], file="rebot.yml", fails=True).output
+    assert "lower serial" in maintain(playbooks, names, [], serial=2, fails=True).output
+    assert audit.writes() == []
 
 
 def test_the_playbooks(cluster, playbooks):

@@ -70,7 +70,8 @@ def test_a_withdrawn_resource_lingers_and_exec_gives_real_exit_codes(cluster):
     assert (status["allocatable"]["nvidia.com/gpu"], status["capacity"]["nvidia.com/gpu"]) == ("0", "2")
 
     manager = cluster.operand("gpu-1", "nvidia-mig-manager")["metadata"]["name"]
-    command = ("kubectl", "exec", "-n", NAMESPACE, manager, "--", "nvidia-mig-parted", "assert", "-c")
+    command = ("kubectl", "exec", "-n", NAMESPACE, manager, "--", "nvidia-mig-parted", "assert")
+    command += ("-f", "/etc/nvidia-mig-manager/generated-config.yaml", "-c")
     assert "currently applied" in cluster.sandbox.run(*command, "all-7g.80gb", check=True).stdout
     with pytest.raises(subprocess.CalledProcessError, match="exit status 1"):
         cluster.sandbox.run(*command, "all-disabled", check=True)

@@ -102,9 +102,9 @@ def test_published_mig_configs_keep_the_stock_names_in_use_and_never_change_unde
     modules.succeed("gpu_fleet_plan", done=["operator"])
     modules.succeed("mig_config_apply", config="halves", nodes=["gpu-1"])
     base = {**VALUES, "mig": {"strategy": "mixed"}}
+    edited = published.replace("3g.40gb: 2", "3g.40gb: 1")
     for change, problem in (
-        ({"mig_configs": {"halves": {"3g.40gb": 1}}}, "redefine it"),
-        ({"mig_configs": {"halves": {"3g.40gb": 1}}, "src": [base]}, "redefine it"),
+        ({"overrides": {"migManager": {"config": {"data": {"config.yaml": edited}}}}}, "redefine it"),
         ({"src": [base]}, "drop its definition"),
         ({"overrides": {"mig": {"strategy": "none"}}}, "cannot work"),
     ):

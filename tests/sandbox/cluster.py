@@ -25,7 +25,7 @@ class Cluster:
     def __init__(self, sandbox):
         self.sandbox, self.api, self.world = sandbox, sandbox.api, sandbox.simulator.world
 
-    def add_node(self, name, model=None, gpus=2, pool=None, labels=None, taints=()):
+    def add_node(self, name, model=None, gpus=2, pool=None, labels=None, taints=(), **machine):
         resources = {"cpu": "32", "memory": "256Gi", "pods": "110"}
         node = {
             "metadata": {
@@ -44,7 +44,9 @@ class Cluster:
         if pool:
             node["metadata"]["labels"][POOL] = pool
         self.api.create("nodes", node)
-        machine = Machine(name, MODELS[model] if model else None, [Gpu() for _ in range(gpus if model else 0)])
+        machine = Machine(
+            name, MODELS[model] if model else None, [Gpu() for _ in range(gpus if model else 0)], **machine
+        )
         self.sandbox.simulator.power_on(machine)
         wait_until(lambda: "not-ready" not in str(self.taints(name)), f"{name} to register")
         return machine
@@ -79,8 +81,10 @@ class Cluster:
     def is_working(self, name):
         machine, node = self.world.machines[name], self.node(name)
         expected = {o.app for o in OPERANDS if machine.model.profiles or o.deploy != "mig-manager"}
+        expected -= {DRIVER.app} if machine.host_driver else set()
         ready = {labels_of(pod).get("app") for pod in self.pods(name, NAMESPACE) if is_ready(pod)}
-        mig_idle = not machine.model.profiles or labels_of(node).get("nvidia.com/mig.config.state") == "success"
+        has_answered = labels_of(node).get("nvidia.com/mig.config.state") == "success"
+        mig_idle = not machine.model.profiles or has_answered or self.world.host(name).has(Fault.MIG_MANAGER_HANGS)
         return expected <= ready and mig_idle and gpu_resources(node) and "nvidia.com/gpu.product" in labels_of(node)
 
     def wait_until_working(self):
@@ -123,6 +127,26 @@ class Cluster:
         """Return once the kubelet has reported that the GPUs are gone."""
         self.world.machines[name].reboot()
         wait_until(lambda: not self.resources(name), f"{name} to go down")
+
+    def runs_its_operands(self, name):
+        """Whether or not it offers a GPU."""
+        ready = {labels_of(pod).get("app") for pod in self.pods(name, NAMESPACE) if is_ready(pod)}
+        return {
+            "nvidia-mig-manager",
+            "nvidia-device-plugin-daemonset",
+        } <= ready and "nvidia.com/gpu.product" in self.labels(name)
+
+    def use_mig_file(self, configs):
+        """A ConfigMap `mine`, as a user keeps it beside the chart."""
+        document = {
+            "version": "v1",
+            "mig-configs": {"all-disabled": [{"devices": "all", "mig-enabled": False}], **configs},
+        }
+        body = {"metadata": {"name": "mine"}, "data": {"config.yaml": json.dumps(document)}}
+        self.api.create("namespaces", {"metadata": {"name": NAMESPACE}}, ignore=[409])
+        self.api.create("configmaps", body, NAMESPACE, ignore=[409]) or self.api.patch(
+            "configmaps", "mine", body, NAMESPACE
+        )
 
     def deadlock(self, name, overdue=timedelta(hours=1)):
         """Restart a node's driver pod, whose manager then waits for a validator that is stuck in Terminating."""

@@ -15,6 +15,7 @@ class Fault(StrEnum):
     SLOW_DRIVER_BUILD = "slow-driver-build"  # the build lasts until the fault is switched off
     MIG_MANAGER_HANGS = "mig-manager-hangs"  # as on Talos: one log line, then nothing
     MIG_APPLY_FAILS = "mig-apply-fails"
+    NO_GPU_RESET = "no-gpu-reset"  # as in a VM: a new MIG mode takes a reboot
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,7 @@ MODELS = {
 @dataclass
 class Gpu:
     mig_enabled: bool = False
+    pending_mode: bool | None = None
     instances: dict[str, int] = field(default_factory=dict)
 
 
@@ -64,6 +66,7 @@ class Machine:
     os: tuple[str, str] = ("ubuntu", "24.04")
     kernel: str = "6.8.0-85-generic"
     boots: int = 0
+    host_driver: str | None = None  # the version that comes with the operating system
     driver_version: str | None = None  # of the loaded kernel modules
     driver_digest: str | None = None
     ready_files: set[str] = field(default_factory=set)  # /run/nvidia/validations
@@ -78,4 +81,6 @@ class Machine:
     def reboot(self):
         self.unload_driver()
         self.ready_files.clear()
+        for gpu in self.gpus:
+            gpu.mig_enabled, gpu.pending_mode = gpu.mig_enabled if gpu.pending_mode is None else gpu.pending_mode, None
         self.boots += 1

@@ -53,6 +53,14 @@ def test_what_is_spared_evicted_and_awaited():
     assert verdict(skip_wait_for_delete_timeout=60) == [["job", "init"], [], []]
 
 
+def test_a_job_that_may_take_longer_than_the_drain_to_stop_is_still_a_job():
+    stopping = [
+        pod(name, meta={"deletionTimestamp": format_timestamp(NOW + left)})
+        for name, left in (("slow", 3600), ("quick", 30))
+    ]
+    assert names(plan(stopping).jobs) == ["slow"]
+
+
 def test_every_blocker_is_named_at_once_and_its_own_option_overrides_it():
     owner = {"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "gone", "controller": True}
     pods = [

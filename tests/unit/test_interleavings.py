@@ -89,7 +89,7 @@ class World:
         task, record = run.claims[name], record_of(self.nodes[name])
         assert record.run == run.id
         if record.phase is Phase.DRAINING and self.chance.random() < 0.1:
-            after = record.given_back(task.record)
+            after = task.given_back(record)
         elif record.phase is Phase.DRAINING:
             after = replace(record, phase=Phase.APPLYING, applied=True)
         elif record.phase is Phase.APPLYING:
@@ -125,7 +125,7 @@ class World:
 
     def release(self, name=None):
         name = name or self.chance.choice(list(self.nodes))
-        plan = plan_release(self.nodes[name], None, lift_any_cordon=False)
+        plan = plan_release(self.nodes[name], ["person"], lift_any_cordon=False, expects_others=False)
         if isinstance(plan, Release) and name not in self.broken and not any(name in run.claims for run in self.runs):
             self.write(name, plan.patch)
             self.held.discard(name)

@@ -1,11 +1,23 @@
+import itertools
+import json
+import random
+from collections import Counter
+from dataclasses import replace
+
 import pytest
+import yaml
 
 from plugins.module_utils._common.errors import InputError
+from plugins.module_utils._gpu.mig.checks import doubts, problems
 from plugins.module_utils._gpu.mig.config import parse_definitions, parse_file, render_file
-from plugins.module_utils._gpu.mig.layout import expected_resources, has_selected_layout, problems
+from plugins.module_utils._gpu.mig.forms import read_definitions
+from plugins.module_utils._gpu.mig.layout import expected_resources, has_selected_layout
+from plugins.module_utils._gpu.mig.manager import ManagerLog
 from plugins.module_utils._gpu.mig.models import MODELS, can_place, model_of
-from plugins.module_utils._gpu.mig.sources import stock_definition
-from tests.unit.builders import H100, gpu_node
+from plugins.module_utils._gpu.mig.publishing import Publication
+from plugins.module_utils._gpu.mig.sources import definitions_for, file_in_pod, stock_definition
+from plugins.module_utils._kube.objects import parse_daemonset
+from tests.unit.builders import H100, LONG_AGO, NOW, gpu_node
 
 SPLIT = [{"devices": [0], "mig-enabled": False}, {"devices": [1], "mig-enabled": True, "mig-devices": {"3g.40gb": 2}}]
 
@@ -67,8 +79,136 @@ def test_problems(given, strategy, problem):
     assert [problem in text for text in found] == ([True] if problem else [])
 
 
-def test_an_unknown_model_is_not_refused():
-    assert list(problems(gpu_node("NVIDIA-X900"), definition({"1g.99gb": 7}))) == []
+@pytest.mark.parametrize(
+    ("product", "given", "verdict"),
+    [
+        ("NVIDIA-X900", {"1g.99gb": 7}, "doubted"),
+        ("NVIDIA-GB200", {"1g.24gb": 7}, "doubted"),
+        ("NVIDIA-GB200", {"3g.95gb": 3}, "refused"),  # whatever it is called, only two fit
+        ("NVIDIA-B300", {"1g.99gb": 1}, "doubted"),
+        ("NVIDIA-B200", {"1g.10gb": 7}, "refused"),  # an older model's
+        (H100, {"1g.11gb": 7}, "refused"),
+        (H100, {"1g.10gb+me": 1, "1g.10gb": 6}, "fine"),
+        (H100, {"1g.10gb+me": 2}, "refused"),
+        (H100, {"1g.10gb+gfx": 1}, "refused"),
+        (H100, {"1c.4g.40gb": 2, "2c.4g.40gb": 1, "3g.40gb": 1}, "fine"),
+        (H100, {"4c.3g.40gb": 1}, "refused"),
+        (H100, {"1g.10gb": 10**9}, "refused"),
+        (H100, [{"devices": [0, 1, 2], "mig-enabled": False}], "doubted"),
+        (H100, SPLIT[:1], "doubted"),
+        ("NVIDIA-RTX-PRO-6000-Blackwell-Server-Edition", {"1g.24gb+gfx": 4}, "fine"),
+    ],
+)
+def test_what_is_refused_and_what_only_doubted(product, given, verdict):
+    node, parsed = gpu_node(product), definition(given)
+    assert ("refused" if problems(node, parsed) else "doubted" if doubts(node, parsed) else "fine") == verdict
+
+
+# By hand from NVIDIA's placement tables: the memory slots that each kind of instance may cover.
+SEVEN = ["0 1 2 3 4 5 6", "01 23 45 67", "01 23 45", "0123 4567", "0123", "01234567"]
+FOUR = ["0 1 2 3", "01 23", "0123"]
+
+
+@pytest.mark.parametrize("model", MODELS, ids=lambda model: model.product)
+def test_the_placement_check_agrees_with_brute_force(model):
+    places = dict(zip(model.shapes, SEVEN if len(model.shapes) == len(SEVEN) else FOUR, strict=True))
+    node, chance, verdicts = gpu_node("NVIDIA-" + model.product.replace(".*", "-").strip("$?")), random.Random(5), set()
+    for _ in range(150):
+        counts = Counter(
+            chance.choices(list(places), [3**-rank + 0.1 for rank in range(len(places))], k=chance.randint(1, 8))
+        )
+        choices = (itertools.combinations(places[name].split(), count) for name, count in counts.items())
+        covers = ("".join(itertools.chain(*choice)) for choice in itertools.product(*choices))
+        fits = any(len(set(slots)) == len(slots) for slots in covers)
+        assert (problems(node, definition(dict(counts))) == []) == fits, counts
+        verdicts.add(fits)
+    assert verdicts == {True, False}
+
+
+FILE = {"version": "v1", "mig-configs": {"name": SPLIT}}
+CONFIG_MAP = {"apiVersion": "v1", "kind": "ConfigMap", "data": {"config.yaml": yaml.safe_dump(FILE)}}
+
+
+@pytest.mark.parametrize("as_given", [lambda form: form, yaml.safe_dump, json.dumps], ids=["mapping", "yaml", "json"])
+@pytest.mark.parametrize(
+    "form",
+    [
+        FILE["mig-configs"],
+        FILE,
+        {"mig-configs": FILE["mig-configs"]},
+        CONFIG_MAP,
+        {"driver": {}, "migManager": {"config": {"data": CONFIG_MAP["data"]}}},
+        {"migManager": {"config": {"data": {"config.yaml": FILE}}}},
+    ],
+)
+def test_every_form_gives_the_same_definitions(form, as_given):
+    assert read_definitions(as_given(form)) == {"name": definition(SPLIT)}
+
+
+@pytest.mark.parametrize(
+    ("form", "message"),
+    [
+        ({"kind": "MigConfig"}, "reads no MigConfig"),
+        ({**FILE, "version": "v2"}, "version: v1"),
+        ({**FILE, "stray": []}, "no key 'stray'"),
+        ({**CONFIG_MAP, "data": {"config.yaml": "name: [{devices: 0}]"}}, "data.config.yaml: name: entry 1: devices"),
+        ({"name": SPLIT[0]}, "put a dash"),
+        ("a: {1g.5gb: 1}\n---\nb: {1g.5gb: 2}", "exactly one"),
+    ],
+)
+def test_broken_forms(form, message):
+    with pytest.raises(InputError, match=message):
+        read_definitions(form)
+
+
+@pytest.mark.parametrize(
+    ("named", "env", "present", "source", "path"),
+    [
+        ("default-mig-parted-config", "CONFIG_FILE", [], "default-mig-parted-config", "/from/env"),  # to v25.10
+        ("mine", "CONFIG_FILE", ["mine"], "mine", "/from/env"),
+        ("", "DEFAULT_CONFIG_FILE", ["n-mig-config"], "n-mig-config", "/etc/nvidia-mig-manager/generated-config.yaml"),
+        ("", "DEFAULT_CONFIG_FILE", ["other-mig-config"], "default-mig-parted-config", "/from/env"),
+    ],
+)
+def test_definitions_are_read_where_the_nodes_manager_reads_them(named, env, present, source, path):
+    files = {
+        name: {"config.yaml": render_file({name: definition(SPLIT)})}
+        for name in [*present, "default-mig-parted-config"]
+    }
+    template = {
+        "metadata": {"labels": {"app": "nvidia-mig-manager"}},
+        "spec": {"containers": [{"env": [{"name": env, "value": "/from/env"}]}]},
+    }
+    manager = parse_daemonset({"metadata": {"name": "m"}, "spec": {"template": template}})
+    operator = replace(
+        gpu_node(files=files, spec={"migManager": {"config": {"name": named}}}).operator, daemonsets=[manager]
+    )
+    assert (list(definitions_for(operator, "n")), file_in_pod(operator, "n")) == ([source], path)
+
+
+def test_no_series_of_edits_changes_an_entry_that_a_node_selects_or_piles_entries_up():
+    chance, name = random.Random(3), "n" * 63
+    published, nodes = Publication(), {}
+    for _ in range(300):
+        wanted, selected = definition({"1g.10gb": chance.randint(1, 7)}), set(nodes.values())
+        after = Publication.read(published.declaring({name: wanted}, selected).tidied(selected).as_data())
+        assert all(after.definitions[entry] == published.definitions[entry] for entry in selected)
+        current = after.current.get(name, name)
+        assert (after.definitions[current], len(current)) == (wanted, 63)
+        assert after.definitions.keys() == {name, current, *selected}
+        assert after.declaring({name: wanted}, {current}) == after
+        published, nodes = after, nodes | dict.fromkeys(chance.sample("abc", chance.randint(0, 3)), current)
+
+
+def test_the_managers_log_speaks_of_its_latest_run():
+    def parse(*messages, now=NOW):
+        return ManagerLog.parse("".join(f'{LONG_AGO[:-1]}.123456789Z level={m}"\n' for m in messages), now)
+
+    start, idle = 'info msg="Updating to MIG config: a', 'info msg="Waiting for change to'
+    failure = ['fatal msg="Assertion failure: no', 'fatal msg="All orderings failed', 'error msg="Error: exit status 1']
+    assert parse(start, *failure, idle) == ManagerLog(is_idle=True, error="All orderings failed: Error: exit status 1")
+    assert parse(start, *failure, idle, start) == ManagerLog(is_hung=True)
+    assert parse(start, now=NOW - 86400 + 2) == parse() == ManagerLog()
 
 
 @pytest.mark.parametrize(

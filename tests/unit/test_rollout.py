@@ -6,6 +6,8 @@ import pytest
 
 from plugins.module_utils._common.outcome import Change
 from plugins.module_utils._common.stored import UnreadableFormat
+from plugins.module_utils._gpu.mig.applied import noted_layout
+from plugins.module_utils._gpu.mig.publishing import current_entries
 from plugins.module_utils._gpu.tainting import plan_present
 from plugins.module_utils._kube.objects import parse_document
 from plugins.module_utils._rollout.budget import Usage
@@ -54,6 +56,13 @@ class TestFormat1StaysReadable:
         text = '{"format":1,"failures":[{"goal":"g","node":"n","run":"r","since":"s","cause":"c"}]}'
         ledger = parse_document({"metadata": {"name": "failures"}, "data": {"failures.json": text}})
         assert failures_in(ledger) == [Failure("g", "n", "r", "s", "c")]
+
+    def test_the_mig_layout_and_the_current_entries(self):
+        note = {"gpuops.fleet/mig": '{"format":1,"config":"a","gpus":["whole","3g.40gb=2"]}'}
+        assert noted_layout(node(labels={"nvidia.com/mig.config": "a"}, annotations=note)) == ["whole", "3g.40gb=2"]
+        assert current_entries({"gpuops-fleet.json": '{"format":1,"current":{"a":"a-5f2c19ab"}}'}) == {
+            "a": "a-5f2c19ab"
+        }
 
     def test_the_taints(self):
         note = {"gpuops.fleet/taints": '{"format":1,"taints":["a:NoSchedule"]}'}

@@ -84,7 +84,7 @@ def test_tolerations_are_added_only_where_they_lack_and_keep_the_default():
 
 def test_someone_elses_mig_config_map_is_not_taken_over():
     with pytest.raises(InputError, match="the ConfigMap theirs"):
-        mig_values({}, {"migManager": {"config": {"name": "theirs"}}}, {}, [], None)
+        mig_values({}, {"migManager": {"config": {"name": "theirs"}}}, {}, [], Fleet({}, 0), tidy=False)
 
 
 def test_redaction():

@@ -111,7 +111,7 @@ def drain_with_defaults(**defaults: Any) -> dict[str, Any]:
 
 DRIVER_RESTART: Spec = {"allow_driver_restart": {"type": "bool", "default": _NODE.allow_driver_restart}}
 
-MIG_METHOD = {"type": "str", "default": _NODE.mig_method, "choices": list(CHOICES["mig_method"])}
+MIG_METHOD: Spec = {"mig_method": {"type": "str", "default": _NODE.mig_method, "choices": list(CHOICES["mig_method"])}}
 
 BREAKER: Spec = {
     "stuck_for": {"type": "str", "default": f"{STUCK_FOR:g}"},
@@ -122,7 +122,7 @@ OPERATOR: Spec = {
     "overrides": {"type": "dict", "aliases": ["operator_values"]},
     "src": {"type": "list", "elements": "raw", "aliases": ["operator_values_files"]},
     "mig_config": {"type": "str"},
-    "mig_configs": {"type": "dict"},
+    "mig_configs": {"type": "raw"},
     "chart_ref": {"type": "str", "default": "nvidia/gpu-operator"},
     "chart_repo_url": {"type": "str"},
     "chart_version": {"type": "str"},

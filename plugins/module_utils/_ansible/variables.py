@@ -13,7 +13,18 @@ PREFIX = "gpu_fleet_"
 MODULES = ("gpu_fleet_plan", "gpu_node_drain")  # between them they have every option that is a variable
 NO_OPTIONS = ("hosts", "node", "maintenance_tasks")  # read by the playbooks and the roles themselves
 # Set by the roles themselves, or too vague a name without a module around it.
-NOT_VARIABLES = ("fleet_variables", "progress_file", "steps", "done", "started_at", "overrides", "src", "state")
+NOT_VARIABLES = (
+    "fleet_variables",
+    "progress_file",
+    "steps",
+    "done",
+    "started_at",
+    "overrides",
+    "src",
+    "state",
+    "at_once",
+    "keep_other_holds",
+)
 
 
 def option_names(spec: Spec) -> dict[str, str]:

@@ -12,6 +12,8 @@ from .._gpu.diagnosis.causes import Diagnosis
 from .._gpu.diagnosis.chain import diagnose
 from .._gpu.diagnosis.driver_pod import failing_container
 from .._gpu.fleet import GpuNode
+from .._gpu.labels import MIG_STATE
+from .._gpu.mig.manager import PAUSED_BY_MANAGER, ManagerLog, resuming
 from .._gpu.occupants import Occupants, is_for_gpu
 from .._gpu.operands import Operand, operand_of
 from .._kube.client import CONCURRENCY, Client, on_node
@@ -20,6 +22,7 @@ from .._kube.errors import unless_forbidden
 from .._kube.objects import Pod
 from .._kube.own_pod import OwnPod
 from .._kube.resources import CLAIM_VERSIONS, DAEMONSETS, PODS
+from .mig_managers import MigManagers
 
 
 class Evidence:
@@ -29,19 +32,24 @@ class Evidence:
         self._budgets: Sequence[Budget] | None = None
         self._is_gpu_claim, self._is_lost = cache(self._read_is_gpu_claim), cache(self._read_is_lost)
         self._own_pod = OwnPod.find()
+        self.mig_managers = MigManagers(client)
 
     def diagnose(self, node: GpuNode) -> Diagnosis | None:
+        is_troubled = node.labels.get(MIG_STATE) in ("pending", "failed") or resuming(node.node, PAUSED_BY_MANAGER)
+        return diagnose(node, self._driver_log(node), self.mig_managers.log(node) if is_troubled else ManagerLog())
+
+    def _driver_log(self, node: GpuNode) -> str:
         pod = node.pod(Operand.DRIVER)
         failing = failing_container(pod) if pod and node.node.ready else None
         if not pod or not failing:
-            return diagnose(node)
+            return ""
         has_moved_on = "terminated" not in failing.state
         key = (pod.uid, failing.name, failing.restarts, has_moved_on)
         if key not in self._logs:
             self._logs[key] = ""
             with suppress(FleetError):  # without a log the diagnosis is only less exact
                 self._logs[key] = self._client.log(pod, failing.name, previous=has_moved_on)
-        return diagnose(node, self._logs[key])
+        return self._logs[key]
 
     def pods_on(self, name: str) -> Sequence[Pod]:
         return self._client.list(PODS, on_node(name))

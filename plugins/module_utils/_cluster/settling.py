@@ -9,7 +9,6 @@ from .._common.outcome import Finding, Severity
 from .._common.text import listed
 from .._common.times import format_duration
 from .._gpu.deadlocks import STUCK_FOR
-from .._gpu.diagnosis.chain import diagnose
 from .._gpu.fleet import Fleet, active_policy, namespace_of
 from .._gpu.values.propagation import lagging
 from .context import ANNOUNCE_EVERY, Context
@@ -27,7 +26,7 @@ def settle(context: Context, watched: Callable[[Fleet], Iterable[str]], seconds:
     def is_settled() -> bool:
         nonlocal announced
         fleet = live.fleet()
-        awaited = _awaited(fleet, watched(fleet))
+        awaited = _awaited(context, fleet, watched(fleet))
         if awaited and fleet.now - announced > ANNOUNCE_EVERY:
             announced = fleet.now
             context.progress(f"waiting for {listed(awaited, 3)}")
@@ -43,18 +42,18 @@ def settle(context: Context, watched: Callable[[Fleet], Iterable[str]], seconds:
         context.outcome.note(
             Finding("operator-lagging", Severity.ERROR, policy.name, message, "Read the operator's log.")
         )
-    elif awaited := _awaited(fleet, watched(fleet)):
+    elif awaited := _awaited(context, fleet, watched(fleet)):
         message = f"{after} we were still waiting for {listed(awaited)}."
         remedy = "A later run takes it from there; or raise settle_timeout."
         context.outcome.note(Finding("not-settled", Severity.WARNING, policy.name, message, remedy))
 
 
-def _awaited(fleet: Fleet, names: Iterable[str]) -> list[str]:
+def _awaited(context: Context, fleet: Fleet, names: Iterable[str]) -> list[str]:
     if fleet.operator is None:
         return []
     if behind := lagging(fleet.operator):
         return [f"the new template of {name}" for name in behind]
-    diagnoses = {name: diagnose(fleet.gpu_node(name)) for name in names}
+    diagnoses = {name: context.evidence.diagnose(fleet.gpu_node(name)) for name in names}
     if starting := [f"{name} ({found})" for name, found in diagnoses.items() if found and found.is_passing]:
         return starting
     # A roll takes each node's GPUs away in turn. One that a broken pod holds up would never end.

@@ -10,6 +10,7 @@ from .errors import FleetError
 NAMESPACE = "gpuops-fleet"
 PREFIX = "gpuops.fleet/"
 PAUSED = PREFIX + "paused"
+ROLLOUT = PREFIX + "rollout"
 FORMAT = 1
 
 

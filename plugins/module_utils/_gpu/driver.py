@@ -11,6 +11,7 @@ from .operands import Operand
 from .values.tree import lookup
 
 CONTAINER = "nvidia-driver-ctr"
+AFTER_THE_BUILD = 600  # for the operands to come back and validate
 
 
 @dataclass(frozen=True)
@@ -51,3 +52,8 @@ def target_of(node: GpuNode) -> DriverTarget | None:
 
 def is_outdated(pod: Pod, target: DriverTarget) -> bool:
     return pod.labels.get("controller-revision-hash") != target.revision
+
+
+def time_to_working(node: GpuNode) -> float:
+    """From no driver at all."""
+    return (node.operator.probe_budget if node.operator else 0) + AFTER_THE_BUILD

@@ -128,9 +128,10 @@ class Client:
             return error.causes[0]["message"] if error.causes else error.detail
         return None
 
-    def log(self, pod: Pod, container: str, previous: bool) -> str:
+    def log(self, pod: Pod, container: str, previous: bool = False, timestamps: bool = False) -> str:
         """The end of a container's log. Raises at once, because a dead kubelet is not worth waiting for."""
-        query = {"container": container, "previous": previous and "true", "tailLines": 200, "limitBytes": 65536}
+        flags = {"previous": previous and "true", "timestamps": timestamps and "true"}
+        query = {"container": container, **flags, "tailLines": 200, "limitBytes": 65536}
         action, path = f"get pods/log of {pod.key}", PODS.path(pod.namespace, pod.name) + "/log"
         request = Request(action, "GET", path, query, is_final=lambda error: True)
         return self.transport.send(request).decode(errors="replace")

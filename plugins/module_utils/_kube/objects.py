@@ -83,6 +83,7 @@ class Node(Object):
     ready: bool
     allocatable: dict[str, int]
     capacity: dict[str, int]
+    os_image: str
 
 
 def parse_node(raw: Json) -> Node:
@@ -94,6 +95,7 @@ def parse_node(raw: Json) -> Node:
         ready=_condition(raw, "Ready").get("status") == "True",
         allocatable=_extended_resources(status.get("allocatable", {})),
         capacity=_extended_resources(status.get("capacity", {})),
+        os_image=status.get("nodeInfo", {}).get("osImage", ""),
     )
 
 

@@ -7,13 +7,14 @@ import logging
 import os
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from .._common.errors import FleetError
 from .._common.text import shortened
+from . import sockets
 from .connection import Connection
 from .errors import unreachable
 
@@ -49,13 +50,9 @@ class Session:
 
     def open(self, method: str, target: str, body: bytes | None, headers: dict[str, str], timeout: float) -> Any:
         """Send one request, and return the response with its body still unread."""
-        sent = self._urllib3.response.HTTPHeaderDict({"User-Agent": USER_AGENT, **headers})
-        if authorization := self._authorization():
-            sent["Authorization"] = authorization
-        if self._connection.impersonate_user:
-            sent["Impersonate-User"] = self._connection.impersonate_user
-        for group in self._connection.impersonate_groups or ():
-            sent.add("Impersonate-Group", group)
+        sent = self._urllib3.response.HTTPHeaderDict(headers)
+        for name, value in self._identity():
+            sent.add(name, value)
         with self.network_errors():
             return self._pool.urlopen(
                 method,
@@ -67,6 +64,12 @@ class Session:
                 redirect=False,
                 preload_content=False,
             )
+
+    def frames(self, action: str, target: str, protocol: str, timeout: float) -> Generator[bytes, None, None]:
+        """The messages of a WebSocket, opened with this very login."""
+        headers = [f"{name}: {value}" for name, value in self._identity()]
+        tls = sockets.tls_options(self._verify, self._files, getattr(self._config, "tls_server_name", None))
+        return sockets.frames(action, self.host + target, protocol, headers, tls, self._proxy_url(), timeout)
 
     @contextmanager
     def network_errors(self) -> Iterator[None]:
@@ -107,6 +110,15 @@ class Session:
             "contexts": [{"name": context, "context": {"cluster": context, "user": context}}],
             "current-context": context,
         }
+
+    def _identity(self) -> list[tuple[str, str]]:
+        headers = [
+            ("User-Agent", USER_AGENT),
+            ("Authorization", self._authorization()),
+            ("Impersonate-User", self._connection.impersonate_user),
+            *(("Impersonate-Group", group) for group in self._connection.impersonate_groups or ()),
+        ]
+        return [(name, value) for name, value in headers if value]
 
     def _proxy_url(self) -> str | None:
         if not self._proxy or type(self._pool) is self._urllib3.PoolManager:  # no_proxy applies

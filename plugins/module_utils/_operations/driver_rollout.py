@@ -7,23 +7,25 @@ from dataclasses import replace
 from typing import Any
 
 from .._cluster.context import Context
+from .._cluster.evidence import Evidence
 from .._cluster.snapshot import read_fleet
 from .._common.outcome import OK, Change, NodeResult, Severity, Status
 from .._gpu.diagnosis import causes
 from .._gpu.diagnosis.causes import Diagnosis, Outlook
 from .._gpu.diagnosis.driver_pod import failing_container
-from .._gpu.driver import DriverTarget, is_outdated, running_version, target_of
+from .._gpu.driver import DriverTarget, is_outdated, running_version, target_of, time_to_working
 from .._gpu.fleet import GpuNode
-from .._gpu.labels import DRIVER_VERSION
+from .._gpu.labels import DRIVER_VERSION, MIG_CONFIG
+from .._gpu.mig.layout import selected_definition
 from .._gpu.operands import Operand
 from .._kube.resources import PODS
 from .._rollout.engine import roll
 from .._rollout.record import readable_record
 from .._rollout.work import Hands, Need, NodeFailure
+from .mig_methods import by_exec
 from .settings import NodeSettings
 from .targets import Targets
 
-AFTER_THE_BUILD = 600  # for the operands to come back and validate
 CURED_ON_THE_WAY = (causes.STUCK_TERMINATING, causes.MIG_DRIFT)
 CRASHES_BEFORE_FAILURE = 3  # one crash with no known cause may be a package mirror's hiccup
 
@@ -34,14 +36,16 @@ def run(context: Context, params: Mapping[str, Any]) -> None:
     settings = targets.resolve(fleet.nodes)
     context.outcome.note(*targets.gaps(fleet.nodes))
     rollouts = {name: own.rollout for name, own in settings.items()}
-    roll(context, DriverWork(settings), rollouts, fleet, started=params.get("started_at") or fleet.now)
+    roll(
+        context, DriverWork(settings, context.evidence), rollouts, fleet, started=params.get("started_at") or fleet.now
+    )
 
 
 class DriverWork:
     name = "driver"
 
-    def __init__(self, settings: Mapping[str, NodeSettings]) -> None:
-        self._settings = settings
+    def __init__(self, settings: Mapping[str, NodeSettings], evidence: Evidence) -> None:
+        self._settings, self._evidence = settings, evidence
 
     def assess(self, node: GpuNode, diagnosis: Diagnosis | None) -> Need | NodeResult:
         pod, target = node.pod(Operand.DRIVER), target_of(node)
@@ -77,6 +81,21 @@ class DriverWork:
         pod, target = node.pod(Operand.DRIVER), target_of(node)
         if pod and target and (is_outdated(pod, target) or failing_container(pod)):
             hands.client.delete(PODS, pod)
+        config = node.labels.get(MIG_CONFIG)
+        is_sliced = any(entry.enabled for entry in selected_definition(node) or ())
+        if config and is_sliced and self._settings[node.name].mig_method == "exec":
+            # Unloading the driver wipes the layout, and a manager that hangs does not put it back.
+            hands.wait(self._not_loaded)
+            by_exec(hands, self._evidence.mig_managers, config)
+
+    def _not_loaded(self, node: GpuNode) -> str | None:
+        diagnosis, pod = self._evidence.diagnose(node), node.pod(Operand.DRIVER)
+        if diagnosis and diagnosis.outlook.is_hopeless:
+            raise NodeFailure(str(diagnosis), diagnosis.finding)
+        return self.missing(node, diagnosis) or (None if pod and pod.ready else str(diagnosis))
+
+    def conclude(self, hands: Hands) -> None:
+        """The pod's revision says all that there is to say."""
 
     def missing(self, node: GpuNode, diagnosis: Diagnosis | None) -> str | None:
         pod, target = node.pod(Operand.DRIVER), target_of(node)
@@ -90,11 +109,6 @@ class DriverWork:
         if not diagnosis and loaded and ":" not in target.version and not f"{loaded}.".startswith(f"{target.version}."):
             return f"the loaded driver is still {loaded}"
         return None
-
-
-def time_to_working(node: GpuNode) -> float:
-    """From no driver at all."""
-    return (node.operator.probe_budget if node.operator else 0) + AFTER_THE_BUILD
 
 
 def _need(node: GpuNode, target: DriverTarget, is_repair: bool) -> Need:

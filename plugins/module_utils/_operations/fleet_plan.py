@@ -110,15 +110,15 @@ class Planner:
         self._fleet = replace(self._fleet, planned_repairs=frozenset(freed))
 
     def driver(self) -> None:
-        prediction = self._roll(Step.DRIVER, DriverWork(self._settings), list(self._settings))
+        prediction = self._roll(Step.DRIVER, DriverWork(self._settings, self._context.evidence), list(self._settings))
         mended = {name for name, result in prediction.nodes.items() if result.status is Status.CHANGED}
         self._fleet = replace(self._fleet, planned_repairs=self._fleet.planned_repairs | mended)
 
     def mig(self) -> None:
-        work = MigWork(self._settings)
-        if (refusals := work.refusals(self._fleet)).errors:
-            self._add_unless_refused(Step.MIG, refusals)
-        else:
+        work = MigWork(self._settings, self._context.evidence.mig_managers)
+        checked = work.check(self._fleet)
+        self._add_unless_refused(Step.MIG, checked)
+        if not checked.errors:
             self._roll(Step.MIG, work, list(work.rollouts))
 
     def conclude(self, done: list[str]) -> None:

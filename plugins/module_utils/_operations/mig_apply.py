@@ -6,30 +6,34 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._cluster.context import Context
+from .._cluster.mig_managers import MigManagers
 from .._cluster.snapshot import read_fleet
 from .._common.errors import InputError
-from .._common.outcome import OK, Change, Finding, NodeResult, Outcome, Severity, Status
-from .._common.text import did_you_mean, listed, pairs
+from .._common.outcome import OK, Change, NodeResult, Outcome, Status
+from .._common.text import pairs
 from .._gpu.diagnosis import causes
 from .._gpu.diagnosis.causes import Diagnosis
+from .._gpu.driver import time_to_working
 from .._gpu.fleet import Fleet, GpuNode
-from .._gpu.labels import MIG_CAPABLE, MIG_CONFIG, MIG_STATE, PRODUCT, has_gpu
-from .._gpu.mig.config import Definition, fingerprint
-from .._gpu.mig.layout import expected_resources, has_selected_layout, problems
-from .._gpu.mig.sources import custom_config_map, definitions_for
+from .._gpu.labels import MIG_CONFIG, MIG_STATE
+from .._gpu.mig import applied, manager
+from .._gpu.mig.config import fingerprint
+from .._gpu.mig.layout import expected_resources, has_selected_layout, selected_definition
+from .._gpu.mig.request import MigRequest, has_gpu_labels, request_for
+from .._gpu.mig.sources import manager_setting
 from .._gpu.operands import Operand
-from .._kube.objects import Pod
-from .._kube.resources import PODS
 from .._rollout.engine import roll
 from .._rollout.options import RolloutOptions
+from .._rollout.record import readable_record
 from .._rollout.work import Hands, Need, NodeFailure
+from . import mig_methods
 from .settings import NodeSettings
 from .targets import Targets
 
 NODE_TIMEOUT = 900
 # A restarting plugin, a broken driver or one unhealthy device is not cured by a drain.
-CURED_BY_REAPPLYING = (causes.MIG_DRIFT, causes.NO_GPUS)
-NO_BAR_TO_A_NEW_LAYOUT = (*CURED_BY_REAPPLYING, causes.OPERAND_NOT_READY)
+CURED_BY_REAPPLYING = (causes.MIG_DRIFT, causes.MIG_STUCK, causes.NO_GPUS)
+NO_BAR_TO_A_NEW_LAYOUT = (*CURED_BY_REAPPLYING, causes.MIG_REBOOT_NEEDED, causes.OPERAND_NOT_READY)
 
 
 def run(context: Context, params: Mapping[str, Any]) -> None:
@@ -37,120 +41,149 @@ def run(context: Context, params: Mapping[str, Any]) -> None:
     if not targets.declared("mig_config"):
         raise InputError("config: name one, here or as mig_config in a pool.")
     fleet = read_fleet(context.client)
-    work = MigWork(targets.resolve(fleet.nodes))
+    work = MigWork(targets.resolve(fleet.nodes), context.evidence.mig_managers)
+    checked = work.check(fleet)
     context.outcome.note(*targets.gaps(fleet.nodes))
-    refusals = work.refusals(fleet)
-    if refusals.errors:
-        context.outcome.absorb(refusals)
-    else:
+    context.outcome.absorb(checked)
+    if not checked.errors:
         roll(context, work, work.rollouts, fleet, started=params.get("started_at") or fleet.now)
 
 
 class MigWork:
     name = "mig"
 
-    def __init__(self, settings: Mapping[str, NodeSettings]) -> None:
-        self._configs = {name: own.mig_config for name, own in settings.items() if own.mig_config}
-        self.rollouts: dict[str, RolloutOptions] = {name: settings[name].rollout for name in self._configs}
+    def __init__(self, settings: Mapping[str, NodeSettings], managers: MigManagers) -> None:
+        self._settings = {name: own for name, own in settings.items() if own.mig_config}
+        self._managers = managers
+        self._asked_for: dict[str, str] = {}  # the entry, by node
+        self.rollouts: dict[str, RolloutOptions] = {name: own.rollout for name, own in self._settings.items()}
 
-    def refusals(self, fleet: Fleet) -> Outcome:
+    def check(self, fleet: Fleet) -> Outcome:
         """A config that cannot work on one of its nodes is a mistake in the request, so no node is touched."""
         outcome = Outcome()
-        for name in self._configs:
-            if isinstance(refusal := self._definition(fleet.gpu_node(name)), NodeResult) and refusal.finding:
-                outcome.add(name, refusal)
+        for name in self._settings:
+            request = self._request(fleet.gpu_node(name))
+            if isinstance(request, MigRequest):
+                outcome.note(*request.warnings)
+            elif request.finding:
+                outcome.add(name, request)
         return outcome
 
     def assess(self, node: GpuNode, diagnosis: Diagnosis | None) -> Need | NodeResult:
-        name, definition = self._configs[node.name], self._definition(node)
-        if isinstance(definition, NodeResult):
-            return definition
-        is_selected = node.labels.get(MIG_CONFIG) == name
-        in_place = has_selected_layout(node)
-        if is_selected and (
-            in_place or (in_place is None and node.resources and node.labels.get(MIG_STATE) == "success")
-        ):
+        request = self._request(node)
+        if isinstance(request, NodeResult):
+            return request
+        is_selected = node.labels.get(MIG_CONFIG) == request.entry
+        is_stuck = diagnosis is not None and diagnosis.cause is causes.MIG_STUCK
+        if not is_stuck and not has_gpu_labels(node):
+            return NodeResult(Status.SKIPPED, f"MIG config {request.name} is waiting for the node's GPU labels")
+        if is_selected and not is_stuck and _is_converged(node, request):
             return OK
-        if diagnosis and diagnosis.cause not in (CURED_BY_REAPPLYING if is_selected else NO_BAR_TO_A_NEW_LAYOUT):
-            return NodeResult(Status.SKIPPED, f"MIG config {name} has to wait ({diagnosis})")
-        if not node.expects(Operand.MIG_MANAGER) or not (node.resources or node.expects(Operand.PLUGIN)):
-            return NodeResult(Status.SKIPPED, f"MIG config {name} needs a MIG manager and a device plugin on the node")
-        expected = expected_resources(node, definition)
-        before = {"mig config": node.labels.get(MIG_CONFIG), "resources": node.resources}
-        after = {"mig config": name, "resources": "not known yet" if expected is None else expected}
-        return Need(
-            goal=f"MIG config {name} ({fingerprint(definition)})",
-            summary=f"MIG config {name} {'restored' if is_selected else 'applied'}",
-            change=Change(f"node {node.name}", before, after),
-            timeout=NODE_TIMEOUT,
-            is_repair=is_selected or not node.resources,
-        )
+        if diagnosis and not self._may_proceed(node, diagnosis, request, is_selected):
+            if diagnosis.cause is causes.MIG_REBOOT_NEEDED:
+                return NodeResult(Status.BLOCKED, str(diagnosis), diagnosis.finding)
+            return NodeResult(Status.SKIPPED, f"MIG config {request.name} has to wait ({diagnosis})")
+        if not node.expects(Operand.MIG_MANAGER) or not (node.resources or is_stuck or node.expects(Operand.PLUGIN)):
+            return NodeResult(Status.SKIPPED, f"MIG config {request.name} needs a MIG manager and a device plugin")
+        if hang := self._hang(node, fresh_for=float("inf")):
+            return NodeResult(Status.BLOCKED, f"{hang}; {causes.USE_EXEC}", hang.finding)
+        return self._need(node, request, is_selected)
 
     def apply(self, hands: Hands) -> None:
-        """The manager acts when its label changes and when it starts, so a retry has to restart it."""
+        mig_methods.clear_up_after_manager(hands)
         node = hands.look()
-        name, manager = self._configs[node.name], node.pod(Operand.MIG_MANAGER)
-        if manager and (node.labels.get(MIG_CONFIG) == name or _may_have_old_file(node, manager)):
-            # The state goes first: the old answer must not be taken for the answer to this request.
-            hands.patch_node({"metadata": {"labels": {MIG_STATE: None}}})
-            hands.client.delete(PODS, manager)
-            hands.wait(
-                lambda now: "the old MIG manager is stopping" if manager.uid in {p.uid for p in now.pods} else None
-            )
-        if node.labels.get(MIG_CONFIG) != name:
-            hands.patch_node({"metadata": {"labels": {MIG_CONFIG: name, MIG_STATE: None}}})
+        request = self._request(node)
+        if isinstance(request, MigRequest) and node.labels.get(MIG_CONFIG) != request.entry:
+            # Paused operands took the labels with them, and a new layout is never applied unchecked.
+            hands.wait(lambda now: None if has_gpu_labels(now) else "its GPU labels have not arrived")
+            request = self._request(hands.look())
+        if isinstance(request, NodeResult):
+            raise NodeFailure(request.reason, request.finding)
+        self._asked_for[node.name] = request.entry
+        if self._uses_exec(node):
+            mig_methods.by_exec(hands, self._managers, request.entry)
+        else:
+            mig_methods.by_label(hands, request.entry)
 
     def missing(self, node: GpuNode, diagnosis: Diagnosis | None) -> str | None:
-        name, state = self._configs[node.name], node.labels.get(MIG_STATE)
-        if node.labels.get(MIG_CONFIG) != name:
+        state = node.labels.get(MIG_STATE)
+        if node.labels.get(MIG_CONFIG) != self._asked_for[node.name]:
             raise NodeFailure(f"someone else changed the label {MIG_CONFIG} to {node.labels.get(MIG_CONFIG)}")
         if state == "failed":
-            manager = node.pod(Operand.MIG_MANAGER)
-            raise NodeFailure(
-                f"the MIG manager reports failed; read the log of {manager.name if manager else 'its pod'}"
-            )
+            raise self._managers_failure(node)
+        if state is None and (hang := self._hang(node)):
+            raise NodeFailure(f"{hang}; {causes.USE_EXEC}", hang.finding)
+        if diagnosis and (
+            diagnosis.cause is causes.MIG_STUCK or (state == "success" and diagnosis.cause is causes.MIG_DRIFT)
+        ):
+            raise NodeFailure(str(diagnosis), diagnosis.finding)
         if state != "success":
             return f"the MIG manager {f'reports {state}' if state else 'has not answered'}"
-        if diagnosis and diagnosis.cause is causes.MIG_DRIFT:
-            raise NodeFailure(str(diagnosis), diagnosis.finding)
         return f"it offers {pairs(node.resources)}" if has_selected_layout(node) is False else None
 
-    def _definition(self, node: GpuNode) -> Definition | NodeResult:
-        name, operator = self._configs[node.name], node.operator
-        if operator is None or not operator.enables(Operand.MIG_MANAGER):
-            remedy = "Install the GPU Operator, with migManager.enabled."
-            finding = Finding("mig-manager-missing", Severity.ERROR, "migManager", "No MIG manager runs here.", remedy)
-            return NodeResult(Status.BLOCKED, "the cluster has no MIG manager", finding)
-        if node.labels.get(MIG_CAPABLE) == "false":
-            return NodeResult(Status.SKIPPED, f"{node.labels.get(PRODUCT)} cannot do MIG")
-        try:
-            definitions = definitions_for(operator, node.name)
-        except InputError as error:
-            return _invalid(node, str(error).rstrip("."), "Correct the ConfigMap.")
-        if name not in definitions:
-            hint = (
-                did_you_mean(name, definitions).strip() or f"Define it in mig_configs, or use {listed(definitions, 8)}."
-            )
-            return _invalid(node, f"its MIG manager knows no config {name}", hint)
-        if PRODUCT not in node.labels or MIG_CAPABLE not in node.labels:
-            cause = "its GPU labels have arrived" if has_gpu(node.node) or not operator.policy else "it shows a GPU"
-            return NodeResult(Status.SKIPPED, f"MIG config {name} cannot be checked until {cause}")
-        if found := list(problems(node, definitions[name])):
-            return _invalid(
-                node, f"MIG config {name} cannot work: {'; '.join(found)}", "Correct the config or the selector."
-            )
-        return definitions[name]
+    def conclude(self, hands: Hands) -> None:
+        node = hands.look()
+        if definition := selected_definition(node):
+            hands.patch_node({"metadata": {"annotations": applied.note_of(node, definition)}})
+
+    def _request(self, node: GpuNode) -> MigRequest | NodeResult:
+        return request_for(node, str(self._settings[node.name].mig_config))
+
+    def _uses_exec(self, node: GpuNode) -> bool:
+        return self._settings[node.name].mig_method == "exec"
+
+    def _may_proceed(self, node: GpuNode, diagnosis: Diagnosis, request: MigRequest, is_selected: bool) -> bool:
+        if diagnosis.cause in (CURED_BY_REAPPLYING if is_selected else NO_BAR_TO_A_NEW_LAYOUT):
+            return True
+        pod = node.pod(Operand.MIG_MANAGER)
+        if diagnosis.cause not in (causes.OPERAND_STARTING, causes.OPERAND_NOT_READY) or not (pod and pod.ready):
+            return False
+        if not is_selected:  # what an interrupted run left is not worth waiting for
+            return bool((record := readable_record(node.node)) and record.work == self.name and record.applied)
+        # The resources cannot yet tell a lost layout from a plugin that is starting, but mig-parted can.
+        can_ask = self._uses_exec(node) and has_selected_layout(node) is False
+        return can_ask and self._managers.has_lost(node, request.entry)
+
+    def _hang(self, node: GpuNode, **freshness: float) -> Diagnosis | None:
+        if self._uses_exec(node):
+            return None
+        if version := manager.is_bound_to_hang(node):
+            return causes.MIG_MANAGER_HUNG.on(node, f"MIG manager {version} hangs on Talos, which has no systemd.")
+        if self._managers.log(node, **freshness).is_hung:
+            return causes.MIG_MANAGER_HUNG.on(node, f'The log of its MIG manager stops at "{manager.STARTED}".')
+        return None
+
+    def _managers_failure(self, node: GpuNode) -> NodeFailure:
+        log, pod = self._managers.log(node, fresh_for=0), node.pod(Operand.MIG_MANAGER)
+        said = f': "{log.error}"' if log.error else f"; read the log of {pod.name if pod else 'its pod'}"
+        cause = f"the MIG manager reports failed{said}"
+        if log.needs_reboot:
+            diagnosis = causes.MIG_REBOOT_NEEDED.on(node, f"The new MIG mode needs a reboot, and {cause}.")
+            return NodeFailure(str(diagnosis), diagnosis.finding)
+        return NodeFailure(cause)
+
+    def _need(self, node: GpuNode, request: MigRequest, is_selected: bool) -> Need:
+        expected = expected_resources(node, request.definition)
+        before = {"mig config": node.labels.get(MIG_CONFIG), "resources": node.resources}
+        after: dict[str, Any] = {
+            "mig config": request.entry,
+            "resources": "not known yet" if expected is None else expected,
+        }
+        if expected == node.resources:
+            after["gpus"] = applied.layout_of(node, request.definition)
+        may_reboot = node.operator is not None and manager_setting(node.operator, "WITH_REBOOT") == "true"
+        is_edit = is_selected and applied.was_redefined(node, request.definition)
+        return Need(
+            goal=f"MIG config {request.name} ({fingerprint(request.definition)})" + " by exec" * self._uses_exec(node),
+            summary=f"MIG config {request.name} {'restored' if is_selected and not is_edit else 'applied'}",
+            change=Change(f"node {node.name}", before, after),
+            timeout=NODE_TIMEOUT + (time_to_working(node) if may_reboot else 0),
+            is_repair=(is_selected and not is_edit) or not node.resources,
+        )
 
 
-def _invalid(node: GpuNode, problem: str, remedy: str) -> NodeResult:
-    message = f"{problem[0].upper()}{problem[1:]}."
-    return NodeResult(
-        Status.BLOCKED, problem, Finding("mig-layout-invalid", Severity.ERROR, node.name, message, remedy)
-    )
-
-
-def _may_have_old_file(node: GpuNode, manager: Pod) -> bool:
-    """A running pod gets an edited ConfigMap only after a minute or so, and nothing shows when."""
-    name = custom_config_map(node.operator) if node.operator else None
-    files = node.operator.config_maps.get(name) if node.operator and name else None
-    return files is not None and (name not in manager.config_maps or manager.created <= files.last_written)
+def _is_converged(node: GpuNode, request: MigRequest) -> bool:
+    in_place = has_selected_layout(node)
+    if in_place is None:  # the resources cannot be predicted, which leaves only the manager's word
+        in_place = bool(node.resources) and node.labels.get(MIG_STATE) == "success"
+    return in_place and not applied.was_redefined(node, request.definition)

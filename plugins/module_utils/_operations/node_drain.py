@@ -9,12 +9,14 @@ from typing import Any
 
 from .._cluster.context import Context
 from .._cluster.snapshot import read_fleet, read_nodes
-from .._common.errors import InputError
-from .._common.outcome import OK, Change, NodeResult, Status
+from .._common.errors import FleetError, InputError
+from .._common.outcome import OK, Change, NodeResult, Severity, Status
 from .._common.text import counted, did_you_mean, listed, shortened
 from .._common.times import format_timestamp
+from .._gpu.census import gpus_now
 from .._gpu.diagnosis.causes import Diagnosis
 from .._gpu.fleet import Fleet, GpuNode
+from .._gpu.labels import has_gpu
 from .._kube.client import CONCURRENCY
 from .._kube.objects import Json, Node
 from .._kube.resources import NODES
@@ -42,7 +44,7 @@ def run(context: Context, params: Mapping[str, Any]) -> None:
         raise InputError("nodes or selector: give one, because this never means every node.")
     reason = given or NO_REASON
     if params["state"] == "drained":
-        _drain(context, targets, reason, params["started_at"])
+        _drain(context, targets, reason, params["started_at"], params["at_once"])
     elif params["state"] == "cordoned":
         _cordon(context, targets, reason)
     else:
@@ -57,7 +59,7 @@ class HoldWork:
     def __init__(self, reason: str, names: Collection[str], empty: Collection[str]) -> None:
         self._reason, self._empty = reason, empty
         # Failures are counted by goal, and one maintenance must not stop next week's on other nodes.
-        self._goal = f"the drain of {listed(sorted(names), 3)}"
+        self._goal = f"the hold on {listed(sorted(names), 3)}"
 
     def assess(self, node: GpuNode, diagnosis: Diagnosis | None) -> Need | NodeResult:
         record = readable_record(node.node)
@@ -73,12 +75,15 @@ class HoldWork:
     def missing(self, node: GpuNode, diagnosis: Diagnosis | None) -> str | None:
         return None
 
+    def conclude(self, hands: Hands) -> None:
+        """The engine writes the hold."""
 
-def _drain(context: Context, targets: Targets, reason: str, started: float | None) -> None:
+
+def _drain(context: Context, targets: Targets, reason: str, started: float | None, at_once: int) -> None:
     fleet, outcome = read_fleet(context.client), context.outcome
     rollouts = {name: own.rollout for name, own in targets.resolve(fleet.nodes).items()}
     outcome.note(*targets.selection_gaps(fleet.nodes))
-    if refusal := _over_budget(context, fleet, rollouts):
+    if refusal := _over_budget(context, fleet, rollouts, at_once):
         outcome.nodes.update(dict.fromkeys(rollouts, refusal))
         return
     occupants = context.evidence.occupants_of_each(rollouts)
@@ -91,11 +96,19 @@ def _drain(context: Context, targets: Targets, reason: str, started: float | Non
             outcome.nodes[name] = NodeResult(Status.BLOCKED, f"not drained: {result.reason}")
 
 
-def _over_budget(context: Context, fleet: Fleet, rollouts: Mapping[str, RolloutOptions]) -> NodeResult | None:
+def _over_budget(
+    context: Context, fleet: Fleet, rollouts: Mapping[str, RolloutOptions], at_once: int
+) -> NodeResult | None:
     """Held nodes stay out, so there has to be room for all of them at once. Nodes in other runs' hands come back."""
     usage = Usage.count(fleet.nodes, StateStore(context.client).read())
     usage.expect_back(usage.in_progress, fleet.nodes)
     for options in {options.max_unavailable: options for options in rollouts.values()}.values():
+        room = options.max_unavailable.of(usage.total)
+        if at_once > max(room, 1) and any(has_gpu(fleet.nodes[name]) for name in rollouts):
+            return NodeResult(
+                Status.BLOCKED,
+                f"{at_once} nodes at once are more than max_unavailable ({room}); lower serial, or raise that",
+            )
         if refusal := usage.lack_of_room((fleet.nodes[name] for name in rollouts), options):
             advice = "select fewer, or raise max_unavailable"
             return NodeResult(
@@ -105,43 +118,42 @@ def _over_budget(context: Context, fleet: Fleet, rollouts: Mapping[str, RolloutO
 
 
 def _cordon(context: Context, targets: Targets, reason: str) -> None:
-    """The emergency brake: it takes no lease and heeds no budget, and one misspelt name does not stop the rest."""
+    """The emergency brake: it takes no lease and heeds no budget, and one node that fails does not stop the rest."""
     nodes, outcome = read_nodes(context.client), context.outcome
     chosen = [node for node in nodes.values() if targets.selection.covers(node)]
-    outcome.note(*targets.selection_gaps(nodes))
+    outcome.note(*(replace(gap, severity=Severity.ERROR) for gap in targets.selection_gaps(nodes)))
     for name in (targets.selection.names or frozenset()) - nodes.keys():
-        outcome.add(name, NodeResult(Status.FAILED, f"the cluster has no such node.{did_you_mean(name, nodes)}"))
-    now, journal = format_timestamp(context.client.now()), Journal(context)
-    written: dict[str, tuple[Node, Change]] = {}
+        outcome.add(name, NodeResult(Status.FAILED, f"there is no node {name!r}.{did_you_mean(name, nodes)}"))
+    now, held = format_timestamp(context.client.now()), NodeResult(Status.CHANGED, f"cordoned and held: {reason}")
+    changes: dict[str, Change] = {}
 
     def hold(node: Node) -> Json | None:
         patch, change = _holding(node, reason, now)
         if patched(node, patch) == node:
             return None
-        written[node.name] = (patched(node, patch), change)
-        return patch
+        changes[node.name] = change
+        return None if context.check_mode else patch
 
-    def cordon(node: Node) -> Node | None:
-        if context.check_mode:
-            hold(node)
-            return node
-        return context.client.update(NODES, node, hold)
+    def cordon(node: Node) -> tuple[NodeResult, Node | None]:
+        try:
+            after = context.client.update(NODES, node, hold)
+        except FleetError as error:
+            return NodeResult(Status.FAILED, str(error)), None
+        return (held if node.name in changes else OK) if after else NodeResult(Status.SKIPPED, DELETED), after
 
     with ThreadPoolExecutor(CONCURRENCY) as pool:
-        for node, after in zip(chosen, pool.map(cordon, chosen)):
-            if after and node.name in written:
-                outcome.add(node.name, NodeResult(Status.CHANGED, f"cordoned and held: {reason}"))
-                outcome.diff.append(written[node.name][1])
-            else:
-                outcome.add(node.name, OK if after else NodeResult(Status.SKIPPED, DELETED))
-    for node, _ in () if context.check_mode else written.values():
-        journal.event(node, readable_record(node), f"cordoned and held: {reason}")
+        results = list(pool.map(cordon, chosen))
+    for node, (result, after) in zip(chosen, results):
+        outcome.add(node.name, result)
+        outcome.diff += [changes[node.name]] if result == held else []
+        if result == held and after and not context.check_mode:
+            Journal(context).event(after, readable_record(after), held.reason)
 
 
 def _holding(node: Node, reason: str, now: str) -> tuple[Json, Change]:
     """The patch that adds a hold. A record that we cannot read is left as it is, and the node only cordoned."""
     record = readable_record(node)
-    first = Record(Phase.HELD, HoldWork.name, "a hold", "", now, has_foreign_cordon(node))
+    first = Record(Phase.HELD, HoldWork.name, "a hold", "", now, has_foreign_cordon(node), gpus=gpus_now(node))
     after = None if record is None and ANNOTATION in node.annotations else (record or first).holding([reason])
     patch = after.as_patch() if after else {"metadata": {"annotations": {}}, "spec": {"unschedulable": True}}
     return patch, record_change(node, record, patched(node, patch), after)

@@ -12,12 +12,13 @@ from .._cluster.context import Context
 from .._cluster.heartbeats import Heartbeats
 from .._cluster.live import LiveFleet
 from .._cluster.snapshot import read_fleet, read_gpu_node
-from .._common.outcome import NodeResult, Status
+from .._common.outcome import Finding, NodeResult, Severity, Status
 from .._common.times import format_duration
 from .._gpu.diagnosis import causes
 from .._gpu.diagnosis.causes import Diagnosis
 from .._gpu.diagnosis.driver_pod import failing_container
-from .._gpu.fleet import GpuNode
+from .._gpu.driver import time_to_working
+from .._gpu.fleet import Fleet, GpuNode
 from .._gpu.labels import MIG_CONFIG
 from .._gpu.operands import Operand
 from .._kube.objects import Json, Node
@@ -25,10 +26,12 @@ from .._kube.resources import NODES
 from .._rollout.claim import DELETED
 from .._rollout.engine import roll
 from .._rollout.journal import Journal
+from .._rollout.options import DrainOptions
+from .._rollout.others import other_controller
 from .._rollout.record import readable_record
 from .._rollout.release import Release, plan_release
 from .._rollout.state import StateStore
-from .driver_rollout import time_to_working
+from .._rollout.work import Need
 from .mig_apply import MigWork
 from .settings import NodeSettings
 from .targets import Targets
@@ -48,44 +51,75 @@ class Request:
         only_hold = reason if params["keep_other_holds"] else None
         return cls(params["verify"], params["restore_mig"], params["lift_any_cordon"], only_hold)
 
-    def plan(self, node: Node) -> Release | NodeResult:
-        return plan_release(node, self.only_hold, self.lift_any_cordon)
-
-    def restores(self, diagnosis: Diagnosis | None) -> bool:
-        return self.restore_mig and diagnosis is not None and diagnosis.cause is causes.MIG_DRIFT
+    def plan(self, node: Node, at_first: Node) -> Release | NodeResult:
+        """A hold that is laid while we wait, such as the emergency brake, is not one that we were asked to lift."""
+        record = readable_record(at_first)
+        lifted = [self.only_hold] if self.only_hold else record.holds if record else ()
+        return plan_release(node, lifted, self.lift_any_cordon, expects_others=bool(self.only_hold))
 
 
 def run(context: Context, targets: Targets, request: Request) -> None:
     fleet, outcome = read_fleet(context.client), context.outcome
     settings = targets.resolve(fleet.nodes)
     outcome.note(*targets.selection_gaps(fleet.nodes))
-    plans = {name: request.plan(fleet.nodes[name]) for name in settings}
+    plans = {name: request.plan(fleet.nodes[name], fleet.nodes[name]) for name in settings}
     for name, plan in plans.items():
+        record = readable_record(fleet.nodes[name])
+        if request.only_hold and not context.check_mode and not (record and request.only_hold in record.holds):
+            message = f"It was not held for {request.only_hold}; someone may have returned it early."
+            outcome.note(Finding("hold-not-found", Severity.WARNING, name, message, "Check the reason, and its GPUs."))
         if isinstance(plan, NodeResult):
             outcome.add(name, plan)
         elif context.check_mode:
-            _predict(context, request, fleet.gpu_node(name), plan)
+            _predict(context, request, fleet.gpu_node(name), settings[name], plan)
     if (out := {name: settings[name] for name in plans if isinstance(plans[name], Release)}) and not context.check_mode:
         with LiveFleet(context.client, fleet.operator_namespace) as live:
-            Return(context, request, live, out).run()
+            Return(context, request, live, out, fleet.nodes).run()
 
 
-def _predict(context: Context, request: Request, node: GpuNode, release: Release) -> None:
+def _predict(context: Context, request: Request, node: GpuNode, settings: NodeSettings, release: Release) -> None:
     diagnosis = context.evidence.diagnose(node) if request.verify else None
-    if diagnosis and not diagnosis.is_passing and not request.restores(diagnosis):
-        reason = f"it stays cordoned unless its GPUs come to work ({diagnosis})"
-        context.outcome.add(node.name, NodeResult(Status.BLOCKED, reason, diagnosis.finding))
+    restores = diagnosis and request.restore_mig and _restoration(context, node, settings, diagnosis)
+    if restores:
+        fleet = Fleet({node.name: node.node}, node.now, operator=node.operator, pods={node.name: node.pods})
+        roll(context, restores, restores.rollouts, fleet, node.now)
+    busy = other_controller(node.node, for_a_person=True) if request.verify else None
+    if busy or (diagnosis and not diagnosis.is_passing and not restores):
+        reason = f"it stays cordoned unless this passes: {busy or diagnosis}"
+        context.outcome.add(node.name, NodeResult(Status.BLOCKED, reason, diagnosis.finding if diagnosis else None))
     else:
         context.outcome.add(node.name, release.result)
         context.outcome.diff.append(release.change)
 
 
+def _restoration(context: Context, node: GpuNode, settings: NodeSettings, diagnosis: Diagnosis) -> MigWork | None:
+    """The work that puts a lost layout back, or says why it cannot."""
+    if MIG_CONFIG not in node.labels:
+        return None
+    # A person has been at work there, and the node is out already: no earlier failure or window is a bar.
+    # But returning a node is no consent to evict from it.
+    rollout = replace(
+        settings.rollout, retry_own=True, start_within=None, start_before=None, is_named=True, drain=DrainOptions()
+    )
+    own = replace(settings, mig_config=node.labels[MIG_CONFIG], rollout=rollout)
+    work = MigWork({node.name: own}, context.evidence.mig_managers)
+    assessed = work.assess(node, diagnosis)
+    return work if isinstance(assessed, Need) or assessed.status.fails else None
+
+
 class Return:
     """Waits for all the nodes together, and keeps their cordons on meanwhile."""
 
-    def __init__(self, context: Context, request: Request, live: LiveFleet, nodes: Mapping[str, NodeSettings]) -> None:
+    def __init__(
+        self,
+        context: Context,
+        request: Request,
+        live: LiveFleet,
+        nodes: Mapping[str, NodeSettings],
+        at_first: Mapping[str, Node],
+    ) -> None:
         self._context, self._request, self._live, self._client = context, request, live, context.client
-        self._waiting = dict(nodes)
+        self._waiting, self._at_first = dict(nodes), at_first
         self._journal = Journal(context, total=len(nodes))
         self._started = time.monotonic()
         self._old_crashes: dict[str, Json] = {}
@@ -111,7 +145,7 @@ class Return:
         """None is to wait."""
         if node is None:
             return NodeResult(Status.SKIPPED, DELETED)
-        if isinstance(plan := self._request.plan(node.node), NodeResult):
+        if isinstance(plan := self._request.plan(node.node, self._at_first[name]), NodeResult):
             return plan
         diagnosis = self._context.evidence.diagnose(node) if self._request.verify else None
         awaited = self._unsettled(node, plan)
@@ -121,8 +155,9 @@ class Return:
             self._client.update(
                 NODES, node.node, lambda now: record.as_patch() if (record := readable_record(now)) else None
             )
-        if not awaited and self._request.restores(diagnosis) and name not in self._restored:
-            self._restore_layout(name)
+        may_restore = self._request.restore_mig and not awaited and name not in self._restored
+        if may_restore and diagnosis and (work := _restoration(self._context, node, self._waiting[name], diagnosis)):
+            self._restore_layout(name, work)
             return None
         limit = self._waiting[name].rollout.node_timeout or time_to_working(node)
         is_late = time.monotonic() - self._started > limit
@@ -137,6 +172,8 @@ class Return:
         record = plan.record
         if record and record.in_progress and record.run in StateStore(self._client).read().live_runs:
             return f"run {record.run} is {record.phase.value} it for {record.goal}"
+        if self._request.verify and (busy := other_controller(node.node, for_a_person=True)):
+            return busy
         if self._request.verify and not self._heartbeats.has_reported(node.name):
             return "its kubelet has yet to report"
         return None
@@ -147,16 +184,12 @@ class Return:
         failing = failing_container(pod) if pod else None
         crash = failing.last_exit if failing else {}
         is_news = self._old_crashes.setdefault(node.name, crash) != crash
-        return diagnosis.outlook.is_hopeless and (is_news or not crash)
+        return diagnosis.cause is causes.GPU_MISSING or (diagnosis.outlook.is_hopeless and (is_news or not crash))
 
-    def _restore_layout(self, name: str) -> None:
+    def _restore_layout(self, name: str, work: MigWork) -> None:
         """Through the engine, under the node's hold."""
         self._restored.add(name)
         fleet = self._live.fleet()
-        own = self._waiting[name]
-        # A person has been at work there, and the node is out already: no earlier failure or window is a bar.
-        rollout = replace(own.rollout, retry_failed=True, start_within=None, start_before=None, is_named=True)
-        work = MigWork({name: replace(own, mig_config=fleet.nodes[name].labels.get(MIG_CONFIG), rollout=rollout)})
         roll(self._context, work, work.rollouts, fleet, fleet.now)
         result = self._context.outcome.nodes[name]
         if result.status is Status.SKIPPED or result.status.fails:

@@ -13,8 +13,8 @@ from .._common.outcome import Change, Finding, Outcome, Severity
 from .._common.secrets import redact
 from .._common.text import counted, listed
 from .._gpu.fleet import Fleet, Operator
-from .._gpu.labels import MIG_CONFIG
-from .._gpu.mig.config import Definition, parse_definitions
+from .._gpu.mig.config import Definition
+from .._gpu.mig.forms import read_definitions
 from .._gpu.values.additions import mig_values, toleration_values
 from .._gpu.values.checks import bad_values, hand_patches, require_shapes, unknown_keys
 from .._gpu.values.effects import Impact, assuming_values, impact_of
@@ -60,7 +60,7 @@ class Request:
             return bool(takes_all) or step in steps
 
         with located("mig_configs"):
-            mig_configs = parse_definitions(params["mig_configs"] or {})
+            mig_configs = read_definitions(params["mig_configs"] or {})
         files = params["src"] or ()
         if not all(isinstance(content, dict) for content in files):
             raise InputError("src: files are read on the controller, so call this module by its full name.")
@@ -147,11 +147,12 @@ def decide(request: Request, fleet: Fleet, releases: Sequence[Release]) -> Value
     values = merge(values, toleration_values(merge(defaults, values), request.taints(fleet)))
     in_force = merge(defaults, before)
     if request.mig_configs:
-        selected = filter(None, (node.labels.get(MIG_CONFIG) for node in fleet.nodes.values()))
-        in_use = [*request.mig_names, *selected]
-        values = merge(
-            values, mig_values(in_force, merge(defaults, values), request.mig_configs, in_use, fleet.operator)
-        )
+        for tidy in (False, True):  # tidy only if there is an upgrade anyway
+            if not tidy or values != before:
+                additions = mig_values(
+                    in_force, merge(defaults, values), request.mig_configs, request.mig_names, fleet, tidy
+                )
+                values = merge(values, additions)
 
     to_be = merge(defaults, values)
     new_chart = bool(

@@ -85,7 +85,7 @@ def _names(value: Any) -> tuple[str, ...]:
 
 CHOICES = {
     "toleration_check": ("fail", "warn", "skip"),
-    "mig_method": ("label",),
+    "mig_method": ("label", "exec"),
     "drain.scope": ("gpu", "all"),
     "drain.busy": ("skip", "wait", "evict"),
 }

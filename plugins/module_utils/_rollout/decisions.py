@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Union
 
 from .._common.outcome import Change, Finding, NodeResult, Severity, Status
+from .._gpu.census import gpus_now
 from .._kube.objects import Json, Node
 from .drain import DrainPlan, names
 from .options import RolloutOptions
@@ -40,13 +42,30 @@ class Task:
     def first_record(self, work: str, run: str, since: str) -> Record:
         earlier = self.record
         if earlier is None:
-            return Record(Phase.DRAINING, work, self.goal, run, since, has_foreign_cordon(self.node))
+            return Record(
+                Phase.DRAINING, work, self.goal, run, since, has_foreign_cordon(self.node), gpus=gpus_now(self.node)
+            )
         claimed = replace(earlier, phase=Phase.DRAINING if self.need else Phase.VERIFYING, run=run, since=since)
         if self.hold:  # it is out of service already, and what happened to it must not be forgotten
             return claimed.holding([self.hold])
         repeats = bool(self.need) and earlier.in_progress and earlier.goal == self.goal
         attempts = earlier.attempts + 1 if repeats else 1 if self.need else earlier.attempts
         return replace(claimed, work=work if self.need else earlier.work, goal=self.goal, cause="", attempts=attempts)
+
+    def given_back(self, record: Record) -> Record | None:
+        """What remains of a claim under which nothing was applied. Holds that others added meanwhile stand."""
+        earlier = self.record
+        if earlier is None:
+            return record.finished()
+        return replace(
+            earlier, holds=tuple(hold for hold in record.holds if hold != self.hold or hold in earlier.holds)
+        )
+
+    def changes(self, drained: DrainPlan | None) -> list[Change]:
+        if self.need is None or drained is None:
+            return []
+        change, evicted = self.need.change, sorted(pod.key for pod in drained.to_evict)
+        return [replace(change, after={**change.after, "evicted": evicted}) if evicted else change]
 
     def done(self, drained: DrainPlan | None) -> NodeResult:
         if self.need is None or drained is None:
@@ -69,10 +88,12 @@ class Tidy:
     record: Record
     after: Record | None  # if one stands, its cordon is put back
     reason: str
+    labels: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def patch(self) -> Json:
-        return self.record.patch_to(self.after)
+        patch = self.record.patch_to(self.after)
+        return {**patch, "metadata": {**patch["metadata"], "labels": dict(self.labels)}}
 
     @property
     def node_after(self) -> Node:

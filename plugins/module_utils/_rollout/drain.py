@@ -42,6 +42,8 @@ def plan_drain(occupants: Occupants, options: DrainOptions) -> DrainPlan:
     protected = [pod for pod in staying if is_protected(pod, now) and not options.ignore_do_not_disrupt]
     jobs = [pod for pod in staying if options.busy != "evict" and (pod.key in users or pod in protected)]
     to_evict = [pod for pod in staying if pod not in jobs]
+    if options.busy != "evict":  # one that is still writing its last checkpoint is a job like any other
+        jobs += [pod for pod in leaving if pod.key in users and -overdue_by(pod, now) > options.timeout]
     holders = [pod for pod in pods if pod.key in bound & users and not pod.terminating]
 
     blockers = list(_blockers(occupants, options, to_evict, protected, holders))

@@ -27,6 +27,7 @@ from .survey import Survey
 from .work import Work
 
 ROUND_WHILE_IDLE, ROUND_WHILE_WORKING = 1.0, 10.0  # a node that ends starts a round at once
+UNREACHED = "its turn has not come"
 ROOM_PATIENCE = 300  # for nodes that hold room while they start up
 OTHER_RUN_PATIENCE = 4 * 3600
 
@@ -48,7 +49,7 @@ class Rollout:
     def __init__(self, survey: Survey, store: StateStore, live: LiveFleet, run: str) -> None:
         self._survey, self._store, self._live, self._run = survey, store, live, run
         self._context, self._client = survey.context, survey.context.client
-        self._pending = dict.fromkeys(survey.targets, "it was not reached")  # with why each is still waiting
+        self._pending = dict.fromkeys(survey.targets, UNREACHED)  # with why each is still waiting
         self._running: dict[Future[NodeResult], Task] = {}
         self._proven: set[str] = set()
         self._last_progress = time.monotonic()
@@ -168,14 +169,13 @@ class Rollout:
             task = self._running.pop(future)
             self._report(task, result)
             if task.need is None and result.status in (Status.OK, Status.CHANGED):
-                self._pending[task.node.name] = "it was not reached"  # this run's own work on it is still to come
+                self._pending[task.node.name] = UNREACHED  # this run's own work on it is still to come
 
     def _report(self, task: Task, result: NodeResult) -> None:
         self._last_progress = time.monotonic()
         self._context.outcome.add(task.node.name, result)
         if result.status is Status.CHANGED and task.need:
             self._proven.add(task.goal)
-            self._context.outcome.diff.append(task.need.change)
         self._journal.ended(task.node.name, result)
 
     def _finish(self, name: str, result: NodeResult) -> None:

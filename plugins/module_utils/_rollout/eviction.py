@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 
+from .._common.errors import FleetError
 from .._common.outcome import NodeResult, Status
 from .._common.text import listed
 from .._common.times import format_duration
@@ -30,8 +31,8 @@ class BackOff(Exception):
         self.result = result
 
 
-class DrainTimeout(Exception):
-    """Pods outstayed the deadline."""
+class DrainFailure(Exception):
+    """The drain cost something and did not end, so it must not simply be repeated."""
 
 
 class Drainer:
@@ -43,6 +44,14 @@ class Drainer:
 
     def drain(self) -> DrainPlan:
         """Return what was done: `to_evict` holds the pods that were evicted."""
+        try:
+            return self._drain()
+        except FleetError as error:
+            if self._evicted:
+                raise DrainFailure(f"{str(error).rstrip('.')}{self._so_far()}") from error
+            raise
+
+    def _drain(self) -> DrainPlan:
         live = self._claim.live
         with closing(Mirror(self._context.client, PODS, on_node(self._claim.name), live.changed)) as pods:
             plan = live.wait(lambda: self._step(self._plan(pods.all())), self._options.timeout) or self._fresh_plan()
@@ -51,7 +60,7 @@ class Drainer:
         limit = format_duration(self._options.timeout)
         if plan.jobs:
             raise self._back_off(f"busy with {names(plan.jobs)}, which outlasted {limit}")
-        raise DrainTimeout(f"not drained after {limit}: {self._remaining(plan)}{self._so_far()}")
+        raise DrainFailure(f"not drained after {limit}: {self._remaining(plan)}{self._so_far()}")
 
     def _step(self, plan: DrainPlan) -> DrainPlan | None:
         if plan.is_empty:  # drained means that a fresh look shows it
@@ -93,7 +102,9 @@ class Drainer:
             self._evicted[pod.uid] = pod
 
         with ThreadPoolExecutor(CONCURRENCY) as pool:
-            list(pool.map(remove, pods))
+            attempts = [pool.submit(remove, pod) for pod in pods]
+        for attempt in attempts:
+            attempt.result()
 
     def _remaining(self, plan: DrainPlan) -> str:
         """Those that were refused come first, since a long list is cut."""

@@ -17,7 +17,7 @@ from .._kube.objects import Json
 from .._kube.resources import PODS
 from .claim import Claim, Lost
 from .decisions import Task
-from .eviction import BackOff, Drainer, DrainTimeout
+from .eviction import BackOff, Drainer, DrainFailure
 from .record import Phase, Record
 from .state import Failure, StateStore
 from .triage import only_needs_verifying
@@ -54,6 +54,9 @@ class NodeRun:
     def patch_node(self, patch: Json) -> None:
         self._claim.patch(patch)
 
+    def time_left(self) -> float:
+        return self._deadline - time.monotonic()
+
     def wait(self, missing: Callable[[GpuNode], str | None]) -> None:
         """The watch says when to look; only a fresh read may end the wait, with success or with failure."""
 
@@ -71,7 +74,7 @@ class NodeRun:
                     return False
             return not still_missing(self.look())
 
-        if not self._claim.live.wait(is_done, self._deadline - time.monotonic()):
+        if not self._claim.live.wait(is_done, self.time_left()):
             node = self.look()
             if lacks := missing(node):
                 diagnosis = self._diagnose(node)
@@ -89,13 +92,14 @@ class NodeRun:
         except BackOff as back_off:
             self._give_back(back_off.result.reason or "it has to be decided on afresh")
             return back_off.result
-        except DrainTimeout as timeout:
-            return self._fail_drain(shortened(str(timeout), LONGEST_CAUSE))
+        except DrainFailure as failure:
+            return self._fail_drain(shortened(str(failure), LONGEST_CAUSE))
         except NodeFailure as failure:
             return self._fail(failure)
         result = task.done(drained)
         self._store.forget(self._is_disproved)
         self._claim.end(self._remaining, result.reason)
+        self._claim.context.outcome.diff += task.changes(drained)
         return result
 
     def _apply_and_verify(self) -> None:
@@ -105,6 +109,8 @@ class NodeRun:
             self._work.apply(self)
             self._claim.advance(Phase.VERIFYING)
         self.wait(self._unverified)
+        if self._task.need:
+            self._work.conclude(self)
 
     def _remaining(self, record: Record) -> Record | None:
         return replace(record, phase=Phase.HELD).holding([self._task.hold]) if self._task.hold else record.finished()
@@ -128,7 +134,7 @@ class NodeRun:
     def _give_back(self, why: str) -> None:
         """Before anything is applied, leave the node as we found it: in service, or with an earlier run's record."""
         if self._claim.record.phase is Phase.DRAINING or self._task.need is None:
-            self._claim.end(lambda record: record.given_back(self._task.record), f"given back: {why}")
+            self._claim.end(self._task.given_back, f"given back: {why}")
 
     def _fail_drain(self, cause: str) -> NodeResult:
         self._remember(cause, drains=1 + (self._task.setback.drains if self._task.setback else 0))

@@ -49,3 +49,8 @@ class RolloutOptions:
     start_before: str | None = None
     drain: DrainOptions = field(default_factory=DrainOptions)
     is_named: bool = False  # the task lists this very node, so it may be changed under a hold
+    retry_own: bool = False  # like retry_failed, but other nodes' failures stand
+
+    @property
+    def retries(self) -> bool:
+        return self.retry_failed or self.retry_own

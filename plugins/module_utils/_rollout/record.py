@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
 from enum import Enum
 
-from .._common.stored import PREFIX, UnreadableFormat, pack, unpack
+from .._common.stored import ROLLOUT, UnreadableFormat, pack, unpack
 from .._kube.objects import Json, Node
 
-ANNOTATION = PREFIX + "rollout"
+ANNOTATION = ROLLOUT
 REQUIRED = ("phase", "work", "goal", "run", "since", "was_cordoned", "applied", "cause")
 
 
@@ -33,6 +33,7 @@ class Record:
     cause: str = ""  # why the goal failed
     holds: tuple[str, ...] = ()  # the reasons for which people keep it out of service; they outlast any work
     attempts: int = 1  # runs in a row that took it for this goal
+    gpus: int = 0  # how many it had when we came, if known; as many must come back
 
     @property
     def in_progress(self) -> bool:
@@ -50,10 +51,6 @@ class Record:
     def finished(self) -> Record | None:
         """What remains once the node needs nothing more from us."""
         return replace(self, phase=Phase.HELD, applied=False, cause="", attempts=1) if self.holds else None
-
-    def given_back(self, earlier: Record | None) -> Record | None:
-        """What remains of a claim under which nothing was applied."""
-        return replace(earlier, holds=self.holds) if earlier else self.finished()
 
     def as_patch(self) -> Json:
         """Every step repeats the cordon, so a record never stands on a node that takes new pods."""
@@ -77,7 +74,8 @@ def patched(node: Node, patch: Json) -> Node:
     """The node as one of these patches leaves it."""
     annotations = {**node.annotations, **patch["metadata"]["annotations"]}
     kept = {key: value for key, value in annotations.items() if value is not None}
-    return replace(node, annotations=kept, cordoned=bool(patch["spec"]["unschedulable"]))
+    labels = {**node.labels, **patch["metadata"].get("labels", {})}
+    return replace(node, labels=labels, annotations=kept, cordoned=bool(patch["spec"]["unschedulable"]))
 
 
 def record_of(node: Node) -> Record | None:
@@ -91,6 +89,7 @@ def record_of(node: Node) -> Record | None:
             **{**{name: content[name] for name in REQUIRED}, "phase": Phase(content["phase"])},
             holds=tuple(map(str, content.get("holds", ()))),
             attempts=int(content.get("attempts", 1)),
+            gpus=int(content.get("gpus", 0)),
         )
     except (ValueError, TypeError):
         raise UnreadableFormat(where) from None

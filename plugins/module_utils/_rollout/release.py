@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from .._common.outcome import OK, Change, Finding, NodeResult, Severity, Status
@@ -21,8 +22,10 @@ class Release:
     change: Change
 
 
-def plan_release(node: Node, only_hold: str | None, lift_any_cordon: bool) -> Release | NodeResult:
-    """With `only_hold`, every other reason for which the node is out is expected, and stands."""
+def plan_release(
+    node: Node, lifted: Collection[str], lift_any_cordon: bool, expects_others: bool
+) -> Release | NodeResult:
+    """Holds that are not `lifted` stand. Unless others are expected, being unable to do anything is a failure."""
     try:
         record = record_of(node)
     except UnreadableFormat as error:
@@ -33,15 +36,15 @@ def plan_release(node: Node, only_hold: str | None, lift_any_cordon: bool) -> Re
         return NodeResult(Status.BLOCKED, f"not uncordoned: {busy}")
     if record is None and not lifts_foreign:
         refused = NodeResult(Status.BLOCKED, "its cordon is someone else's; lift_any_cordon lifts it")
-        return refused if foreign and only_hold is None else OK
-    others = tuple(hold for hold in record.holds if hold != only_hold) if record and only_hold else ()
+        return refused if foreign and not expects_others else OK
+    others = tuple(hold for hold in record.holds if hold not in lifted) if record else ()
     after = replace(record, holds=others).finished() if record else None
     patch = record.patch_to(after) if record else {"metadata": {"annotations": {}}}
     if after is None:
         patch["spec"] = {"unschedulable": (foreign and not lifts_foreign) or None}
     released = patched(node, patch)
     if released == node:
-        return OK
+        return NodeResult(Status.OK, finding=_result(node, others).finding)
     return Release(record, after, patch, _result(released, others), record_change(node, record, released, after))
 
 
@@ -49,6 +52,6 @@ def _result(released: Node, other_holds: tuple[str, ...]) -> NodeResult:
     if not released.cordoned:
         return NodeResult(Status.CHANGED, "returned to service")
     why = f"it is also held: {', '.join(other_holds)}" if other_holds else "it was cordoned before we came"
-    remedy = "Uncordon it without keep_other_holds." if other_holds else "lift_any_cordon lifts that cordon too."
+    remedy = "Uncordon it again when that is over." if other_holds else "lift_any_cordon lifts that cordon too."
     finding = Finding("still-cordoned", Severity.WARNING, released.name, f"It stays out of service: {why}.", remedy)
     return NodeResult(Status.CHANGED, f"released, but {why}", finding)

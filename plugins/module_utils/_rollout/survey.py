@@ -110,7 +110,7 @@ class Survey:
             outcome.add(name, NodeResult(Status.BLOCKED, reason))
             return
         outcome.add(name, task.done(plan))
-        outcome.diff += [task.need.change] if task.need else []
+        outcome.diff += task.changes(plan)
         usage.failures = [failure for failure in usage.failures if failure.node != name]
         usage.expect_back([name], {name: task.node})
 

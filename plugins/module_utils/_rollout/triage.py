@@ -8,6 +8,7 @@ from .._common.outcome import OK, NodeResult, Status
 from .._common.stored import UnreadableFormat
 from .._gpu.diagnosis.causes import Diagnosis
 from .._gpu.fleet import GpuNode
+from .._gpu.mig.manager import PAUSED_BY_US, resuming
 from .._kube.objects import Node
 from .decisions import Decision, Taken, Task, Tidy
 from .options import RolloutOptions
@@ -28,6 +29,8 @@ def triage(
         return NodeResult(Status.SKIPPED, str(error))
     if record and record.in_progress and record.run in state.live_runs:
         return Taken(f"run {record.run} is {record.phase.value} it for {record.goal}")
+    if record and (paused := resuming(node.node, PAUSED_BY_US)):
+        return Tidy(node.node, record, record, f"operands resumed: run {record.run} ended with them paused", paused)
     assessed = work.assess(node, diagnosis)
     decision: Decision = Task(node.node, options, assessed, record) if isinstance(assessed, Need) else assessed
     if record and not (isinstance(decision, Task) and decision.hold and (record.applied or record.holds)):
@@ -37,7 +40,7 @@ def triage(
         return Tidy(node.node, record, record, f"cordoned again: {why}")
     if not isinstance(decision, Task) or decision.need is None:
         return decision
-    decision = _after_ledger(decision, state)
+    decision = _after_ledger(decision, work, state)
     return (_hands_off(decision, state) if isinstance(decision, Task) else None) or decision
 
 
@@ -56,7 +59,7 @@ def _after_record(
         return tidy
     is_own_kind = record.work == work.name
     if is_own_kind and isinstance(assessed, Need):
-        is_new = assessed.goal != record.goal or options.retry_failed
+        is_new = assessed.goal != record.goal or options.retries
         return None if is_new else _same_goal_again(node.node, diagnosis, record)
     if isinstance(assessed, Need) and assessed.is_repair:  # or neither kind of work could ever mend it
         return None
@@ -64,7 +67,7 @@ def _after_record(
         return Tidy(
             node.node, record, record.finished(), f"released: its GPUs work again after {record.goal} had failed"
         )
-    is_recovering = is_own_kind and options.retry_failed and diagnosis is not None and diagnosis.is_passing
+    is_recovering = is_own_kind and options.retries and diagnosis is not None and diagnosis.is_passing
     if (record.in_progress or is_recovering) and only_needs_verifying(node, diagnosis, work, record):
         return Task(node.node, options, None, record)
     if not is_own_kind:
@@ -93,7 +96,7 @@ def _under_hold(record: Record, options: RolloutOptions, assessed: Need | NodeRe
     """A person is at work there, so a run only mends it, unless it names the node. Its troubles fail no run."""
     if isinstance(assessed, NodeResult):
         return OK if assessed.status is Status.OK else NodeResult(Status.SKIPPED, record.state)
-    if record.cause and assessed.goal == record.goal and not options.retry_failed:
+    if record.cause and assessed.goal == record.goal and not options.retries:
         return NodeResult(Status.SKIPPED, f"{record.state}, after {record.goal} failed; retry_failed tries again")
     if assessed.is_repair or options.is_named:
         return None
@@ -114,10 +117,11 @@ def failed_earlier(goal: str, cause: str, diagnosis: Diagnosis | None = None) ->
     return replace(result, finding=diagnosis.finding) if diagnosis else result
 
 
-def _after_ledger(task: Task, state: SharedState) -> Decision:
+def _after_ledger(task: Task, work: Work, state: SharedState) -> Decision:
     """A failure can outlast its record. A drain that timed out may be tried again, once its way looks clear."""
-    for failure in () if task.options.retry_failed else state.failures:
-        if (failure.node, failure.goal) == (task.node.name, task.goal):
+    for failure in () if task.options.retries else reversed(state.failures):
+        is_same = failure.goal == task.goal or (task.hold and failure.work == work.name)  # whatever else is selected
+        if failure.node == task.node.name and is_same:
             may_retry = 0 < failure.drains < MOST_ATTEMPTS
             return replace(task, setback=failure) if may_retry else failed_earlier(failure.goal, failure.cause)
     return task

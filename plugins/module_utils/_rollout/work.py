@@ -41,6 +41,9 @@ class Hands(Protocol):
     def patch_node(self, patch: Json) -> None:
         """Write to the node, provided that it is still ours."""
 
+    def time_left(self) -> float:
+        """Until the node's deadline."""
+
     def wait(self, missing: Callable[[GpuNode], str | None]) -> None:
         """Wait until nothing is missing, holding the cordon. Fails the node at its deadline."""
 
@@ -49,10 +52,13 @@ class Work(Protocol):
     name: str
 
     def assess(self, node: GpuNode, diagnosis: Diagnosis | None) -> Need | NodeResult:
-        """Pure. A result means that there is nothing to do, or nothing that could work."""
+        """Writes nothing. A result means that there is nothing to do, or nothing that could work."""
 
     def apply(self, hands: Hands) -> None:
         """Must be safe to repeat: a run may be killed anywhere in it."""
 
     def missing(self, node: GpuNode, diagnosis: Diagnosis | None) -> str | None:
-        """Pure. What the goal still lacks, besides working GPUs. Raises NodeFailure where waiting is no use."""
+        """What the goal still lacks, besides working GPUs. Raises NodeFailure where waiting is no use."""
+
+    def conclude(self, hands: Hands) -> None:
+        """The node is verified, and about to be released."""

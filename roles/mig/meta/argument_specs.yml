@@ -13,5 +13,5 @@ argument_specs:
         description: The MIG config for nodes whose pool names none.
         type: str
       gpu_fleet_mig_configs:
-        description: MIG definitions by name.
-        type: dict
+        description: MIG definitions by name, or a file that holds them.
+        type: raw

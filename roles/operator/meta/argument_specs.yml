@@ -13,5 +13,5 @@ argument_specs:
         description: Allow a working driver to be restarted.
         type: bool
       gpu_fleet_mig_configs:
-        description: MIG definitions by name.
-        type: dict
+        description: MIG definitions by name, or a file that holds them.
+        type: raw

@@ -25,6 +25,7 @@ devicePlugin:
   config: {create: false, name: "", default: "", data: {}}
 migManager:
   enabled: true
+  version: v0.15.0
   config: {create: false, name: "", default: all-disabled, data: {}}
 nfd:
   enabled: true

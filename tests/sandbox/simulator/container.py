@@ -27,7 +27,7 @@ class Container:
         return self._process is not None
 
     def log(self, line):
-        self.lines.append(line)
+        self.lines.append((timestamp(), line))
 
     def mounted(self, volume):
         """A ConfigMap volume's files. Edits arrive late, as they do with a real kubelet."""

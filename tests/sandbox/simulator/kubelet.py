@@ -104,14 +104,27 @@ class Kubelet:
         self.host = host
         self.runs = {}
         self._boots = host.machine.boots
+        self._down_since = None
         self._last_offered = {}  # resource name to (count, when)
         self._reported = {"capacity": {}, "allocatable": {}}
 
     def step(self, pods):
-        if self._boots != self.host.machine.boots:
-            self._boots = self.host.machine.boots
+        machine = self.host.machine
+        if self._boots != machine.boots:
+            self._boots, self._down_since = machine.boots, time.monotonic()
             self.stop()
+            machine.unload_driver()  # whatever a program did in its last moment
             self._last_offered = dict.fromkeys(self._last_offered, (0, 0))
+            self._report_ready("Unknown")  # the node lifecycle controller's job
+        if self._down_since is not None:
+            if time.monotonic() - self._down_since < self.host.world.delays.reboot:
+                return
+            self._down_since = None
+            self._report_resources()
+            self._report_ready("True")
+        if machine.host_driver:
+            machine.driver_version = machine.host_driver
+            machine.ready_files.add("driver-ctr")
         for uid in self.runs.keys() - {pod["metadata"]["uid"] for pod in pods}:
             self.runs.pop(uid).kill()
         for pod in pods:
@@ -125,6 +138,10 @@ class Kubelet:
     def stop(self):
         while self.runs:
             self.runs.popitem()[1].kill()
+
+    def _report_ready(self, status):
+        body = {"status": {"conditions": [{"type": "Ready", "status": status}]}}
+        self.host.world.api.patch("nodes", f"{self.host.name}/status", body, ignore=[404])
 
     def _report_resources(self):
         """A withdrawn resource keeps its key at "0", and its capacity for some minutes."""

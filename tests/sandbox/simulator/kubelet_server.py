@@ -45,8 +45,9 @@ class Handler(BaseHTTPRequestHandler):
         if lines is None:
             self._reply(400, f'previous terminated container "{container.spec["name"]}" not found')
         else:
+            stamped = query.get("timestamps") == ["true"]
             tail = int(query.get("tailLines", [len(lines)])[0])
-            self._reply(200, "".join(f"{line}\n" for line in lines[-tail:]))
+            self._reply(200, "".join(f"{at} " * stamped + f"{line}\n" for at, line in lines[-tail:]))
 
     def _exec(self, container, command):
         digest = hashlib.sha1((self.headers["Sec-WebSocket-Key"] + WEBSOCKET_GUID).encode()).digest()

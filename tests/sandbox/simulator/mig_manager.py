@@ -4,6 +4,7 @@ import time
 
 from ..hardware import Fault
 from . import mig_parted, validator
+from .mig_parted import log_line
 from .operands import OPERANDS
 from .world import DEPLOY, forever, until
 
@@ -18,22 +19,25 @@ def run(container):
     else:
         _publish_generated_file(container)
     while True:
-        container.log(f"Waiting for change to '{CONFIG}' label")
+        container.log(log_line("info", f"Waiting for change to '{CONFIG}' label"))
         yield from until(lambda handled=handled: host.labels.get(CONFIG) not in (None, "", handled))
         handled = host.labels[CONFIG]
-        container.log(f"Updating to MIG config: {handled}")
+        container.log(log_line("info", f"Updating to MIG config: {handled}"))
         if host.has(Fault.MIG_MANAGER_HANGS):
             yield from forever()
+        container.log(log_line("info", f"Current value of '{STATE}={host.labels.get(STATE, '')}'"))
         error = yield from _reconfigure(container, handled)
-        container.log(f"Error: {error}" if error else f"Successfully updated to MIG config: {handled}")
+        done = ("error", f"Error: {error}") if error else ("info", f"Successfully updated to MIG config: {handled}")
+        container.log(log_line(*done))
 
 
 def _reconfigure(container, name):
     host = container.host
-    entries = mig_parted.select(container, name)
+    entries = mig_parted.read(container, mig_parted.own_file(container)).get(name)
     if entries is None:
+        container.log(log_line("fatal", f"Error selecting MIG config: selected mig-config not present: {name}"))
         host.label({STATE: "failed"})
-        return f"selected mig-config not present: {name}"
+        return "failed to validate MIG configuration: exit status 1"
     if mig_parted.is_applied(host.machine, entries):
         host.label({STATE: "success"})
         return None
@@ -44,11 +48,17 @@ def _reconfigure(container, name):
         return "timed out waiting for the GPU clients"  # the state stays pending and the labels paused
     started = time.monotonic()
     yield from until(lambda: time.monotonic() - started >= container.delays.mig_apply)  # a test may shorten it midway
-    error = mig_parted.apply(host, entries)
-    if not error:
+    error = mig_parted.apply(host, entries, container.log)
+    if error:
+        container.log(log_line("fatal", error))
+    else:
         host.delete_pods(validator.APP)
+    if error and "resetting" in error and container.env.get("WITH_REBOOT") == "true":
+        host.label({STATE: "rebooting"})
+        host.machine.reboot()
+        yield from forever()
     host.label(dict.fromkeys(keys, "true") | {STATE: "failed" if error else "success"})
-    return error
+    return error and "failed to apply MIG configuration: exit status 1"
 
 
 def _publish_generated_file(container):

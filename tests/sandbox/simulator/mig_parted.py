@@ -5,8 +5,10 @@ import argparse
 import yaml
 
 from ..hardware import Fault
+from .world import timestamp
 
 BALANCED = {0: 2, 2: 1, 3: 1}  # counts by position in a model's profiles
+GENERATED_FILE = "/etc/nvidia-mig-manager/generated-config.yaml"
 
 
 def stock_file(models):
@@ -24,13 +26,23 @@ def stock_file(models):
     return yaml.safe_dump({"version": "v1", "mig-configs": configs})
 
 
-def select(container, name):
-    """The named config's entries, from the file that this manager reads, or None."""
-    if "CONFIG_FILE" in container.env:
+def own_file(container):
+    return container.env.get("CONFIG_FILE", GENERATED_FILE)
+
+
+def read(container, path):
+    """The configs in one of the manager's files, or None if there is no such file."""
+    if path == own_file(container) == GENERATED_FILE:
+        text = stock_file([container.machine.model])
+    elif path in (container.env.get("CONFIG_FILE"), container.env.get("DEFAULT_CONFIG_FILE")):
         text = container.mounted("config").get("config.yaml", "{}")
     else:
-        text = stock_file([container.machine.model])
-    return yaml.safe_load(text).get("mig-configs", {}).get(name)
+        return None
+    return yaml.safe_load(text).get("mig-configs", {})
+
+
+def log_line(level, message):
+    return f'time="{timestamp()}" level={level} msg="{message}"'
 
 
 def _assignments(machine, entries):
@@ -48,11 +60,17 @@ def is_applied(machine, entries):
     return covers_all and all((gpu.mig_enabled, gpu.instances) == (mode, layout) for gpu, mode, layout in wanted)
 
 
-def apply(host, entries):
+def apply(host, entries, log):
     """Return an error message, or None. Nothing is rolled back."""
     machine = host.machine
-    if host.gpu_pods() or machine.devices:
+    if host.gpu_pods() or machine.devices or host.pods("gpu-feature-discovery", "nvidia-dcgm-exporter"):
         return "error setting MIGConfig: In use by another client"
+    switching = [(gpu, mode) for gpu, mode, _ in _assignments(machine, entries) if gpu.mig_enabled != mode]
+    if switching and host.has(Fault.NO_GPU_RESET):
+        for gpu, mode in switching:
+            gpu.pending_mode = mode
+            log(log_line("debug", "    Mode change pending: true"))
+        return "error resetting all GPUs: exit status 255"
     for gpu, mode, layout in _assignments(machine, entries):
         gpu.mig_enabled, gpu.instances = mode, {}
         shapes = [machine.model.shape(profile) for profile, count in layout.items() for _ in range(count)]
@@ -67,18 +85,25 @@ def apply(host, entries):
 
 def command_line(container, arguments):
     parser = argparse.ArgumentParser()
-    parser.add_argument("action")
+    parser.add_argument("-d", action="store_true")
+    parser.add_argument("action", choices=["assert", "apply"])
     parser.add_argument("-f")
     parser.add_argument("-c")
-    options, _ = parser.parse_known_args(arguments)
-    entries = select(container, options.c)
-    if entries is None:
-        return 1, f"Error selecting MIG config: selected mig-config not present: {options.c}"
-    if options.action == "assert":
-        if is_applied(container.machine, entries):
-            return 0, "Selected MIG configuration currently applied"
-        return 1, "Assertion failure: selected configuration not currently applied"
-    if options.action != "apply":
-        return 1, f"the sandbox does not simulate {options.action}"
-    error = None if is_applied(container.machine, entries) else apply(container.host, entries)
-    return (1, error) if error else (0, "MIG configuration applied successfully")
+    options, debug = parser.parse_args(arguments), []
+    configs = read(container, options.f)
+    if configs is None:
+        error = f"Error parsing config file: read error: open {options.f}: no such file or directory"
+    elif options.c not in configs:
+        error = f"Error selecting MIG config: selected mig-config not present: {options.c}"
+    elif is_applied(container.machine, configs[options.c]):
+        error = None
+    elif options.action == "assert":
+        error = "Assertion failure: selected configuration not currently applied"
+    else:
+        error = apply(container.host, configs[options.c], debug.append)
+    done = (
+        "MIG configuration applied successfully"
+        if options.action == "apply"
+        else "Selected MIG configuration currently applied"
+    )
+    return int(bool(error)), "\n".join([*(debug if options.d else ()), log_line("fatal", error) if error else done])

@@ -46,7 +46,7 @@ def render(operand, policy, system):
     spec = policy["spec"]
     settings, common = spec.get(operand.settings, {}), spec["daemonsets"]
     labels = {"app": operand.app, **common.get("labels", {})}
-    main = {"name": operand.container, "image": f"registry.example/nvidia/{operand.app}:1"}
+    main = {"name": operand.container, "image": f"registry.example/nvidia/{operand.app}:{settings.get('version', 1)}"}
     init = [{"name": name, "image": "registry.example/nvidia/gpu-operator:1"} for name in operand.init]
     env, config_map = _configuration(operand, spec)
     if operand is DRIVER:

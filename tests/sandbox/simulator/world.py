@@ -20,6 +20,7 @@ class Delays:
     plugin_start: float = 0.2
     feature_discovery: float = 0.3
     pod_shutdown: float = 0.1
+    reboot: float = 0.5
     crash_backoff: float = 1.0
     operand_shutdown_timeout: float = 300
     capacity_linger: float = 300

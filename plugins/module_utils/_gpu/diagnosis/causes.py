@@ -92,10 +92,21 @@ OPERAND_NOT_READY = Cause(
     "operand-not-ready", Outlook.STALLED, "Read the events and logs of that pod, or of its DaemonSet."
 )
 MIG_DRIFT = Cause("mig-drift", Outlook.STALLED, "Apply the config again with mig_config_apply.")
+MIG_STUCK = Cause("mig-stuck", Outlook.STALLED, "mig_config_apply resumes the operands and restarts the manager.")
+MIG_REBOOT_NEEDED = Cause(
+    "mig-reboot-needed",
+    Outlook.NEEDS_PERSON,
+    "Reboot the node, as with the role node_maintenance; we never do unasked.",
+)
+USE_EXEC = "set method: exec, which is mig_method in a pool or the fleet file"
+MIG_MANAGER_HUNG = Cause("mig-manager-hung", Outlook.STALLED, f"A restart does not help; {USE_EXEC}.")
 DEVICE_UNHEALTHY = Cause(
     "gpu-unhealthy",
     Outlook.STALLED,
     "Look for Xid errors in the kernel log; a drain does not cure this.",
     Severity.WARNING,
+)
+GPU_MISSING = Cause(
+    "gpu-missing", Outlook.STALLED, "Look at the hardware. If it is meant so, uncordon it with verify: false."
 )
 NO_GPUS = Cause("no-gpus-advertised", Outlook.STALLED, "Check that a device plugin runs there, and read its log.")

@@ -7,9 +7,11 @@ from ..._common.times import format_duration
 from ..._kube.selectors import may_run_on
 from ..._kube.taints import is_tolerated
 from .. import labels
+from ..census import gpus_before
 from ..deadlocks import overdue_by, stuck_pods
 from ..fleet import GpuNode
 from ..mig.layout import expected_resources, gpu_count, has_selected_layout, selected_definition
+from ..mig.manager import PAUSED_BY_MANAGER, ManagerLog, resuming
 from ..operands import Operand, operand_of
 from ..tolerations import fixing_values, lasting_taints
 from . import causes
@@ -19,9 +21,10 @@ from .driver_pod import diagnose_driver_pod, failing_container
 START_ALLOWANCE = 600  # for an operand, from the last sign of progress on the node
 REPORT_ALLOWANCE = 60  # for the kubelet to report what a Ready device plugin offers
 AFTER_THE_DRIVER = (Operand.TOOLKIT, Operand.PLUGIN, Operand.GFD, Operand.MIG_MANAGER, Operand.VALIDATOR)
+NO_LOG = ManagerLog()
 
 
-def diagnose(node: GpuNode, driver_log: str = "") -> Diagnosis | None:
+def diagnose(node: GpuNode, driver_log: str = "", manager: ManagerLog = NO_LOG) -> Diagnosis | None:
     """None means that the node's pods and resources show working GPUs, or that it has no GPU."""
     if node.planned_repair:
         return None
@@ -35,9 +38,11 @@ def diagnose(node: GpuNode, driver_log: str = "") -> Diagnosis | None:
         or _unlabelled(node)
         or _deadlock(node)
         or _driver(node, driver_log)
-        or _managers_at_work(node)
-        or _layout(node)
+        or _mig_manager(node, manager)
+        or _paused_operands(node)
+        or _layout(node, manager)
         or _operands(node)
+        or _missing_gpus(node)
         or _resources(node)
     )
 
@@ -94,17 +99,27 @@ def _driver(node: GpuNode, log: str) -> Diagnosis | None:
     return _slow_or_stalled(node, causes.DRIVER_INSTALLING, "It has no driver pod.")
 
 
-def _managers_at_work(node: GpuNode) -> Diagnosis | None:
-    state = node.labels.get(labels.MIG_STATE)
-    if state in ("pending", "rebooting"):
-        return causes.MIG_CHANGING.on(node, f"The MIG manager reports {state}.")
+def _mig_manager(node: GpuNode, log: ManagerLog) -> Diagnosis | None:
+    state, paused = node.labels.get(labels.MIG_STATE), resuming(node.node, PAUSED_BY_MANAGER)
+    said = f' after "{log.error}"' if log.error else ""
+    if state == "failed" and log.needs_reboot:
+        return causes.MIG_REBOOT_NEEDED.on(node, f"The MIG manager could not change the MIG mode{said}.")
+    if (state == "pending" or (paused and state != "rebooting")) and (log.is_idle or log.is_hung):
+        left = "its operands paused" if paused else "the state pending"
+        return causes.MIG_STUCK.on(node, f"The MIG manager has stopped{said}, and left {left}.")
+    return (
+        causes.MIG_CHANGING.on(node, f"The MIG manager reports {state}.") if state in ("pending", "rebooting") else None
+    )
+
+
+def _paused_operands(node: GpuNode) -> Diagnosis | None:
     paused = [key for key, value in node.labels.items() if key.startswith(labels.DEPLOY) and "paused-for-" in value]
     if paused and _quiet_for(node) > REPORT_ALLOWANCE:
         return causes.LABELS_PAUSED.on(node, f"No manager is at work, yet {listed(paused, 3)} remain paused.")
     return causes.OPERAND_STARTING.on(node, "Its operands are paused.") if paused else None
 
 
-def _layout(node: GpuNode) -> Diagnosis | None:
+def _layout(node: GpuNode, manager: ManagerLog) -> Diagnosis | None:
     """Before the operands, because a wrong layout can crash the plugin and the validator."""
     plugin = node.pod(Operand.PLUGIN)
     if has_selected_layout(node) is not False or plugin is None:
@@ -116,6 +131,7 @@ def _layout(node: GpuNode) -> Diagnosis | None:
     expected = expected_resources(node, selected_definition(node) or ())
     message = f"It offers {pairs(node.resources)}, but {node.labels[labels.MIG_CONFIG]} should give "
     message += f"{pairs(expected) if expected is not None else 'another layout'}."
+    message += f' The MIG manager logged "{manager.error}".' if manager.error else ""
     all_exist = expected and all(node.node.capacity.get(name) == count for name, count in expected.items())
     some_unhealthy = all_exist and node.resources.keys() <= (expected or {}).keys()
     return (causes.DEVICE_UNHEALTHY if some_unhealthy and expected != node.resources else causes.MIG_DRIFT).on(
@@ -140,6 +156,13 @@ def _operands(node: GpuNode) -> Diagnosis | None:
     ):
         return causes.LABELS_PENDING.on(node, "The operator has not started its MIG manager yet.")
     return None
+
+
+def _missing_gpus(node: GpuNode) -> Diagnosis | None:
+    count, before = gpu_count(node), gpus_before(node.node)
+    if count is None or count >= before:
+        return None
+    return causes.GPU_MISSING.on(node, f"It shows {count} of the {before} GPUs that it had before.")
 
 
 def _resources(node: GpuNode) -> Diagnosis | None:

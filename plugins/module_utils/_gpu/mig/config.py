@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import re
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
@@ -18,9 +19,35 @@ from ..._kube.objects import Json
 
 FILE_KEY = "config.yaml"
 PROFILE = re.compile(
-    r"(?:(?P<compute>\d+)c\.)?(?P<base>(?P<slices>\d+)g\.\d+gb)(?P<attributes>[+-][a-z.]+(?:,[a-z.]+)*)?"
+    r"(?:(?P<compute>[1-9]\d*)c\.)?(?P<base>(?P<slices>[1-9]\d*)g\.(?P<gigabytes>\d+)gb)(?P<attributes>[+-][a-z.]+(?:,[a-z.]+)*)?"
 )
 ENTRY_KEYS = ("devices", "device-filter", "mig-enabled", "mig-devices")
+
+
+@dataclass(frozen=True)
+class Profile:
+    base: str  # such as 3g.40gb
+    slices: int
+    gigabytes: int
+    compute: int  # slices of it that one device gets
+    attributes: str
+
+    @classmethod
+    def parse(cls, name: str) -> Profile:
+        if not (parts := PROFILE.fullmatch(name)):
+            raise InputError(f"{name!r} is not a MIG profile; they look like 1g.10gb.")
+        slices = int(parts["slices"])
+        return cls(
+            parts["base"], slices, int(parts["gigabytes"]), int(parts["compute"] or slices), parts["attributes"] or ""
+        )
+
+    @property
+    def is_partial(self) -> bool:
+        return self.compute != self.slices
+
+    def __str__(self) -> str:
+        """The short spelling. The manager's own check fails on a long one, such as 1c.1g.5gb."""
+        return (f"{self.compute}c." if self.is_partial else "") + self.base + self.attributes
 
 
 @dataclass(frozen=True)
@@ -58,7 +85,12 @@ def parse_definitions(configs: Any) -> dict[str, Definition]:
 
 @lru_cache(maxsize=64)
 def parse_file(text: str) -> Mapping[str, Definition]:
-    document = load_mapping(text)
+    return parse_document(load_mapping(text))
+
+
+def parse_document(document: Json) -> dict[str, Definition]:
+    for key in document.keys() - {"version", "mig-configs"}:
+        raise InputError(f"a mig-parted file has no key {key!r}; configs go under `mig-configs`.")
     if document.get("version") != "v1" or not document.get("mig-configs"):
         raise InputError("a mig-parted file needs `version: v1` and at least one entry under `mig-configs`.")
     return parse_definitions(document["mig-configs"])
@@ -70,6 +102,8 @@ def render_file(definitions: Mapping[str, Definition]) -> str:
 
 
 def _parse_definition(given: Any) -> Definition:
+    if isinstance(given, dict) and not given.keys().isdisjoint(ENTRY_KEYS):
+        raise InputError("mig-parted's entries form a list; put a dash before this one.")
     if isinstance(given, dict) and given:
         return (Entry(True, _parse_instances(given)),)
     if not isinstance(given, list) or not given:
@@ -105,15 +139,16 @@ def _parse_entry(entry: Any) -> Entry:
 def _parse_instances(counts: Any) -> dict[str, int]:
     if not isinstance(counts, dict):
         raise InputError("mig-devices must be a mapping from profiles to counts.")
-    for profile, count in counts.items():
-        if not PROFILE.fullmatch(str(profile)):
-            raise InputError(f"{profile!r} is not a MIG profile; they look like 1g.10gb.")
+    instances: Counter[str] = Counter()
+    for name, count in counts.items():
+        profile = Profile.parse(str(name))
         if not _is_count(count):
-            raise InputError(f"{profile}: the count must be a whole number, not {count!r}.")
+            raise InputError(f"{name}: the count must be a whole number, not {count!r}.")
+        instances[str(profile)] += int(count)
     if counts and not any(counts.values()):
         raise InputError("every count is zero; ask for at least one instance.")
     # A zero count makes the manager's check fail, and so makes each of its runs disruptive.
-    return {profile: int(count) for profile, count in counts.items() if int(count)}
+    return dict(+instances)
 
 
 def _is_count(value: Any) -> bool:

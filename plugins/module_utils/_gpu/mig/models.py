@@ -21,6 +21,7 @@ SEVEN_SLICES = (
     Shape((0,), 4),
     Shape((0,), 8),
 )
+NAME_TOLERANCE = 0.08  # of the memory in a name
 FOUR_SLICES = (Shape((0, 1, 2, 3), 1), Shape((0, 2), 2), Shape((0,), 4))
 
 
@@ -29,6 +30,19 @@ class Model:
     product: str  # a pattern for the product label
     pci_ids: tuple[str, ...]
     shapes: Mapping[str, Shape]
+    variants: tuple[str, ...]  # the profiles with attributes
+    is_recent: bool  # its names may still change with the driver
+
+    @property
+    def profiles(self) -> tuple[str, ...]:
+        return (*self.shapes, *self.variants)
+
+    def shape_near(self, slices: int, gigabytes: int) -> Shape | None:
+        for name, shape in self.shapes.items():
+            own_slices, own_gigabytes = map(int, re.findall(r"\d+", name))
+            if own_slices == slices and abs(gigabytes - own_gigabytes) <= own_gigabytes * NAME_TOLERANCE:
+                return shape
+        return None
 
     @property
     def balanced(self) -> dict[str, int]:
@@ -38,11 +52,13 @@ class Model:
         )
 
 
-def _family(profiles: str, devices: Mapping[str, str]) -> list[Model]:
+def _family(profiles: str, devices: Mapping[str, str], variants: str = "", is_recent: bool = False) -> list[Model]:
     names = profiles.split()
     shapes = dict(zip(names, SEVEN_SLICES if len(names) == len(SEVEN_SLICES) else FOUR_SLICES))
+    with_attributes = (f"{names[0]}+me", *variants.split())
     return [
-        Model(product, tuple(f"0x{device}10DE" for device in ids.split()), shapes) for product, ids in devices.items()
+        Model(product, tuple(f"0x{device}10DE" for device in ids.split()), shapes, with_attributes, is_recent)
+        for product, ids in devices.items()
     ]
 
 
@@ -53,7 +69,7 @@ MODELS = [
         {"A100-SXM4-40GB": "20B0", "A100.*40GB": "20B1 20F1", "A800.*40GB": "20F6"},
     ),
     *_family("1g.12gb 1g.24gb 2g.24gb 3g.47gb 4g.47gb 7g.94gb", {"H100-NVL": "2321", "H800-NVL": "233A"}),
-    *_family("1g.18gb 1g.36gb 2g.36gb 3g.72gb 4g.72gb 7g.144gb", {"GH200-144GB?": "2348"}),
+    *_family("1g.18gb 1g.36gb 2g.36gb 3g.72gb 4g.72gb 7g.144gb", {"GH200-144GB?": "2348"}, is_recent=True),
     *_family(
         "1g.12gb 1g.24gb 2g.24gb 3g.48gb 4g.48gb 7g.96gb",
         {"H100.*96GB": "233D", "GH200": "2342", "H20$": "2329", "PG506": "20B6"},
@@ -72,15 +88,19 @@ MODELS = [
         },
     ),
     *_family("1g.18gb 1g.35gb 2g.35gb 3g.71gb 4g.71gb 7g.141gb", {"H200-NVL": "233B", "H200": "2335"}),
-    *_family("1g.23gb 1g.45gb 2g.45gb 3g.90gb 4g.90gb 7g.180gb", {"B200": "2901"}),
-    *_family("1g.23gb 1g.47gb 2g.47gb 3g.93gb 4g.93gb 7g.186gb", {"GB200": "2941"}),
-    *_family("1g.34gb 1g.67gb 2g.67gb 3g.135gb 4g.135gb 7g.269gb", {"B300": "3182"}),
-    *_family("1g.35gb 1g.70gb 2g.70gb 3g.139gb 4g.139gb 7g.278gb", {"GB300": "31C2"}),
-    *_family("1g.6gb 2g.12gb 4g.24gb", {"A30": "20B7"}),
+    *_family("1g.23gb 1g.45gb 2g.45gb 3g.90gb 4g.90gb 7g.180gb", {"B200": "2901"}, is_recent=True),
+    *_family("1g.23gb 1g.47gb 2g.47gb 3g.93gb 4g.93gb 7g.186gb", {"GB200": "2941"}, is_recent=True),
+    *_family("1g.34gb 1g.67gb 2g.67gb 3g.135gb 4g.135gb 7g.269gb", {"B300": "3182"}, is_recent=True),
+    *_family("1g.35gb 1g.70gb 2g.70gb 3g.139gb 4g.139gb 7g.278gb", {"GB300": "31C2"}, is_recent=True),
+    *_family("1g.6gb 2g.12gb 4g.24gb", {"A30": "20B7"}, variants="2g.12gb+me"),
     *_family(
-        "1g.24gb 2g.48gb 4g.96gb", {"RTX-PRO-6000-Blackwell-Server": "2BB5", "RTX-PRO-6000-Blackwell": "2BB1 2BB4"}
+        "1g.24gb 2g.48gb 4g.96gb",
+        {"RTX-PRO-6000-Blackwell-Server": "2BB5", "RTX-PRO-6000-Blackwell": "2BB1 2BB4"},
+        variants="1g.24gb+gfx 2g.48gb+gfx 4g.96gb+gfx 1g.24gb-me 2g.48gb-me 1g.24gb+me.all 2g.48gb+me.all",
+        is_recent=True,
     ),
 ]
+KNOWN_PROFILES = frozenset(name for model in MODELS for name in model.shapes)
 
 
 def bare_product(product: str) -> str:
@@ -92,9 +112,10 @@ def model_of(product: str) -> Model | None:
     return next((model for model in MODELS if re.search(rf"\b{model.product}\b", bare_product(product))), None)
 
 
-def can_place(shapes: Sequence[Shape], taken: int = 0) -> bool:
+def can_place(shapes: Sequence[Shape]) -> bool:
     """Whether each instance gets a permitted start with no slot shared. Adding up the `g` numbers is not enough."""
-    if not shapes:
-        return True
-    masks = (((1 << shapes[0].slots) - 1) << start for start in shapes[0].starts)
-    return any(not mask & taken and can_place(shapes[1:], taken | mask) for mask in masks)
+    occupancies = {0}
+    for shape in shapes:
+        masks = [((1 << shape.slots) - 1) << start for start in shape.starts]
+        occupancies = {taken | mask for taken in occupancies for mask in masks if not taken & mask}
+    return bool(occupancies)

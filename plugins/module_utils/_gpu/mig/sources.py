@@ -7,11 +7,16 @@ from functools import lru_cache
 
 from ..._common.errors import InputError, located
 from ..fleet import ConfigFiles, Operator
+from ..operands import Operand
 from ..values.tree import lookup
 from .config import FILE_KEY, Definition, Entry, parse_file
 from .models import MODELS
+from .publishing import current_entries
 
 STOCK_CONFIG_MAP = "default-mig-parted-config"
+GENERATED_SUFFIX = "-mig-config"
+GENERATED_FILE = "/etc/nvidia-mig-manager/generated-config.yaml"
+MOUNTED_FILE = "/mig-parted-config/config.yaml"
 
 
 def custom_config_map(operator: Operator) -> str | None:
@@ -25,8 +30,30 @@ def definitions_for(operator: Operator, node: str) -> Mapping[str, Definition]:
         if custom not in operator.config_maps:
             raise InputError(f"the ConfigMap {custom}, named by migManager.config.name, does not exist; create it.")
         return _read(custom, operator.config_maps[custom])
-    generated = f"{node}-mig-config"
+    generated = node + GENERATED_SUFFIX
     return _read(generated, operator.config_maps[generated]) if generated in operator.config_maps else _stock(operator)
+
+
+def current_entry(operator: Operator, name: str) -> str:
+    files = operator.config_maps.get(custom_config_map(operator) or "")
+    return current_entries(files.data).get(name, name) if files else name
+
+
+def file_in_pod(operator: Operator, node: str) -> str:
+    """The path of what `definitions_for` reads."""
+    if given := manager_setting(operator, "CONFIG_FILE"):
+        return given
+    is_generated = node + GENERATED_SUFFIX in operator.config_maps
+    return GENERATED_FILE if is_generated else manager_setting(operator, "DEFAULT_CONFIG_FILE") or MOUNTED_FILE
+
+
+def manager_setting(operator: Operator, variable: str) -> str | None:
+    containers = (
+        c for daemonset in operator.daemonsets_of(Operand.MIG_MANAGER) for c in daemonset.pod_spec["containers"]
+    )
+    return next(
+        (entry.get("value") for c in containers for entry in c.get("env", ()) if entry["name"] == variable), None
+    )
 
 
 def stock_definition(operator: Operator | None, name: str) -> Definition | None:

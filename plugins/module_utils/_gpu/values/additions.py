@@ -7,9 +7,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from ..._common.errors import InputError, located
 from ..._kube.objects import Json
 from ..._kube.taints import Taint, covering
-from ..fleet import Operator
-from ..mig.config import FILE_KEY, Definition, parse_file, render_file
-from ..mig.sources import stock_definition
+from ..fleet import Fleet, GpuNode
+from ..labels import MIG_CONFIG
+from ..mig.config import FILE_KEY, Definition
+from ..mig.layout import lays_out_alike
+from ..mig.publishing import Publication
+from ..mig.sources import STOCK_CONFIG_MAP, custom_config_map, definitions_for, stock_definition
 from ..tolerations import CHART_DEFAULTS, NFD_LIST
 from .tree import lookup, merge, nested
 
@@ -27,31 +30,53 @@ def toleration_values(effective: Json, taints: Sequence[Taint]) -> Json:
     return merge(*lists)
 
 
-def published_configs(effective: Json) -> Mapping[str, Definition]:
-    """The definitions in the ConfigMap that these values create."""
+def published(effective: Json) -> Publication:
+    """What is in the ConfigMap that these values create."""
     config = lookup(effective, "migManager.config") or {}
-    text = (config.get("data") or {}).get(FILE_KEY) if config.get("create") else None
     with located(f"migManager.config.data.{FILE_KEY}"):
-        return parse_file(str(text)) if text else {}
+        return Publication.read(
+            {key: str(text) for key, text in (config.get("data") or {}).items() if text and config.get("create")}
+        )
 
 
 def mig_values(
-    in_force: Json,
-    effective: Json,
-    declared: Mapping[str, Definition],
-    in_use: Iterable[str],
-    operator: Operator | None,
+    in_force: Json, effective: Json, declared: Mapping[str, Definition], wanted: Iterable[str], fleet: Fleet, tidy: bool
 ) -> Json:
-    """A custom file replaces the stock one on every node, so it also takes over each stock name in use."""
+    """A custom file replaces the stock one on every node, so it also takes over each stock name in use.
+
+    Tidying is no reason for an upgrade, or the run after an edit would have work to do. It goes along with the next.
+    """
     config = lookup(effective, "migManager.config") or {}
-    if config.get("name") and not config.get("create"):
+    if config.get("name") not in (None, "", STOCK_CONFIG_MAP) and not config.get("create"):
         raise InputError(
             f"mig_configs: the MIG manager reads the ConfigMap {config['name']}, which the chart does not create; "
             "define the configs there, or set migManager.config.name to an empty string."
         )
-    stock = {name: definition for name in {"all-disabled", *in_use} if (definition := stock_definition(operator, name))}
-    definitions = {**stock, **published_configs(in_force), **published_configs(effective), **declared}
-    if definitions == published_configs(effective):
+    nodes = [fleet.gpu_node(name) for name, node in fleet.nodes.items() if MIG_CONFIG in node.labels]
+    selected = {node.labels[MIG_CONFIG] for node in nodes}
+    before, given = published(in_force), published(effective)
+    stock = {
+        name: found for name in sorted({"all-disabled", *wanted, *selected}) if (found := _stock(name, fleet, nodes))
+    }
+    kept = {name: before.definitions[name] for name in declared if name in selected and name in before.definitions}
+    known = Publication(
+        {**stock, **before.definitions, **given.definitions, **kept}, {**before.current, **given.current}
+    )
+    after = known.declaring(declared, selected if fleet.operator else ())  # with no manager yet, a label holds nothing
+    after = after.tidied(selected) if tidy else after
+    if after == given:
         return {}
-    data = {FILE_KEY: render_file(definitions)}
-    return nested("migManager.config", {"create": True, "name": config.get("name") or OUR_CONFIG_MAP, "data": data})
+    name = config.get("name") if config.get("name") not in (None, "", STOCK_CONFIG_MAP) else OUR_CONFIG_MAP
+    return nested("migManager.config", {"create": True, "name": name, "data": after.as_data()})
+
+
+def _stock(name: str, fleet: Fleet, nodes: Sequence[GpuNode]) -> Definition | None:
+    """A manager that generates its configs from the hardware may know a name, or a model, that the stock file lacks."""
+    stock = stock_definition(fleet.operator, name)
+    if fleet.operator is None or custom_config_map(fleet.operator):
+        return stock
+    for node in nodes:
+        own = definitions_for(fleet.operator, node.name).get(name)
+        if own and not (stock and (node.labels[MIG_CONFIG] != name or lays_out_alike(node, stock, own))):
+            stock = (*own, *(entry for entry in stock or () if entry.pci_ids))
+    return stock

@@ -9,7 +9,8 @@ from ..._common.outcome import Finding, Severity
 from ..._common.text import listed
 from ..fleet import Fleet, GpuNode
 from ..labels import MIG_CAPABLE, MIG_CONFIG
-from ..mig.layout import expected_resources, lays_out_alike, problems, selected_definition
+from ..mig.checks import problems
+from ..mig.layout import entries_by_gpu, expected_resources, lays_out_alike, selected_definition
 
 REDEFINED = "a restarting MIG manager would then change their GPUs without a drain"
 
@@ -25,7 +26,7 @@ def mig_findings(before: Fleet, after: Fleet) -> Iterator[Finding]:
             message = f"{users}, whose resources these values rename or recount."
             yield Finding("resources-change", Severity.WARNING, subject, message, "Update the pods that ask for them.")
         else:
-            remedy = "Give a new layout a new name, and move those nodes to a layout that suits the values first."
+            remedy = "Declare layouts in mig_configs, which moves nodes after a drain, and move these nodes first."
             yield Finding("mig-config-in-use", Severity.ERROR, subject, f"{users}, and {effect}.", remedy)
 
 
@@ -35,9 +36,9 @@ def _effect(before: GpuNode, after: GpuNode) -> str | None:
         return None
     if new is None:
         return "these values drop its definition"
-    if not lays_out_alike(before, old, new):
+    if any(entries_by_gpu(before, old)) and not lays_out_alike(before, old, new):
         return f"these values redefine it; {REDEFINED}"
-    if not any(problems(before, old)) and (problem := next(problems(after, new), None)):
-        return f"under these values it cannot work: {problem}"
+    if not problems(before, old) and (found := problems(after, new)):
+        return f"under these values it cannot work: {found[0]}"
     resources = expected_resources(before, old), expected_resources(after, new)
     return "renamed" if None not in resources and resources[0] != resources[1] else None

@@ -14,7 +14,7 @@ spec:
   driver: {{ pick .Values.driver "enabled" "repository" "version" "env" "resources" "startupProbe" "upgradePolicy" | toJson }}
   {{- range list "toolkit" "validator" "gfd" "dcgmExporter" "devicePlugin" "migManager" }}
   {{- $values := index $.Values . }}
-  {{- $settings := pick $values "enabled" "env" "resources" }}
+  {{- $settings := pick $values "enabled" "version" "env" "resources" }}
   {{- with $values.config }}{{ $_ := set $settings "config" (pick . "name" "default") }}{{ end }}
   {{ . }}: {{ toJson $settings }}
   {{- end }}

@@ -1,0 +1,54 @@
+"""Asking a node's MIG manager: by its log, and by running nvidia-mig-parted in its pod."""
+
+from __future__ import annotations
+
+import time
+from contextlib import suppress
+
+from .._common.errors import FleetError
+from .._gpu.fleet import GpuNode
+from .._gpu.labels import MIG_CONFIG, MIG_STATE
+from .._gpu.mig.manager import CONTAINER, ManagerLog
+from .._gpu.mig.sources import file_in_pod
+from .._gpu.operands import Operand
+from .._kube.client import Client
+from .._kube.remote_command import Completed, run_command
+
+FRESH_FOR = 5
+ASSERT_TIMEOUT = 30
+
+
+class MigManagers:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._logs: dict[tuple[str | None, ...], tuple[float, ManagerLog]] = {}
+        self._answers: dict[tuple[str, ...], bool] = {}
+
+    def log(self, node: GpuNode, fresh_for: float = FRESH_FOR) -> ManagerLog:
+        """Never older than the labels that it is read beside."""
+        pod = node.pod(Operand.MIG_MANAGER)
+        if not pod or not pod.ready or not node.node.ready:
+            return ManagerLog()
+        key = (pod.uid, node.labels.get(MIG_CONFIG), node.labels.get(MIG_STATE))
+        if key not in self._logs or time.monotonic() - self._logs[key][0] >= fresh_for:
+            text = ""
+            with suppress(FleetError):  # without it we only wait longer, and say less
+                text = self._client.log(pod, CONTAINER, timestamps=True)
+            self._logs[key] = (time.monotonic(), ManagerLog.parse(text, self._client.now()))
+        return self._logs[key][1]
+
+    def run(self, node: GpuNode, action: str, config: str, seconds: float) -> Completed:
+        pod = node.pod(Operand.MIG_MANAGER)
+        if not pod or not node.operator:
+            raise FleetError(f"{node.name} has no MIG manager pod to run nvidia-mig-parted in.")
+        command = ["nvidia-mig-parted", "-d", action, "-f", file_in_pod(node.operator, node.name), "-c", config]
+        return run_command(self._client, pod, CONTAINER, command, seconds)
+
+    def has_lost(self, node: GpuNode, config: str) -> bool:
+        """Whether the GPUs themselves lack the layout. Asked once for each set of operand pods."""
+        key = (config, *sorted(f"{pod.uid} {pod.ready_changed}" for pod in node.pods))
+        if key not in self._answers:
+            self._answers[key] = False
+            with suppress(FleetError):  # then the resources will tell, a minute later
+                self._answers[key] = "not currently applied" in self.run(node, "assert", config, ASSERT_TIMEOUT).output
+        return self._answers[key]

@@ -1,0 +1,36 @@
+"""The layout that we last verified on a node. Two layouts can offer the same resources, so it is written down."""
+
+from __future__ import annotations
+
+from ..._common.stored import PREFIX, UnreadableFormat, pack, unpack
+from ..._common.text import pairs
+from ..._kube.objects import Node
+from .. import labels
+from ..fleet import GpuNode
+from .config import Definition
+from .layout import entries_by_gpu
+
+ANNOTATION = PREFIX + "mig"
+
+
+def note_of(node: GpuNode, definition: Definition) -> dict[str, str]:
+    return {ANNOTATION: pack({"config": node.labels.get(labels.MIG_CONFIG), "gpus": layout_of(node, definition)})}
+
+
+def layout_of(node: GpuNode, definition: Definition) -> list[str]:
+    entries = entries_by_gpu(node, definition)
+    return ["as found" if e is None else pairs(e.instances) if e.enabled else "whole" for e in entries]
+
+
+def noted_layout(node: Node) -> list[str]:
+    """Empty unless we applied the config that the node selects."""
+    try:
+        note = unpack(node.annotations[ANNOTATION], ANNOTATION, "config", "gpus")
+    except (KeyError, UnreadableFormat):
+        return []
+    return list(note["gpus"]) if note["config"] == node.labels.get(labels.MIG_CONFIG) else []
+
+
+def was_redefined(node: GpuNode, definition: Definition) -> bool:
+    """Since we applied it. A node that has lost a GPU is not."""
+    return any(was != wanted for was, wanted in zip(noted_layout(node.node), layout_of(node, definition)))

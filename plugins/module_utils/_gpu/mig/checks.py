@@ -1,0 +1,82 @@
+"""Whether a definition can work on one node. The manager checks none of this, and may even report success."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ..._common.text import listed, pairs
+from .. import labels
+from ..fleet import GpuNode
+from .config import Definition, Entry, Profile
+from .layout import entries_by_gpu, gpu_count, model_for, suits
+from .models import KNOWN_PROFILES, Model, Shape, can_place
+
+MEDIA = ("+me", "+me.all")  # a GPU has one set of media engines to give
+
+
+@dataclass(frozen=True)
+class Objection:
+    text: str
+    is_certain: bool = True  # otherwise our tables may be behind, or it works but is likely a slip
+
+
+def problems(node: GpuNode, definition: Definition) -> list[str]:
+    return [objection.text for objection in _objections(node, definition) if objection.is_certain]
+
+
+def doubts(node: GpuNode, definition: Definition) -> list[str]:
+    return [objection.text for objection in _objections(node, definition) if not objection.is_certain]
+
+
+def _objections(node: GpuNode, definition: Definition) -> Iterator[Objection]:
+    model, count = model_for(node), gpu_count(node)
+    product = node.labels.get(labels.PRODUCT, "this GPU")
+    relevant, used = [entry for entry in definition if suits(entry, model)], entries_by_gpu(node, definition)
+    if model is None:
+        yield Objection(f"we do not know the profiles of {product}", is_certain=False)
+    elif not relevant:
+        yield Objection(f"no entry's device-filter matches {product} ({listed(model.pci_ids)})")
+    elif count and (left_out := [str(index) for index, entry in enumerate(used) if entry is None]):
+        yield Objection(f"it leaves out GPU {listed(left_out)}, so each start of the manager stops the plugin", False)
+    for entry in relevant:
+        if count and entry.devices and (absent := [index for index in entry.devices if index >= count]):
+            yield Objection(f"it names GPU {min(absent)}, and the node has {count}", len(absent) == len(entry.devices))
+        if model:
+            yield from _misfits(entry, model, product)
+    yield from _against_strategy(node.operator.mig_strategy if node.operator else "single", filter(None, used))
+
+
+def _against_strategy(strategy: str, used: Iterator[Entry]) -> Iterator[Objection]:
+    kinds = {profile for entry in used for profile in entry.instances or ["empty" if entry.enabled else "whole"]}
+    if strategy == "none" and kinds - {"whole"}:
+        yield Objection(
+            "mig.strategy is none, so its devices would not be offered; set mig.strategy to mixed or single"
+        )
+    elif strategy == "single" and (len(kinds) > 1 or "empty" in kinds):
+        yield Objection("mig.strategy is single, which needs one profile on all GPUs; set mig.strategy to mixed")
+    elif kinds == {"empty"}:
+        yield Objection("it makes no devices, so the node could not be verified; list some under mig-devices")
+
+
+def _misfits(entry: Entry, model: Model, product: str) -> Iterator[Objection]:
+    compute: Counter[tuple[str, int, Shape]] = Counter()  # partial compute instances share a GPU instance
+    for name, count in entry.instances.items():
+        profile = Profile.parse(name)
+        shape = model.shape_near(profile.slices, profile.gigabytes)
+        if profile.compute > profile.slices or profile.base + profile.attributes not in model.profiles:
+            # Names follow the memory that the driver reports, and have varied on new hardware.
+            may_exist = model.is_recent and (shape is not None or profile.base not in KNOWN_PROFILES)
+            if may_exist and profile.compute <= profile.slices:
+                yield Objection(f"we know of no profile {name} on {product}", is_certain=False)
+            else:
+                yield Objection(f"{product} has no profile {name}, only {', '.join(model.profiles)}")
+                return
+        if shape:
+            compute[profile.base + profile.attributes, profile.slices, shape] += count * profile.compute
+    instances = [(name, shape, math.ceil(total / slices)) for (name, slices, shape), total in compute.items()]
+    too_many = any(count > (1 if name.endswith(MEDIA) else len(shape.starts)) for name, shape, count in instances)
+    if too_many or not can_place([shape for _, shape, count in instances for _ in range(count)]):
+        yield Objection(f"{pairs(entry.instances)} does not fit on one {product}")

@@ -1,0 +1,75 @@
+"""What a node's MIG manager is doing, by its log and the labels that it pauses."""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+
+from ..._common.text import shortened
+from ..._common.times import parse_timestamp
+from ..._kube.objects import Node
+from .. import labels
+from ..fleet import GpuNode
+from ..operands import Operand
+
+CONTAINER = "nvidia-mig-manager"
+HANGS_WITHOUT_SYSTEMD = ((0, 13, 0), (0, 15, 0))  # the first and the last version that waits for D-Bus for ever
+SILENCE_OF_A_HANG = 15  # one that works logs its next line at once
+STARTED, IDLE = "Updating to MIG config:", "Waiting for change to"
+
+CLIENTS = [
+    labels.DEPLOY + name
+    for name in ("device-plugin", "gpu-feature-discovery", "dcgm-exporter", "dcgm", "nvsm", "client")
+]
+PAUSED_BY_MANAGER, PAUSED_BY_US = "paused-for-mig-change", "paused-for-gpuops-fleet"
+
+
+@dataclass(frozen=True)
+class ManagerLog:
+    """Its latest run. A log that could not be read shows nothing."""
+
+    is_idle: bool = False
+    is_hung: bool = False
+    needs_reboot: bool = False
+    error: str = ""
+
+    @classmethod
+    def parse(cls, timestamped: str, now: float) -> ManagerLog:
+        lines = timestamped.strip().splitlines() or [""]
+        run = "\n".join(lines[max((i for i, line in enumerate(lines) if STARTED in line), default=0) :])
+        is_hung = False
+        with suppress(ValueError):
+            is_hung = STARTED in lines[-1] and now - parse_timestamp(lines[-1][:19] + "Z") > SILENCE_OF_A_HANG
+        return cls(IDLE in lines[-1], is_hung, needs_reboot(run), error_in(run))
+
+
+def needs_reboot(output: str) -> bool:
+    """Of a run that failed. A mode change is pending for a moment on any GPU that can be reset, too."""
+    return "Mode change pending: true" in output and bool(re.search("resetting all GPUs|In use by another", output))
+
+
+def error_in(output: str) -> str:
+    """The manager's own last error is only an exit status, so mig-parted's before it counts too."""
+    errors = re.findall(r'level=(?:error|fatal) msg="(.*)"', output)
+    return shortened(": ".join([error for error in errors if not error.startswith("Assertion failure")][-2:]))
+
+
+def is_bound_to_hang(node: GpuNode) -> str | None:
+    """The manager's version, if this is Talos and that version hangs there."""
+    pod = node.pod(Operand.MIG_MANAGER)
+    image = next((container.image for container in pod.containers if container.name == CONTAINER), "") if pod else ""
+    version = re.search(r":(v(\d+)\.(\d+)\.(\d+))", image)
+    if not version or "talos" not in f"{node.labels.get(labels.OS_NAME)} {node.node.os_image}".lower():
+        return None
+    first, last = HANGS_WITHOUT_SYSTEMD
+    return version[1] if first <= tuple(map(int, version.groups()[1:])) <= last else None
+
+
+def pausing(node: Node) -> dict[str, str]:
+    """Only `true` runs an operand, and the value is our own, so the labels alone say what to put back."""
+    return {label: PAUSED_BY_US for label in CLIENTS if node.labels.get(label) == "true"}
+
+
+def resuming(node: Node, *pauses: str) -> dict[str, str]:
+    return {label: "true" for label in CLIENTS if node.labels.get(label) in pauses}

@@ -1,0 +1,64 @@
+"""The file of definitions that we publish.
+
+A manager applies its node's entry whenever it starts, with no drain. So an entry never changes while a node selects it:
+an edit gets a derived name, and a second key of the ConfigMap says which entry each name now stands for.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+
+from ..._common.stored import pack, unpack
+from .config import FILE_KEY, Definition, fingerprint, parse_file, render_file
+
+CURRENT_KEY = "gpuops-fleet.json"
+LONGEST_STEM = 54  # so that a derived name is still a label value
+
+
+def is_derived_from(entry: str, name: str) -> bool:
+    return bool(re.fullmatch(re.escape(name[:LONGEST_STEM]) + "-[0-9a-f]{8}", entry))
+
+
+def current_entries(data: Mapping[str, str]) -> dict[str, str]:
+    text = data.get(CURRENT_KEY)
+    return dict(unpack(text, f"The key {CURRENT_KEY} of the MIG configs", "current")["current"]) if text else {}
+
+
+@dataclass(frozen=True)
+class Publication:
+    definitions: Mapping[str, Definition] = field(default_factory=dict)
+    current: Mapping[str, str] = field(default_factory=dict)  # the entry of each name that was ever edited in use
+
+    @classmethod
+    def read(cls, data: Mapping[str, str]) -> Publication:
+        return cls(parse_file(data[FILE_KEY]) if data.get(FILE_KEY) else {}, current_entries(data))
+
+    def as_data(self) -> dict[str, str]:
+        pointers = {CURRENT_KEY: pack({"current": self.current})} if self.current else {}
+        return {FILE_KEY: render_file(self.definitions), **pointers}
+
+    def declaring(self, declared: Mapping[str, Definition], selected: Collection[str]) -> Publication:
+        definitions, current = dict(self.definitions), dict(self.current)
+        for name, definition in declared.items():
+            if definitions.get(current.get(name, name)) == definition:
+                continue
+            is_free = name not in selected or definitions.get(name) == definition
+            entry = name if is_free else f"{name[:LONGEST_STEM]}-{fingerprint(definition)}"
+            definitions[entry] = definition
+            if entry != name or name in current:
+                current[name] = entry
+        return Publication(definitions, current)
+
+    def tidied(self, selected: Collection[str]) -> Publication:
+        """Without derived entries that nothing uses, and with each free name brought up to date."""
+        kept = {
+            entry: definition
+            for entry, definition in self.definitions.items()
+            if entry in selected
+            or entry in self.current.values()
+            or not any(is_derived_from(entry, name) for name in self.current)
+        }
+        renewed = {name: kept[entry] for name, entry in self.current.items() if name not in selected and entry in kept}
+        return Publication({**kept, **renewed}, self.current)

@@ -1,0 +1,87 @@
+"""What asking for a MIG config by name comes to on one node."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from ..._common.errors import FleetError
+from ..._common.outcome import Finding, NodeResult, Severity, Status
+from ..._common.text import did_you_mean, listed
+from ..fleet import GpuNode
+from ..labels import MIG_CAPABLE, MIG_CONFIG, PRODUCT, is_inspected
+from ..operands import Operand
+from .checks import doubts, problems
+from .config import Definition
+from .layout import has_selected_layout, lays_out_alike
+from .models import bare_product
+from .publishing import is_derived_from
+from .sources import current_entry, definitions_for
+
+
+@dataclass(frozen=True)
+class MigRequest:
+    name: str
+    entry: str  # in the manager's file, and so the label's value
+    definition: Definition
+    warnings: tuple[Finding, ...] = ()
+
+
+def has_gpu_labels(node: GpuNode) -> bool:
+    return PRODUCT in node.labels and MIG_CAPABLE in node.labels
+
+
+def request_for(node: GpuNode, name: str) -> MigRequest | NodeResult:
+    """Unchecked while the node lacks its GPU labels. A result with a finding is a mistake in the request."""
+    operator = node.operator
+    if operator is None or not operator.enables(Operand.MIG_MANAGER):
+        remedy = "Install the GPU Operator, with migManager.enabled."
+        finding = Finding("mig-manager-missing", Severity.ERROR, "migManager", "No MIG manager runs here.", remedy)
+        return NodeResult(Status.BLOCKED, "the cluster has no MIG manager", finding)
+    if node.labels.get(MIG_CAPABLE) == "false":
+        return NodeResult(Status.SKIPPED, f"{node.labels.get(PRODUCT)} cannot do MIG")
+    try:
+        definitions, entry = definitions_for(operator, node.name), current_entry(operator, name)
+    except FleetError as error:
+        return _invalid(node, str(error).rstrip("."), "Correct the ConfigMap.")
+    if entry not in definitions:
+        hint = did_you_mean(name, definitions).strip() or f"Define it in mig_configs, or use {listed(definitions, 8)}."
+        return _invalid(node, f"its MIG manager knows no config {name}", hint)
+    if not node.has_gpu and is_inspected(node.node):
+        return NodeResult(Status.SKIPPED, f"it has no GPU for MIG config {name}")
+    if not has_gpu_labels(node):
+        return MigRequest(name, entry, definitions[entry])
+    return _checked(node, name, _entry_for(node, name, entry, definitions), definitions)
+
+
+def _entry_for(node: GpuNode, name: str, current: str, definitions: Mapping[str, Definition]) -> str:
+    """An edit that concerns only other models is no reason to move a node."""
+    selected = node.labels.get(MIG_CONFIG, "")
+    is_earlier = selected in definitions and (selected == name or is_derived_from(selected, name))
+    return selected if is_earlier and lays_out_alike(node, definitions[selected], definitions[current]) else current
+
+
+def _checked(node: GpuNode, name: str, entry: str, definitions: Mapping[str, Definition]) -> MigRequest | NodeResult:
+    definition = definitions[entry]
+    if node.labels.get(MIG_CONFIG) == entry and node.resources and has_selected_layout(node):
+        return MigRequest(name, entry, definition)  # it works, whatever our tables say
+    if found := problems(node, definition):
+        return _invalid(
+            node, f"MIG config {name} cannot work: {'; '.join(found)}", "Correct the config or the selector."
+        )
+    if found := doubts(node, definition):
+        subject, message = f"MIG config {name} on {bare_product(node.labels[PRODUCT])}", _sentence("; ".join(found))
+        remedy = "Check it against nvidia-smi mig -lgip. It goes ahead, on one node first."
+        return MigRequest(
+            name, entry, definition, (Finding("mig-unchecked", Severity.WARNING, subject, message, remedy),)
+        )
+    return MigRequest(name, entry, definition)
+
+
+def _invalid(node: GpuNode, problem: str, remedy: str) -> NodeResult:
+    finding = Finding("mig-layout-invalid", Severity.ERROR, node.name, _sentence(problem), remedy)
+    return NodeResult(Status.BLOCKED, problem, finding)
+
+
+def _sentence(text: str) -> str:
+    return f"{text[0].upper()}{text[1:]}."

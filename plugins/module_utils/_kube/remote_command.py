@@ -1,0 +1,57 @@
+"""Running a command in a container. The library's own client would leave out impersonation, and has no deadline."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from urllib.parse import urlencode
+
+from .._common.errors import FleetError
+from .client import Client
+from .deadline import within
+from .errors import ApiError, Unreachable
+from .objects import Pod
+from .resources import PODS
+
+PROTOCOL = "v4.channel.k8s.io"
+OUTPUT_CHANNELS, STATUS_CHANNEL = (b"\x01", b"\x02"), b"\x03"
+KEPT_BYTES = 65536
+
+
+@dataclass(frozen=True)
+class Completed:
+    exit_code: int
+    output: str  # the end of stdout and stderr, as they came
+
+
+def run_command(client: Client, pod: Pod, container: str, command: Sequence[str], seconds: float) -> Completed:
+    """No shell is involved. A broken connection starts the command again, so it must be safe to repeat."""
+    action, transport = f"create pods/exec for {pod.key}", client.transport
+    query = urlencode({"container": container, "command": command, "stdout": "true", "stderr": "true"}, doseq=True)
+    target = f"{PODS.path(pod.namespace, pod.name)}/exec?{query}"
+
+    def attempt() -> Completed:
+        output = b""
+        with closing(transport.session.frames(action, target, PROTOCOL, seconds)) as frames:
+            for frame in frames:
+                if frame[:1] == STATUS_CHANNEL and frame[1:]:
+                    return _completed(frame[1:], output.decode(errors="replace"), action)
+                output = (output + (frame[1:] if frame[:1] in OUTPUT_CHANNELS else b""))[-KEPT_BYTES:]
+        raise Unreachable(f"The connection to {pod.key} ended before {command[0]} did.")
+
+    late = FleetError(f"{command[0]} did not end within {seconds:.0f} seconds in {pod.key}.")
+    return within(
+        seconds, lambda: transport.retry.run(attempt, lambda error: transport.retry.for_request(error, True)), late
+    )
+
+
+def _completed(answer: bytes, output: str, action: str) -> Completed:
+    status = json.loads(answer)
+    if status.get("status") == "Success":
+        return Completed(0, output)
+    for cause in (status.get("details") or {}).get("causes") or ():
+        if cause.get("reason") == "ExitCode":
+            return Completed(int(cause["message"]), output)
+    raise ApiError(action, 400, answer)  # it never started
