@@ -18,8 +18,9 @@ from ansible.utils.display import Display
 from ..module_utils._ansible.link import playbook_end
 from ..module_utils._ansible.options import Spec
 from ..module_utils._ansible.variables import PREFIX, known_variables, option_names, refuse_unknown
-from ..module_utils._common.documents import load_documents, load_mapping
+from ..module_utils._common.documents import MOST_BYTES, decode, load_documents, require_small
 from ..module_utils._common.errors import InputError, located
+from ..module_utils._common.secrets import find_secrets
 from ..module_utils._gpu import eksctl
 from ..module_utils._gpu.mig.config import render_file
 from ..module_utils._gpu.mig.forms import read_definitions
@@ -55,6 +56,11 @@ class ActionModule(ActionBase):  # type: ignore[misc]
             # `failed_when` overwrites `failed`, and the roles must fail last, after their report.
             result["failure"] = result.get("msg") or "The module failed."
             result.setdefault("aborted", "summary" not in result)
+        if any(find_secrets(result.get("release_values"))):
+            if result.get("failed"):
+                del result["release_values"]  # so that the failure can be shown
+            else:
+                self._task.no_log = result["_ansible_no_log"] = True  # `register` still gets them
         return result
 
     @property
@@ -80,7 +86,11 @@ class ActionModule(ActionBase):  # type: ignore[misc]
             paths = arguments["kubeconfig"].split(os.pathsep)
             arguments["kubeconfig"] = os.pathsep.join(self._readable("kubeconfig", path) for path in paths)
         if files := arguments.get("src"):
-            arguments["src"] = [self._values_file(path) for path in (files if isinstance(files, list) else [files])]
+            arguments["src"] = [
+                self._values_file(str(path)) for path in (files if isinstance(files, list) else [files])
+            ]
+        if self._is_local and arguments.get("dest") and os.path.isfile(found := self._found(str(arguments["dest"]))):
+            arguments["dest"] = found
         if isinstance(arguments.get("eksctl_config"), str):
             arguments["eksctl_config"] = self._eksctl_file(arguments["eksctl_config"])
         if isinstance(path := arguments.get("mig_configs"), str) and re.fullmatch(r"[^\n:{]+", path):
@@ -98,10 +108,11 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         marker = variables.get("omit")
         return {option: value for option, value in values.items() if not (isinstance(marker, str) and value == marker)}
 
-    def _values_file(self, path: Any) -> dict[str, Any]:
-        content = Path(self._readable("src", str(path))).read_bytes()
-        with located(str(path)):
-            return load_mapping(content)
+    def _values_file(self, path: str) -> dict[str, str]:
+        with open(self._readable("src", path), "rb") as file, located(path):
+            content = file.read(MOST_BYTES + 1)
+            require_small(content)
+            return {"path": self._found(path), "text": decode(content)}
 
     def _mig_file(self, path: str) -> str:
         content = Path(self._readable("mig_configs", path)).read_bytes()
@@ -116,12 +127,16 @@ class ActionModule(ActionBase):  # type: ignore[misc]
                 raise InputError(f"holds {len(configs)} documents of kind {eksctl.KIND}; give a file with one.")
         return configs[0]
 
-    def _readable(self, option: str, path: str) -> str:
-        """Look where Ansible looks for files, then in the working directory, and decrypt a vaulted file."""
+    def _found(self, path: str) -> str:
+        """Look where Ansible looks for files, then in the working directory."""
         try:
-            found = self._find_needle("files", path)
+            return str(self._find_needle("files", path))
         except AnsibleError:
-            found = os.path.abspath(os.path.expanduser(path))
+            return os.path.abspath(os.path.expanduser(path))
+
+    def _readable(self, option: str, path: str) -> str:
+        """A vaulted file is decrypted."""
+        found = self._found(path)
         if not os.path.isfile(found):
             raise InputError(
                 f"{option}: there is no file {path}; give a path from the playbook or the working directory."

@@ -11,11 +11,39 @@ options:
     type: dict
     aliases: [operator_values]
   src:
-    description: Values files on the controller, merged in order as Helm merges them. They replace the release's own
-      values.
+    description:
+      - Values files on the controller, merged in order as Helm merges them. They replace the release's own values.
+      - Each may be a plain file, an umbrella chart's values, a Flux HelmRelease, an Argo CD Application, a k3s
+        HelmChart or a Cluster API HelmChartProxy, of up to 4 MiB, 50 levels and 500,000 values.
     type: list
     elements: raw
     aliases: [operator_values_files]
+  values_key:
+    description: The umbrella chart's key or the manifest's name, for a file in which several could be meant.
+    type: str
+  dest:
+    description:
+      - A file to write the values to, unless a finding is an error. Only the lines that have to change are touched.
+      - A new file, or one that O(src) does not list, gets the whole result. One of O(src), or any existing file when
+        there is no O(src), gets just the overrides and what we add.
+      - Values inside a string are not edited, and a finding holds the change.
+    type: path
+    aliases: [operator_values_dest]
+  fix:
+    description: Apply the remedies that only allow more, which are tolerations, the driver's memory and its probe.
+    type: bool
+    default: false
+  cuda_version:
+    description: The newest CUDA that workloads use, such as V(12.8). A driver that is too old for it is an error.
+    type: str
+  force_conflicts:
+    description: Let Helm 4 overwrite what was edited by hand in the ClusterPolicy. It needs kubernetes.core 6.5.
+    type: bool
+    default: false
+  rollback_pending:
+    description: Roll a release that is stuck in C(pending-*) back first. Make sure that no other Helm is at work.
+    type: bool
+    default: false
   mig_config:
     description: The MIG config for nodes whose pool names none.
     type: str
@@ -40,8 +68,8 @@ options:
   operator_owner:
     description:
       - Who applies the values. For an external owner nothing is applied, and a finding holds the change to commit.
-      - V(auto) takes Flux, an umbrella chart and an operator with no Helm release for external. Terraform cannot be
-        detected.
+      - V(auto) takes Flux, Argo CD and an umbrella chart for external. Terraform cannot be detected.
+      - With no Helm release and no such owner, as under OLM, the ClusterPolicy and its ConfigMaps are written directly.
     type: str
     choices: [auto, helm, external]
     default: auto

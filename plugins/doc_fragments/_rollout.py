@@ -50,10 +50,12 @@ options:
         choices: [gpu, all]
         default: gpu
       busy:
-        description: What to do when GPU pods are running. Skip the node, cordon it and wait for them, or evict them.
+        description:
+          - What to do when GPU pods are running. Skip the node, cordon it and wait for them, or evict them.
+          - A rollout skips unless this is set. Setting V(skip) or V(wait) also refuses values that would make NVIDIA's
+            upgrade controller evict jobs.
         type: str
         choices: [skip, wait, evict]
-        default: skip
       timeout:
         description: How long the drain may take. Jobs that outlast it make the node skipped, and evictions that do
           make it failed.

@@ -11,7 +11,7 @@ version_added: 1.0.0
 description:
   - Merges the values, adds the tolerations that the declared taints need and the MIG definitions, and checks the
     result.
-  - It never calls Helm and changes nothing in the cluster. The role C(gpuops.fleet.operator) applies the values.
+  - It never calls Helm. The role C(gpuops.fleet.operator) applies the values.
   - Findings of severity V(error) fail the task, among them a change that restarts drivers without
     O(allow_driver_restart).
 author:
@@ -21,15 +21,20 @@ extends_documentation_fragment:
   - gpuops.fleet._selection
   - gpuops.fleet._taints
   - gpuops.fleet._tolerated
+  - gpuops.fleet._rollout
   - gpuops.fleet._driver_restart
   - gpuops.fleet._operator
 options:
+  offline:
+    description: Use no cluster, as in a check of a pull request. The checks that need one are left out.
+    type: bool
+    default: false
   helm_folder:
     description:
-      - A private folder in which to write the values and a kubeconfig for M(kubernetes.core.helm), so that neither
-        passes
-        through Ansible's output. Remove it afterwards.
+      - Says that the values are being applied. It is a private folder in which to write them and a kubeconfig for
+        M(kubernetes.core.helm), so that neither passes through Ansible's output. Remove it afterwards.
       - The task then returns RV(helm) in place of RV(release_values), and reports a change if Helm has work to do.
+        For an operator with no release it writes the ClusterPolicy itself.
     type: path
 """
 
@@ -41,7 +46,18 @@ EXAMPLES = r"""
     taints: ["dedicated=ml:NoSchedule"]
     allow_driver_restart: true
   register: operator
-  no_log: true  # release_values holds whatever secrets the release does
+
+- name: Check a pull request, with no cluster
+  gpuops.fleet.gpu_operator_values:
+    src: [clusters/prod/gpu-operator.yaml]
+    cuda_version: "13.0"
+    offline: true
+
+- name: Mend the file in place, against the live cluster
+  gpuops.fleet.gpu_operator_values:
+    src: [clusters/prod/gpu-operator.yaml]
+    dest: clusters/prod/gpu-operator.yaml
+    fix: true
 """
 
 RETURN = r"""
@@ -70,7 +86,7 @@ truncated:
   returned: always
   type: dict
 release_values:
-  description: The complete values to give to Helm. Secrets in them are not hidden.
+  description: The complete values to give to Helm. If they hold a secret, the task shows no result, as under C(no_log).
   returned: without O(helm_folder)
   type: dict
 needs_upgrade:
@@ -78,9 +94,15 @@ needs_upgrade:
   returned: success
   type: bool
 impact:
-  description: The C(changed) paths, whether the change C(restarts_driver), and the number of C(driver_nodes).
+  description: The C(changed) paths, the C(operands) that restart, whether the change C(restarts_driver), and how many
+    C(driver_nodes) and C(gpu_pods) that concerns.
   returned: success
   type: dict
+fixed:
+  description: The C(id) and C(subject) of each finding that the result cures.
+  returned: success
+  type: list
+  elements: dict
 helm:
   description: The release, the chart, the files and the C(environment) for the Helm task.
   returned: with O(helm_folder)
@@ -96,8 +118,10 @@ ARGUMENT_SPEC: options.Spec = {
     **options.SELECTION,
     **options.TAINTS,
     **options.TOLERATED,
+    **options.ROLLOUT,
     **options.DRIVER_RESTART,
     **options.OPERATOR,
+    "offline": {"type": "bool", "default": False},
     "helm_folder": {"type": "path"},
 }
 

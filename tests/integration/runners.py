@@ -16,6 +16,7 @@ from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
 from plugins.module_utils._ansible.module import connect, perform
 from plugins.module_utils._cluster.context import Context
+from plugins.module_utils._common.documents import decode
 
 MARK = "STARTED_BY_THE_TEST_IN"
 
@@ -30,6 +31,11 @@ def reason(result, name):
 
 def finding(result, id):
     return next(found for found in result["findings"] if found["id"] == id)
+
+
+def source(path):
+    """A file, as the action hands it to a module."""
+    return {"path": str(path), "text": decode(path.read_bytes())}
 
 
 class Modules:

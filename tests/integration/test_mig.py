@@ -51,10 +51,10 @@ def assert_in_service(cluster, resources):
     assert "paused" not in str(deploy_labels(cluster))
 
 
-def talos_node(cluster):
+def talos_node(cluster, **values):
     cluster.add_node("gpu-1", "B200", pool="inference", os=("talos", "v1.11.3"), host_driver=OLD_DRIVER)
     cluster.set_faults("gpu-1", Fault.MIG_MANAGER_HANGS)
-    cluster.install_operator({"driver": {"enabled": False}, **MIXED})
+    cluster.install_operator({"driver": {"enabled": False}, **MIXED, **values})
 
 
 class TestAManagerThatHangs:
@@ -115,6 +115,20 @@ class TestAManagerThatHangs:
         modules.succeed("gpu_driver_rollout", **ROLL, mig_method="exec")
         assert cluster.driver("gpu-1") == NEW_DRIVER
         assert_in_service(cluster, HALVES)
+
+    def test_one_that_finds_no_systemd_at_all_is_not_waited_for(self, cluster, modules):
+        working_nodes(cluster, 1, "H100")
+        cluster.set_faults("gpu-1", Fault.NO_SYSTEMD)
+        assert "initialize systemd" in finding(modules.fail(MIG, config="all-1g.10gb"), "mig-manager-hung")["message"]
+
+    def test_a_layout_for_some_of_the_gpus_is_missed_after_a_reboot(self, cluster, modules):
+        cluster.use_mig_file({"first": [{"devices": [0], "mig-enabled": True, "mig-devices": {"3g.90gb": 2}}]})
+        talos_node(cluster, migManager={"config": {"name": "mine"}})
+        modules.succeed(MIG, config="first", **EXEC)
+        cluster.reboot("gpu-1")
+        cluster.wait_until_working()
+        modules.succeed(MIG, config="first", **EXEC)
+        assert_in_service(cluster, {"nvidia.com/gpu": 1, "nvidia.com/mig-3g.90gb": 2})
 
 
 class TestExec:
@@ -195,6 +209,66 @@ class TestRepairs:
         for method in ("label", "exec"):
             assert "operand-starting" in reason(modules.succeed(MIG, config="all-1g.10gb", method=method), "gpu-1")
         assert audit.writes() == []
+
+    def test_a_stale_state_and_an_edited_sharing_config_cost_no_drain(self, cluster, modules):
+        def shared(replicas):
+            return {"any": f"sharing: {{timeSlicing: {{resources: [{{name: nvidia.com/gpu, replicas: {replicas}}}]}}}}"}
+
+        working_nodes(
+            cluster,
+            1,
+            "H100",
+            devicePlugin={"config": {"create": True, "name": "s", "default": "any", "data": shared(2)}},
+        )
+        age_plugin(cluster, "gpu-1")
+        label(cluster, {STATE: "pending"})
+        audit = cluster.sandbox.audit()
+        assert statuses(modules.succeed(MIG, config="all-disabled")) == {}
+        label(cluster, {STATE: "success"})
+        for replicas in (4, "four"):
+            cluster.api.patch("configmaps", "s", {"data": shared(replicas)}, NAMESPACE)
+            assert "plugin-outdated" in reason(modules.succeed(MIG, config="all-disabled"), "gpu-1")
+        assert audit.writes() == []
+
+    def test_a_failing_manager_does_not_leave_the_operands_paused(self, cluster, modules):
+        working_nodes(cluster, 1, "H100", **MIXED)
+        modules.succeed(MIG, config="all-3g.40gb")
+        cluster.set_faults("gpu-1", Fault.MIG_APPLY_FAILS)
+        assert "all orderings failed" in modules.fail(MIG, config="all-7g.80gb")["msg"]
+        assert cluster.labels("gpu-1")[PLUGIN] == "true"
+
+    def test_under_single_an_edit_of_a_layout_that_we_never_applied_and_an_uneven_one(self, cluster, modules):
+        def sliced(*counts):
+            return {
+                "mine": [
+                    {"devices": [n], "mig-enabled": True, "mig-devices": {"1g.10gb": count}}
+                    for n, count in enumerate(counts)
+                ]
+            }
+
+        def all_in(count):
+            return {"mine": [{**sliced(count)["mine"][0], "devices": "all"}]}
+
+        cluster.world.delays.volume_refresh = 0
+        cluster.use_mig_file(all_in(7))
+        cluster.add_node("gpu-1", "H100", labels={CONFIG: "mine"})
+        cluster.install_operator({**VALUES, "migManager": {"config": {"name": "mine"}}})
+        wait_until(lambda: cluster.resources("gpu-1") == SEVENTHS and cluster.is_working("gpu-1"), "the layout")
+        for definition, devices in ((all_in(2), 4), (sliced(7, 4), 11)):
+            cluster.use_mig_file(definition)
+            age_plugin(cluster, "gpu-1")
+            modules.succeed(MIG, config="mine")
+            assert_in_service(cluster, {"nvidia.com/gpu": devices})
+
+    def test_publishing_does_not_set_a_manager_on_a_busy_node_with_a_layout_made_by_hand(self, cluster, modules):
+        working_nodes(cluster, 1, "H100", **MIXED)
+        for gpu in cluster.world.machines["gpu-1"].gpus:
+            gpu.mig_enabled, gpu.instances = True, {"3g.40gb": 2}
+        cluster.world.host("gpu-1").delete_pods("nvidia-device-plugin-daemonset")
+        cluster.run_workload("job", {}, limits={"nvidia.com/mig-3g.40gb": 1})
+        age_plugin(cluster, "gpu-1")
+        plan = modules.fail("gpu_fleet_plan", mig_configs={"halves": {"3g.40gb": 2}})
+        assert (finding(plan, "mig-restart-disturbs")["subject"], plan["next_step"]) == ("gpu-1", None)
 
     def test_success_with_no_devices(self, cluster, modules):
         sevenths = [{"devices": "all", "mig-enabled": True, "mig-devices": {f"1g.{size}gb": 7}} for size in (5, 10)]

@@ -89,8 +89,7 @@ def test_unreadable_logs_weaken_the_diagnosis_without_failing_it(cluster, module
 
 def test_the_fix_values_of_a_starved_build_cure_it(cluster, modules):
     working_nodes(cluster, 1)
-    limits = {"limits": [{"type": "Container", "default": {"memory": "128Mi"}}]}
-    cluster.api.create("limitranges", {"metadata": {"name": "small"}, "spec": limits}, NAMESPACE)
+    cluster.limit_memory("128Mi")
     cluster.change_policy({"driver": {"version": NEW_DRIVER}})
     cluster.change_policy(finding(modules.fail(DRIVER, **ROLL), "driver-oom")["fix_values"])
     modules.succeed(DRIVER)

@@ -12,6 +12,10 @@ MODULE = "gpu_operator_values"
 UPGRADE = {"overrides": {"driver": {"version": NEW_DRIVER}}, **ROLL}
 
 
+def inline(values):
+    return {"path": "values.json", "text": json.dumps(values)}
+
+
 def apply(cluster, result):
     values = json.dumps(result["release_values"])
     cluster.helm("upgrade", "gpu-operator", CHART, "--values", "-", input=values, stdin=None)
@@ -29,12 +33,19 @@ def test_values_start_from_the_last_deployed_revision_not_a_failed_one(cluster, 
     audit = cluster.sandbox.audit()
     result = modules.succeed(MODULE, **UPGRADE)
     assert result["release_values"] == {"driver": {**VALUES["driver"], "version": NEW_DRIVER}, "gfd": {"env": []}}
-    assert result["impact"] == {"changed": ["driver.version"], "restarts_driver": True, "driver_nodes": 1}
+    assert result["impact"] == {
+        "changed": ["driver.version"],
+        "operands": ["driver"],
+        "restarts_driver": True,
+        "driver_nodes": 1,
+        "gpu_pods": 0,
+    }
     assert (result["changed"], audit.writes()) == (False, [])
 
 
-def test_an_empty_values_file_does_not_wipe_the_release(modules):
-    assert "hold no values" in modules.fail(MODULE, src=[{}])["msg"]
+def test_an_empty_values_file_does_not_wipe_the_release(cluster, modules):
+    working_nodes(cluster, 1)
+    assert "hold no values" in modules.fail(MODULE, src=[inline({})])["msg"]
 
 
 def test_a_toleration_restarts_drivers_too_and_needs_consent(cluster, modules):
@@ -105,12 +116,12 @@ def test_published_mig_configs_keep_the_stock_names_in_use_and_never_change_unde
     edited = published.replace("3g.40gb: 2", "3g.40gb: 1")
     for change, problem in (
         ({"overrides": {"migManager": {"config": {"data": {"config.yaml": edited}}}}}, "redefine it"),
-        ({"src": [base]}, "drop its definition"),
+        ({"src": [inline(base)]}, "drop its definition"),
         ({"overrides": {"mig": {"strategy": "none"}}}, "cannot work"),
     ):
         assert problem in finding(modules.fail(MODULE, **change), "mig-config-in-use")["message"]
     assert finding(modules.succeed(MODULE, overrides={"mig": {"strategy": "single"}}), "resources-change")
-    assert not modules.succeed(MODULE, **declared, src=[base], steps=["driver_rollout"])["needs_upgrade"]
+    assert not modules.succeed(MODULE, **declared, src=[inline(base)], steps=["driver_rollout"])["needs_upgrade"]
 
     # The manager's mounted copy is now out of date, and stays so for longer than the node may take.
     cluster.world.delays.volume_refresh = 3600

@@ -3,6 +3,8 @@
 import json
 from datetime import UTC, datetime, timedelta
 
+import yaml
+
 from .hardware import FAULTS_ANNOTATION, MODELS, Fault, Gpu, Machine
 from .sandbox import CHART
 from .simulator import validator
@@ -25,8 +27,8 @@ class Cluster:
     def __init__(self, sandbox):
         self.sandbox, self.api, self.world = sandbox, sandbox.api, sandbox.simulator.world
 
-    def add_node(self, name, model=None, gpus=2, pool=None, labels=None, taints=(), **machine):
-        resources = {"cpu": "32", "memory": "256Gi", "pods": "110"}
+    def add_node(self, name, model=None, gpus=2, pool=None, labels=None, taints=(), cpus=32, **machine):
+        resources = {"cpu": str(cpus), "memory": "256Gi", "pods": "110"}
         node = {
             "metadata": {
                 "name": name,
@@ -45,7 +47,7 @@ class Cluster:
             node["metadata"]["labels"][POOL] = pool
         self.api.create("nodes", node)
         machine = Machine(
-            name, MODELS[model] if model else None, [Gpu() for _ in range(gpus if model else 0)], **machine
+            name, MODELS[model] if model else None, [Gpu() for _ in range(gpus if model else 0)], cpus=cpus, **machine
         )
         self.sandbox.simulator.power_on(machine)
         wait_until(lambda: "not-ready" not in str(self.taints(name)), f"{name} to register")
@@ -62,6 +64,25 @@ class Cluster:
         arguments = ("install", release, CHART, "--create-namespace", "--values", "-")
         self.helm(*arguments, input=json.dumps(values), stdin=None)
         self.wait_until_working()
+
+    def install_operator_without_helm(self, annotations=None):
+        """As OLM and a person leave it, with none of the chart's labels on the ClusterPolicy."""
+        self.api.create("namespaces", {"metadata": {"name": NAMESPACE}}, ignore=[409])
+        crd = yaml.safe_load((CHART / "crds/clusterpolicy.yaml").read_text())
+        self.api.request("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", crd, ignore=[409])
+        rendered = self.helm("template", "olm", CHART, "--values", "-", input=json.dumps(VALUES), stdin=None)
+        for item in yaml.safe_load_all(rendered):
+            if item["kind"] == "ClusterPolicy":
+                item["metadata"] = {"name": "cluster-policy", "annotations": annotations}
+                wait_until(lambda item=item: self.api.create("clusterpolicies", item, ignore=[404]), "the CRD")
+            else:
+                self.api.create(f"{item['kind'].lower()}s", item, NAMESPACE)
+        self.wait_until_working()
+
+    def limit_memory(self, default):
+        self.api.create("namespaces", {"metadata": {"name": NAMESPACE}}, ignore=[409])
+        limits = {"limits": [{"type": "Container", "default": {"memory": default}}]}
+        self.api.create("limitranges", {"metadata": {"name": "small"}, "spec": limits}, NAMESPACE)
 
     def release_values(self, release="gpu-operator"):
         return json.loads(self.helm("get", "values", release, "--output", "json"))

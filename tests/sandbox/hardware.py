@@ -14,6 +14,7 @@ class Fault(StrEnum):
     SECURE_BOOT = "secure-boot"
     SLOW_DRIVER_BUILD = "slow-driver-build"  # the build lasts until the fault is switched off
     MIG_MANAGER_HANGS = "mig-manager-hangs"  # as on Talos: one log line, then nothing
+    NO_SYSTEMD = "no-systemd"  # not even a socket: the MIG manager fails before it writes a label
     MIG_APPLY_FAILS = "mig-apply-fails"
     NO_GPU_RESET = "no-gpu-reset"  # as in a VM: a new MIG mode takes a reboot
 
@@ -65,6 +66,7 @@ class Machine:
     gpus: list[Gpu]
     os: tuple[str, str] = ("ubuntu", "24.04")
     kernel: str = "6.8.0-85-generic"
+    cpus: int = 32
     boots: int = 0
     host_driver: str | None = None  # the version that comes with the operating system
     driver_version: str | None = None  # of the loaded kernel modules

@@ -1,5 +1,7 @@
 """Objects for the pure code, parsed from JSON shaped like the API's."""
 
+from dataclasses import replace
+
 from plugins.module_utils._common.times import format_timestamp
 from plugins.module_utils._gpu.fleet import ConfigFiles, GpuNode, Operator
 from plugins.module_utils._kube.objects import parse_node, parse_pod
@@ -52,6 +54,11 @@ def operand(kind, ready=True, since=LONG_AGO, container=None, **meta):
         "containerStatuses": [{"name": "main", "ready": ready, **(container or {})}],
     }
     return pod(kind, "DaemonSet", 0, {"labels": labels, "creationTimestamp": since, **meta}, status)
+
+
+def driver_pod(ready, state):
+    found = operand("driver", ready, container={"state": state})
+    return replace(found, containers=[replace(found.containers[0], name="nvidia-driver-ctr")])
 
 
 def gpu_node(product=H100, count=2, strategy="mixed", labels=None, pods=None, files=None, spec=None, **node_fields):

@@ -8,14 +8,16 @@ import pytest
 import yaml
 
 from plugins.module_utils._common.errors import InputError
+from plugins.module_utils._gpu.fleet import Fleet
 from plugins.module_utils._gpu.mig.checks import doubts, problems
 from plugins.module_utils._gpu.mig.config import parse_definitions, parse_file, render_file
 from plugins.module_utils._gpu.mig.forms import read_definitions
-from plugins.module_utils._gpu.mig.layout import expected_resources, has_selected_layout
+from plugins.module_utils._gpu.mig.layout import expected_resources, has_selected_layout, lays_out_alike
 from plugins.module_utils._gpu.mig.manager import ManagerLog
 from plugins.module_utils._gpu.mig.models import MODELS, can_place, model_of
 from plugins.module_utils._gpu.mig.publishing import Publication
 from plugins.module_utils._gpu.mig.sources import definitions_for, file_in_pod, stock_definition
+from plugins.module_utils._gpu.values.additions import mig_values, published
 from plugins.module_utils._kube.objects import parse_daemonset
 from tests.unit.builders import H100, LONG_AGO, NOW, gpu_node
 
@@ -206,9 +208,24 @@ def test_the_managers_log_speaks_of_its_latest_run():
 
     start, idle = 'info msg="Updating to MIG config: a', 'info msg="Waiting for change to'
     failure = ['fatal msg="Assertion failure: no', 'fatal msg="All orderings failed', 'error msg="Error: exit status 1']
-    assert parse(start, *failure, idle) == ManagerLog(is_idle=True, error="All orderings failed: Error: exit status 1")
-    assert parse(start, *failure, idle, start) == ManagerLog(is_hung=True)
-    assert parse(start, now=NOW - 86400 + 2) == parse() == ManagerLog()
+    ended, hung = parse(start, *failure, idle), parse(start, *failure, idle, start)
+    assert (ended.config, ended.is_idle, ended.error) == ("a", True, "All orderings failed: Error: exit status 1")
+    assert (hung.is_hung, hung.error) == (True, "")
+    assert [log.is_at_work for log in (parse(start, now=NOW - 86400 + 2), parse(), ended, hung)] == [1, 0, 0, 0]
+
+
+@pytest.mark.parametrize("product", ["NVIDIA-H20-3e", "NVIDIA-GB200"])
+def test_a_generated_config_in_use_is_carried_over_as_its_node_has_it(product):
+    own = {"all-balanced": definition({"1g.24gb": 2, "3g.95gb": 1})}
+    node = gpu_node(
+        product,
+        labels={"nvidia.com/mig.config": "all-balanced"},
+        files={"n-mig-config": {"config.yaml": render_file(own)}},
+    )
+    fleet = Fleet({"n": node.node}, NOW, operator=node.operator)
+    carried = published(mig_values({}, {}, {"other": definition(SPLIT)}, [], fleet, tidy=False)).definitions
+    assert lays_out_alike(node, carried["all-balanced"], own["all-balanced"])
+    assert expected_resources(gpu_node(), carried["all-balanced"])["nvidia.com/mig-3g.40gb"] == 2
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,7 @@ def test_the_summary_never_reports_planned_work_as_done():
 def test_the_summary_drops_a_skip_that_a_later_step_resolved():
     steps = [{"nodes": [{"name": "a", "status": status, "reason": status}]} for status in ("skipped", "changed")]
     summary = summarise_run({"summary": {"ok": 1}, "nodes": []}, steps, check_mode=False)
-    assert summary == {"lines": ["Converged. 1 node: 1 changed.", "a  changed  changed"], "failure": None}
+    assert (summary["lines"], summary["failure"]) == (["Converged. 1 node: 1 changed.", "a  changed  changed"], None)
 
 
 def test_the_link_carries_progress_and_tells_when_the_playbook_has_gone():

@@ -6,8 +6,11 @@ from plugins.module_utils._common.errors import InputError
 from plugins.module_utils._common.secrets import redact
 from plugins.module_utils._gpu.fleet import Fleet
 from plugins.module_utils._gpu.values.additions import mig_values, toleration_values
-from plugins.module_utils._gpu.values.checks import bad_values, require_shapes, unknown_keys
+from plugins.module_utils._gpu.values.chart_versions import NEWEST
+from plugins.module_utils._gpu.values.checks.keys import key_findings
+from plugins.module_utils._gpu.values.checks.types import require_shapes
 from plugins.module_utils._gpu.values.effects import impact_of
+from plugins.module_utils._gpu.values.review import raised_earlier
 from plugins.module_utils._gpu.values.tree import changed_paths, differences, merge
 from plugins.module_utils._kube.taints import parse_taints
 
@@ -28,24 +31,9 @@ def test_a_second_merge_changes_nothing_and_the_difference_reproduces_the_first(
     assert merge(base, differences(base, merged)[1]) == merged
 
 
-@pytest.mark.parametrize(
-    ("values", "found"),
-    [
-        ({"driver": {"version": "1", "resources": {"anything": 1}}, "node-feature-discovery": {"x": 1}}, []),
-        ({"drivr": {"version": "1"}}, [("drivr", "error")]),
-        ({"driver": {"upgradePolicy": {"autoupgrade": False}}}, [("driver.upgradePolicy.autoupgrade", "error")]),
-        ({"gfd": {"tolerations": []}}, [("gfd.tolerations", "warning")]),
-        ({"driver": {"ofANewerChart": 1}}, []),
-    ],
-)
-def test_unknown_keys(values, found):
-    findings = unknown_keys(values, chart_defaults={"driver": {"ofANewerChart": 0}})
-    assert [(finding.subject, finding.severity) for finding in findings] == found
-
-
-def test_bad_values():
-    found = bad_values({"driver": {"version": 580.10}, "mig": {"strategy": "mixd"}, "nameOverride": "x"})
-    assert [finding.id for finding in found] == ["version-not-string", "invalid-value"]
+def test_the_installed_charts_own_keys_are_known():
+    newer = {"driver": {"ofANewerChart": 1}}
+    assert (len(list(key_findings(newer, {}, NEWEST))), list(key_findings(newer, newer, NEWEST))) == (1, [])
 
 
 @pytest.mark.parametrize(
@@ -80,6 +68,14 @@ def test_tolerations_are_added_only_where_they_lack_and_keep_the_default():
     )
     assert list(added) == ["daemonsets"]
     assert [toleration["key"] for toleration in added["daemonsets"]["tolerations"]] == ["nvidia.com/gpu", "a"]
+
+
+def test_a_limit_that_was_raised_earlier_stays_unless_it_is_overridden():
+    def probe(threshold):
+        return {"driver": {"startupProbe": {"failureThreshold": threshold}}}
+
+    assert raised_earlier(probe(300), probe(120), {}) == probe(300)
+    assert raised_earlier(probe(300), probe(120), probe(120)) == raised_earlier(probe(100), probe(120), {}) == {}
 
 
 def test_someone_elses_mig_config_map_is_not_taken_over():

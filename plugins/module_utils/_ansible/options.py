@@ -86,7 +86,7 @@ ROLLOUT: Spec = {
         "type": "dict",
         "options": {
             "scope": {"type": "str", "default": _DRAIN.scope, "choices": list(CHOICES["drain.scope"])},
-            "busy": {"type": "str", "default": _DRAIN.busy, "choices": list(CHOICES["drain.busy"])},
+            "busy": {"type": "str", "choices": list(CHOICES["drain.busy"])},
             "timeout": {"type": "str", "default": f"{_DRAIN.timeout:g}"},
             "force": {"type": "bool", "default": _DRAIN.force},
             "delete_emptydir_data": {"type": "bool", "default": _DRAIN.delete_emptydir_data},
@@ -121,6 +121,12 @@ BREAKER: Spec = {
 OPERATOR: Spec = {
     "overrides": {"type": "dict", "aliases": ["operator_values"]},
     "src": {"type": "list", "elements": "raw", "aliases": ["operator_values_files"]},
+    "values_key": {"type": "str", "no_log": False},
+    "dest": {"type": "path", "aliases": ["operator_values_dest"]},
+    "fix": {"type": "bool", "default": False},
+    "cuda_version": {"type": "str"},
+    "force_conflicts": {"type": "bool", "default": False},
+    "rollback_pending": {"type": "bool", "default": False},
     "mig_config": {"type": "str"},
     "mig_configs": {"type": "raw"},
     "chart_ref": {"type": "str", "default": "nvidia/gpu-operator"},

@@ -19,9 +19,9 @@ MOST_MESSAGES = 5
 def build_result(outcome: Outcome, with_diff: bool) -> dict[str, Any]:
     counts = Counter(result.status for result in outcome.nodes.values())
     result = {
+        "changed_objects": [change.subject for change in outcome.diff if not change.is_of_node],
         **outcome.returns,
         "changed": outcome.changed,
-        "changed_objects": [change.subject for change in outcome.diff if not change.is_of_node],
         "summary": {status.value: counts[status] for status in Status},
         "nodes": [
             {"name": name, "status": node.status.value, "reason": node.reason}

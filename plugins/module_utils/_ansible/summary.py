@@ -8,10 +8,11 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from .._common.documents import dump
 from .._common.outcome import OK, NodeResult, Outcome, Status
 from .._common.secrets import redact
 from .._common.text import counted, listed, pairs, shortened
-from .._operations.operator_values import VALUES_SUBJECT
+from .._operations.values_plan import TO_COMMIT, VALUES_SUBJECT
 
 Result = Mapping[str, Any]
 MOST_ROWS = 50
@@ -40,8 +41,14 @@ def summarise_run(plan: Result, steps: Sequence[Result], check_mode: bool) -> di
     ]
     lines += _node_lines(outcome)
     lines += _finding_lines(list(findings.values()))
+    to_commit = {f["subject"]: f["fix_values"] for f in findings.values() if f["id"] == TO_COMMIT and "fix_values" in f}
+    for subject, change in to_commit.items():
+        lines += [
+            f"To commit for {subject}:",
+            *_cut([f"  {line}" for line in dump(json.loads(json.dumps(change))).splitlines()]),
+        ]
     lines += [result["failure"] for result in results if result.get("aborted")]
-    return {"lines": lines, "failure": failures[0] if failures else None}
+    return {"lines": lines, "failure": failures[0] if failures else None, "to_commit": to_commit}
 
 
 def summarise_task(result: Result, check_mode: bool) -> dict[str, Any]:
@@ -76,7 +83,7 @@ def helm_failure(result: Result, values_in_base64: str) -> dict[str, Any]:
 
 
 def _upgraded(step: Result) -> bool:
-    return bool(step.get("needs_upgrade")) and not step.get("failure")
+    return VALUES_SUBJECT in step.get("changed_objects", ()) and not step.get("failure")
 
 
 def _node_outcome(steps: Sequence[Result], plan: Result | None, is_prediction: bool) -> Outcome:

@@ -11,7 +11,7 @@ from .options import Spec
 
 PREFIX = "gpu_fleet_"
 MODULES = ("gpu_fleet_plan", "gpu_node_drain")  # between them they have every option that is a variable
-NO_OPTIONS = ("hosts", "node", "maintenance_tasks")  # read by the playbooks and the roles themselves
+NO_OPTIONS = ("hosts", "node", "maintenance_tasks", "report")  # the roles' own; in a workflow AWX passes the report on
 # Set by the roles themselves, or too vague a name without a module around it.
 NOT_VARIABLES = (
     "fleet_variables",
@@ -21,6 +21,7 @@ NOT_VARIABLES = (
     "started_at",
     "overrides",
     "src",
+    "dest",
     "state",
     "at_once",
     "keep_other_holds",

@@ -35,7 +35,9 @@ class Evidence:
         self.mig_managers = MigManagers(client)
 
     def diagnose(self, node: GpuNode) -> Diagnosis | None:
-        is_troubled = node.labels.get(MIG_STATE) in ("pending", "failed") or resuming(node.node, PAUSED_BY_MANAGER)
+        is_troubled = node.labels.get(MIG_STATE) in ("pending", "failed", "rebooting") or resuming(
+            node.node, PAUSED_BY_MANAGER
+        )
         return diagnose(node, self._driver_log(node), self.mig_managers.log(node) if is_troubled else ManagerLog())
 
     def _driver_log(self, node: GpuNode) -> str:

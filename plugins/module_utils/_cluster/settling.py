@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import Callable
 
 from .._common.outcome import Finding, Severity
@@ -11,13 +10,14 @@ from .._common.times import format_duration
 from .._gpu.deadlocks import STUCK_FOR
 from .._gpu.fleet import Fleet, active_policy, namespace_of
 from .._gpu.values.propagation import lagging
+from .._kube.objects import Node
 from .context import ANNOUNCE_EVERY, Context
 from .live import LiveFleet
 from .snapshot import CLUSTER_POLICIES
 
 
-def settle(context: Context, watched: Callable[[Fleet], Iterable[str]], seconds: float) -> None:
-    """Broken nodes are not waited for: their repair comes later."""
+def settle(context: Context, watches: Callable[[Node], bool] | None, seconds: float) -> None:
+    """Broken nodes are not waited for: their repair comes later. With no `watches`, only the templates are."""
     policy = active_policy(context.client.list(CLUSTER_POLICIES))
     if policy is None:
         return
@@ -26,7 +26,7 @@ def settle(context: Context, watched: Callable[[Fleet], Iterable[str]], seconds:
     def is_settled() -> bool:
         nonlocal announced
         fleet = live.fleet()
-        awaited = _awaited(context, fleet, watched(fleet))
+        awaited = _awaited(context, fleet, watches)
         if awaited and fleet.now - announced > ANNOUNCE_EVERY:
             announced = fleet.now
             context.progress(f"waiting for {listed(awaited, 3)}")
@@ -42,17 +42,20 @@ def settle(context: Context, watched: Callable[[Fleet], Iterable[str]], seconds:
         context.outcome.note(
             Finding("operator-lagging", Severity.ERROR, policy.name, message, "Read the operator's log.")
         )
-    elif awaited := _awaited(context, fleet, watched(fleet)):
+    elif awaited := _awaited(context, fleet, watches):
         message = f"{after} we were still waiting for {listed(awaited)}."
         remedy = "A later run takes it from there; or raise settle_timeout."
         context.outcome.note(Finding("not-settled", Severity.WARNING, policy.name, message, remedy))
 
 
-def _awaited(context: Context, fleet: Fleet, names: Iterable[str]) -> list[str]:
+def _awaited(context: Context, fleet: Fleet, watches: Callable[[Node], bool] | None) -> list[str]:
     if fleet.operator is None:
         return []
     if behind := lagging(fleet.operator):
         return [f"the new template of {name}" for name in behind]
+    if watches is None:
+        return []
+    names = [node.name for node in fleet.nodes.values() if watches(node)]
     diagnoses = {name: context.evidence.diagnose(fleet.gpu_node(name)) for name in names}
     if starting := [f"{name} ({found})" for name, found in diagnoses.items() if found and found.is_passing]:
         return starting

@@ -6,10 +6,12 @@ from collections import defaultdict
 from dataclasses import replace
 
 from .._common.errors import FleetError
-from .._gpu.fleet import HELM_NAMESPACE, HELM_RELEASE, Fleet, GpuNode, Operator, active_policy
+from .._gpu.fleet import HELM_NAMESPACE, HELM_RELEASE, ConfigFiles, Fleet, GpuNode, Operator, active_policy
 from .._gpu.operands import DRIVER_SELECTOR
 from .._kube.client import Client, Scope, on_node
+from .._kube.errors import unless_forbidden
 from .._kube.helm import Release, parse_release
+from .._kube.limits import LIMIT_RANGES, Limits
 from .._kube.objects import Node, Pod, parse_document
 from .._kube.resources import CONFIG_MAPS, DAEMONSETS, NAMESPACES, NODES, PODS, REVISIONS, SECRETS, Resource
 
@@ -54,6 +56,16 @@ def read_releases(client: Client, operator: Operator | None, name: str, namespac
     scope = Scope(namespace, f"owner=helm,name={name},status notin (superseded,uninstalled)")
     releases = map(parse_release, client.list(SECRETS, scope) if name else ())
     return sorted(releases, key=lambda release: -release.revision)
+
+
+def read_config_maps(client: Client, namespace: str) -> dict[str, ConfigFiles]:
+    return ConfigFiles.by_name(client.list(CONFIG_MAPS, Scope(namespace)))
+
+
+def read_limits(client: Client, namespace: str) -> Limits:
+    with unless_forbidden():
+        return Limits.of(client.list(LIMIT_RANGES, Scope(namespace)))
+    return Limits()
 
 
 def read_cluster_id(client: Client) -> str:

@@ -1,13 +1,28 @@
-"""Reading and writing YAML."""
+"""Reading and writing YAML as Helm and Kubernetes read it."""
 
 from __future__ import annotations
 
+import codecs
+import re
+from functools import cache
 from typing import Any
 
 from .errors import FleetError, InputError
 
+MOST_BYTES, MOST_DEPTH, MOST_NODES = 4 * 2**20, 50, 500_000
+TAG = "tag:yaml.org,2002:"
+DIGITS = r"[0-9][0-9_]*"
+# Where Go's YAML differs from Python's: `y` is true and `1e3` a number, while `1:30` and dates are text.
+SCALARS = {
+    "bool": "[yYnN]|[Yy]es|YES|[Nn]o|NO|[Tt]rue|TRUE|[Ff]alse|FALSE|[Oo]n|ON|[Oo]ff|OFF",
+    "int": r"[-+]?(0b[01_]+|0o?[0-7_]+|0x[0-9a-fA-F_]+|0|[1-9][0-9_]*)",
+    "float": rf"[-+]?(\.[0-9]+|{DIGITS}(\.[0-9_]*)?)([eE][-+]?[0-9]+)?",
+    "null": "~|[Nn]ull|NULL|",
+    "merge": "<<",
+}
 
-def _yaml() -> Any:
+
+def library() -> Any:
     try:
         import yaml
     except ImportError:
@@ -15,21 +30,80 @@ def _yaml() -> Any:
     return yaml
 
 
-def load_documents(text: str | bytes) -> list[Any]:
-    """The documents that are not empty. Bytes may be UTF-8 or UTF-16, with a byte-order mark."""
-    yaml = _yaml()
+@cache
+def _loader() -> Any:
+    yaml = library()
 
     class Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
-        """Leaves dates as text, as Helm and Kubernetes do."""
+        yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012
+        bool_values = {**yaml.SafeLoader.bool_values, "y": True, "n": False}  # noqa: RUF012
 
-    Loader.add_constructor("tag:yaml.org,2002:timestamp", Loader.construct_yaml_str)
+        def construct_mapping(self, node: Any, deep: bool = False) -> dict[str, Any]:
+            """Keys are text, as in JSON."""
+            self.flatten_mapping(node)
+            for key, _ in node.value:
+                key.tag = TAG + "str" if isinstance(key, yaml.ScalarNode) else key.tag
+            return dict(super().construct_mapping(node, deep))
+
+    for kind, pattern in SCALARS.items():
+        Loader.add_implicit_resolver(TAG + kind, re.compile(f"(?:{pattern})$"), None)
+    Loader.add_constructor(TAG + "timestamp", Loader.construct_yaml_str)
+    return Loader
+
+
+def encoding_of(content: bytes) -> str:
+    """One that keeps a byte-order mark as a character, so that it is written back."""
+    marks = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+    return marks.get(content[:2], "utf-8")
+
+
+def decode(content: bytes) -> str:
     try:
-        return [document for document in yaml.load_all(text, Loader) if document is not None]
-    except yaml.YAMLError as error:
+        return content.decode(encoding_of(content))
+    except UnicodeDecodeError as error:
+        line = content[: error.start].count(b"\n") + 1
+        raise InputError(f"line {line} is not UTF-8; save the file in that encoding.") from None
+
+
+def require_small(text: str | bytes) -> None:
+    if len(text) > MOST_BYTES:
+        raise InputError(f"is larger than the limit of {MOST_BYTES >> 20} MiB.")
+
+
+def load_documents(text: str | bytes, keep_empty: bool = False) -> list[Any]:
+    yaml = library()
+    require_small(text)
+    text = decode(text) if isinstance(text, bytes) else str(text)
+    try:
+        _require_bounded(yaml.parse(text, _loader()))
+        return [document for document in yaml.load_all(text, _loader()) if keep_empty or document is not None]
+    except (yaml.YAMLError, ValueError) as error:
         # The parser's own text quotes the line, which may hold a secret.
         mark = getattr(error, "problem_mark", None)
         where = f" at line {mark.line + 1}" if mark else ""
         raise InputError(f"not valid YAML{where} ({getattr(error, 'problem', 'unreadable text')}).") from None
+
+
+def _require_bounded(events: Any) -> None:
+    """Before anything is built: a few aliases can stand for billions of values, or for themselves."""
+    yaml = library()
+    anchored: dict[str, tuple[float, int]] = {}  # size and height
+    opened: list[list[Any]] = []  # anchor, the count at its start, and the deepest level inside
+    count = 0.0
+    for event in events:
+        size, height = anchored.get(event.anchor, (1, 0)) if isinstance(event, yaml.AliasEvent) else (1, 0)
+        count += size
+        if isinstance(event, yaml.CollectionStartEvent):
+            opened.append([event.anchor, count, 0])
+            anchored[event.anchor] = (float("inf"), 0)
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, start, deepest = opened.pop()
+            anchored[anchor] = (count - start, height := deepest - len(opened))
+        if opened:
+            opened[-1][2] = max(opened[-1][2], len(opened) + height)
+        if count > MOST_NODES or len(opened) + height > MOST_DEPTH:
+            limit = f"{MOST_NODES:,} values, counting aliases" if count > MOST_NODES else f"{MOST_DEPTH} levels"
+            raise InputError(f"at line {event.start_mark.line + 1} it passes the limit of {limit}.")
 
 
 def load_mapping(text: str | bytes) -> dict[str, Any]:
@@ -41,17 +115,22 @@ def load_mapping(text: str | bytes) -> dict[str, Any]:
     return documents[0]
 
 
-def dump(data: Any) -> str:
-    yaml = _yaml()
+def dump(data: Any, indents_lists: bool = False, **style: Any) -> str:
+    yaml = library()
 
     class Dumper(yaml.SafeDumper):  # type: ignore[misc,name-defined]
         """Writes text of several lines as a block, and no anchors, so that a diff can be read."""
 
         def represent_text(self, text: str) -> Any:
-            return self.represent_scalar("tag:yaml.org,2002:str", text, style="|" if "\n" in text else None)
+            looks_typed = any(re.fullmatch(pattern, text) for pattern in SCALARS.values())
+            return self.represent_scalar(TAG + "str", text, style="|" if "\n" in text else "'" if looks_typed else None)
 
         def ignore_aliases(self, data: Any) -> bool:
             return True
 
+        def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
+            super().increase_indent(flow, indentless and not indents_lists)
+
     Dumper.add_representer(str, Dumper.represent_text)
-    return str(yaml.dump(data, Dumper=Dumper, default_flow_style=False, width=1000, allow_unicode=True))
+    options = {"default_flow_style": False, "width": 1000, "allow_unicode": True, **style}
+    return str(yaml.dump(data, Dumper=Dumper, **options))

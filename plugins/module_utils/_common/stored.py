@@ -10,6 +10,7 @@ from .errors import FleetError
 NAMESPACE = "gpuops-fleet"
 PREFIX = "gpuops.fleet/"
 PAUSED = PREFIX + "paused"
+MANAGED = PREFIX + "managed"
 ROLLOUT = PREFIX + "rollout"
 FORMAT = 1
 

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
-from .._kube.objects import DaemonSet, Json, Pod
-from .fleet import GpuNode
+from .._common.times import parse_timestamp
+from .._kube.objects import Container, DaemonSet, Json, Pod
+from .fleet import GpuNode, Operator
 from .labels import DRIVER_VERSION
 from .operands import Operand
-from .values.tree import lookup
+from .values.tree import lookup, nested
 
 CONTAINER = "nvidia-driver-ctr"
+BUILD_MEMORY = "4Gi"  # a build has been seen to peak near 1.4Gi
 AFTER_THE_BUILD = 600  # for the operands to come back and validate
 
 
@@ -57,3 +60,38 @@ def is_outdated(pod: Pod, target: DriverTarget) -> bool:
 def time_to_working(node: GpuNode) -> float:
     """From no driver at all."""
     return (node.operator.probe_budget if node.operator else 0) + AFTER_THE_BUILD
+
+
+def install_times(node: GpuNode) -> tuple[float | None, float | None]:
+    """How long the build that worked took, and how long one lasted that the startup probe killed."""
+    pod = node.pod(Operand.DRIVER)
+    container = next((each for each in pod.containers if each.name == CONTAINER), None) if pod else None
+    if not pod or not container or not node.operator:
+        return None, None
+    started = container.state.get("running", {}).get("startedAt")
+    finished = pod.ready_changed - parse_timestamp(started) if pod.ready and started else None
+    # Readiness also changes when a kubelet restarts, and no build outlasts its probe.
+    return finished if finished and finished <= node.operator.probe_budget else None, killed_after(
+        container, node.operator
+    )
+
+
+def killed_after(container: Container, operator: Operator) -> float | None:
+    """The exit code cannot tell: the script may trap the signal, and 137 is also that of a lack of memory."""
+    ended = container.last_exit
+    if (
+        container.ready
+        or ended.get("reason") == "OOMKilled"
+        or not (ended.get("startedAt") and ended.get("finishedAt"))
+    ):
+        return None
+    lifetime = parse_timestamp(ended["finishedAt"]) - parse_timestamp(ended["startedAt"])
+    budget = container.probe_budget or operator.probe_budget
+    return lifetime if 0.95 * budget <= lifetime <= budget + 300 else None
+
+
+def longer_probe(spec: Json, seconds: float) -> Json:
+    """The values that give a build this long."""
+    probe = lookup(spec, "driver.startupProbe") or {}
+    checks = math.ceil((seconds - (probe.get("initialDelaySeconds") or 60)) / (probe.get("periodSeconds") or 10))
+    return nested("driver.startupProbe.failureThreshold", checks)

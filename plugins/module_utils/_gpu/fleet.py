@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from .._common.stored import MANAGED
 from .._kube.objects import DaemonSet, Document, Json, Node, Pod, Revision
 from .._kube.selectors import may_run_on
 from . import labels
@@ -20,6 +21,13 @@ def namespace_of(policy: Document) -> str:
     return str(lookup(policy.body, "status.namespace") or policy.annotations.get(HELM_NAMESPACE, DEFAULT_NAMESPACE))
 
 
+def probe_budget(spec: Json) -> float:
+    """How long a driver may take to build before its startup probe kills it."""
+    probe = lookup(spec, "driver.startupProbe") or {}
+    checks = (probe.get("periodSeconds") or 10) * (probe.get("failureThreshold") or 120)
+    return float((probe.get("initialDelaySeconds") or 60) + checks)
+
+
 def active_policy(policies: Sequence[Document]) -> Document | None:
     return next((policy for policy in policies if lookup(policy.body, "status.state") != "ignored"), None)
 
@@ -28,6 +36,14 @@ def active_policy(policies: Sequence[Document]) -> Document | None:
 class ConfigFiles:
     data: Mapping[str, str]
     last_written: float = 0
+    is_ours: bool = False
+
+    @classmethod
+    def by_name(cls, config_maps: Sequence[Document]) -> dict[str, ConfigFiles]:
+        return {
+            item.name: cls(item.body.get("data") or {}, item.last_written, MANAGED in item.labels)
+            for item in config_maps
+        }
 
 
 @dataclass(frozen=True)
@@ -49,9 +65,8 @@ class Operator:
         config_maps: Sequence[Document],
     ) -> Operator:
         namespace = namespace_of(policy)
-        files = {item.name: ConfigFiles(item.body.get("data") or {}, item.last_written) for item in config_maps}
         own = [daemonset for daemonset in daemonsets if daemonset.namespace == namespace]
-        return cls(namespace, policy.body.get("spec", {}), policy, own, revisions, files)
+        return cls(namespace, policy.body.get("spec", {}), policy, own, revisions, ConfigFiles.by_name(config_maps))
 
     @property
     def mig_strategy(self) -> str:
@@ -63,10 +78,7 @@ class Operator:
 
     @property
     def probe_budget(self) -> float:
-        """How long a driver may take to build before its startup probe kills it."""
-        probe = lookup(self.spec, "driver.startupProbe") or {}
-        checks = (probe.get("periodSeconds") or 10) * (probe.get("failureThreshold") or 120)
-        return float((probe.get("initialDelaySeconds") or 60) + checks)
+        return probe_budget(self.spec)
 
     def enables(self, operand: Operand) -> bool:
         return lookup(self.spec, f"{SETTINGS_KEY[operand]}.enabled") is not False

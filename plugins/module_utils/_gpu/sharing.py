@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
 from .._common.documents import load_mapping
 from .._common.errors import InputError
-from .._kube.objects import Json
-from .fleet import GpuNode
-from .labels import PLUGIN_CONFIG
+from .._kube.objects import Json, Pod
+from .fleet import ConfigFiles, GpuNode
+from .labels import MIG_STRATEGY, PLUGIN_CONFIG
+from .operands import Operand
 from .values.tree import lookup
 
 
@@ -23,21 +24,43 @@ def with_sharing(node: GpuNode, devices: Mapping[str, int]) -> dict[str, int]:
     return {name + (suffix if name in replicas else ""): n * replicas.get(name, 1) for name, n in devices.items()}
 
 
+def has_old_settings(node: GpuNode, plugin: Pod, expected: Mapping[str, int]) -> bool:
+    """Whether that, and not the GPUs, may be why it offers something else. It reads its settings once."""
+    if node.operator is None:
+        return False
+    strategy, files = node.operator.mig_strategy, _config_map(node)
+    is_rolling = any(ds.updated < ds.desired for ds in node.operator.daemonsets_of(Operand.PLUGIN))
+    is_edited = files is not None and (not files.last_written or files.last_written >= plugin.created)
+    is_recounted = (is_edited or is_rolling) and device_kinds(node.resources) == device_kinds(expected)
+    return is_recounted or node.labels.get(MIG_STRATEGY, strategy) != strategy
+
+
+def device_kinds(resources: Iterable[str]) -> list[str]:
+    return sorted({name.removesuffix(".shared") for name in resources})
+
+
+def _config_map(node: GpuNode) -> ConfigFiles | None:
+    name = lookup(node.operator.spec, "devicePlugin.config.name") if node.operator else None
+    return node.operator.config_maps.get(name) if node.operator and name else None
+
+
 def _sharing_of(node: GpuNode) -> Json:
     """With neither a node label nor a default, nothing is shared, even if the ConfigMap has one key."""
-    config = lookup(node.operator.spec, "devicePlugin.config") if node.operator else None
-    files = node.operator.config_maps.get(config.get("name", "")) if node.operator and config else None
-    return (
-        _parse(files.data.get(node.labels.get(PLUGIN_CONFIG) or config.get("default", ""), ""))
-        if files and config
-        else {}
-    )
+    files = _config_map(node)
+    if files is None or node.operator is None:
+        return {}
+    key = node.labels.get(PLUGIN_CONFIG) or lookup(node.operator.spec, "devicePlugin.config.default")
+    return _parse(str(files.data.get(key, "")))
 
 
 @lru_cache(maxsize=64)
 def _parse(text: str) -> Json:
+    """Nothing for a broken config: a plugin cannot start with it, which the checks and the diagnosis report."""
     try:
         config = load_mapping(text)
     except InputError:
-        return {}  # the plugin cannot start either, which the diagnosis reports
-    return dict(lookup(config, "sharing.mps") or lookup(config, "sharing.timeSlicing") or {})
+        return {}
+    sharing = lookup(config, "sharing.mps") or lookup(config, "sharing.timeSlicing")
+    resources = lookup(sharing, "resources")
+    is_sound = isinstance(resources, list) and all(isinstance(lookup(each, "replicas"), int) for each in resources)
+    return dict(sharing) if is_sound else {}

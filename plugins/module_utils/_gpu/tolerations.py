@@ -103,6 +103,8 @@ def not_tolerated(
         remedy = "Apply fix_values to the operator first, as converge does."
     else:
         remedy = "Add the toleration first, in its chart's values or with gpu_daemonset_tolerations."
+    if any(daemonset.controller == "NodeFeatureDiscovery" for daemonset in daemonsets):
+        remedy += " The NFD worker needs it in spec.operand.workerTolerations of its NodeFeatureDiscovery object."
     if any(daemonset.controller == "NVIDIADriver" for daemonset in daemonsets):
         remedy += " An NVIDIADriver other than the chart's default needs it in its own spec.tolerations."
     return Finding(

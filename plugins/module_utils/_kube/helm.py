@@ -20,6 +20,8 @@ class Release:
     chart_version: str
     defaults: Json  # the chart's own values
     values: Json  # what its user set
+    manifest: str
+    started: float
 
 
 def parse_release(secret: Document) -> Release:
@@ -35,4 +37,6 @@ def parse_release(secret: Document) -> Release:
         chart_version=chart["metadata"]["version"],
         defaults=chart.get("values") or {},
         values=stored.get("config") or {},
+        manifest=stored.get("manifest", ""),
+        started=secret.created,
     )

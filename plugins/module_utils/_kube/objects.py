@@ -62,18 +62,34 @@ def parse_object(raw: Json) -> Object:
 
 
 @dataclass(frozen=True)
+class Writer:
+    manager: str
+    operation: str
+    spec: Json  # the fields that it last set, as nested keys
+
+
+def _owned(fields: Json) -> Json:
+    return {key[2:]: _owned(inner) for key, inner in fields.items() if key.startswith("f:")}
+
+
+@dataclass(frozen=True)
 class Document(Object):
     """An object that is small and rare enough to keep nearly whole."""
 
     body: Json
     last_written: float
+    writers: list[Writer]
 
 
 def parse_document(raw: Json) -> Document:
     meta = Object.metadata(raw)
-    writes = [_moment(entry.get("time")) or 0.0 for entry in raw["metadata"].get("managedFields") or ()]
+    entries = raw["metadata"].get("managedFields") or ()
+    writes = [_moment(entry.get("time")) or 0.0 for entry in entries]
+    writers = [
+        Writer(e.get("manager", ""), e["operation"], _owned(e.get("fieldsV1", {}).get("f:spec", {}))) for e in entries
+    ]
     body = {key: value for key, value in raw.items() if key != "metadata"}
-    return Document(**meta, body=body, last_written=max([meta["created"], *writes]))
+    return Document(**meta, body=body, last_written=max([meta["created"], *writes]), writers=writers)
 
 
 @dataclass(frozen=True)
@@ -84,6 +100,7 @@ class Node(Object):
     allocatable: dict[str, int]
     capacity: dict[str, int]
     os_image: str
+    cpus: float
 
 
 def parse_node(raw: Json) -> Node:
@@ -96,6 +113,7 @@ def parse_node(raw: Json) -> Node:
         allocatable=_extended_resources(status.get("allocatable", {})),
         capacity=_extended_resources(status.get("capacity", {})),
         os_image=status.get("nodeInfo", {}).get("osImage", ""),
+        cpus=float(parse_quantity(status.get("capacity", {}).get("cpu", 0))),
     )
 
 
@@ -108,6 +126,7 @@ class Container:
     restarts: int
     state: Json
     last_exit: Json  # the latest termination that was a failure of its own, not a reboot; or empty
+    probe_budget: int  # how long its startup probe waits, if it has one
 
     @property
     def waiting_for(self) -> str | None:
@@ -150,6 +169,7 @@ class Pod(Object):
 def _parse_container(spec: Json, is_init: bool, status: Json) -> Container:
     exits = [status.get(field, {}).get("terminated") for field in ("state", "lastState")]
     failures = [ended for ended in exits if ended and ended.get("exitCode") and ended.get("reason") != "Unknown"]
+    probe = spec.get("startupProbe", {})
     return Container(
         name=spec["name"],
         image=spec.get("image", ""),
@@ -158,6 +178,8 @@ def _parse_container(spec: Json, is_init: bool, status: Json) -> Container:
         restarts=status.get("restartCount", 0),
         state=status.get("state", {}),
         last_exit=failures[0] if failures else {},
+        probe_budget=probe.get("initialDelaySeconds", 0)
+        + probe.get("periodSeconds", 0) * probe.get("failureThreshold", 0),
     )
 
 

@@ -13,3 +13,10 @@ def parse_quantity(quantity: object) -> Decimal:
     if not match:
         raise ValueError(f"{quantity!r} is not a quantity")
     return Decimal(match[1]) * Decimal(1024 if match[3] else 1000) ** POWERS[match[2]]
+
+
+def format_memory(amount: Decimal) -> str:
+    for power, unit in ((3, "Gi"), (2, "Mi"), (1, "Ki")):
+        if amount % 1024**power == 0:
+            return f"{int(amount) // 1024**power}{unit}"
+    return str(int(amount))

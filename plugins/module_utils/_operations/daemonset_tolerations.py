@@ -20,19 +20,13 @@ from .._gpu.tolerations import fixing_values, lasting_taints, set_by_values
 from .._kube.client import EVERYTHING, Scope
 from .._kube.mirror import Changes, Mirror
 from .._kube.objects import DaemonSet, Json, Node
+from .._kube.reconcilers import reconciler_of
 from .._kube.resources import DAEMONSETS, NODES, PODS
 from .._kube.selectors import may_run_on
 from .._kube.taints import Taint, covering, is_tolerated
 from .settings import time_limit
 from .targets import Targets
 from .tolerated import Tolerated
-
-RECONCILERS = {
-    "helm.toolkit.fluxcd.io/name": "Flux",
-    "kustomize.toolkit.fluxcd.io/name": "Flux",
-    "argocd.argoproj.io/tracking-id": "Argo CD",
-    "argocd.argoproj.io/instance": "Argo CD",
-}
 
 
 def run(context: Context, params: Mapping[str, Any]) -> None:
@@ -114,12 +108,13 @@ def assuming(fleet: Fleet, patched: Sequence[DaemonSet], taints: Sequence[Taint]
 
 def _other_owner(daemonset: DaemonSet, taints: Sequence[Taint]) -> list[Finding]:
     marks, fix = {**daemonset.labels, **daemonset.annotations}, {"tolerations": covering(daemonset.tolerations, taints)}
-    owner = daemonset.controller or next((tool for mark, tool in RECONCILERS.items() if mark in marks), None)
+    owner = daemonset.controller or reconciler_of(daemonset)
     if owner or marks.get("addonmanager.kubernetes.io/mode") == "Reconcile":
         message = f"It lacks tolerations, and {owner or 'the add-on manager'} would undo a patch."
-        return [
-            Finding("change-to-commit", Severity.ERROR, daemonset.key, message, "Set fix_values at its source.", fix)
-        ]
+        where = (
+            "as spec.operand.workerTolerations of that object" if owner == "NodeFeatureDiscovery" else "at its source"
+        )
+        return [Finding("change-to-commit", Severity.ERROR, daemonset.key, message, f"Set fix_values {where}.", fix)]
     if HELM_RELEASE in marks:
         message = f"The next upgrade of the Helm release {marks[HELM_RELEASE]} may undo our patch, or conflict with it."
         return [

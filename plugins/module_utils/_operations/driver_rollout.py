@@ -26,7 +26,7 @@ from .mig_methods import by_exec
 from .settings import NodeSettings
 from .targets import Targets
 
-CURED_ON_THE_WAY = (causes.STUCK_TERMINATING, causes.MIG_DRIFT)
+CURED_ON_THE_WAY = (causes.STUCK_TERMINATING, causes.MIG_DRIFT, causes.PLUGIN_OUTDATED)
 CRASHES_BEFORE_FAILURE = 3  # one crash with no known cause may be a package mirror's hiccup
 
 

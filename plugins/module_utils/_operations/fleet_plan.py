@@ -8,7 +8,7 @@ from typing import Any
 
 from .._cluster.context import Context
 from .._cluster.settling import settle
-from .._cluster.snapshot import read_fleet, read_releases
+from .._cluster.snapshot import read_fleet
 from .._common.errors import located
 from .._common.outcome import OK, Finding, Outcome, Severity, Status
 from .._common.text import listed
@@ -18,25 +18,28 @@ from .._gpu.tolerations import operator_tolerates
 from .._rollout.state import StateStore
 from .._rollout.survey import Survey
 from .._rollout.work import Work
-from . import admission, daemonset_tolerations, node_taint, operator_values, stuck_pods
+from . import admission, daemonset_tolerations, node_taint, stuck_pods
 from .driver_rollout import DriverWork
 from .fleet_info import holds, pauses
 from .mig_apply import MigWork
 from .steps import Step, next_step, parse_steps
 from .targets import Targets
 from .tolerated import Tolerated
+from .values_owner import Route
+from .values_plan import ValuesPlanner
+from .values_request import Request
 
 
 def run(context: Context, params: Mapping[str, Any]) -> None:
     targets, limits, done = Targets.parse(params), stuck_pods.Limits.parse(params), params["done"] or []
-    request = operator_values.Request.parse(params, targets)
+    request = Request.parse(params, targets)
     with located("settle_timeout"):
         patience = parse_duration(params["settle_timeout"])
-    if done and done[-1] in (Step.OPERATOR, Step.REPAIRS):  # the rollouts wait for their own nodes
-        settle(context, lambda fleet: [n.name for n in fleet.nodes.values() if targets.selection.covers(n)], patience)
-    planner = Planner(context, targets, targets.marking_members(read_fleet(context.client)), params["started_at"])
     steps = parse_steps(params)
-    planner.operator(request)
+    if done and done[-1] in (Step.OPERATOR, Step.REPAIRS):  # the rollouts wait for their own nodes
+        settle(context, None if steps == [Step.OPERATOR] else targets.selection.covers, patience)
+    planner = Planner(context, targets, targets.marking_members(read_fleet(context.client)), params["started_at"])
+    planner.operator(request, has_upgraded=Step.OPERATOR in done)
     if Step.TOLERATIONS in steps and request.tolerated:
         planner.tolerations(request.tolerated, params["daemonsets"])
     if Step.TAINTS in steps:
@@ -64,27 +67,26 @@ class Planner:
             *targets.gaps(fleet.nodes), *pauses(fleet, self._state, self._settings), *holds(fleet, self._settings)
         )
 
-    def operator(self, request: operator_values.Request) -> None:
+    def operator(self, request: Request, has_upgraded: bool) -> None:
         fleet = self._fleet
         tolerated = not fleet.operator or operator_tolerates(fleet.operator, request.taints(fleet))
-        if tolerated and not request.declares_operator:
+        if tolerated and not request.declares_operator and not (fleet.operator and request.concerns_operator):
             return
-        releases = read_releases(self._context.client, fleet.operator, request.release, request.namespace)
-        plan = operator_values.decide(request, fleet, releases)
-        self._awaits_commit = any(finding.id == "change-to-commit" for finding in plan.outcome.errors)
-        self._refused |= any(finding.id != "change-to-commit" for finding in plan.outcome.errors)
+        plan = ValuesPlanner(self._context, request, fleet, will_apply=True).plan(has_upgraded)
+        self._awaits_commit = plan.differs and plan.installation.route is Route.COMMIT
+        self._refused |= plan.is_refused
         # NVIDIA's controller knows nothing of a node's pause.
         exposed = plan.impact.driver_nodes if plan.impact.operator_upgrades else ()
         paused = [finding.subject for finding in pauses(fleet, self._state, exposed)]
-        if plan.needs_helm and plan.impact.restarts_drivers and paused:
+        if plan.applies and plan.impact.restarts_drivers and paused:
             message = f"A change that restarts drivers has to wait, because work is paused on {listed(paused)}."
             self._outcome.note(Finding("upgrade-paused", Severity.ERROR, "operator", message, "Lift the pause."))
             self._refused = True
         self._add(Step.OPERATOR, plan.outcome)
-        if plan.needs_helm:
+        if plan.applies:
             self._outcome.returns["changed_values"] = plan.impact.changed
             self._fleet = plan.fleet
-        if plan.needs_helm and fleet.operator is None:
+        if plan.applies and fleet.operator is None:
             message = "Which nodes have GPUs, and what their drivers and MIG need, is known only once it runs."
             self._outcome.note(
                 Finding("not-known-yet", Severity.INFO, "operator", message, "A real run plans again then.")

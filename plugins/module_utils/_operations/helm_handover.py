@@ -4,22 +4,39 @@ from __future__ import annotations
 
 import json
 import os
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from .._cluster.context import Context
 from .._common.errors import InputError
 from .._kube.objects import Json
+from .values_plan import ValuesPlan
+from .values_request import Request
 
 # The Helm module and Helm let these beat a kubeconfig, which could send the upgrade to another cluster.
 OVERRIDING = ("K8S_AUTH_HOST", "K8S_AUTH_API_KEY", "K8S_AUTH_SSL_CA_CERT", "HELM_KUBE")
 
 
-def hand_over(context: Context, folder: str, values: Json) -> Json:
+def hand_over(context: Context, params: Mapping[str, Any], request: Request, plan: ValuesPlan) -> Json:
     """The Helm module lacks most connection options, so it gets a kubeconfig that holds our very login."""
-    kubeconfig = context.client.transport.session.as_kubeconfig(os.environ.get("K8S_AUTH_CONTEXT") or "fleet")
+    login = context.client.transport.session.as_kubeconfig(os.environ.get("K8S_AUTH_CONTEXT") or "fleet")
+    folder, release = params["helm_folder"], plan.installation.release
+    kubeconfig = _write_private(Path(folder, "kubeconfig.json"), login)
+    rollback: list[str] = []
+    if release and plan.rolls_back:  # to the deployed revision, which also writes its objects again
+        rollback = ["helm", "rollback", release.name, str(release.revision), f"--namespace={release.namespace}"]
+        rollback += [f"--kubeconfig={kubeconfig}", *(["--force-conflicts"] if plan.forces else [])]
     return {
-        "kubeconfig": _write_private(Path(folder, "kubeconfig.json"), kubeconfig),
-        "values_file": _write_private(Path(folder, "values.json"), values),
+        "release_name": release.name if release else request.release,
+        "release_namespace": release.namespace if release else request.namespace,
+        "chart_ref": params["chart_ref"],
+        "chart_repo_url": params["chart_repo_url"],
+        "chart_version": request.chart_version or (release.chart_version if release else None),
+        "force_conflicts": plan.forces,
+        "rollback": rollback,
+        "kubeconfig": kubeconfig,
+        "values_file": _write_private(Path(folder, "values.json"), plan.values),
         "environment": {name: "" for name in os.environ if name.startswith(OVERRIDING)},
     }
 

@@ -15,12 +15,12 @@ from .._gpu.diagnosis import causes
 from .._gpu.diagnosis.causes import Diagnosis
 from .._gpu.driver import time_to_working
 from .._gpu.fleet import Fleet, GpuNode
-from .._gpu.labels import MIG_CONFIG, MIG_STATE
+from .._gpu.labels import MIG_CONFIG, MIG_STATE, PRODUCT
 from .._gpu.mig import applied, manager
 from .._gpu.mig.config import fingerprint
 from .._gpu.mig.layout import expected_resources, has_selected_layout, selected_definition
 from .._gpu.mig.request import MigRequest, has_gpu_labels, request_for
-from .._gpu.mig.sources import manager_setting
+from .._gpu.mig.sources import OUR_CONFIG_MAP, custom_config_map, manager_setting
 from .._gpu.operands import Operand
 from .._rollout.engine import roll
 from .._rollout.options import RolloutOptions
@@ -33,7 +33,12 @@ from .targets import Targets
 NODE_TIMEOUT = 900
 # A restarting plugin, a broken driver or one unhealthy device is not cured by a drain.
 CURED_BY_REAPPLYING = (causes.MIG_DRIFT, causes.MIG_STUCK, causes.NO_GPUS)
-NO_BAR_TO_A_NEW_LAYOUT = (*CURED_BY_REAPPLYING, causes.MIG_REBOOT_NEEDED, causes.OPERAND_NOT_READY)
+NO_BAR_TO_A_NEW_LAYOUT = (
+    *CURED_BY_REAPPLYING,
+    causes.MIG_REBOOT_NEEDED,
+    causes.OPERAND_NOT_READY,
+    causes.PLUGIN_OUTDATED,
+)
 
 
 def run(context: Context, params: Mapping[str, Any]) -> None:
@@ -77,7 +82,7 @@ class MigWork:
         is_stuck = diagnosis is not None and diagnosis.cause is causes.MIG_STUCK
         if not is_stuck and not has_gpu_labels(node):
             return NodeResult(Status.SKIPPED, f"MIG config {request.name} is waiting for the node's GPU labels")
-        if is_selected and not is_stuck and _is_converged(node, request):
+        if is_selected and not is_stuck and _is_converged(node, request) and not self._was_edited_unseen(node, request):
             return OK
         if diagnosis and not self._may_proceed(node, diagnosis, request, is_selected):
             if diagnosis.cause is causes.MIG_REBOOT_NEEDED:
@@ -113,6 +118,13 @@ class MigWork:
             raise self._managers_failure(node)
         if state is None and (hang := self._hang(node)):
             raise NodeFailure(f"{hang}; {causes.USE_EXEC}", hang.finding)
+        if (
+            state is None
+            and (log := self._managers.log(node)).is_idle
+            and log.error
+            and log.config == self._asked_for[node.name]
+        ):
+            raise NodeFailure(f'the MIG manager gave up before it set a state: "{log.error}"')
         if diagnosis and (
             diagnosis.cause is causes.MIG_STUCK or (state == "success" and diagnosis.cause is causes.MIG_DRIFT)
         ):
@@ -132,6 +144,18 @@ class MigWork:
     def _uses_exec(self, node: GpuNode) -> bool:
         return self._settings[node.name].mig_method == "exec"
 
+    def _was_edited_unseen(self, node: GpuNode, request: MigRequest) -> bool:
+        """Under `single`, 14 devices are two GPUs in sevens or seven in twos. With no note of ours, ask mig-parted."""
+        name = custom_config_map(node.operator) if node.operator else None
+        files = node.operator.config_maps.get(name) if node.operator and name and name != OUR_CONFIG_MAP else None
+        plugin, is_ambiguous = (
+            node.pod(Operand.PLUGIN),
+            "-MIG-" in node.labels[PRODUCT] and not applied.noted_layout(node.node),
+        )
+        if not (is_ambiguous and files and plugin):
+            return False
+        return files.last_written >= plugin.created and self._managers.has_lost(node, request.entry)
+
     def _may_proceed(self, node: GpuNode, diagnosis: Diagnosis, request: MigRequest, is_selected: bool) -> bool:
         if diagnosis.cause in (CURED_BY_REAPPLYING if is_selected else NO_BAR_TO_A_NEW_LAYOUT):
             return True
@@ -149,7 +173,10 @@ class MigWork:
             return None
         if version := manager.is_bound_to_hang(node):
             return causes.MIG_MANAGER_HUNG.on(node, f"MIG manager {version} hangs on Talos, which has no systemd.")
-        if self._managers.log(node, **freshness).is_hung:
+        log = self._managers.log(node, **freshness)
+        if log.lacks_systemd:
+            return causes.MIG_MANAGER_HUNG.on(node, f'Its MIG manager needs systemd, and logged "{log.error}".')
+        if log.is_hung:
             return causes.MIG_MANAGER_HUNG.on(node, f'The log of its MIG manager stops at "{manager.STARTED}".')
         return None
 
@@ -185,5 +212,7 @@ class MigWork:
 def _is_converged(node: GpuNode, request: MigRequest) -> bool:
     in_place = has_selected_layout(node)
     if in_place is None:  # the resources cannot be predicted, which leaves only the manager's word
-        in_place = bool(node.resources) and node.labels.get(MIG_STATE) == "success"
+        in_place = (
+            bool(node.resources) and node.labels.get(MIG_STATE) == "success" and not applied.has_lost_devices(node)
+        )
     return in_place and not applied.was_redefined(node, request.definition)

@@ -34,7 +34,7 @@ def by_exec(hands: Hands, managers: MigManagers, config: str) -> None:
     """The label goes last: a manager that works would act on it at once, beside us."""
     if _may_have_old_file(node := hands.look()):
         _restart_manager(hands, node)
-    hands.wait(_manager_unavailable)
+    hands.wait(lambda now: _manager_unavailable(now, managers))
     _label(hands, manager.pausing(hands.look().node))
     try:
         hands.wait(_clients_running)
@@ -90,11 +90,13 @@ def _restart_manager(hands: Hands, node: GpuNode) -> None:
     _restart(hands, node, Operand.MIG_MANAGER)
 
 
-def _manager_unavailable(node: GpuNode) -> str | None:
+def _manager_unavailable(node: GpuNode, managers: MigManagers) -> str | None:
     pod = node.pod(Operand.MIG_MANAGER)
     if not pod or not pod.ready:
         return "the MIG manager's pod is not Ready"
-    return "the MIG manager is at work itself" if node.labels.get(MIG_STATE) == "pending" else None
+    # One that has just started looks at the GPUs for some seconds before it sets a state.
+    is_busy = not manager.is_bound_to_hang(node) and managers.log(node, fresh_for=1).is_at_work
+    return "the MIG manager is at work itself" if is_busy or node.labels.get(MIG_STATE) == "pending" else None
 
 
 def _clients_running(node: GpuNode) -> str | None:

@@ -13,6 +13,7 @@ from .._common.text import shortened
 from .._common.times import format_duration, format_timestamp
 from .._gpu.deadlocks import stuck_pods, why_not_forced
 from .._gpu.fleet import GpuNode
+from .._gpu.mig.manager import left_paused
 from .._kube.objects import Json
 from .._kube.resources import PODS
 from .claim import Claim, Lost
@@ -145,6 +146,8 @@ class NodeRun:
     def _fail(self, failure: NodeFailure) -> NodeResult:
         cause = shortened(str(failure), LONGEST_CAUSE)
         self._remember(cause)
+        if paused := left_paused(self.look().node):
+            self.patch_node({"metadata": {"labels": paused}})
         self._claim.advance(Phase.FAILED, cause)
         return NodeResult(Status.FAILED, f"{self._task.goal} failed ({cause}); it stays cordoned", failure.finding)
 

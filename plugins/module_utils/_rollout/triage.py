@@ -8,7 +8,7 @@ from .._common.outcome import OK, NodeResult, Status
 from .._common.stored import UnreadableFormat
 from .._gpu.diagnosis.causes import Diagnosis
 from .._gpu.fleet import GpuNode
-from .._gpu.mig.manager import PAUSED_BY_US, resuming
+from .._gpu.mig.manager import left_paused
 from .._kube.objects import Node
 from .decisions import Decision, Taken, Task, Tidy
 from .options import RolloutOptions
@@ -29,7 +29,7 @@ def triage(
         return NodeResult(Status.SKIPPED, str(error))
     if record and record.in_progress and record.run in state.live_runs:
         return Taken(f"run {record.run} is {record.phase.value} it for {record.goal}")
-    if record and (paused := resuming(node.node, PAUSED_BY_US)):
+    if record and (paused := left_paused(node.node)):
         return Tidy(node.node, record, record, f"operands resumed: run {record.run} ended with them paused", paused)
     assessed = work.assess(node, diagnosis)
     decision: Decision = Task(node.node, options, assessed, record) if isinstance(assessed, Need) else assessed

@@ -16,6 +16,16 @@
       register: __gpu_fleet_step
       failed_when: false  # the report fails the play
 
+    - name: Roll the release back, as asked
+      ansible.builtin.command:
+        argv: "{{ __gpu_fleet_step.helm.rollback }}"
+      environment: "{{ __gpu_fleet_step.helm.environment | default({}) }}"
+      register: __gpu_fleet_rollback
+      no_log: true
+      changed_when: true
+      failed_when: false
+      when: __gpu_fleet_step.helm.rollback | default([]) is truthy
+
     # No --wait: it would wait for healthy nodes, and their repair comes later.
     - name: Install or upgrade the release
       kubernetes.core.helm:
@@ -28,14 +38,15 @@
         chart_repo_url: "{{ __gpu_fleet_step.helm.chart_repo_url or omit }}"
         chart_version: "{{ __gpu_fleet_step.helm.chart_version or omit }}"
         values_files: ["{{ __gpu_fleet_step.helm.values_file }}"]
+        force_conflicts: "{{ __gpu_fleet_step.helm.force_conflicts or omit }}"
       environment: "{{ __gpu_fleet_step.helm.environment | default({}) }}"
       register: __gpu_fleet_helm
       no_log: true  # its result holds the values
       failed_when: false  # Ansible shows a task's error even under no_log, and Helm's errors quote the values
-      when: __gpu_fleet_step.failure is not defined and __gpu_fleet_step.needs_upgrade
+      when: __gpu_fleet_step.helm is defined and __gpu_fleet_step.needs_upgrade and __gpu_fleet_rollback.rc | default(0) == 0
 
     - name: Handle Helm's failure
-      when: __gpu_fleet_helm is not skipped and __gpu_fleet_helm.status is not defined
+      when: __gpu_fleet_rollback.rc | default(0) != 0 or (__gpu_fleet_helm is not skipped and __gpu_fleet_helm.status is not defined)
       block:
         - name: Read the values, to hide their secrets
           ansible.builtin.slurp:
@@ -45,7 +56,9 @@
 
         - name: Keep Helm's error for the report
           ansible.builtin.set_fact:
-            __gpu_fleet_step: "{{ __gpu_fleet_helm | gpuops.fleet._helm_failure(__gpu_fleet_values.content) }}"
+            __gpu_fleet_step: >-
+              {{ (__gpu_fleet_rollback if __gpu_fleet_helm is skipped else __gpu_fleet_helm)
+                 | gpuops.fleet._helm_failure(__gpu_fleet_values.content) }}
 
   always:
     - name: Remove the folder

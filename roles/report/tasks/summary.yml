@@ -4,6 +4,11 @@
   ansible.builtin.debug:
     msg: "{{ __gpu_fleet_summary.lines }}"
 
+- name: Publish it as the job's artifact
+  ansible.builtin.set_stats:
+    data:
+      gpu_fleet_report: "{{ {inventory_hostname: __gpu_fleet_summary} }}"
+
 - name: Fail if anything did
   ansible.builtin.fail:
     msg: "{{ __gpu_fleet_summary.failure }}"

@@ -57,6 +57,26 @@ class Container:
             self._process.close()
             self._process = None
 
+    def killed_by_probe(self, lifetime):
+        """Return the exit code. Only an Event names the cause."""
+        self._state = {"running": {"startedAt": timestamp(ago=lifetime)}}
+        self.event("Normal", "Killing", f"Container {self.spec['name']} failed startup probe, will be restarted")
+        return 137
+
+    def event(self, kind, reason, message):
+        meta = self.pod["metadata"]
+        about = {"kind": "Pod", **{field: meta[field] for field in ("name", "namespace", "uid")}}
+        body = {
+            "involvedObject": about,
+            "type": kind,
+            "reason": reason,
+            "message": message,
+            "lastTimestamp": timestamp(),
+        }
+        self.host.world.api.create(
+            "events", {"metadata": {"generateName": "kubelet."}, **body}, meta["namespace"], ignore=[403, 404]
+        )
+
     def status(self):
         started = self.running and (self.probe_passes or "startupProbe" not in self.spec)
         return {

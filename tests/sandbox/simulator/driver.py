@@ -8,6 +8,7 @@ from .world import forever, sleep, until
 
 CUDA_OF_VERSION = {"570.195.03": "12.8", "580.105.08": "13.0", "580.126.20": "13.0", "595.91.07": "13.2"}
 SYSTEMS = ("ubuntu22.04", "ubuntu24.04")
+BUILD_CPU_SECONDS = 8000  # 22 minutes on six CPUs
 BUILD_MEMORY = parse_quantity("1400Mi")
 
 
@@ -47,6 +48,11 @@ def _build(container):
     if limit and parse_quantity(limit) < BUILD_MEMORY:
         return OOM_KILLED
     yield from sleep(container.delays.driver_build)
+    probe = container.spec["startupProbe"]
+    budget = probe["initialDelaySeconds"] + probe["periodSeconds"] * probe["failureThreshold"]
+    if BUILD_CPU_SECONDS / container.machine.cpus > budget:  # as if that time had passed
+        container.log("Compiling NVIDIA driver kernel modules...")
+        return container.killed_by_probe(budget)
     yield from until(lambda: not container.host.has(Fault.SLOW_DRIVER_BUILD))
     if container.host.has(Fault.SECURE_BOOT):
         return fail("modprobe: ERROR: could not insert 'nvidia': Key was rejected by service")

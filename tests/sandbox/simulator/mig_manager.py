@@ -13,7 +13,7 @@ CLIENTS = [o for o in OPERANDS if o.deploy in ("device-plugin", "gpu-feature-dis
 
 
 def run(container):
-    host, handled = container.host, None
+    host, handled, container.has_reconfigured = container.host, None, False
     if "CONFIG_FILE" in container.env:
         container.mounted("config")
     else:
@@ -25,6 +25,11 @@ def run(container):
         container.log(log_line("info", f"Updating to MIG config: {handled}"))
         if host.has(Fault.MIG_MANAGER_HANGS):
             yield from forever()
+        if host.has(Fault.NO_SYSTEMD):
+            container.log(
+                log_line("error", "Error: error creating reconfigure instance: failed to initialize systemd manager")
+            )
+            continue
         container.log(log_line("info", f"Current value of '{STATE}={host.labels.get(STATE, '')}'"))
         error = yield from _reconfigure(container, handled)
         done = ("error", f"Error: {error}") if error else ("info", f"Successfully updated to MIG config: {handled}")
@@ -57,7 +62,11 @@ def _reconfigure(container, name):
         host.label({STATE: "rebooting"})
         host.machine.reboot()
         yield from forever()
-    host.label(dict.fromkeys(keys, "true") | {STATE: "failed" if error else "success"})
+    resumed = (
+        {} if error and container.has_reconfigured else dict.fromkeys(keys, "true")
+    )  # a flag that is never cleared
+    container.has_reconfigured |= not error
+    host.label(resumed | {STATE: "failed" if error else "success"})
     return error and "failed to apply MIG configuration: exit status 1"
 
 

@@ -2,7 +2,7 @@
 
 import time
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from ..api import Cache
 from ..hardware import FAULTS_ANNOTATION
@@ -27,8 +27,8 @@ class Delays:
     volume_refresh: float = 60
 
 
-def timestamp():
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+def timestamp(ago=0):
+    return (datetime.now(UTC) - timedelta(seconds=ago)).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def labels_of(item):

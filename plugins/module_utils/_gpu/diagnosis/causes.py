@@ -100,6 +100,12 @@ MIG_REBOOT_NEEDED = Cause(
 )
 USE_EXEC = "set method: exec, which is mig_method in a pool or the fleet file"
 MIG_MANAGER_HUNG = Cause("mig-manager-hung", Outlook.STALLED, f"A restart does not help; {USE_EXEC}.")
+PLUGIN_OUTDATED = Cause(
+    "plugin-outdated",
+    Outlook.STALLED,
+    "Delete that pod, unless the operator is about to; jobs go on.",
+    Severity.WARNING,
+)
 DEVICE_UNHEALTHY = Cause(
     "gpu-unhealthy",
     Outlook.STALLED,

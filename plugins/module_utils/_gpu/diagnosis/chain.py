@@ -13,6 +13,7 @@ from ..fleet import GpuNode
 from ..mig.layout import expected_resources, gpu_count, has_selected_layout, selected_definition
 from ..mig.manager import PAUSED_BY_MANAGER, ManagerLog, resuming
 from ..operands import Operand, operand_of
+from ..sharing import has_old_settings
 from ..tolerations import fixing_values, lasting_taints
 from . import causes
 from .causes import Cause, Diagnosis
@@ -21,6 +22,7 @@ from .driver_pod import diagnose_driver_pod, failing_container
 START_ALLOWANCE = 600  # for an operand, from the last sign of progress on the node
 REPORT_ALLOWANCE = 60  # for the kubelet to report what a Ready device plugin offers
 AFTER_THE_DRIVER = (Operand.TOOLKIT, Operand.PLUGIN, Operand.GFD, Operand.MIG_MANAGER, Operand.VALIDATOR)
+REBOOT_ALLOWANCE = 600  # for a reboot that the MIG manager has ordered to begin
 NO_LOG = ManagerLog()
 
 
@@ -102,9 +104,14 @@ def _driver(node: GpuNode, log: str) -> Diagnosis | None:
 def _mig_manager(node: GpuNode, log: ManagerLog) -> Diagnosis | None:
     state, paused = node.labels.get(labels.MIG_STATE), resuming(node.node, PAUSED_BY_MANAGER)
     said = f' after "{log.error}"' if log.error else ""
-    if state == "failed" and log.needs_reboot:
+    is_over = log.is_idle or log.is_hung
+    if (state == "failed" and log.needs_reboot) or (
+        state == "rebooting" and is_over and log.silent_for > REBOOT_ALLOWANCE
+    ):
         return causes.MIG_REBOOT_NEEDED.on(node, f"The MIG manager could not change the MIG mode{said}.")
-    if (state == "pending" or (paused and state != "rebooting")) and (log.is_idle or log.is_hung):
+    if state == "pending" and is_over and not paused and has_selected_layout(node):
+        return None  # only the label is stale
+    if (state == "pending" or (paused and state != "rebooting")) and is_over:
         left = "its operands paused" if paused else "the state pending"
         return causes.MIG_STUCK.on(node, f"The MIG manager has stopped{said}, and left {left}.")
     return (
@@ -132,6 +139,8 @@ def _layout(node: GpuNode, manager: ManagerLog) -> Diagnosis | None:
     message = f"It offers {pairs(node.resources)}, but {node.labels[labels.MIG_CONFIG]} should give "
     message += f"{pairs(expected) if expected is not None else 'another layout'}."
     message += f' The MIG manager logged "{manager.error}".' if manager.error else ""
+    if not invalid and node.resources and has_old_settings(node, plugin, expected or {}):
+        return causes.PLUGIN_OUTDATED.on(node, f"{plugin.name} still has its earlier settings. {message}")
     all_exist = expected and all(node.node.capacity.get(name) == count for name, count in expected.items())
     some_unhealthy = all_exist and node.resources.keys() <= (expected or {}).keys()
     return (causes.DEVICE_UNHEALTHY if some_unhealthy and expected != node.resources else causes.MIG_DRIFT).on(

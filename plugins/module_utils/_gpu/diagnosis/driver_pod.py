@@ -5,12 +5,12 @@ from __future__ import annotations
 from ..._common.text import shortened
 from ..._common.times import format_duration
 from ..._kube.objects import Container, Pod
+from ..driver import BUILD_MEMORY
 from ..fleet import GpuNode
 from ..labels import KERNEL, system_of
 from . import causes
 from .causes import Diagnosis
 
-BUILD_MEMORY = "4Gi"  # a build has been seen to peak near 1.4Gi
 LOG_SIGNATURES = {
     "Could not resolve Linux kernel version": causes.HEADERS_MISSING,
     "Unable to find a match: kernel-headers": causes.HEADERS_MISSING,

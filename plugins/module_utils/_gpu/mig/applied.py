@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from ..._common.stored import PREFIX, UnreadableFormat, pack, unpack
 from ..._common.text import pairs
-from ..._kube.objects import Node
+from ..._kube.objects import Json, Node
 from .. import labels
 from ..fleet import GpuNode
+from ..sharing import device_kinds
 from .config import Definition
 from .layout import entries_by_gpu
 
@@ -14,7 +15,19 @@ ANNOTATION = PREFIX + "mig"
 
 
 def note_of(node: GpuNode, definition: Definition) -> dict[str, str]:
-    return {ANNOTATION: pack({"config": node.labels.get(labels.MIG_CONFIG), "gpus": layout_of(node, definition)})}
+    note = {"config": node.labels.get(labels.MIG_CONFIG), "gpus": layout_of(node, definition)}
+    return {
+        ANNOTATION: pack(
+            {**note, "strategy": node.labels.get(labels.MIG_STRATEGY), "kinds": device_kinds(node.resources)}
+        )
+    }
+
+
+def has_lost_devices(node: GpuNode) -> bool:
+    """Whether it offers other kinds of device than when we verified it, for a layout that predicts none."""
+    note = _note(node.node)
+    is_comparable = "kinds" in note and note.get("strategy") == node.labels.get(labels.MIG_STRATEGY)
+    return is_comparable and note["kinds"] != device_kinds(node.resources)
 
 
 def layout_of(node: GpuNode, definition: Definition) -> list[str]:
@@ -23,12 +36,16 @@ def layout_of(node: GpuNode, definition: Definition) -> list[str]:
 
 
 def noted_layout(node: Node) -> list[str]:
+    return list(_note(node).get("gpus", ()))
+
+
+def _note(node: Node) -> Json:
     """Empty unless we applied the config that the node selects."""
     try:
         note = unpack(node.annotations[ANNOTATION], ANNOTATION, "config", "gpus")
     except (KeyError, UnreadableFormat):
-        return []
-    return list(note["gpus"]) if note["config"] == node.labels.get(labels.MIG_CONFIG) else []
+        return {}
+    return note if note["config"] == node.labels.get(labels.MIG_CONFIG) else {}
 
 
 def was_redefined(node: GpuNode, definition: Definition) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from ..._common.text import listed, pairs
@@ -46,19 +46,21 @@ def _objections(node: GpuNode, definition: Definition) -> Iterator[Objection]:
             yield Objection(f"it names GPU {min(absent)}, and the node has {count}", len(absent) == len(entry.devices))
         if model:
             yield from _misfits(entry, model, product)
-    yield from _against_strategy(node.operator.mig_strategy if node.operator else "single", filter(None, used))
+    if clash := clash_with_strategy(node.operator.mig_strategy if node.operator else "single", filter(None, used)):
+        yield Objection(clash)
 
 
-def _against_strategy(strategy: str, used: Iterator[Entry]) -> Iterator[Objection]:
+def clash_with_strategy(strategy: str, used: Iterable[Entry]) -> str | None:
     kinds = {profile for entry in used for profile in entry.instances or ["empty" if entry.enabled else "whole"]}
     if strategy == "none" and kinds - {"whole"}:
-        yield Objection(
-            "mig.strategy is none, so its devices would not be offered; set mig.strategy to mixed or single"
-        )
-    elif strategy == "single" and (len(kinds) > 1 or "empty" in kinds):
-        yield Objection("mig.strategy is single, which needs one profile on all GPUs; set mig.strategy to mixed")
-    elif kinds == {"empty"}:
-        yield Objection("it makes no devices, so the node could not be verified; list some under mig-devices")
+        return "mig.strategy is none, so its devices would not be offered; set mig.strategy to mixed or single"
+    if strategy == "single" and (len(kinds) > 1 or "empty" in kinds):
+        return "mig.strategy is single, which needs one profile on all GPUs; set mig.strategy to mixed"
+    return (
+        "it makes no devices, so the node could not be verified; list some under mig-devices"
+        if kinds == {"empty"}
+        else None
+    )
 
 
 def _misfits(entry: Entry, model: Model, product: str) -> Iterator[Objection]:

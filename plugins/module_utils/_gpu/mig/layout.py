@@ -10,8 +10,10 @@ from .. import labels
 from ..fleet import GpuNode
 from ..sharing import with_sharing
 from .config import Definition, Entry, Profile
-from .models import Model, model_of
+from .models import KNOWN_PCI_IDS, Model, model_of
 from .sources import definitions_for
+
+MOST_GPUS = 16
 
 
 def selected_definition(node: GpuNode) -> Definition | None:
@@ -27,9 +29,13 @@ def gpu_count(node: GpuNode) -> int | None:
     _, sliced, profile = node.labels.get(labels.PRODUCT, "").removesuffix("-SHARED").partition("-MIG-")
     if not count.isdigit() or not sliced:
         return int(count) if count.isdigit() else None
-    first = _entry_for(0, selected_definition(node) or (), model_for(node))
-    each = next((n for name, n in first.instances.items() if _resource_suffix(name) == profile), 0) if first else 0
-    return int(count) // each if each and int(count) and int(count) % each == 0 else None
+    definition, devices = selected_definition(node) or (), 0
+    for index in range(MOST_GPUS):
+        entry = _entry_for(index, definition, model_for(node))
+        devices += sum(n for name, n in entry.instances.items() if _resource_suffix(name) == profile) if entry else 0
+        if devices >= int(count):
+            return index + 1 if 0 < devices == int(count) else None
+    return None
 
 
 def expected_resources(node: GpuNode, definition: Definition) -> dict[str, int] | None:
@@ -87,13 +93,17 @@ def suits(entry: Entry, model: Model | None) -> bool:
     return not wanted or (model is not None and any(pci_id.lower() in wanted for pci_id in model.pci_ids))
 
 
+def is_for_known_models(entry: Entry) -> bool:
+    return all(pci_id.lower().partition(":")[0] in KNOWN_PCI_IDS for pci_id in entry.pci_ids)
+
+
 def _entry_for(index: int, definition: Definition, model: Model | None) -> Entry | None:
     """Entries are applied in order, so the last one that covers a GPU wins."""
     for entry in reversed(definition):
         if entry.devices is None or index in entry.devices:
             if suits(entry, model):
                 return entry
-            if model is None:  # its filter may well match
+            if model is None and not is_for_known_models(entry):  # its filter may well match
                 return None
     return None
 

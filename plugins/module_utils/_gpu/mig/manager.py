@@ -29,8 +29,10 @@ PAUSED_BY_MANAGER, PAUSED_BY_US = "paused-for-mig-change", "paused-for-gpuops-fl
 class ManagerLog:
     """Its latest run. A log that could not be read shows nothing."""
 
+    config: str | None = None
     is_idle: bool = False
     is_hung: bool = False
+    silent_for: float = 0
     needs_reboot: bool = False
     error: str = ""
 
@@ -38,10 +40,23 @@ class ManagerLog:
     def parse(cls, timestamped: str, now: float) -> ManagerLog:
         lines = timestamped.strip().splitlines() or [""]
         run = "\n".join(lines[max((i for i, line in enumerate(lines) if STARTED in line), default=0) :])
-        is_hung = False
+        silent_for = 0.0
         with suppress(ValueError):
-            is_hung = STARTED in lines[-1] and now - parse_timestamp(lines[-1][:19] + "Z") > SILENCE_OF_A_HANG
-        return cls(IDLE in lines[-1], is_hung, needs_reboot(run), error_in(run))
+            silent_for = now - parse_timestamp(lines[-1][:19] + "Z")
+        config = re.search(STARTED + r" ([\w.-]+)", run)
+        is_hung = STARTED in lines[-1] and silent_for > SILENCE_OF_A_HANG
+        return cls(
+            config[1] if config else None, IDLE in lines[-1], is_hung, silent_for, needs_reboot(run), error_in(run)
+        )
+
+    @property
+    def is_at_work(self) -> bool:
+        return self != ManagerLog() and not (self.is_idle or self.is_hung)
+
+    @property
+    def lacks_systemd(self) -> bool:
+        """With no D-Bus socket at all it fails at once, instead of hanging."""
+        return "initialize systemd" in self.error
 
 
 def needs_reboot(output: str) -> bool:
@@ -73,3 +88,8 @@ def pausing(node: Node) -> dict[str, str]:
 
 def resuming(node: Node, *pauses: str) -> dict[str, str]:
     return {label: "true" for label in CLIENTS if node.labels.get(label) in pauses}
+
+
+def left_paused(node: Node) -> dict[str, str]:
+    """To resume once a run is over. A manager that has ever succeeded leaves them paused when it fails."""
+    return resuming(node, PAUSED_BY_US, *([PAUSED_BY_MANAGER] if node.labels.get(labels.MIG_STATE) == "failed" else []))

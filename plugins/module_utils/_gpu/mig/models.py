@@ -100,6 +100,7 @@ MODELS = [
         is_recent=True,
     ),
 ]
+KNOWN_PCI_IDS = frozenset(pci_id.lower() for model in MODELS for pci_id in model.pci_ids)
 KNOWN_PROFILES = frozenset(name for model in MODELS for name in model.shapes)
 
 

@@ -14,6 +14,7 @@ from .models import MODELS
 from .publishing import current_entries
 
 STOCK_CONFIG_MAP = "default-mig-parted-config"
+OUR_CONFIG_MAP = "gpuops-fleet-mig-config"
 GENERATED_SUFFIX = "-mig-config"
 GENERATED_FILE = "/etc/nvidia-mig-manager/generated-config.yaml"
 MOUNTED_FILE = "/mig-parted-config/config.yaml"

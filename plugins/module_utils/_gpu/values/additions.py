@@ -3,31 +3,57 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
+from ..._common.documents import dump
 from ..._common.errors import InputError, located
 from ..._kube.objects import Json
 from ..._kube.taints import Taint, covering
 from ..fleet import Fleet, GpuNode
 from ..labels import MIG_CONFIG
 from ..mig.config import FILE_KEY, Definition
-from ..mig.layout import lays_out_alike
+from ..mig.layout import lays_out_alike, model_for
 from ..mig.publishing import Publication
-from ..mig.sources import STOCK_CONFIG_MAP, custom_config_map, definitions_for, stock_definition
+from ..mig.sources import OUR_CONFIG_MAP, STOCK_CONFIG_MAP, custom_config_map, definitions_for, stock_definition
 from ..tolerations import CHART_DEFAULTS, NFD_LIST
 from .tree import lookup, merge, nested
 
-OUR_CONFIG_MAP = "gpuops-fleet-mig-config"
+EMBEDDED = ("devicePlugin.config.data", "migManager.config.data")
 
 
-def toleration_values(effective: Json, taints: Sequence[Taint]) -> Json:
+def toleration_lists(effective: Json) -> dict[str, list[Json]]:
+    """Those in force, by path. The operator, but not NFD, takes an empty one for its default."""
+    lists = {path: lookup(effective, path) for path in CHART_DEFAULTS}
+    lists = {
+        path: own if own or (path == NFD_LIST and own == []) else CHART_DEFAULTS[path] for path, own in lists.items()
+    }
+    return {
+        path: own for path, own in lists.items() if path != NFD_LIST or lookup(effective, "nfd.enabled") is not False
+    }
+
+
+def toleration_values(effective: Json, taints: Sequence[Taint], released: Json | None = None) -> Json:
+    """A default list that an earlier run extended is kept as it is: charts spell the same default in several ways."""
     lists = []
-    for path, default in CHART_DEFAULTS.items():
-        if path == NFD_LIST and lookup(effective, "nfd.enabled") is False:
-            continue
-        existing = lookup(effective, path) or default
-        if (wanted := covering(existing, taints)) != existing:
-            lists.append(nested(path, wanted))
+    for path, own in toleration_lists(effective).items():
+        if (wanted := covering(own, taints)) != own:
+            earlier = lookup(released, path) or []
+            is_alike = list(map(_reach, earlier)) == list(map(_reach, wanted))
+            lists.append(nested(path, earlier if is_alike else wanted))
     return merge(*lists)
+
+
+def _reach(toleration: Json) -> Json:
+    return {"key": toleration["key"]} if str(toleration.get("key")).startswith("node-role.") else toleration
+
+
+def embedded_as_text(values: Json) -> Json:
+    """A ConfigMap holds only text, but a config is easier to write as a mapping."""
+    files = {path: data for path in EMBEDDED if isinstance(data := lookup(values, path), dict)}
+    as_text = (
+        nested(path, {key: dump(item)}) for path in files for key, item in files[path].items() if isinstance(item, dict)
+    )
+    return merge(values, *as_text)
 
 
 def published(effective: Json) -> Publication:
@@ -78,5 +104,8 @@ def _stock(name: str, fleet: Fleet, nodes: Sequence[GpuNode]) -> Definition | No
     for node in nodes:
         own = definitions_for(fleet.operator, node.name).get(name)
         if own and not (stock and (node.labels[MIG_CONFIG] != name or lays_out_alike(node, stock, own))):
-            stock = (*own, *(entry for entry in stock or () if entry.pci_ids))
+            if model := model_for(node):  # last, where it wins
+                stock = (*(stock or ()), *(replace(entry, pci_ids=entry.pci_ids or model.pci_ids) for entry in own))
+            else:
+                stock = (*own, *(entry for entry in stock or () if entry.pci_ids))
     return stock

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+CHART_NAME, NFD = "gpu-operator", "node-feature-discovery"
 IMAGE = "repository image version imagePullPolicy imagePullSecrets "
 OPERAND = IMAGE + "enabled env args resources "
 
@@ -21,10 +22,14 @@ KEYS_BY_SECTION = {
         "gpus.kubeletPlugin"
     ),
     "driver": (
-        OPERAND + "certConfig hostNetwork kernelModuleConfig kernelModuleType licensingConfig livenessProbe manager "
+        OPERAND.replace("resources", "resources.limits resources.requests resources.claims") + "certConfig hostNetwork "
+        "kernelModuleConfig kernelModuleType licensingConfig livenessProbe manager.env manager.image "
+        "manager.imagePullPolicy manager.imagePullSecrets manager.repository manager.version "
+        "startupProbe.failureThreshold startupProbe.initialDelaySeconds startupProbe.periodSeconds "
+        "startupProbe.successThreshold startupProbe.timeoutSeconds "
         "nvidiaDriverCRD.deployDefaultCR nvidiaDriverCRD.driverType nvidiaDriverCRD.enabled "
         "nvidiaDriverCRD.nodeSelector rdma.enabled rdma.useHostMofed readinessProbe repoConfig secretEnv "
-        "startupProbe upgradePolicy.autoUpgrade upgradePolicy.drain.deleteEmptyDir upgradePolicy.drain.enable "
+        "upgradePolicy.autoUpgrade upgradePolicy.drain.deleteEmptyDir upgradePolicy.drain.enable "
         "upgradePolicy.drain.force upgradePolicy.drain.podSelector upgradePolicy.drain.timeoutSeconds "
         "upgradePolicy.gpuPodDeletion.deleteEmptyDir upgradePolicy.gpuPodDeletion.force "
         "upgradePolicy.gpuPodDeletion.timeoutSeconds upgradePolicy.maxParallelUpgrades "
@@ -45,7 +50,10 @@ KEYS_BY_SECTION = {
     "migManager": (OPERAND + "config.create config.data config.default config.name gpuClientsConfig hostNetwork"),
     "nameOverride": (""),
     "nfd": ("enabled nodefeaturerules"),
-    "node-feature-discovery": (""),
+    NFD: (
+        "checksumValuesOnly enableNodeFeatureApi featureGates fullnameOverride gc global image imagePullSecrets master "
+        "nameOverride namespaceOverride postDeleteCleanup priorityClassName prometheus tls topologyUpdater worker"
+    ),
     "nodeStatusExporter": (OPERAND + "hostNetwork"),
     "operator": (
         IMAGE + "affinity annotations cleanupCRD defaultGPUMode defaultRuntime env initContainer.image "

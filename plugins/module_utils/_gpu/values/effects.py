@@ -9,12 +9,23 @@ from ..driver import is_outdated, target_of
 from ..fleet import ConfigFiles, Fleet, Operator
 from ..operands import Operand
 from ..tolerations import set_by_values, values_list_of
+from .policy import as_spec, embedded_config_maps
 from .tree import changed_paths, differences, lookup, merge
 
 AUTO_UPGRADE = "driver.upgradePolicy.autoUpgrade"
 CHART_VERSION = "the chart's version"  # it is a label on every pod template
 REACH_EVERY_POD = ("daemonsets.", "hostPaths.", CHART_VERSION)
 REACH_THE_DRIVER = ("driver.", "gds.", "gdrcopy.", *REACH_EVERY_POD)
+VALIDATED = ("validator.repository", "validator.image", "validator.version", "validator.resources", *REACH_EVERY_POD)
+OPERANDS = {
+    "container-toolkit": ("toolkit.", "cdi.", *VALIDATED),
+    "device-plugin": ("devicePlugin.", "mig.", "cdi.", *VALIDATED),
+    "gpu-feature-discovery": ("gfd.", "devicePlugin.config.", "mig.", *VALIDATED),
+    "dcgm-exporter": ("dcgmExporter.", "dcgm.enabled", *VALIDATED),
+    "mig-manager": ("migManager.", "cdi.", *VALIDATED),
+    "operator-validator": ("validator.", "mig.", *REACH_EVERY_POD),
+    "nfd-worker": ("node-feature-discovery.worker.", "node-feature-discovery.image.", CHART_VERSION),
+}
 NOT_IN_A_POD = ("driver.upgradePolicy.", "daemonsets.updateStrategy", "daemonsets.rollingUpdate.")
 
 
@@ -28,6 +39,13 @@ class Impact:
     @property
     def restarts_drivers(self) -> bool:
         return bool(self.driver_causes and self.driver_nodes)
+
+    @property
+    def operands(self) -> list[str]:
+        """Those whose pods restart. An edit inside a ConfigMap restarts none."""
+        paths = [path for path in self.changed if not path.startswith(NOT_IN_A_POD) and ".config.data." not in path]
+        reached = {name for name, prefixes in OPERANDS.items() if any(path.startswith(prefixes) for path in paths)}
+        return sorted(reached | ({"driver"} if self.driver_causes else set()))
 
 
 def impact_of(before: Json, after: Json, new_chart: bool, fleet: Fleet) -> Impact:
@@ -58,14 +76,10 @@ def assuming_values(fleet: Fleet, before: Json, after: Json, impact: Impact, nam
         return daemonset.with_tolerations(tolerations) if tolerations else daemonset
 
     operator = fleet.operator or Operator(namespace, before)
-    created = {
-        config["name"]: ConfigFiles(config["data"])
-        for section in ("migManager", "devicePlugin")
-        if (config := lookup(after, f"{section}.config")) and config.get("create") and config.get("data")
-    }
+    created = {name: ConfigFiles(data) for name, data in embedded_config_maps(after).items()}
     planned = replace(
         operator,
-        spec=merge(operator.spec, change),
+        spec=merge(operator.spec, as_spec(change)),
         daemonsets=[updated(daemonset) for daemonset in operator.daemonsets],
         config_maps={**operator.config_maps, **created},
         planned_driver_change=impact.driver_causes not in ([], [AUTO_UPGRADE]),

@@ -5,20 +5,46 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+from ..._common.splicing import is_same
 from ..._kube.objects import Json
 
 Path = tuple[str, ...]
 
 
 def lookup(values: Any, path: str) -> Any:
-    for key in path.split("."):
+    return at(values, tuple(path.split(".")))
+
+
+def at(values: Any, path: Path) -> Any:
+    for key in path:
         values = values.get(key) if isinstance(values, dict) else None
     return values
 
 
 def nested(path: str, value: Any) -> Json:
-    key, _, rest = path.partition(".")
-    return {key: nested(rest, value) if rest else value}
+    return nested_at(tuple(path.split(".")), value)
+
+
+def nested_at(path: Path, value: Any) -> Json:
+    return {path[0]: nested_at(path[1:], value) if path[1:] else value}
+
+
+def without(values: Json, *paths: str) -> Json:
+    """Nor the mappings that this leaves empty."""
+    kept = {}
+    for key, value in values.items():
+        inner = [path.partition(".")[2] for path in paths if path.startswith(f"{key}.")]
+        if inner and isinstance(value, dict) and value:
+            kept.update({key: rest} if (rest := without(value, *inner)) else {})
+        elif key not in paths:
+            kept[key] = value
+    return kept
+
+
+def pruned(values: Json) -> Json:
+    """Without whatever is null or empty, which an API object does not keep."""
+    inner = {key: pruned(value) if isinstance(value, dict) else value for key, value in values.items()}
+    return {key: value for key, value in inner.items() if value not in (None, "", [], {})}
 
 
 def merge(*layers: Json) -> Json:
@@ -40,7 +66,7 @@ def differences(before: Json, after: Json) -> tuple[Json, Json]:
             inner_old, inner_new = differences(before[key], after[key])
             old.update({key: inner_old} if inner_old else {})
             new.update({key: inner_new} if inner_new else {})
-        elif key not in before or key not in after or before[key] != after[key]:
+        elif key not in before or key not in after or not is_same(before[key], after[key]):
             old.update({key: before[key]} if key in before else {})
             new.update({key: after[key]} if key in after else {})
     return old, new

@@ -1,0 +1,176 @@
+"""Changing a YAML text so that it holds other data, and touching only the lines that have to change.
+
+A round trip through a library keeps comments, but writes every line again in one style. So the parser only says where
+each value is. After each edit the text is read again, which also shows what the edit did through an anchor.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+import textwrap
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from .documents import dump, library, load_documents
+from .errors import InputError
+
+MOST_EDITS = 2000
+
+
+@dataclass(frozen=True)
+class _Alias:
+    """In place of the node that it stands for, whose marks are the anchor's."""
+
+    start_mark: Any
+    end_mark: Any
+    id = "alias"
+
+
+def edited(text: str, documents: Sequence[Any]) -> str:
+    """`documents` has one entry for each that the text has, empty ones too."""
+    is_crlf = "\r\n" in text and "\n" not in text.replace("\r\n", "")
+    mark, body = ("\ufeff", text[1:]) if text.startswith("\ufeff") else ("", text)
+    body = body.replace("\r\n", "\n") if is_crlf else body
+    for _ in range(MOST_EDITS):
+        current = load_documents(body, keep_empty=True) or [None]
+        index = next((i for i, pair in enumerate(zip(current, documents)) if not is_same(*pair)), None)
+        if index is None:
+            return mark + (body.replace("\n", "\r\n") if is_crlf else body)
+        body = _Editor(body).one_step(index, current[index], documents[index])
+    raise InputError("cannot be edited in place; make the change by hand.")
+
+
+def is_same(first: Any, second: Any) -> bool:
+    """Unlike `==`, this tells 1 from true."""
+    return json.dumps(first, sort_keys=True) == json.dumps(second, sort_keys=True)
+
+
+class _Editor:
+    def __init__(self, text: str) -> None:
+        yaml = library()
+
+        class Composer(yaml.SafeLoader):  # type: ignore[misc,name-defined]
+            def compose_node(self, parent: Any, index: Any) -> Any:
+                if self.check_event(yaml.AliasEvent):
+                    event = self.get_event()
+                    return _Alias(event.start_mark, event.end_mark)
+                return super().compose_node(parent, index)
+
+        self._is_json = text.lstrip().startswith('{"') or bool(re.match(r'\s*{\s+"', text))
+        self._text = text
+        self._roots = list(yaml.compose_all(text.replace("\t", " ") if self._is_json else text, Composer))
+
+    def one_step(self, index: int, old: Any, new: Any) -> str:
+        root = self._roots[index] if self._roots else None
+        if old is None or root is None:
+            return self._insert_lines(self._end(root) if root else len(self._text), self._block(new, 0))
+        return self._within(root, old, new) or self._splice(root.start_mark.index, self._end(root), self._inline(new))
+
+    def _within(self, node: Any, old: Any, new: Any) -> str | None:
+        """One edit inside the node, or None if all of it has to be replaced."""
+        if node.id == "mapping" and isinstance(new, dict) and new and (old or self._is_json):
+            return self._in_mapping(node, old, new)
+        if node.id == "sequence" and isinstance(new, list) and 0 < len(old) <= len(new):
+            return self._in_sequence(node, old, new)
+        return None
+
+    def _in_mapping(self, node: Any, old: dict[str, Any], new: dict[str, Any]) -> str | None:
+        pairs = {key.value: (key, value) for key, value in node.value if key.id == "scalar"}
+        name = next(n for n in {**new, **old} if n not in old or n not in new or not is_same(old[n], new[n]))
+        if name in new and name in pairs:
+            key, value = pairs[name]
+            return self._within(value, old[name], new[name]) or self._replace(key, value, new[name], node.flow_style)
+        if name in new:
+            return self._append(node, {name: new[name]})
+        start = pairs[name][0].start_mark if name in pairs and not node.flow_style else None
+        if start is None or self._text[start.index - start.column : start.index].strip():
+            return None
+        return self._splice(start.index - start.column, self._line_end(self._end(pairs[name][1])) + 1, "")
+
+    def _in_sequence(self, node: Any, old: list[Any], new: list[Any]) -> str | None:
+        for item, before, after in zip(node.value, old, new):
+            if not is_same(before, after):
+                inline = self._inline(after)
+                return self._within(item, before, after) or self._splice(item.start_mark.index, self._end(item), inline)
+        return self._append(node, new[len(old) :])
+
+    def _append(self, node: Any, more: Any) -> str:
+        last = _children(node)[-1] if node.value else None
+        if node.flow_style:
+            at = self._end(last) if last else node.end_mark.index - 1
+            return self._splice(at, at, (", " if last else "") + self._inline(more)[1:-1])
+        return self._insert_lines(self._end(last), self._block(more, self._column(node)))
+
+    def _replace(self, key: Any, value: Any, new: Any, is_in_flow: bool) -> str:
+        start, end = self._text.index(":", key.end_mark.index) + 1, self._end(value)
+        anchor = re.match(r"\s*&\S+", self._text[start:end])
+        start += anchor.end() if anchor else 0
+        is_block = (isinstance(new, (dict, list)) and bool(new)) or (isinstance(new, str) and "\n" in new)
+        if is_in_flow or not is_block or (getattr(value, "flow_style", False) and value.value):
+            return self._splice(start, max(start, end), " " + self._inline(new, getattr(value, "style", None)))
+        # What follows the key on its own line, such as a comment, stays there.
+        header, _, lines = self._block({"k": new}, key.start_mark.column).partition("\n")
+        line_end = self._line_end(start)
+        rest = self._text[end:line_end] if end <= line_end else re.sub(r"^\s*[|>]\S*", "", self._text[start:line_end])
+        return self._splice(start, self._line_end(end), f"{header.partition(':')[2]}{rest}\n{lines.rstrip()}")
+
+    def _inline(self, value: Any, quote: str | None = None) -> str:
+        if self._is_json or (isinstance(value, str) and quote == '"') or "\\n" in json.dumps(value):
+            return json.dumps(value, ensure_ascii=False)
+        style: dict[str, Any] = {"default_style": "'"} if isinstance(value, str) and quote == "'" else {}
+        return dump([value], default_flow_style=True, sort_keys=False, **style).strip()[1:-1]
+
+    def _block(self, value: Any, column: int) -> str:
+        """In the indentation that the file already uses."""
+        nested = [
+            (inner.id, self._column(inner) - key.start_mark.column)
+            for node in _walk(self._roots)
+            if node.id == "mapping"
+            for key, inner in node.value
+            if inner.id in ("mapping", "sequence") and not inner.flow_style
+        ]
+        step = next((offset for kind, offset in nested if kind == "mapping"), 2)
+        indents_lists = next((offset > 0 for kind, offset in nested if kind == "sequence"), True)
+        return textwrap.indent(dump(value, indents_lists, indent=step, sort_keys=False), " " * column)
+
+    def _column(self, node: Any) -> int:
+        """Of a block's keys or dashes. The node's own mark may be its anchor's."""
+        first = _children(node)[0].start_mark
+        if node.id == "mapping":
+            return int(first.column)
+        dash = self._text.rindex("-", 0, len(re.sub(r"(\s+#.*)*\s*$", "", self._text[: first.index])))
+        return dash - self._text.rfind("\n", 0, dash) - 1
+
+    def _end(self, node: Any) -> int:
+        """A block's own mark lies beyond the comments and blank lines that follow it."""
+        if node.id in ("mapping", "sequence") and not node.flow_style:
+            return self._end(_children(node)[-1])
+        is_block_text = getattr(node, "style", None) in ("|", ">")
+        return len(self._text[: node.end_mark.index].rstrip()) if is_block_text else int(node.end_mark.index)
+
+    def _line_end(self, index: int) -> int:
+        found = self._text.find("\n", index)
+        return len(self._text) if found < 0 else found
+
+    def _insert_lines(self, after: int, lines: str) -> str:
+        at = self._line_end(after)
+        if at == len(self._text) and self._text[-1:] in ("", "\n"):
+            return self._text + lines
+        return self._splice(at, at, "\n" + lines.rstrip("\n") + ("\n" if at == len(self._text) else ""))
+
+    def _splice(self, start: int, end: int, text: str) -> str:
+        return self._text[:start] + text + self._text[end:]
+
+
+def _children(node: Any) -> list[Any]:
+    if node.id == "mapping":
+        return [child for pair in node.value for child in pair]
+    return list(node.value) if node.id == "sequence" else []
+
+
+def _walk(nodes: Sequence[Any]) -> Iterator[Any]:
+    for node in nodes:
+        yield node
+        yield from _walk(_children(node))

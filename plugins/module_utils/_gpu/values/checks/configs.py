@@ -1,0 +1,136 @@
+"""The sharing and MIG configs that the values embed or name."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+from ...._common.documents import load_mapping
+from ...._common.errors import InputError
+from ...._common.outcome import Finding, Severity
+from ...._common.text import did_you_mean, listed
+from ...._kube.objects import Json
+from ...fleet import ConfigFiles, Fleet
+from ...labels import MIG_RESOURCE, PLUGIN_CONFIG
+from ...mig.checks import clash_with_strategy
+from ...mig.config import FILE_KEY, parse_file
+from ...mig.sources import STOCK_CONFIG_MAP, stock_definition
+from ..tree import lookup, nested
+
+SHARING, MIG = "devicePlugin.config", "migManager.config"
+MOST_MPS_REPLICAS = 48
+ConfigMaps = Mapping[str, ConfigFiles]
+
+
+def sharing_findings(values: Json, fleet: Fleet, config_maps: ConfigMaps | None) -> Iterator[Finding]:
+    """`config_maps` is None with no cluster to ask."""
+    config = lookup(values, SHARING) or {}
+    if lookup(values, "devicePlugin.enabled") is False:
+        return
+    if problem := _unwired(config, config_maps):
+        yield Finding("sharing-inactive", problem[0], SHARING, *problem[1:])
+    files = _files(config, config_maps)
+    labelled = {key for node in fleet.nodes.values() if (key := node.labels.get(PLUGIN_CONFIG))}
+    if config.get("name") and not problem and not config.get("default") and not labelled:
+        only = nested(f"{SHARING}.default", next(iter(files))) if len(files) == 1 else None
+        message = f"With no default, only nodes with the label {PLUGIN_CONFIG} use {config['name']}"
+        message += "." if config_maps is None else ", and none has it."
+        remedy = "Name one of its keys here, or label the nodes."
+        yield Finding("sharing-inactive", Severity.WARNING, f"{SHARING}.default", message, remedy, only)
+    selected = {*labelled, *filter(None, [config.get("default")])}
+    for key in sorted(selected - files.keys()) if files else ():
+        message = f"{key} is selected, but {config['name']} has only {listed(files)}, so the plugin cannot start."
+        remedy = did_you_mean(key, files).strip() or "Select one of those."
+        yield Finding("sharing-inactive", Severity.ERROR, f"{SHARING}.data.{key}", message, remedy)
+    for key, text in files.items():
+        for severity, message in _sharing_problems(text, lookup(values, "mig.strategy")):
+            is_used = config.get("create") or key in selected
+            subject, remedy = f"{SHARING}.data.{key}", "Correct that config, or mig.strategy."
+            yield Finding("sharing-invalid", severity if is_used else Severity.WARNING, subject, message, remedy)
+
+
+def _sharing_problems(text: Any, strategy: str) -> Iterator[tuple[Severity, str]]:
+    try:
+        config = load_mapping(str(text))
+    except InputError as error:
+        yield Severity.ERROR, f"The device plugin cannot read it: {error}"
+        return
+    if config.get("version", "v1") != "v1":
+        yield Severity.ERROR, "Its version must be v1."
+    if strategy == "mixed" and lookup(config, "flags.migStrategy") not in (None, strategy):
+        yield Severity.WARNING, "Its flags.migStrategy contradicts mig.strategy, which is mixed and wins."
+    for method in ("timeSlicing", "mps"):
+        if (settings := lookup(config, f"sharing.{method}")) is not None:
+            yield from _resource_problems(method, lookup(settings, "resources"), strategy)
+
+
+def _resource_problems(method: str, resources: Any, strategy: str) -> Iterator[tuple[Severity, str]]:
+    if (
+        not isinstance(resources, list)
+        or not resources
+        or not all(isinstance(lookup(r, "name"), str) for r in resources)
+    ):
+        yield Severity.ERROR, f"sharing.{method}.resources must list a name and replicas for each resource."
+        return
+    if method == "mps" and strategy == "mixed":
+        yield Severity.ERROR, "The device plugin refuses MPS under mig.strategy mixed."
+    for resource in resources:
+        name, replicas = resource["name"], resource.get("replicas")
+        if not isinstance(replicas, int) or replicas < 2 or (method == "mps" and replicas > MOST_MPS_REPLICAS):
+            most = f" and at most {MOST_MPS_REPLICAS}" if method == "mps" else ""
+            yield Severity.ERROR, f"The replicas of {name} must be a number, at least 2{most}."
+        elif name.startswith(MIG_RESOURCE) and strategy != "mixed":
+            yield Severity.WARNING, f"No node offers {name} unless mig.strategy is mixed."
+
+
+def mig_file_findings(values: Json, config_maps: ConfigMaps | None, wanted: Collection[str]) -> Iterator[Finding]:
+    config = lookup(values, MIG) or {}
+    if lookup(values, "migManager.enabled") is False or config.get("name") == STOCK_CONFIG_MAP:
+        return
+    if problem := _unwired(config, config_maps):
+        yield Finding("mig-layout-invalid", problem[0], MIG, *problem[1:])
+    if not (files := _files(config, config_maps)):
+        return
+    try:
+        definitions = parse_file(files.get(FILE_KEY) or "")
+    except InputError as error:
+        message = f"The MIG manager cannot read {FILE_KEY} of {config['name']}: {error}"
+        yield Finding("mig-layout-invalid", Severity.ERROR, f"{MIG}.data", message, "Correct it.")
+        return
+    if config.get("default", "all-disabled") and "all-disabled" not in definitions:
+        message = "It lacks all-disabled, which the operator selects on every new node."
+        yield Finding("mig-layout-invalid", Severity.WARNING, f"{MIG}.data", message, "Define it.")
+    for name, definition in definitions.items():
+        # One file serves several models, and often begins as a copy of NVIDIA's.
+        by_model = ([entry for entry in definition if entry.pci_ids == ids] for ids in {e.pci_ids for e in definition})
+        clash = next(
+            filter(None, (clash_with_strategy(lookup(values, "mig.strategy") or "single", e) for e in by_model)), None
+        )
+        if clash and (name in wanted or not stock_definition(None, name)):
+            severity = Severity.ERROR if name in wanted and config_maps is None else Severity.WARNING
+            yield Finding(
+                "mig-layout-invalid",
+                severity,
+                f"{MIG}.data ({name})",
+                f"It cannot be used: {clash}.",
+                "Correct one of them.",
+            )
+
+
+def _files(config: Json, config_maps: ConfigMaps | None) -> Mapping[str, str]:
+    if not config.get("name"):
+        return {}
+    live = (config_maps or {}).get(config["name"])
+    return config.get("data") or {} if config.get("create") else live.data if live else {}
+
+
+def _unwired(config: Json, config_maps: ConfigMaps | None) -> tuple[Severity, str, str] | None:
+    name, creates = config.get("name"), bool(config.get("create") and config.get("data"))
+    if creates and not name:
+        return Severity.ERROR, "The ConfigMap that it creates has no name.", "Set its name."
+    if config.get("data") and not config.get("create"):
+        return Severity.WARNING, "Its data is ignored, because create is not true.", "Set create and name."
+    if name and not creates and config_maps is not None and name not in config_maps:
+        message = f"The operator's namespace has no ConfigMap {name}, so the pods that mount it cannot start."
+        return Severity.ERROR, message, "Create it first, or give create and data here."
+    return None

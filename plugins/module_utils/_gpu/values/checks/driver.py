@@ -1,0 +1,185 @@
+"""Whether the driver exists for these nodes, suits their work, and gets the memory and the time to be built."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+
+from ...._common.outcome import Finding, Severity
+from ...._common.text import listed
+from ...._common.times import format_duration
+from ...._kube.limits import Limits
+from ...._kube.objects import Json, Node
+from ...._kube.quantities import format_memory, parse_quantity
+from ... import labels
+from ...driver import BUILD_MEMORY, install_times, longer_probe
+from ...fleet import Fleet, probe_budget
+from ..tree import lookup, merge, nested
+
+DRIVER_FOR_CUDA = {10: "440.33", 11: "450.80.02", 12: "525", 13: "580"}
+STRAND_MIXED_NODES = ("570.124.06", "570.133.20", "570.148.08", "570.158.01")
+OLDEST_IMAGE = {"ubuntu24.04": "535", "ubuntu26.04": "595"}  # as NVIDIA built them in August 2026
+WITHOUT_IMAGES = ("debian", "talos", "cos", "bottlerocket")
+TAGGED_BY_MAJOR = ("rhel", "rocky", "ol", "rhcos")
+
+BUILD_PEAK, BUILD_COMFORT = parse_quantity("1400Mi"), parse_quantity("2Gi")
+SMALL_NODE, SMALL_NODE_BUDGET = 8, 3000  # a build has been seen to take 21 minutes on six CPUs
+LEAST_BUDGET = 600
+
+
+def driver_findings(values: Json, fleet: Fleet, limits: Limits, cuda_version: str | None) -> Iterator[Finding]:
+    if lookup(values, "driver.enabled") is False:
+        return
+    version = str(lookup(values, "driver.version") or "")
+    nodes = [
+        node
+        for node in fleet.nodes.values()
+        if labels.has_gpu(node)
+        and node.labels.get(labels.DEPLOY + "driver", "true") == "true"
+        and node.labels.get(labels.DEPLOY + "operands") != "false"
+    ]
+    if _numbers(version):
+        yield from _version(values, version, cuda_version)
+    yield from _systems(values, version, nodes)
+    yield from _forbidden(values, limits)
+    if not lookup(values, "driver.usePrecompiled"):
+        yield from _memory(values, limits)
+        yield from _probe(values, fleet, nodes, limits)
+
+
+def _numbers(version: str) -> tuple[int, ...]:
+    """Empty for a digest."""
+    return tuple(map(int, version.split("."))) if re.fullmatch(r"\d+(\.\d+)*", version) else ()
+
+
+def _is_older(version: str, than: str) -> bool:
+    """A bare branch stands for its newest driver."""
+    return _numbers(version) < _numbers(than)[: len(_numbers(version))]
+
+
+def _version(values: Json, version: str, cuda: str | None) -> Iterator[Finding]:
+    major = int(cuda.partition(".")[0]) if cuda else 0
+    needed = DRIVER_FOR_CUDA.get(min(major, max(DRIVER_FOR_CUDA)))
+    if needed and _is_older(version, needed):
+        message = f"CUDA {cuda} needs driver {needed} or newer, and this is {version}."
+        yield Finding("cuda-needs-newer-driver", Severity.ERROR, "driver.version", message, "Choose a newer driver.")
+    elif major > max(DRIVER_FOR_CUDA):
+        message, remedy = f"We do not know which driver CUDA {cuda} needs.", "See NVIDIA's CUDA Compatibility guide."
+        yield Finding("cuda-needs-newer-driver", Severity.WARNING, "driver.version", message, remedy)
+    if version in STRAND_MIXED_NODES:
+        severity = Severity.WARNING if lookup(values, "mig.strategy") == "mixed" else Severity.INFO
+        message = f"With {version}, pods stay Pending on nodes that have both MIG devices and whole GPUs."
+        yield Finding("driver-known-bad", severity, "driver.version", message, "Choose a newer driver.")
+
+
+def _systems(values: Json, version: str, nodes: Sequence[Node]) -> Iterator[Finding]:
+    by_system: dict[str, list[str]] = defaultdict(list)
+    for node in nodes:
+        if system := labels.system_of(node):
+            by_system[
+                system.partition(".")[0] if node.labels.get(labels.OS_NAME) in TAGGED_BY_MAJOR else system
+            ].append(node.name)
+    has_several_sets = lookup(values, "driver.nvidiaDriverCRD.enabled") or lookup(values, "driver.usePrecompiled")
+    if len(by_system) > 1 and not has_several_sets:
+        systems = "; ".join(f"{system} on {listed(names, 3)}" for system, names in sorted(by_system.items()))
+        message = f"One DaemonSet serves {systems}. Its image fits one of them, and which one can change at any time."
+        remedy = "Run one system, or set driver.nvidiaDriverCRD.enabled, which makes a DaemonSet for each."
+        yield Finding("mixed-os", Severity.ERROR, "driver", message, remedy)
+    if not str(lookup(values, "driver.repository") or "/nvidia").endswith("/nvidia"):
+        return  # their own images
+    for system, names in sorted(by_system.items()):
+        oldest = OLDEST_IMAGE.get(system)
+        if system.startswith(WITHOUT_IMAGES) or (oldest and _numbers(version) and _is_older(version, oldest)):
+            message = f"By our table, which may be behind, {version} has no image for {system} ({listed(names, 3)})."
+            remedy = (
+                f"Choose driver {oldest} or newer." if oldest else "Install it on the host; set driver.enabled false."
+            )
+            yield Finding("driver-image-missing", Severity.WARNING, "driver.version", message, remedy)
+            return
+
+
+def _asked(values: Json, kind: str, resource: str) -> Decimal | None:
+    quantity = lookup(values, f"driver.resources.{kind}.{resource}")
+    return parse_quantity(quantity) if quantity else None
+
+
+def _forbidden(values: Json, limits: Limits) -> Iterator[Finding]:
+    """Such a pod is never created, and only an Event on the DaemonSet says so."""
+    for resource in ("cpu", "memory"):
+        request, limit = limits.applied(
+            resource, _asked(values, "requests", resource), _asked(values, "limits", resource)
+        )
+        is_low_memory = resource == "memory" and request and limit and request > limit  # `_memory` has the cure
+        if not is_low_memory and (problem := limits.objection(resource, request, limit)):
+            message = f"The driver pod would be refused: {problem}."
+            remedy = f"Change it, or the LimitRange {limits.names}."
+            yield Finding(
+                "driver-resources-forbidden", Severity.ERROR, f"driver.resources ({resource})", message, remedy
+            )
+
+
+def _memory(values: Json, limits: Limits) -> Iterator[Finding]:
+    own = _asked(values, "limits", "memory")
+    request, limit = limits.applied("memory", _asked(values, "requests", "memory"), own)
+    if limit is None or limit >= max(BUILD_COMFORT, request or 0):
+        return
+    source = "" if own else f" by the LimitRange {limits.names}"
+    is_refused = request is not None and request > limit
+    effect = "its request is above that, so no pod is created" if is_refused else "a build can take 1.4Gi"
+    raised = min(max(parse_quantity(BUILD_MEMORY), request or limit), limits.most.get("memory", Decimal("inf")))
+    fix = nested("driver.resources.limits.memory", format_memory(raised))
+    if request and not _asked(values, "requests", "memory") and not limits.objection("memory", request, raised):
+        # A request follows the limit unless it is set, and this pod may preempt jobs to get it.
+        fix = merge(fix, nested("driver.resources.requests.memory", format_memory(request)))
+    cures = raised > limit and raised >= max(BUILD_PEAK, request or 0)
+    yield Finding(
+        "driver-memory-low",
+        Severity.ERROR if limit < BUILD_PEAK or is_refused else Severity.WARNING,
+        "driver.resources.limits.memory",
+        f"The driver is limited to {format_memory(limit)}{source}, and {effect}.",
+        "Apply fix_values, or set fix." if cures else f"Raise the maximum of the LimitRange {limits.names}.",
+        fix if cures else None,
+    )
+
+
+def _probe(values: Json, fleet: Fleet, nodes: Sequence[Node], limits: Limits) -> Iterator[Finding]:
+    budget = probe_budget(values)
+    cpu_limit = limits.applied("cpu", None, _asked(values, "limits", "cpu"))[1] or math.inf
+    small = [node.name for node in nodes if 0 < min(node.cpus, cpu_limit) <= SMALL_NODE]
+    needs = [(LEAST_BUDGET, "a build takes minutes on any node", Severity.WARNING)]
+    needs += (
+        [(SMALL_NODE_BUDGET, f"{listed(small, 3)} builds with {SMALL_NODE} CPUs or fewer", Severity.WARNING)]
+        if small
+        else []
+    )
+    for node in nodes:
+        finished, killed = install_times(fleet.gpu_node(node.name))
+        if killed:
+            needs.append(
+                (
+                    2 * math.ceil(killed),
+                    f"a build on {node.name} was killed after {format_duration(killed)}",
+                    Severity.ERROR,
+                )
+            )
+        if finished and finished > 0.75 * budget:
+            needs.append(
+                (
+                    2 * math.ceil(finished),
+                    f"the build on {node.name} took {format_duration(finished)}",
+                    Severity.WARNING,
+                )
+            )
+    if unmet := [need for need in needs if need[0] > budget]:
+        _, why, severity = max(unmet, key=lambda need: (need[2] is Severity.ERROR, need[0]))
+        yield Finding(
+            "probe-budget-short",
+            severity,
+            "driver.startupProbe.failureThreshold",
+            f"The startup probe kills a build after {format_duration(budget)}, and {why}.",
+            "Apply fix_values, or set fix.",
+            longer_probe(values, max(need[0] for need in unmet)),
+        )

@@ -1,0 +1,105 @@
+"""How the live ClusterPolicy differs from what Helm wrote. Helm itself notices only by failing."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..._common.documents import load_mapping
+from ..._common.outcome import Finding, Severity
+from ..._common.text import as_text, listed
+from ..._kube.helm import Release
+from ..._kube.objects import Document, Json
+from .policy import as_spec, as_values
+from .tree import Path, at, leaves, merge, nested_at
+
+DECISIVE = (("driver", "version"), ("driver", "upgradePolicy", "autoUpgrade"), ("mig", "strategy"))
+UNDO = "Declare the live value, or set force_conflicts to put the release's back."
+
+
+@dataclass(frozen=True)
+class Drift:
+    live: Json = field(default_factory=dict)
+    changed: list[Path] = field(default_factory=list)  # Helm wrote something else there
+    dropped: list[Path] = field(default_factory=list)  # Helm wrote something, and nothing is there
+    editors: dict[Path, str] = field(default_factory=dict)  # of each field that someone else has written
+    is_server_side: bool = False  # only then does Helm mind who wrote a field
+
+    @classmethod
+    def between(cls, release: Release, policy: Document) -> Drift:
+        text = next((part for part in release.manifest.split("\n---") if "\nkind: ClusterPolicy" in part), "")
+        written, live = load_mapping(text).get("spec") or {}, policy.body.get("spec", {})
+        different = unlike(written, live)
+        editors = {
+            path: writer.manager
+            for writer in policy.writers
+            if writer.manager != "helm" or (writer.operation != "Apply" and _applies(policy))
+            for path in leaves(writer.spec)
+            if at(live, path) is not None and not isinstance(at(live, path), dict)
+        }
+        changed, dropped = ([path for path in different if (at(live, path) is None) == gone] for gone in (False, True))
+        return cls(live, changed, dropped, editors, _applies(policy))
+
+    @property
+    def as_values(self) -> Json:
+        return as_values(merge(*(nested_at(path, at(self.live, path)) for path in self.changed)))
+
+    def conflicts(self, in_force: Json, to_be: Json) -> list[Path]:
+        """The fields on which an upgrade to these values would fail."""
+        before, after = as_spec(in_force), as_spec(to_be)
+        return [
+            path
+            for path in (self.editors if self.is_server_side else ())
+            if not _is_like(at(after, path), at(self.live, path))
+            and (path in self.changed or at(after, path) not in (None, at(before, path)))
+        ]
+
+    def findings(self, declared: Json, to_be: Json, has_upgraded: bool) -> Iterator[Finding]:
+        for path in dict.fromkeys([*self.changed, *self.editors]):
+            if not _is_like(at(as_spec(to_be), path), at(self.live, path)):
+                # The later steps go by the live value, and would carry it to every node.
+                is_decisive = path in DECISIVE and at(declared, path) is not None
+                value = f" to {as_text(at(self.live, path))}" if path in DECISIVE else ""
+                message = (
+                    f"{self.editors.get(path, 'Someone')} set this{value} in the ClusterPolicy, behind Helm's back."
+                )
+                remedy = UNDO if path in self.changed else "Declare it, so that it lasts, or remove it there."
+                yield Finding(
+                    "policy-drift", Severity.ERROR if is_decisive else Severity.WARNING, ".".join(path), message, remedy
+                )
+        if self.dropped:
+            yield fields_dropped(self.dropped, Severity.ERROR if has_upgraded else Severity.WARNING)
+
+
+def unlike(written: Json, live: Json) -> list[Path]:
+    """The server adds defaults, and drops what is empty."""
+    return [
+        path
+        for path in leaves(written)
+        if at(written, path) not in (None, "", [], {}) and not _is_like(at(written, path), at(live, path))
+    ]
+
+
+def fields_dropped(paths: list[Path], severity: Severity) -> Finding:
+    message = f"The ClusterPolicy lacks {listed('.'.join(path) for path in paths)}, which was written to it."
+    remedy = "Unless someone removed it, the CRD is too old for it: apply the operator's CRD, and never delete it."
+    return Finding("policy-fields-dropped", severity, "ClusterPolicy", message, remedy)
+
+
+def _applies(policy: Document) -> bool:
+    return any((writer.manager, writer.operation) == ("helm", "Apply") for writer in policy.writers)
+
+
+def _is_like(written: Any, live: Any) -> bool:
+    return (
+        as_text(written) == as_text(live)
+        if not isinstance(written, (list, dict))
+        else _filled(written) == _filled(live)
+    )
+
+
+def _filled(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _filled(inner) for key, inner in value.items() if inner not in (None, "")}
+    return list(map(_filled, value)) if isinstance(value, list) else value

@@ -1,0 +1,58 @@
+"""The ClusterPolicy in the chart's terms, for an operator that has no Helm release."""
+
+from __future__ import annotations
+
+from ..._kube.objects import Json
+from ..fleet import Operator
+from ..tolerations import NFD_LIST, set_by_values, values_list_of
+from .chart_keys import NFD
+from .tree import lookup, merge, nested, without
+
+RENAMED = {
+    "driver.upgradePolicy.gpuPodDeletion": "driver.upgradePolicy.podDeletion",
+    "driver.nvidiaDriverCRD.enabled": "driver.useNvidiaDriverCRD",
+}
+WITH_CONFIG_MAP = ("devicePlugin.config", "migManager.config")
+CHART_ONLY = (
+    *(NFD, "nfd", "platform", "global", "nameOverride", "fullnameOverride", "extraObjects"),
+    *("clusterPolicy", "gpuCluster", "draDriver", "dcgmExporter.config.create", "dcgmExporter.config.data"),
+    *(f"driver.nvidiaDriverCRD.{key}" for key in ("deployDefaultCR", "driverType", "nodeSelector")),
+    *(f"operator.{key}" for key in "repository image version imagePullPolicy imagePullSecrets env".split()),  # noqa: SIM905
+    *(f"operator.{key}" for key in "tolerations resources affinity nodeSelector priorityClassName".split()),  # noqa: SIM905
+    *(f"operator.{key}" for key in ("annotations", "labels", "logging", "upgradeCRD", "cleanupCRD")),
+)
+
+
+def as_spec(values: Json) -> Json:
+    embedded = [f"{config}.{key}" for config in WITH_CONFIG_MAP for key in ("create", "data")]
+    return _moved(without(values, *CHART_ONLY, *embedded), RENAMED)
+
+
+def as_values(spec: Json) -> Json:
+    return _moved(spec, {path: chart_path for chart_path, path in RENAMED.items()})
+
+
+def live_values(operator: Operator, takes_config_maps: bool) -> Json:
+    """What can be seen of the values in force. ConfigMaps that we made count as embedded, or with the flag any do."""
+    workers = [ds for ds in operator.daemonsets if values_list_of(ds) == NFD_LIST and set_by_values(ds, operator)]
+    has_own_nfd = bool(workers) and workers[0].controller is None
+    layers = [nested(NFD_LIST, workers[0].tolerations) if has_own_nfd else nested("nfd.enabled", False)]
+    for config in WITH_CONFIG_MAP:
+        files = operator.config_maps.get(lookup(operator.spec, f"{config}.name") or "")
+        if files and (files.is_ours or takes_config_maps):
+            layers.append(nested(config, {"create": True, "data": dict(files.data)}))
+    return merge(as_values(operator.spec), *layers)
+
+
+def embedded_config_maps(values: Json) -> dict[str, Json]:
+    configs = (lookup(values, path) or {} for path in WITH_CONFIG_MAP)
+    return {
+        config["name"]: {key: text for key, text in config["data"].items() if text is not None}
+        for config in configs
+        if config.get("create") and config.get("data") and config.get("name")
+    }
+
+
+def _moved(values: Json, moves: dict[str, str]) -> Json:
+    present = {old: new for old, new in moves.items() if lookup(values, old) is not None}
+    return merge(without(values, *present), *(nested(new, lookup(values, old)) for old, new in present.items()))

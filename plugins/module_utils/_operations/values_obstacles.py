@@ -1,0 +1,105 @@
+"""What stands between new values and the cluster."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from .._cluster.evidence import Evidence
+from .._common.errors import InputError
+from .._common.outcome import Finding, Severity
+from .._common.text import counted, listed
+from .._common.times import format_duration
+from .._gpu.diagnosis import causes
+from .._gpu.fleet import Fleet
+from .._gpu.mig.layout import has_selected_layout
+from .._gpu.mig.manager import is_bound_to_hang
+from .._gpu.values.effects import AUTO_UPGRADE, Impact
+from .._gpu.values.policy import CHART_ONLY
+from .._gpu.values.tree import Path, lookup, nested
+from .._kube.objects import Json, Pod
+from .._kube.selectors import parse_selector
+from .._rollout.drain import names
+from .values_owner import Installation
+from .values_request import Request
+
+
+def pending_release(installation: Installation, now: float) -> Finding | None:
+    latest = installation.latest
+    if latest is None or not latest.status.startswith("pending"):
+        return None
+    age = format_duration(now - latest.started)
+    message = f"Revision {latest.revision} has been {latest.status} for {age}: another Helm is at work, or died."
+    remedy = "Wait for it, or set rollback_pending if it is dead."
+    return Finding("release-pending", Severity.ERROR, latest.name, message, remedy)
+
+
+def field_conflicts(installation: Installation, paths: Sequence[Path]) -> Iterator[Finding]:
+    for path in paths:
+        message = (
+            f"{installation.drift.editors[path]} set this in the ClusterPolicy, so Helm would fail with a conflict."
+        )
+        remedy = "Declare the live value, or set force_conflicts to overwrite it."
+        yield Finding("field-conflict", Severity.ERROR, ".".join(path), message, remedy)
+
+
+def chart_only_keys(declared: Json) -> Iterator[Finding]:
+    for path in (path for path in CHART_ONLY if lookup(declared, path) is not None):
+        is_nfd = path.startswith(("nfd", "node-feature"))
+        remedy = (
+            "Set it in the NFD operator's NodeFeatureDiscovery object." if is_nfd else "Set it in OLM's Subscription."
+        )
+        message = "Only the chart reads this key, and this operator has no Helm release."
+        yield Finding("chart-only-key", Severity.ERROR, path, message, f"{remedy[:-1]}, or remove it.")
+
+
+def disturbed_layouts(evidence: Evidence, fleet: Fleet) -> Iterator[Finding]:
+    """A manager that starts makes the GPUs match the label, one by one, with no drain."""
+    for node in map(fleet.gpu_node, fleet.nodes):
+        diagnosis = evidence.diagnose(node) if node.resources and has_selected_layout(node) is False else None
+        if diagnosis is None or diagnosis.cause is not causes.MIG_DRIFT or is_bound_to_hang(node):
+            continue
+        users = evidence.occupants(evidence.pods_on(node.name)).gpu_users()
+        if users and not evidence.mig_managers.log(node).is_hung:
+            message = f"These values restart its MIG manager, which would change the GPUs under {names(users)}. "
+            remedy = "Apply a config that it knows with mig_config_apply first, or drain it."
+            yield Finding(
+                "mig-restart-disturbs", Severity.ERROR, node.name, message + diagnosis.finding.message, remedy
+            )
+
+
+def driver_restart(request: Request, impact: Impact, values: Json, gpu_pods: Sequence[Pod]) -> Iterator[Finding]:
+    if not impact.restarts_drivers:
+        return
+    if not request.allow_driver_restart:
+        yield Finding(
+            "driver-restart-not-allowed",
+            Severity.ERROR,
+            listed(impact.driver_causes),
+            f"This change restarts the working driver on {counted(len(impact.driver_nodes), 'node')} "
+            f"({listed(impact.driver_nodes)}), which their GPU pods do not survive: now {len(gpu_pods)}.",
+            "Set gpu_fleet_allow_driver_restart: true to go ahead.",
+        )
+    elif impact.operator_upgrades:
+        wishes = ["your maintenance window"] * request.has_window
+        wishes += ["drain.busy"] * (request.spares_jobs and not _waits_for(values, gpu_pods))
+        message = (
+            "NVIDIA's upgrade controller will restart the drivers and evict GPU pods, outside our budget and checks."
+        )
+        yield Finding(
+            "auto-upgrade-on",
+            Severity.ERROR if wishes else Severity.WARNING,
+            AUTO_UPGRADE,
+            message + (f" It would not honour {' or '.join(wishes)}." if wishes else ""),
+            "Set it to false.",
+            nested(AUTO_UPGRADE, False),
+        )
+
+
+def _waits_for(values: Json, pods: Sequence[Pod]) -> bool:
+    """The controller can spare jobs: those that its selector matches, if it has no timeout."""
+    wait = lookup(values, "driver.upgradePolicy.waitForCompletion") or {}
+    try:
+        selector = parse_selector(wait.get("podSelector"))
+    except InputError:
+        return False
+    return not wait.get("timeoutSeconds") and all(selector.matches(pod.labels) for pod in pods)

@@ -1,0 +1,74 @@
+"""Who applies the operator's values, and what is in force."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from .._gpu.fleet import Operator
+from .._gpu.values.chart_keys import CHART_NAME
+from .._gpu.values.chart_versions import Version, assumed_defaults, parse_version
+from .._gpu.values.drift import Drift
+from .._gpu.values.policy import live_values
+from .._kube.helm import Release
+from .._kube.objects import Json
+from .._kube.reconcilers import reconciler_of
+from .values_request import Request
+
+
+class Route(Enum):
+    HELM = auto()
+    POLICY = auto()  # we write the ClusterPolicy ourselves
+    COMMIT = auto()  # someone else applies them
+    NOWHERE = auto()  # there is no cluster
+
+
+@dataclass(frozen=True)
+class Installation:
+    route: Route
+    version: Version  # of the chart that will read the values
+    defaults: Json
+    values: Json = field(default_factory=dict)  # what its user set
+    owner: str = ""
+    release: Release | None = None
+    latest: Release | None = None
+    drift: Drift = field(default_factory=Drift)
+
+    @classmethod
+    def offline(cls, request: Request) -> Installation:
+        named = [found.chart_version for found in request.files.values() if found.chart_version]
+        version = parse_version(request.chart_version or (named[-1] if named else None))
+        return cls(Route.NOWHERE, version, assumed_defaults(version))
+
+    @classmethod
+    def of(cls, request: Request, operator: Operator | None, releases: Sequence[Release]) -> Installation:
+        """`releases` are the revisions, newest first."""
+        # The last deployed one; a first install that failed has none, and its values must not be lost.
+        release = next((r for r in releases if r.status == "deployed"), releases[0] if releases else None)
+        owner, policy = _other_owner(request, operator, release), operator.policy if operator else None
+        route = Route.COMMIT if owner else Route.POLICY if operator and not release else Route.HELM
+        if release and release.chart_name == CHART_NAME:
+            version = parse_version(request.chart_version or release.chart_version)
+            drift = Drift.between(release, policy) if policy else Drift()
+            return cls(route, version, release.defaults, release.values, owner, release, releases[0], drift)
+        version = parse_version(
+            request.chart_version or (policy.labels.get("app.kubernetes.io/version") if policy else None)
+        )
+        embeds = route is Route.COMMIT and bool(request.files or request.mig_configs)
+        return cls(
+            route, version, live_values(operator, embeds) if operator else assumed_defaults(version), owner=owner
+        )
+
+
+def _other_owner(request: Request, operator: Operator | None, release: Release | None) -> str:
+    if request.owner == "external":
+        return "an external tool"
+    if release and release.chart_name != CHART_NAME:
+        return f"the umbrella chart {release.chart_name}"
+    if not operator or not operator.policy or (release and request.owner == "helm"):
+        return ""
+    is_rendered = not release and not operator.policy.labels.keys().isdisjoint(
+        {"helm.sh/chart", "app.kubernetes.io/instance"}
+    )
+    return reconciler_of(operator.policy) or ("a tool such as Argo CD" if is_rendered else "")

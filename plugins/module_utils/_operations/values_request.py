@@ -1,0 +1,113 @@
+"""What a task asks of the operator's values."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from .._common.documents import load_documents
+from .._common.errors import InputError, located
+from .._gpu.fleet import DEFAULT_NAMESPACE, Fleet
+from .._gpu.mig.config import Definition
+from .._gpu.mig.forms import read_definitions
+from .._gpu.values.wrappers import Found, find_values
+from .._kube.objects import Json
+from .._kube.taints import Taint
+from .steps import Step, parse_steps
+from .targets import Targets
+from .tolerated import Tolerated
+
+MIG_SECTIONS = ("mig", "migManager")
+
+
+@dataclass(frozen=True)
+class Request:
+    tolerated: Tolerated | None = None
+    files: Mapping[str, Found] = field(default_factory=dict)  # by path
+    overrides: Json | None = None
+    mig_configs: Mapping[str, Definition] = field(default_factory=dict)
+    mig_names: Sequence[str] = ()
+    chart_version: str | None = None
+    cuda_version: str | None = None
+    fix: bool = False
+    dest: str | None = None
+    values_key: str | None = None
+    allow_driver_restart: bool = False
+    has_window: bool = False
+    spares_jobs: bool = False
+    force_conflicts: bool = False
+    rollback_pending: bool = False
+    owner: str = "auto"
+    release: str = "gpu-operator"
+    namespace: str = DEFAULT_NAMESPACE
+    ignore_findings: Sequence[str] = ()
+
+    @classmethod
+    def parse(cls, params: Mapping[str, Any], targets: Targets) -> Request:
+        """A role that runs only some steps takes from the fleet file only what those steps need."""
+        steps, tolerated = parse_steps(params), Tolerated.parse(params, targets)
+
+        # Files replace the release's values, so whatever we had added to those must be added again.
+        takes_all = Step.OPERATOR in steps or (Step.DRIVER in steps and params["src"])
+
+        def serves(step: Step) -> bool:
+            return bool(takes_all) or step in steps
+
+        with located("mig_configs"):
+            mig_configs = read_definitions(params["mig_configs"] or {})
+        files, overrides, is_whole = (
+            _read_files(params["src"] or (), params["values_key"]),
+            params["overrides"],
+            serves(Step.DRIVER),
+        )
+        if not is_whole:
+            sections = MIG_SECTIONS if serves(Step.MIG) else ()
+            overrides = {key: value for key, value in (overrides or {}).items() if key in sections} or None
+        if params["cuda_version"] and not re.fullmatch(r"\d+(\.\w+)*", params["cuda_version"]):
+            raise InputError(f'cuda_version: {params["cuda_version"]!r} is not a version such as "12.8".')
+        return cls(
+            files=files if is_whole else {},
+            overrides=overrides,
+            tolerated=tolerated if serves(Step.TAINTS) or serves(Step.TOLERATIONS) else None,
+            mig_configs=mig_configs if serves(Step.MIG) else {},
+            mig_names=targets.declared("mig_config"),
+            chart_version=params["chart_version"] if is_whole else None,
+            cuda_version=params["cuda_version"] if is_whole else None,
+            fix=params["fix"] and is_whole,
+            dest=params["dest"],
+            values_key=params["values_key"],
+            allow_driver_restart=targets.defaults.get("allow_driver_restart", False),
+            has_window=bool(targets.declared("start_within") or targets.declared("start_before")),
+            spares_jobs=any(busy != "evict" for busy in targets.declared("drain.busy")),
+            force_conflicts=params["force_conflicts"],
+            rollback_pending=params["rollback_pending"],
+            owner=params["operator_owner"],
+            release=params["operator_release"],
+            namespace=params["operator_namespace"],
+            ignore_findings=params["ignore_findings"] or (),
+        )
+
+    def taints(self, fleet: Fleet) -> list[Taint]:
+        return self.tolerated.taints(fleet) if self.tolerated else []
+
+    @property
+    def declares_operator(self) -> bool:
+        """So that one is installed where there is none."""
+        return bool(self.files or self.overrides is not None or self.mig_configs or self.chart_version)
+
+    @property
+    def concerns_operator(self) -> bool:
+        return bool(self.fix or self.cuda_version or self.dest or self.force_conflicts or self.rollback_pending)
+
+
+def _read_files(sources: Sequence[Any], key: str | None) -> dict[str, Found]:
+    files: dict[str, Found] = {}
+    for source in sources:
+        if not isinstance(source, dict) or source.keys() != {"path", "text"}:
+            raise InputError("src: files are read on the controller, so call this module by its full name.")
+        files.pop(source["path"], None)  # one that is given twice counts where it comes last
+        with located(source["path"]):
+            files[source["path"]] = find_values(load_documents(source["text"], keep_empty=True), key)
+    return files

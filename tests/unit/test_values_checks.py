@@ -1,0 +1,188 @@
+"""Each check of the values: what it catches, and what it leaves in peace."""
+
+from dataclasses import replace
+
+import pytest
+
+from plugins.module_utils._common.times import format_timestamp
+from plugins.module_utils._gpu.fleet import ConfigFiles, Fleet
+from plugins.module_utils._gpu.values.chart_versions import NEWEST, assumed_defaults
+from plugins.module_utils._gpu.values.review import Review
+from plugins.module_utils._gpu.values.tree import lookup, merge
+from plugins.module_utils._kube.limits import Limits
+from plugins.module_utils._kube.objects import parse_document
+from tests.integration.runners import Modules
+from tests.unit.builders import NOW, driver_pod, gpu_node
+
+GPU = {"key": "nvidia.com/gpu", "operator": "Exists"}
+TEAM = {"key": "team", "operator": "Exists"}
+NFD = "node-feature-discovery"
+OS = "feature.node.kubernetes.io/system-os_release."
+
+
+def sharing(config, method="timeSlicing", strategy="single", **resource):
+    resources = [{"name": "nvidia.com/gpu", "replicas": 4, **resource}]
+    data = {"any": {"version": "v1", "sharing": {method: {"resources": resources}}}}
+    return {
+        "mig": {"strategy": strategy},
+        "devicePlugin": {"config": {"create": True, "name": "s", "data": data, **config}},
+    }
+
+
+def mig_file(**configs):
+    document = {"version": "v1", "mig-configs": {"all-disabled": [{"devices": "all", "mig-enabled": False}], **configs}}
+    return {"migManager": {"config": {"create": True, "name": "m", "data": {"config.yaml": document}}}}
+
+
+def offline(values, **arguments):
+    return Modules().run("gpu_operator_values", offline=True, overrides=values, **arguments)
+
+
+CASES = [
+    ({"drivr": {"version": "1"}}, {}, "error unknown-key: Did you mean driver?"),
+    ({"drivr": {"version": "1"}}, {"chart_version": "v27.3.0"}, "warning unknown-key"),
+    ({"driver": {"novelty": 1}}, {"chart_version": "v27.3.0"}, "info unknown-key"),
+    ({"drivr": {"version": "1"}}, {"ignore_findings": ["unknown-key"]}, None),
+    ({"gfd": {"tolerations": []}}, {}, "warning unknown-key: daemonsets.tolerations"),
+    ({NFD: {"tolerations": []}}, {}, f"warning unknown-key: {NFD}.worker.tolerations"),
+    ({NFD: {"enabled": False}}, {}, "warning unknown-key: nfd.enabled"),
+    ({"nfd": {"worker": {}}}, {}, f"warning unknown-key: {NFD}.worker"),
+    ({"driver": {"upgradePolicy": {"podDeletion": {}}}}, {}, "error unknown-key: gpuPodDeletion"),
+    ({"driver": {"startupProbe": {"failureTreshold": 3}}}, {}, "error unknown-key: failureThreshold"),
+    ({"operator": {"defaultRuntime": "containerd"}}, {}, "warning obsolete-key"),
+    ({"operator": {"defaultRuntime": "containerd"}}, {"chart_version": "24.9.2"}, None),
+    ({"psp": {"enabled": True}}, {}, "warning obsolete-key: psa"),
+    ({"driver": {"livenessProbe": {"periodSeconds": 1}}}, {}, "error key-crashes-operator"),
+    ({"driver": {"version": 575.10}}, {}, "error version-not-string"),
+    ({"driver": {"version": 580, "usePrecompiled": True}}, {"cuda_version": "13"}, "warning version-not-string"),
+    ({"mig": {"strategy": "mixd"}}, {}, "error invalid-value"),
+    ({"toolkit": None}, {}, "error invalid-value"),
+    ({"toolkit": {"env": [{"name": "A", "value": False}]}}, {}, "error invalid-value"),
+    ({"driver": {"version": "570.195.03"}}, {"cuda_version": "13.0"}, "error cuda-needs-newer-driver"),
+    ({}, {"cuda_version": "13.0", "chart_version": "v24.9.2"}, "error cuda-needs-newer-driver"),
+    ({"driver": {"version": "595.91.07"}}, {"cuda_version": "11.8"}, None),
+    ({"driver": {"version": "570.148.08"}, "mig": {"strategy": "mixed"}}, {}, "warning driver-known-bad"),
+    ({"driver": {"resources": {"limits": {"memory": "512Mi"}}}}, {}, "error driver-memory-low"),
+    ({"driver": {"enabled": False, "resources": {"limits": {"memory": "512Mi"}}}}, {}, None),
+    ({"driver": {"startupProbe": {"failureThreshold": 3}}}, {}, "warning probe-budget-short"),
+    ({"daemonsets": {"tolerations": [GPU, TEAM]}}, {}, "warning toleration-missing"),
+    ({"daemonsets": {"tolerations": [TEAM]}, "nfd": {"enabled": False}}, {}, "warning toleration-missing"),
+    (
+        {"daemonsets": {"tolerations": [GPU, TEAM]}, NFD: {"worker": {"tolerations": [{"operator": "Exists"}]}}},
+        {},
+        None,
+    ),
+    ({"nfd": {"enabled": False}}, {"taints": ["team=ml:NoSchedule"]}, "error toleration-missing"),
+    ({}, {"taints": ["team=ml:NoSchedule"], "fix": True}, None),
+    (sharing({"default": "any"}), {}, None),
+    (sharing({}), {}, "warning sharing-inactive"),
+    (sharing({"default": "ayn"}), {}, "error sharing-inactive"),
+    (sharing({"default": "any", "create": False}), {}, "warning sharing-inactive"),
+    (sharing({"default": "any"}, replicas=1), {}, "error sharing-invalid"),
+    (sharing({"default": "any"}, "mps", "mixed"), {}, "error sharing-invalid"),
+    (sharing({"default": "any"}, name="nvidia.com/mig-1g.5gb"), {}, "warning sharing-invalid"),
+    (mig_file(mine={"1g.5gb": 7}), {}, None),
+    (mig_file(mine=[{"devices": 0}]), {}, "error mig-layout-invalid"),
+    (mig_file(mine={"1g.5gb": 1, "4g.20gb": 1}), {}, "warning mig-layout-invalid"),
+    (mig_file(mine={"1g.5gb": 1, "4g.20gb": 1}), {"mig_config": "mine"}, "error mig-layout-invalid"),
+    (assumed_defaults(NEWEST), {"cuda_version": "13.2"}, None),
+]
+
+
+@pytest.mark.parametrize(("values", "arguments", "expected"), CASES)
+def test_offline(values, arguments, expected):
+    result = offline(values, **arguments)
+    verdict, _, remedy = (expected or "").partition(": ")
+    assert [f"{found['severity']} {found['id']}" for found in result["findings"]] == ([verdict] if verdict else [])
+    assert all(remedy in found["remedy"] for found in result["findings"])
+    assert result["failed"] == verdict.startswith("error")
+
+
+@pytest.mark.parametrize(("values", "arguments", "expected"), [case for case in CASES if case[2]])
+def test_fix_cures_what_is_safe_to_cure_and_changes_nothing_else(values, arguments, expected):
+    fixed = offline(values, **arguments, fix=True)
+    is_safe = expected.split()[1] in ("toleration-missing", "driver-memory-low", "probe-budget-short")
+    assert bool(fixed["fixed"]) == is_safe == (offline(fixed["release_values"], **arguments)["findings"] == [])
+    assert is_safe or fixed["release_values"] == offline(values, **arguments)["release_values"]
+
+
+def review(values=None, nodes=None, limits=None, **more):
+    nodes = nodes or [gpu_node()]
+    fleet = Fleet(
+        {str(n): replace(each.node, name=str(n)) for n, each in enumerate(nodes)},
+        NOW,
+        operator=nodes[0].operator,
+        pods={"0": nodes[0].pods},
+    )
+    ranges = (
+        [parse_document({"metadata": {"name": "r"}, "spec": {"limits": [{"type": "Container", **limits}]}})]
+        if limits
+        else []
+    )
+    return Review(fleet, **{"config_maps": {}, **more}, limits=Limits.of(ranges)).findings(
+        merge(assumed_defaults(NEWEST), values or {})
+    )
+
+
+def ids(findings):
+    return [finding.id for finding in findings]
+
+
+def resources(**kinds):
+    return {"driver": {"resources": {kind: {"memory": amount} for kind, amount in kinds.items()}}}
+
+
+@pytest.mark.parametrize(
+    ("limits", "values", "found", "fix"),
+    [
+        (
+            {"default": {"memory": "128Mi"}, "defaultRequest": {"memory": "64Mi"}},
+            {},
+            "driver-memory-low",
+            resources(limits="4Gi", requests="64Mi"),
+        ),
+        ({"default": {"memory": "128Mi"}}, resources(requests="822Mi"), "driver-memory-low", resources(limits="4Gi")),
+        ({"default": {"memory": "4Gi"}}, resources(requests="6Gi"), "driver-memory-low", resources(limits="6Gi")),
+        ({"default": {"memory": "128Mi"}, "max": {"memory": "3Gi"}}, {}, "driver-memory-low", resources(limits="3Gi")),
+        ({"default": {"memory": "128Mi"}, "max": {"memory": "1Gi"}}, {}, "driver-memory-low", None),
+        ({"max": {"memory": "3Gi"}}, resources(limits="8Gi"), "driver-resources-forbidden", None),
+        ({"default": {"memory": "128Mi"}}, resources(limits="8Gi"), None, None),
+    ],
+)
+def test_limit_ranges(limits, values, found, fix):
+    assert [(each.id, each.fix_values) for each in review(values, limits=limits)] == ([(found, fix)] if found else [])
+
+
+def test_operating_systems():
+    def on(*systems):
+        return [gpu_node(labels={OS + "ID": name, OS + "VERSION_ID": version}) for name, version in systems]
+
+    both, old = on(("ubuntu", "24.04"), ("ubuntu", "26.04")), {"driver": {"version": "570.195.03"}}
+    assert ids(review(nodes=both)) == ["mixed-os"]
+    assert ids(review({"driver": {"nvidiaDriverCRD": {"enabled": True}}}, both)) == []
+    assert ids(review(nodes=on(("rhel", "9.4"), ("rhel", "9.6")))) == []
+    assert "By our table" in review(old, both[1:])[0].message
+    assert ids(review(merge(old, {"driver": {"repository": "mirror.example/own"}}), both[1:])) == []
+
+
+def test_the_probe_is_judged_by_the_builds_that_were_seen():
+    def threshold(pod):
+        return [
+            lookup(found.fix_values, "driver.startupProbe.failureThreshold")
+            for found in review(nodes=[gpu_node(pods={"driver": pod})])
+        ]
+
+    def built_in(seconds):
+        return driver_pod(True, {"running": {"startedAt": format_timestamp(NOW - 86400 - seconds)}})
+
+    ended = {"exitCode": 137, "startedAt": format_timestamp(NOW - 1300), "finishedAt": format_timestamp(NOW - 10)}
+    assert (threshold(built_in(300)), threshold(built_in(1200)), threshold(built_in(90000))) == ([], [234], [])
+    assert threshold(driver_pod(False, {"terminated": ended})) == [252]
+    assert threshold(driver_pod(False, {"terminated": {**ended, "reason": "OOMKilled"}})) == []
+
+
+def test_a_named_config_map_must_exist_and_be_selected():
+    named, present = {"devicePlugin": {"config": {"name": "s"}}}, {"s": ConfigFiles({"any": "version: v1"})}
+    assert [found.severity for found in review(named)] == ["error"]
+    assert review(named, config_maps=present)[0].fix_values == {"devicePlugin": {"config": {"default": "any"}}}
+    assert review(named, [gpu_node(labels={"nvidia.com/device-plugin.config": "any"})], config_maps=present) == []
