@@ -13,4 +13,20 @@ options:
     description: How many pods one run may force-delete.
     type: int
     default: 10
+  confirm_within:
+    description: How long to look whether the manager that waited for a deleted pod goes on.
+    type: str
+    default: "60"
+  remove_finalizers:
+    description: Remove a stuck pod's finalizers. Whatever their owner had yet to clean up is left.
+    type: bool
+    default: false
+  force_driver_pods:
+    description: Force-delete stuck driver pods too. Their process may live on, and keep the driver's lock.
+    type: bool
+    default: false
+  force_user_pods:
+    description: Force-delete users' stuck GPU pods too. Their process may live on, beside its replacement.
+    type: bool
+    default: false
 """

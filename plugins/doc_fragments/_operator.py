@@ -40,6 +40,16 @@ options:
     description: Let Helm 4 overwrite what was edited by hand in the ClusterPolicy. It needs kubernetes.core 6.5.
     type: bool
     default: false
+  rollback_driver:
+    description:
+      - If a new driver version fails on its canary, return to the driver's earlier values.
+      - The version is remembered, and is not applied again without C(retry_failed).
+    type: bool
+    default: false
+  emergency_patch:
+    description: In a recovery, patch the curing values into the ClusterPolicy although something else owns it.
+    type: bool
+    default: false
   rollback_pending:
     description: Roll a release that is stuck in C(pending-*) back first. Make sure that no other Helm is at work.
     type: bool

@@ -10,11 +10,11 @@ short_description: Bring every GPU node to a current, working driver
 version_added: 1.0.0
 description:
   - Replaces outdated driver pods, and frees deadlocked ones. Each node is drained, held cordoned against NVIDIA's
-    driver
-    manager, and released once its driver, validator and resources are verified.
-  - A node that fails stays cordoned with its cause recorded, and stops the rollout, in later runs too.
-  - With C(driver.upgradePolicy.autoUpgrade) on, the operator's own controller drives upgrades, and outdated nodes are
-    skipped.
+    driver manager, and released once its driver, validator and resources are verified.
+  - One canary goes first for each operating system and kernel. A node that fails stays cordoned with its cause
+    recorded, and stops the rollout, in later runs too.
+  - With C(driver.upgradePolicy.autoUpgrade) on, the operator's own controller drives. This module follows it, breaks
+    deadlocks, restarts failed nodes whose cause is gone, and fails when the upgrade cannot move.
 author:
   - The gpuops.fleet contributors
 extends_documentation_fragment:
@@ -23,6 +23,11 @@ extends_documentation_fragment:
   - gpuops.fleet._rollout
   - gpuops.fleet._driver_restart
   - gpuops.fleet._mig_method
+options:
+  only_broken:
+    description: Leave drivers that work alone, even if they are outdated.
+    type: bool
+    default: false
 """
 
 EXAMPLES = r"""
@@ -70,6 +75,7 @@ ARGUMENT_SPEC: options.Spec = {
     **options.ROLLOUT,
     **options.DRIVER_RESTART,
     **options.MIG_METHOD,
+    "only_broken": {"type": "bool", "default": False},
 }
 
 

@@ -11,7 +11,7 @@ version_added: 1.0.0
 description:
   - Follows each node's chain from the kubelet to its allocatable GPUs, and reports the earliest broken link as a
     finding.
-  - Findings do not fail the task. Logs are read only for driver pods that have failed.
+  - Findings do not fail the task. Logs and Events are read only for pods that are not healthy.
 author:
   - The gpuops.fleet contributors
 extends_documentation_fragment:

@@ -88,6 +88,10 @@ changed_values:
   returned: when Helm has work to do
   type: list
   elements: str
+only_broken:
+  description: Whether the driver step is to replace only broken pods, as in a recovery.
+  returned: unless the input is invalid
+  type: bool
 started_at:
   description: When the maintenance window began.
   returned: unless the input is invalid

@@ -10,7 +10,8 @@ short_description: Break operand deadlocks where that disturbs no workload
 version_added: 1.0.0
 description:
   - Force-deletes GPU Operator pods that are overdue in Terminating, which the driver and MIG managers would wait for.
-  - It deletes by UID, only on Ready nodes, and never a driver pod or a user's pod.
+  - It deletes by UID, only on Ready nodes, and a driver pod or a user's pod only on request.
+  - It restores C(nvidia.com/gpu.deploy.*) labels that a manager left paused, to the values that they had.
   - A freed driver manager evicts GPU pods and lifts the cordon, so a busy or cordoned node is skipped.
     M(gpuops.fleet.gpu_driver_rollout) frees those after a drain.
 author:

@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 import subprocess
 
 import pytest
@@ -166,6 +167,19 @@ def test_a_hand_patch_is_reported_before_helm_fails_on_it_and_undone_on_request(
     assert modules.succeed(PLAN, overrides={}, force_conflicts=True)["steps"] == []
 
 
+def test_what_an_upgrade_would_change_besides_the_values_needs_consent(cluster, modules, tmp_path):
+    working_nodes(cluster, 1)
+    chart = shutil.copytree(CHART, tmp_path / "chart")
+    (chart / "Chart.yaml").write_text((CHART / "Chart.yaml").read_text().replace("v26.7.0", "v26.7.9"))
+    assert "is v26.7.9, not v26.7.0" in modules.fail(PLAN, overrides=EXPORTER, chart_ref=str(chart))["msg"]
+
+    cluster.cordon("gpu-1")  # so that the operator's new pod stays Pending, and Helm gives up
+    changes = f"driver.version={NEW_DRIVER},operator.tolerations=null"
+    with pytest.raises(RuntimeError, match="UPGRADE FAILED"):
+        cluster.helm("upgrade", "gpu-operator", CHART, "--reuse-values", "--set", changes, "--wait", "--timeout=1s")
+    assert finding(modules.fail(PLAN, overrides=EXPORTER), "driver-restart-not-allowed")["subject"] == "driver.version"
+
+
 def test_a_release_whose_helm_died_is_reported_and_rolled_back_on_request(cluster, modules, playbooks):
     working_nodes(cluster, 1)
     never_ready = ("--reuse-values", "--set", "mig.strategy=mixed,operator.tolerations=null", "--wait", "--timeout=10m")
@@ -205,9 +219,14 @@ def test_with_no_release_the_policy_and_its_config_maps_are_converged(cluster, m
     assert (playbooks.converge(fleet).changed, audit.writes()) == (0, [])
 
 
-def test_a_field_that_an_old_crd_drops_is_an_error(cluster, modules, tmp_path):
+def test_with_no_release_a_value_can_be_cleared_and_a_field_that_an_old_crd_drops_is_an_error(
+    cluster, modules, tmp_path
+):
     cluster.add_node("gpu-1", "L4")
     cluster.install_operator_without_helm()
+    for env in (EXPORTER["dcgmExporter"]["env"], []):
+        modules.succeed(MODULE, overrides={"dcgmExporter": {"env": env}}, helm_folder=str(tmp_path))
+        assert spec(cluster)["dcgmExporter"].get("env", []) == env
     result = modules.fail(MODULE, overrides={"mig": {"novelty": "x"}}, helm_folder=str(tmp_path))
     assert "mig.novelty" in finding(result, "policy-fields-dropped")["message"]
 

@@ -6,7 +6,7 @@ import pytest
 
 from tests.integration import proxies
 from tests.integration.runners import finding, reason, statuses
-from tests.integration.scenes import NEW_DRIVER, ROLL, on, uids, working_nodes
+from tests.integration.scenes import NEW_DRIVER, ROLL, bare_gpu_pod, leftovers, on, uids, working_nodes
 from tests.sandbox.cluster import NAMESPACE, OLD_DRIVER
 from tests.sandbox.hardware import Fault
 from tests.sandbox.waiting import wait_until
@@ -96,16 +96,137 @@ def test_the_fix_values_of_a_starved_build_cure_it(cluster, modules):
     assert (cluster.driver("gpu-1"), cluster.cordoned()) == (NEW_DRIVER, set())
 
 
-def test_with_auto_upgrade_on_the_operators_controller_is_not_competed_with(cluster, modules):
-    working_nodes(cluster, 1, driver={"version": OLD_DRIVER})
-    skip = "nvidia.com/gpu-driver-upgrade.skip"
-    cluster.api.patch("nodes", "gpu-1", {"metadata": {"labels": {skip: "true"}}})
+def test_the_breaker_says_what_moved_on_and_takes_finalizers_drivers_and_users_pods_only_on_request(cluster, modules):
+    working_nodes(cluster, 1)
+    stuck = cluster.deadlock("gpu-1")
+    cluster.overdue(stuck, finalizers=["example.com/keep"])
+    assert "finalizer example.com/keep" in reason(modules.succeed(BREAKER), "gpu-1")
+    assert reason(modules.succeed(BREAKER, remove_finalizers=True), "gpu-1").endswith("the driver manager has moved on")
+    cluster.wait_until_working()
+
+    cluster.world.delays.pod_shutdown = float("inf")
+    job = cluster.overdue(bare_gpu_pod(cluster, "job", "gpu-1")[0])
+    assert not modules.succeed(BREAKER)["changed"]
+    modules.succeed(BREAKER, force_user_pods=True)
+    assert cluster.api.get("pods", job["metadata"]["name"], "default") is None
+    driver = cluster.overdue(cluster.operand("gpu-1", "nvidia-driver-daemonset"))
+    assert "force_driver_pods" in reason(modules.succeed(BREAKER), "gpu-1")
+    assert exists(cluster, driver)
+    modules.succeed(BREAKER, force_driver_pods=True)
+    assert not exists(cluster, driver)
+
+
+def test_labels_left_paused_go_back_to_exactly_what_they_were_unless_a_manager_is_at_work(cluster, modules):
+    working_nodes(cluster, 2)
+    cluster.deadlock("gpu-2", overdue=timedelta(0))
+    deploy, paused = "nvidia.com/gpu.deploy.", "paused-for-driver-upgrade"
+    left = {deploy + "device-plugin": paused, deploy + "dcgm-exporter": f"mine_{paused}", deploy + "dcgm": "false"}
+    cluster.api.patch("nodes", "gpu-1", {"metadata": {"labels": left}})
+    assert finding(modules.succeed("gpu_fleet_info"), "labels-paused")["subject"] == "gpu-1"
+    assert statuses(modules.succeed(BREAKER)) == {"gpu-1": "changed"}
+    assert [cluster.labels("gpu-1")[key] for key in left] == ["true", "mine", "false"]
+    assert cluster.labels("gpu-2")[deploy + "device-plugin"] == paused
+
+
+def test_a_stale_runtime_is_cured_by_restarting_the_toolkit_and_not_the_driver(cluster, modules):
+    working_nodes(cluster, 1)
+    driver, cluster.world.delays.crash_backoff = cluster.operand("gpu-1", "nvidia-driver-daemonset"), 0.1
+    cluster.world.machines["gpu-1"].has_stale_runtime = True
+    cluster.world.host("gpu-1").delete_pods("nvidia-operator-validator")
+    assert "nvidia-smi" in finding(await_health(modules, "toolkit-stale"), "toolkit-stale")["message"]
+    assert reason(modules.succeed(DRIVER), "gpu-1") == "the container toolkit restarted"
+    assert (cluster.is_working("gpu-1"), exists(cluster, driver), cluster.cordoned()) == (True, True, set())
+
+
+def test_a_canary_goes_first_on_each_kernel(cluster, modules):
+    for number, kernel in enumerate(["6.8.0-85", "6.8.0-85", "6.8.0-85", "6.14.0-9"], 1):
+        cluster.add_node(f"gpu-{number}", "L4", kernel=kernel)
+    cluster.install_operator()
     cluster.change_policy({"driver": {"version": NEW_DRIVER}})
-    audit = cluster.sandbox.audit()
-    assert "upgrade controller" in reason(modules.succeed(DRIVER, **ROLL), "gpu-1")
-    assert audit.writes() == []
-    cluster.api.patch("nodes", "gpu-1", {"metadata": {"labels": {skip: None}}})
-    wait_until(lambda: cluster.driver("gpu-1") == NEW_DRIVER and not cluster.cordoned(), "the operator's upgrade")
+    cluster.set_faults("gpu-4", Fault.NO_KERNEL_HEADERS)
+    result = modules.fail(DRIVER, **ROLL, max_parallel=4, max_unavailable=4)
+    assert statuses(result) == {"gpu-1": "changed", "gpu-2": "blocked", "gpu-3": "blocked", "gpu-4": "failed"}
+    message = finding(modules.succeed("gpu_fleet_info"), "kernel-headers-missing")["message"]
+    assert message.startswith("On kernel 6.14.0-9,")
+    assert message.endswith("this driver works on 6.8.0-85.")
+
+
+def test_with_no_operator_a_taint_that_shuts_the_plugin_out_is_the_cause(cluster, modules):
+    cluster.add_node(
+        "gpu-1", labels={"nvidia.com/gpu.present": "true"}, taints=[{"key": "team", "effect": "NoSchedule"}]
+    )
+    labels = {"name": "nvidia-device-plugin-ds"}
+    template = {
+        "metadata": {"labels": labels},
+        "spec": {"containers": [{"name": "main", "image": "nvidia/k8s-device-plugin:1"}]},
+    }
+    body = {"metadata": {"name": "plugin"}, "spec": {"selector": {"matchLabels": labels}, "template": template}}
+    cluster.api.create("daemonsets", body, "default")
+    assert modules.succeed("gpu_fleet_info")["gpu_nodes"][0]["health"] == "taint-not-tolerated"
+
+
+class TestTheRole:
+    def test_a_deadlock_an_oom_and_a_probe_kill_one_behind_the_other(self, cluster, playbooks):
+        working_nodes(cluster, 2)
+        job, healthy = cluster.run_workload("job", on("gpu-2")), cluster.operand("gpu-2", "nvidia-driver-daemonset")
+        cluster.limit_memory("128Mi")
+        cluster.world.machines["gpu-1"].slowness = 6
+        cluster.world.machines["gpu-1"].driver_digest = "of another build"
+        cluster.deadlock("gpu-1")
+        assert "error [operand-stuck-terminating] gpu-1" in playbooks.run("gpuops.fleet.diagnose", {"a": 1}).output
+        output = playbooks.run("gpuops.fleet.driver_recovery", {"a": 1}).output
+        assert "driver-probe-timeout" in output
+        assert (cluster.is_working("gpu-1"), cluster.cordoned(), leftovers(cluster)) == (True, set(), [])
+        assert (uids(cluster.workload_pods("job")), exists(cluster, healthy)) == (uids(job), True)
+        driver = cluster.release_values()["driver"]
+        assert (driver["resources"]["limits"], driver["startupProbe"]) == ({"memory": "4Gi"}, {"failureThreshold": 246})
+        audit = cluster.sandbox.audit()
+        assert (playbooks.run("gpuops.fleet.driver_recovery", {"a": 1}).changed, audit.writes()) == (0, [])
+
+    def test_it_deletes_nothing_that_a_person_must_mend_or_that_is_only_slow(self, cluster, playbooks):
+        faults = {"headers": Fault.NO_KERNEL_HEADERS, "signed": Fault.SECURE_BOOT, "slow": Fault.SLOW_DRIVER_BUILD}
+        for name in (*faults, "image"):
+            cluster.add_node(name, "L4")
+        cluster.install_operator()
+        cluster.world.delays.crash_backoff = 600
+        for name, fault in faults.items():
+            cluster.set_faults(name, fault)
+            cluster.reboot(name)
+        cluster.change_policy({"driver": {"version": "999.0.1"}})
+        cluster.world.host("image").delete_pods("nvidia-driver-daemonset")
+        for name, sign in (
+            ("headers", "CrashLoopBackOff"),
+            ("signed", "CrashLoopBackOff"),
+            ("image", "ImagePullBackOff"),
+        ):
+            wait_until(lambda name=name, sign=sign: sign in str(cluster.operand(name, "nvidia-driver-daemonset")), sign)
+        audit = cluster.sandbox.audit()
+        output = playbooks.run("gpuops.fleet.driver_recovery", {"a": 1}, fails=True).output
+        for shown in (
+            "[kernel-headers-missing] headers",
+            "[secure-boot] signed",
+            "[driver-image-missing] image",
+            "driver-installing",
+        ):
+            assert shown in output
+        assert audit.writes() == []
+
+    def test_an_external_owners_policy_is_patched_only_in_an_emergency(self, cluster, modules, tmp_path):
+        working_nodes(cluster, 1)
+        cluster.limit_memory("128Mi")
+        cluster.change_policy({"driver": {"version": NEW_DRIVER, "resources": {"requests": {"memory": "822Mi"}}}})
+        cluster.world.host("gpu-1").delete_pods("nvidia-driver-daemonset")
+        await_health(modules, "driver-pod-refused")
+        cluster.change_policy({"driver": {"resources": None}})
+        await_health(modules, "driver-oom")
+        recovery = {"steps": ["driver_recovery"], "operator_owner": "external", "helm_folder": str(tmp_path)}
+        audit = cluster.sandbox.audit()
+        change = finding(modules.fail("gpu_operator_values", **recovery), "change-to-commit")["fix_values"]
+        assert (change["driver"]["resources"]["limits"], audit.writes()) == ({"memory": "4Gi"}, [])
+        assert finding(modules.succeed("gpu_operator_values", **recovery, emergency_patch=True), "change-to-commit")
+        modules.succeed("gpu_fleet_plan", steps=["operator"], done=["operator"])
+        modules.succeed(DRIVER, only_broken=True)
+        assert (cluster.driver("gpu-1"), cluster.release_revisions()) == (NEW_DRIVER, 1)
 
 
 def test_facts_about_a_healthy_fleet_need_no_logs(cluster, modules):

@@ -185,17 +185,26 @@ class Cluster:
             lambda: (pod := self.operand(name, validator.APP)) and "deletionTimestamp" in pod["metadata"] and pod,
             "the validator's deletion",
         )
-        pod = self.api.get("pods", pod["metadata"]["name"], NAMESPACE)
-        deadline = (datetime.now(UTC) - overdue).strftime("%Y-%m-%dT%H:%M:%SZ")
-        pod["metadata"] |= {"deletionTimestamp": deadline, "resourceVersion": ""}
-        self.sandbox.control_plane.overwrite_stored(f"/registry/pods/{NAMESPACE}/{pod['metadata']['name']}", pod)
-        wait_until(
-            lambda: (
-                self.world.pods.get(pod["metadata"]["name"], NAMESPACE)["metadata"].get("deletionTimestamp") == deadline
-            ),
-            "the kubelet to see the deletion",
-        )
+        pod = self.overdue(pod, overdue)
         self.set_faults(name)
+        return pod
+
+    def overdue(self, pod, by=timedelta(hours=1), **metadata):
+        """As if it had been deleted long ago. Its kubelet must be kept from ending it."""
+        name, namespace = pod["metadata"]["name"], pod["metadata"]["namespace"]
+        pod = self.api.get("pods", name, namespace)
+        deadline = (datetime.now(UTC) - by).strftime("%Y-%m-%dT%H:%M:%SZ")
+        pod["metadata"] |= {
+            "deletionTimestamp": deadline,
+            "deletionGracePeriodSeconds": 30,
+            "resourceVersion": "",
+            **metadata,
+        }
+        self.sandbox.control_plane.overwrite_stored(f"/registry/pods/{namespace}/{name}", pod)
+        wait_until(
+            lambda: self.world.pods.get(name, namespace)["metadata"].get("deletionTimestamp") == deadline,
+            "the kubelet to see it",
+        )
         return pod
 
     def node(self, name):

@@ -67,6 +67,8 @@ class Machine:
     os: tuple[str, str] = ("ubuntu", "24.04")
     kernel: str = "6.8.0-85-generic"
     cpus: int = 32
+    slowness: float = 1  # of a build, beyond what its CPUs explain
+    has_stale_runtime: bool = False  # until the toolkit starts again
     boots: int = 0
     host_driver: str | None = None  # the version that comes with the operating system
     driver_version: str | None = None  # of the loaded kernel modules

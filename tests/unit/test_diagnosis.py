@@ -1,11 +1,30 @@
+from dataclasses import replace
+
 import pytest
 
 from plugins.module_utils._common.times import format_timestamp
 from plugins.module_utils._gpu.diagnosis.chain import diagnose
+from plugins.module_utils._gpu.diagnosis.clues import Clues
+from plugins.module_utils._gpu.driver import target_of
+from plugins.module_utils._kube.objects import parse_daemonset, parse_event, parse_revision
 from tests.unit.builders import NOW, gpu_node, operand
 
 JUST_NOW = format_timestamp(NOW - 5)
 PAUSED = {"nvidia.com/gpu.deploy.device-plugin": "paused-for-driver-upgrade"}
+
+
+class Known(Clues):
+    def __init__(self, log="", event="", ago=5):
+        self._log = log
+        self._events = [
+            parse_event({"metadata": {"name": "e"}, "message": event, "lastTimestamp": format_timestamp(NOW - ago)})
+        ]
+
+    def log(self, pod, container):
+        return self._log
+
+    def events(self, about):
+        return self._events
 
 
 def driver(**container):
@@ -69,11 +88,96 @@ def test_the_earliest_broken_link_is_the_cause(state, cause):
         ("make: *** [Makefile:80: modules] Error 2", "driver-build-failed"),
         ("Could not unload NVIDIA driver kernel modules, driver is in use", "driver-in-use"),
         ("Loading of unsigned module is rejected", "secure-boot"),
+        ("Error: Unable to find a match: kernel-headers-5.14.0", "kernel-headers-missing"),
+        ("ERROR: Failed to update package cache", "package-mirror-unreachable"),
+        ("FATAL: failed to reach RHEL package repositories", "package-mirror-unreachable"),
+        ('An error occurred while performing the step: "Building kernel modules"', "driver-build-failed"),
+        ("cannot proceed until all GPU pods are drained from the node", "driver-in-use"),
+        ("An instance of the NVIDIA driver is already running, aborting", "driver-locked"),
+        ("Failed to unload nouveau driver", "nouveau-loaded"),
+        ("Unable to load the kernel module 'nvidia.ko'. A driver such as nouveau may be present", "driver-failed"),
         ("Unable to determine if Secure Boot is enabled", "driver-failed"),
     ],
 )
 def test_the_log_line_is_quoted_and_the_exit_traps_is_not(line, cause):
-    found = diagnose(gpu_node(pods=crashed()), f"Starting\n{line}\nUnloading NVIDIA driver kernel modules...\n")
+    found = diagnose(gpu_node(pods=crashed()), Known(f"Starting\n{line}\nUnloading NVIDIA driver kernel modules...\n"))
     assert found.cause.id == cause
     assert line in found.finding.message
     assert "Unloading" not in found.finding.message
+
+
+def test_what_only_an_event_shows():
+    ended = {"terminated": {"exitCode": 1, "finishedAt": JUST_NOW}}
+    killed, kill = gpu_node(pods=driver(lastState=ended)), "Container main failed startup probe, will be restarted"
+    found = diagnose(killed, Known("make: *** [modules] Terminated", kill))
+    assert (found.cause.id, found.finding.fix_values) == (
+        "driver-probe-timeout",
+        {"driver": {"startupProbe": {"failureThreshold": 246}}},
+    )
+    assert diagnose(killed, Known("", kill, ago=3000)).cause.id == "driver-failed"
+    backing_off = gpu_node(pods=pulling("Back-off pulling image"))
+    assert diagnose(backing_off, Known(event="Failed to pull image: not found")).cause.id == "driver-image-missing"
+
+
+def test_no_runtime_is_a_symptom_until_the_driver_and_the_toolkit_are_up():
+    clues = Known(event='failed to get sandbox runtime: no runtime for "nvidia" is configured')
+    waiting = {"operator-validator": replace(operand("operator-validator", ready=False), phase="Pending")}
+    assert diagnose(gpu_node(pods=waiting | driver()), clues).cause.id == "driver-installing"
+    just_up = {"container-toolkit": operand("container-toolkit", since=JUST_NOW)}
+    assert diagnose(gpu_node(pods=waiting | just_up), clues).cause.id == "operand-starting"
+    found = diagnose(gpu_node(pods=waiting), clues)
+    assert (found.cause.id, "CONTAINERD_CONFIG" in found.finding.remedy) == ("runtime-not-configured", True)
+
+
+def test_an_operand_that_keeps_crashing_is_quoted():
+    looping = operand(
+        "device-plugin", False, JUST_NOW, {"restartCount": 4, "lastState": {"terminated": {"exitCode": 2}}}
+    )
+    assert (
+        'exited with 2, and its log ends "no NVML"'
+        in diagnose(gpu_node(pods={"device-plugin": looping}), Known("no NVML")).finding.message
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "owner", "selector", "image", "version"),
+    [
+        (
+            "nvidia-gpu-driver-ubuntu24.04-6b7f",
+            "NVIDIADriver",
+            {"os": "ubuntu"},
+            "driver:580.126.20-ubuntu24.04",
+            "580.126.20",
+        ),
+        (
+            "nvidia-driver-daemonset-6.8.0-85-ubuntu24.04",
+            "ClusterPolicy",
+            {"kernel": "6.8"},
+            "driver:580-6.8.0-85-ubuntu24.04",
+            "580",
+        ),
+        ("nvidia-driver-daemonset-418.94.2025", "ClusterPolicy", {"ostree": "418"}, "driver@sha256:ab", "sha256:ab"),
+    ],
+    ids=["NVIDIADriver", "precompiled", "OpenShift"],
+)
+def test_a_driver_under_any_name_is_found_among_several_daemonsets(name, owner, selector, image, version):
+    labels = {"app": name, "app.kubernetes.io/component": "nvidia-driver"}
+
+    def daemonset(uid, node_selector):
+        pod = {"nodeSelector": node_selector, "containers": [{"name": "nvidia-driver-ctr", "image": image}]}
+        return parse_daemonset(
+            {
+                "metadata": {"name": name, "uid": uid},
+                "spec": {"template": {"metadata": {"labels": labels}, "spec": pod}},
+            }
+        )
+
+    revision = parse_revision(
+        {"metadata": {"name": f"{name}-h4sh", "ownerReferences": [{"uid": "own"}]}, "revision": 1}
+    )
+    pods = {"driver": replace(crashed()["driver"], labels=labels)}
+    node = gpu_node(labels=selector, pods=pods, spec={"driver": {"useNvidiaDriverCRD": owner == "NVIDIADriver"}})
+    sets = [daemonset("other", dict.fromkeys(selector, "other")), daemonset("own", selector)]
+    node = replace(node, operator=replace(node.operator, daemonsets=sets, revisions=[revision]))
+    assert (target_of(node).version, target_of(node).revision) == (version, "h4sh")
+    assert diagnose(node, Known("Key was rejected by service")).cause.id == "secure-boot"

@@ -194,7 +194,7 @@ def test_values_files_as_editors_save_them():
 
 def test_each_step_runs_once_but_taints_may_follow_any_other():
     done = []
-    while step := next_step(list(Step), done):
+    while step := next_step(list(Step), done, revises_values=False):
         done.append(step.value)
     assert done == [
         "operator",

@@ -105,7 +105,7 @@ class World:
         else:
             after = record.finished()
             self.ledger = [f for f in self.ledger if (f.node, f.work) != (name, record.work)]
-            run.proven.add(task.goal)
+            run.proven.add(task.cohort)
         self.write(name, record.patch_to(after))
         if not (after and after.in_progress and after.run == run.id):
             del run.claims[name]

@@ -14,7 +14,7 @@ from plugins.module_utils._rollout.budget import Usage
 from plugins.module_utils._rollout.decisions import Task
 from plugins.module_utils._rollout.options import Allowance, RolloutOptions
 from plugins.module_utils._rollout.record import ANNOTATION, Phase, Record, record_of
-from plugins.module_utils._rollout.state import Failure, SharedState, failures_in
+from plugins.module_utils._rollout.state import Failure, Rejection, SharedState, failures_in, rejections_in
 from plugins.module_utils._rollout.work import Need
 from tests.unit.builders import LONG_AGO, node
 
@@ -63,6 +63,11 @@ class TestFormat1StaysReadable:
         assert current_entries({"gpuops-fleet.json": '{"format":1,"current":{"a":"a-5f2c19ab"}}'}) == {
             "a": "a-5f2c19ab"
         }
+
+    def test_the_rejected_drivers(self):
+        text = '{"format":1,"rejected":[{"version":"v","node":"n","since":"s","cause":"c"}]}'
+        ledger = parse_document({"metadata": {"name": "failures"}, "data": {"rejected.json": text}})
+        assert rejections_in(ledger) == [Rejection("v", "n", "s", "c")]
 
     def test_the_taints(self):
         note = {"gpuops.fleet/taints": '{"format":1,"taints":["a:NoSchedule"]}'}

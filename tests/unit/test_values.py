@@ -40,9 +40,11 @@ def test_the_installed_charts_own_keys_are_known():
     ("change", "reaches_driver"),
     [
         ({"driver": {"startupProbe": {"failureThreshold": 300}}}, True),
-        ({"daemonsets": {"tolerations": []}}, True),
+        ({"daemonsets": {"tolerations": [{"operator": "Exists"}]}}, True),
         ({"driver": {"upgradePolicy": {"autoUpgrade": False}}}, False),
         ({"mig": {"strategy": "mixed"}}, False),
+        ({"clusterPolicy": {"deployCR": False}}, True),
+        ({"driver": {"env": [], "nodeSelector": {"a": "b"}}}, False),
     ],
 )
 def test_what_reaches_the_driver(change, reaches_driver):
@@ -81,6 +83,20 @@ def test_a_limit_that_was_raised_earlier_stays_unless_it_is_overridden():
 def test_someone_elses_mig_config_map_is_not_taken_over():
     with pytest.raises(InputError, match="the ConfigMap theirs"):
         mig_values({}, {"migManager": {"config": {"name": "theirs"}}}, {}, [], Fleet({}, 0), tidy=False)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        {"extraObjects": [{"kind": "Secret", "stringData": {"gridd.conf": "s3cret"}}]},
+        {"env": [{"name": "NGC_KEY", "value": "s3cret"}]},
+        {"env": [{"name": "HTTPS_PROXY", "value": "me:s3cret@proxy:3128"}]},
+        {"args": ["--token=s3cret"]},
+    ],
+)
+def test_secrets_in_other_places(values):
+    harmless = {"tolerations": [{"key": "team"}], "image": "driver:1@sha256:ab", "url": "https://me@host"}
+    assert ("s3cret" in str(redact(values, values)), redact(harmless, harmless)) == (False, harmless)
 
 
 def test_redaction():

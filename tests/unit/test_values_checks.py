@@ -72,6 +72,23 @@ CASES = [
         {},
         None,
     ),
+    (
+        {
+            "daemonsets": {"tolerations": [GPU, {**TEAM, "effect": "NoExecute"}]},
+            NFD: {"worker": {"tolerations": [GPU, {**TEAM, "effect": "NoSchedule"}]}},
+            "nfd": {"enabled": False},
+        },
+        {},
+        None,
+    ),
+    (
+        {
+            "daemonsets": {"tolerations": [GPU, TEAM, {**TEAM, "effect": "NoExecute"}]},
+            NFD: {"worker": {"tolerations": [GPU, {**TEAM, "effect": "NoSchedule"}]}},
+        },
+        {},
+        "warning toleration-missing",
+    ),
     ({"nfd": {"enabled": False}}, {"taints": ["team=ml:NoSchedule"]}, "error toleration-missing"),
     ({}, {"taints": ["team=ml:NoSchedule"], "fix": True}, None),
     (sharing({"default": "any"}), {}, None),

@@ -169,10 +169,45 @@ def test_an_edit_does_not_leak_through_an_anchor():
     )
 
 
+@pytest.mark.parametrize(
+    ("text", "change", "expected"),
+    [
+        (
+            "env:\n  # first\n  - name: A  # a\n  # second\n  - name: B  # b\n",
+            {"env": [{"name": "B"}]},
+            "env:\n  # second\n  - name: B  # b\n",
+        ),
+        ("env:\n  - name: A  # a\n", {"env": [{"name": "Z"}, {"name": "A"}]}, "env:\n  - name: Z\n  - name: A  # a\n"),
+        ("version:\n  # pinned\n  '1'\n", {"version": "2"}, "version:\n  # pinned\n  '2'\n"),
+        ("version: '1'\t# tab\n", {"version": "2"}, "version: '2'\t# tab\n"),
+        ("text: |+\n  kept\n\n", {"a": 1}, "text: |+\n  kept\n\na: 1\n"),
+    ],
+)
+def test_each_comment_stays_with_its_own(text, change, expected):
+    assert edited(text, [load_mapping(text) | change]) == expected
+
+
+def test_only_the_operators_own_values_are_taken_for_them(file):
+    assert finding(offline(file("validators: {driver: {env: []}}")), "unknown-key")["subject"] == "validators"
+    assert "neither a key nor a manifest b" in offline(file("a: {driver: {}}"), values_key="b")["msg"]
+    parent = file("csi: {driver: {name: x}}\n")
+    Modules().succeed("gpu_operator_values", offline=True, dest=str(parent), values_key="gpus", overrides=NEW)
+    assert load_mapping(parent.read_text()) == {"csi": {"driver": {"name": "x"}}, "gpus": NEW}
+
+
+def test_what_another_engine_fills_in_is_not_judged_and_a_config_may_stay_a_mapping(file):
+    text = "mig: {strategy: '${S}'}\ndriver: {resources: {limits: {memory: '${M}'}}}\n"
+    path = file(
+        text + "devicePlugin: {config: {create: true, name: s, default: 1, data: {1: {version: v1}, b: null}}}\n"
+    )
+    result = offline(path, dest=str(path))
+    assert (result["failed"], result["findings"], result["changed"]) == (False, [], False)
+
+
 SCALARS = st.sampled_from([None, True, 1, 0.5, "", "y", "1e3", "a: b", "# c", "two\nlines\n", "- d", "{{ e }}", "ü"])
 KEYS = st.sampled_from(["a", "b", "c.d", "on"])
 DATA = st.dictionaries(
-    KEYS, st.recursive(SCALARS, lambda inner: st.lists(inner, max_size=2) | st.dictionaries(KEYS, inner), max_leaves=6)
+    KEYS, st.recursive(SCALARS, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner), max_leaves=6)
 )
 
 

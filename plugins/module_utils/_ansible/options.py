@@ -116,6 +116,10 @@ MIG_METHOD: Spec = {"mig_method": {"type": "str", "default": _NODE.mig_method, "
 BREAKER: Spec = {
     "stuck_for": {"type": "str", "default": f"{STUCK_FOR:g}"},
     "max_deletions": {"type": "int", "default": 10},
+    "confirm_within": {"type": "str", "default": "60"},
+    "remove_finalizers": {"type": "bool", "default": False},
+    "force_driver_pods": {"type": "bool", "default": False},
+    "force_user_pods": {"type": "bool", "default": False},
 }
 
 OPERATOR: Spec = {
@@ -126,6 +130,8 @@ OPERATOR: Spec = {
     "fix": {"type": "bool", "default": False},
     "cuda_version": {"type": "str"},
     "force_conflicts": {"type": "bool", "default": False},
+    "rollback_driver": {"type": "bool", "default": False},
+    "emergency_patch": {"type": "bool", "default": False},
     "rollback_pending": {"type": "bool", "default": False},
     "mig_config": {"type": "str"},
     "mig_configs": {"type": "raw"},

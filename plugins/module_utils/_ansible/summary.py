@@ -20,6 +20,7 @@ MOST_ROWS = 50
 
 def summarise_run(plan: Result, steps: Sequence[Result], check_mode: bool) -> dict[str, Any]:
     """`plan` is the last one made. A step that was aborted is followed by no plan, so that one is out of date."""
+    steps = [_without_mended(step, steps[position + 1 :]) for position, step in enumerate(steps)]
     aborted = bool(steps and steps[-1].get("aborted"))
     results = [*steps, *([] if aborted else [plan])]
     outcome = _node_outcome(steps, None if aborted else plan, is_prediction=check_mode and not plan.get("refused"))
@@ -82,6 +83,18 @@ def helm_failure(result: Result, values_in_base64: str) -> dict[str, Any]:
     return {"aborted": True, "failure": f"Helm failed: {shortened(said, 1000).rstrip('.')}.{hint}"}
 
 
+def _without_mended(step: Result, later: Sequence[Result]) -> Result:
+    """A recovery meets one fault behind another. Those that it went on to cure are no failure of the run."""
+    last = {node["name"]: node["status"] for each in later for node in each.get("nodes", ())}
+    failed = {node["name"] for node in step.get("nodes", ()) if Status(node["status"]).fails}
+    mended = {name for name in failed if last.get(name) == Status.CHANGED}
+    if not mended or step.get("aborted"):
+        return step
+    nodes = [node for node in step["nodes"] if node["name"] not in mended]
+    findings = [finding for finding in step["findings"] if finding["subject"] not in mended]
+    return {**step, "nodes": nodes, "findings": findings, "failure": None if mended == failed else step.get("failure")}
+
+
 def _upgraded(step: Result) -> bool:
     return VALUES_SUBJECT in step.get("changed_objects", ()) and not step.get("failure")
 
@@ -127,7 +140,11 @@ def _node_lines(outcome: Outcome) -> list[str]:
 
 
 def _finding_lines(findings: Sequence[Result]) -> list[str]:
-    return list(_cut([f"{f['severity']} [{f['id']}] {f['subject']}: {f['message']} {f['remedy']}" for f in findings]))
+    def line(f: Result) -> str:
+        values = f" fix_values: {json.dumps(f['fix_values'])}" if "fix_values" in f and f["id"] != TO_COMMIT else ""
+        return f"{f['severity']} [{f['id']}] {f['subject']}: {f['message']} {f['remedy']}{values}"
+
+    return list(_cut(list(map(line, findings))))
 
 
 def _table(rows: Sequence[Sequence[str]]) -> list[str]:

@@ -1,7 +1,8 @@
-"""What a snapshot leaves out because it is costly: logs and users' pods. Both are read only where they matter."""
+"""What a snapshot leaves out because it is costly: logs, Events and users' pods. Read only where it matters."""
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -10,48 +11,73 @@ from functools import cache
 from .._common.errors import FleetError
 from .._gpu.diagnosis.causes import Diagnosis
 from .._gpu.diagnosis.chain import diagnose
-from .._gpu.diagnosis.driver_pod import failing_container
-from .._gpu.fleet import GpuNode
-from .._gpu.labels import MIG_STATE
+from .._gpu.diagnosis.clues import Clues
+from .._gpu.fleet import Fleet, GpuNode
+from .._gpu.labels import DRIVER_VERSION, KERNEL, MIG_STATE, gpu_resources
 from .._gpu.mig.manager import PAUSED_BY_MANAGER, ManagerLog, resuming
 from .._gpu.occupants import Occupants, is_for_gpu
-from .._gpu.operands import Operand, operand_of
-from .._kube.client import CONCURRENCY, Client, on_node
+from .._gpu.operands import operand_of
+from .._kube.client import CONCURRENCY, Client, Scope, on_node
 from .._kube.disruption import BUDGETS, Budget
 from .._kube.errors import unless_forbidden
-from .._kube.objects import Pod
+from .._kube.objects import Container, DaemonSet, Event, Object, Pod
 from .._kube.own_pod import OwnPod
-from .._kube.resources import CLAIM_VERSIONS, DAEMONSETS, PODS
+from .._kube.resources import CLAIM_VERSIONS, DAEMONSETS, EVENTS, PODS
 from .mig_managers import MigManagers
 
+EVENTS_FRESH_FOR = 10
 
-class Evidence:
+
+class Evidence(Clues):
     def __init__(self, client: Client) -> None:
         self._client = client
         self._logs: dict[tuple[str, str, int, bool], str] = {}
+        self._events: dict[tuple[str, str], tuple[float, Sequence[Event]]] = {}
+        self._fleet = Fleet({}, 0)
         self._budgets: Sequence[Budget] | None = None
         self._is_gpu_claim, self._is_lost = cache(self._read_is_gpu_claim), cache(self._read_is_lost)
         self._own_pod = OwnPod.find()
         self.mig_managers = MigManagers(client)
 
-    def diagnose(self, node: GpuNode) -> Diagnosis | None:
-        is_troubled = node.labels.get(MIG_STATE) in ("pending", "failed", "rebooting") or resuming(
-            node.node, PAUSED_BY_MANAGER
-        )
-        return diagnose(node, self._driver_log(node), self.mig_managers.log(node) if is_troubled else ManagerLog())
+    def learn_from(self, fleet: Fleet) -> None:
+        """So that one node's diagnosis can point to the others."""
+        self._fleet = fleet
 
-    def _driver_log(self, node: GpuNode) -> str:
-        pod = node.pod(Operand.DRIVER)
-        failing = failing_container(pod) if pod and node.node.ready else None
-        if not pod or not failing:
-            return ""
-        has_moved_on = "terminated" not in failing.state
-        key = (pod.uid, failing.name, failing.restarts, has_moved_on)
+    def diagnose(self, node: GpuNode) -> Diagnosis | None:
+        return diagnose(node, self)
+
+    def log(self, pod: Pod, container: Container) -> str:
+        has_moved_on, is_running = "terminated" not in container.state, "running" in container.state
+        key = (pod.uid, container.name, container.restarts, has_moved_on)
         if key not in self._logs:
-            self._logs[key] = ""
-            with suppress(FleetError):  # without a log the diagnosis is only less exact
-                self._logs[key] = self._client.log(pod, failing.name, previous=has_moved_on)
+            parts = []
+            for previous in (has_moved_on, False)[: 1 + is_running]:
+                with suppress(FleetError):  # without a log the diagnosis is only less exact
+                    parts.append(self._client.log(pod, container.name, previous))
+            self._logs[key] = "\n".join(parts)
         return self._logs[key]
+
+    def events(self, about: Object) -> Sequence[Event]:
+        key = (about.uid, about.version)
+        if key not in self._events or time.monotonic() - self._events[key][0] > EVENTS_FRESH_FOR:
+            found: Sequence[Event] = ()
+            with unless_forbidden():
+                found = self._client.list(EVENTS, Scope(about.namespace, fields=f"involvedObject.uid={about.uid}"))
+            self._events[key] = (time.monotonic(), sorted(found, key=lambda event: event.last_seen))
+        return self._events[key][1]
+
+    def manager_log(self, node: GpuNode) -> ManagerLog:
+        is_troubled = node.labels.get(MIG_STATE) in ("pending", "failed", "rebooting")
+        return self.mig_managers.log(node) if is_troubled or resuming(node.node, PAUSED_BY_MANAGER) else ManagerLog()
+
+    def kernels_that_run(self, driver_version: str) -> Sequence[str]:
+        nodes = (node for node in self._fleet.nodes.values() if node.labels.get(DRIVER_VERSION) == driver_version)
+        return sorted(
+            {node.labels[KERNEL] for node in nodes if KERNEL in node.labels and gpu_resources(node.allocatable)}
+        )
+
+    def daemonsets(self) -> Sequence[DaemonSet]:
+        return self._fleet.daemonsets
 
     def pods_on(self, name: str) -> Sequence[Pod]:
         return self._client.list(PODS, on_node(name))

@@ -58,6 +58,12 @@ def read_releases(client: Client, operator: Operator | None, name: str, namespac
     return sorted(releases, key=lambda release: -release.revision)
 
 
+def read_superseded(client: Client, release: Release) -> list[Release]:
+    """Its earlier revisions that were once deployed, newest first."""
+    secrets = client.list(SECRETS, Scope(release.namespace, f"owner=helm,name={release.name},status=superseded"))
+    return sorted(map(parse_release, secrets), key=lambda earlier: -earlier.revision)
+
+
 def read_config_maps(client: Client, namespace: str) -> dict[str, ConfigFiles]:
     return ConfigFiles.by_name(client.list(CONFIG_MAPS, Scope(namespace)))
 

@@ -11,6 +11,7 @@ import re
 import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from difflib import SequenceMatcher
 from typing import Any
 
 from .documents import dump, library, load_documents
@@ -60,7 +61,8 @@ class _Editor:
 
         self._is_json = text.lstrip().startswith('{"') or bool(re.match(r'\s*{\s+"', text))
         self._text = text
-        self._roots = list(yaml.compose_all(text.replace("\t", " ") if self._is_json else text, Composer))
+        # This parser, unlike the one that read the values, refuses tabs between tokens.
+        self._roots = list(yaml.compose_all(text.replace("\t", " "), Composer))
 
     def one_step(self, index: int, old: Any, new: Any) -> str:
         root = self._roots[index] if self._roots else None
@@ -72,7 +74,7 @@ class _Editor:
         """One edit inside the node, or None if all of it has to be replaced."""
         if node.id == "mapping" and isinstance(new, dict) and new and (old or self._is_json):
             return self._in_mapping(node, old, new)
-        if node.id == "sequence" and isinstance(new, list) and 0 < len(old) <= len(new):
+        if node.id == "sequence" and isinstance(new, list) and old and new:
             return self._in_sequence(node, old, new)
         return None
 
@@ -90,11 +92,30 @@ class _Editor:
         return self._splice(start.index - start.column, self._line_end(self._end(pairs[name][1])) + 1, "")
 
     def _in_sequence(self, node: Any, old: list[Any], new: list[Any]) -> str | None:
-        for item, before, after in zip(node.value, old, new):
-            if not is_same(before, after):
-                inline = self._inline(after)
-                return self._within(item, before, after) or self._splice(item.start_mark.index, self._end(item), inline)
-        return self._append(node, new[len(old) :])
+        """Whole items come and go, so that each comment stays with its own."""
+        opcodes = SequenceMatcher(None, list(map(_identity, old)), list(map(_identity, new)), False).get_opcodes()
+        action, at, _, start, end = next((opcode for opcode in opcodes if opcode[0] != "equal"), ("", 0, 0, 0, 0))
+        if action == "insert" and at == len(old):
+            return self._append(node, new[start:end])
+        if action in ("insert", "delete"):
+            line = None if node.flow_style else self._line_of_item(node.value[at])
+            if line is None:
+                return None
+            if action == "insert":
+                return self._splice(line, line, self._block(new[start:end], self._column(node)))
+            return self._splice(line, self._line_end(self._end(node.value[at])) + 1, "")
+        item, before, after = next(each for each in zip(node.value, old, new) if not is_same(*each[1:]))
+        return self._within(item, before, after) or self._splice(
+            item.start_mark.index, self._end(item), self._inline(after)
+        )
+
+    def _line_of_item(self, item: Any) -> int | None:
+        """Where it begins, with the comments above it. None if it does not have its line to itself."""
+        start = item.start_mark.index - item.start_mark.column
+        if not re.fullmatch(r" *- +", self._text[start : item.start_mark.index]):
+            return None
+        comments = re.search(r"(?:^ +#.*\n)*\Z", self._text[:start], re.M)
+        return comments.start() if comments else int(start)
 
     def _append(self, node: Any, more: Any) -> str:
         last = _children(node)[-1] if node.value else None
@@ -109,7 +130,15 @@ class _Editor:
         start += anchor.end() if anchor else 0
         is_block = (isinstance(new, (dict, list)) and bool(new)) or (isinstance(new, str) and "\n" in new)
         if is_in_flow or not is_block or (getattr(value, "flow_style", False) and value.value):
-            return self._splice(start, max(start, end), " " + self._inline(new, getattr(value, "style", None)))
+            inline = self._inline(new, getattr(value, "style", None))
+            if (
+                value.id == "scalar"
+                and value.start_mark.index < end
+                and value.start_mark.line > key.end_mark.line
+                and not anchor
+            ):
+                return self._splice(value.start_mark.index, end, inline)  # comments may lie between
+            return self._splice(start, max(start, end), f" {inline}")
         # What follows the key on its own line, such as a comment, stays there.
         header, _, lines = self._block({"k": new}, key.start_mark.column).partition("\n")
         line_end = self._line_end(start)
@@ -147,8 +176,10 @@ class _Editor:
         """A block's own mark lies beyond the comments and blank lines that follow it."""
         if node.id in ("mapping", "sequence") and not node.flow_style:
             return self._end(_children(node)[-1])
-        is_block_text = getattr(node, "style", None) in ("|", ">")
-        return len(self._text[: node.end_mark.index].rstrip()) if is_block_text else int(node.end_mark.index)
+        if getattr(node, "style", None) not in ("|", ">"):
+            return int(node.end_mark.index)
+        kept_blank_lines = max(len(node.value) - len(node.value.rstrip("\n")) - 1, 0)
+        return len(self._text[: node.end_mark.index].rstrip()) + kept_blank_lines
 
     def _line_end(self, index: int) -> int:
         found = self._text.find("\n", index)
@@ -162,6 +193,10 @@ class _Editor:
 
     def _splice(self, start: int, end: int, text: str) -> str:
         return self._text[:start] + text + self._text[end:]
+
+
+def _identity(item: Any) -> str:
+    return json.dumps(item.get("name", item.get("key", item)) if isinstance(item, dict) else item, sort_keys=True)
 
 
 def _children(node: Any) -> list[Any]:

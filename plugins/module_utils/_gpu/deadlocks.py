@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from .._kube.objects import Pod
 from .fleet import GpuNode
+from .labels import MIG_STATE
 from .operands import Operand, operand_of
 
 STUCK_FOR = 120.0
@@ -19,10 +20,18 @@ def stuck_pods(node: GpuNode, stuck_for: float = STUCK_FOR) -> list[Pod]:
     return overdue if node.node.ready else []
 
 
-def why_not_forced(pod: Pod) -> str | None:
+def why_not_forced(pod: Pod, forces_drivers: bool = False, removes_finalizers: bool = False) -> str | None:
     """A forced delete removes the object, not the process."""
-    if operand_of(pod.labels) is Operand.DRIVER:
-        return f"{pod.name} is a driver pod, whose process may still hold the driver's lock; reboot the node"
-    if pod.finalizers:
-        return f"{pod.name} is held by the finalizer {', '.join(pod.finalizers)}, which its owner must remove"
+    if operand_of(pod.labels) is Operand.DRIVER and not forces_drivers:
+        return f"{pod.name} is a driver pod, whose process may hold the driver's lock; reboot, or set force_driver_pods"
+    if pod.finalizers and not removes_finalizers:
+        return f"{pod.name} is held by the finalizer {', '.join(pod.finalizers)}; remove_finalizers overrules its owner"
     return None
+
+
+def blocked_manager(node: GpuNode) -> str | None:
+    """The one that may be waiting for pods to go."""
+    pod = node.pod(Operand.DRIVER)
+    if pod and any(container.is_init and not container.ready for container in pod.containers):
+        return "the driver manager"
+    return "the MIG manager" if node.labels.get(MIG_STATE) == "pending" else None

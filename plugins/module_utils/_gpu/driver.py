@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from .._common.times import parse_timestamp
 from .._kube.objects import Container, DaemonSet, Json, Pod
 from .fleet import GpuNode, Operator
-from .labels import DRIVER_VERSION
+from .labels import DRIVER_VERSION, KERNEL, system_of
 from .operands import Operand
 from .values.tree import lookup, nested
 
@@ -51,6 +51,11 @@ def target_of(node: GpuNode) -> DriverTarget | None:
         return DriverTarget(str(lookup(operator.spec, "driver.version") or version), "planned")
     revision = operator.revision_of(daemonset)
     return DriverTarget(version, revision) if revision else None
+
+
+def platform_of(node: GpuNode) -> str:
+    """A driver that builds on one node builds on the others with this."""
+    return f"{system_of(node.node)} {node.labels.get(KERNEL)}"
 
 
 def is_outdated(pod: Pod, target: DriverTarget) -> bool:

@@ -122,6 +122,13 @@ class GpuNode:
         """A pool's member counts until feature discovery says otherwise: a broken node may show no other sign."""
         return labels.has_gpu(self.node) or (self.in_pool and not labels.is_inspected(self.node))
 
+    @property
+    def is_upgraded_by_operator(self) -> bool:
+        """An NVIDIADriver can have a policy of its own, which shows only in the node's annotation."""
+        if self.operator and lookup(self.operator.spec, "driver.useNvidiaDriverCRD"):
+            return self.node.annotations.get(labels.UPGRADE_ENABLED) == "true"
+        return self.operator is not None and self.operator.upgrades_drivers
+
     def pod(self, operand: Operand) -> Pod | None:
         pods = [pod for pod in self.pods if operand_of(pod.labels) is operand and not pod.terminating]
         return max(pods, key=lambda pod: pod.created, default=None)

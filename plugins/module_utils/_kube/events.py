@@ -7,10 +7,9 @@ import time
 from .._common.text import shortened
 from .._common.times import format_timestamp
 from .client import FIELD_MANAGER, Client
-from .objects import Node, parse_object
-from .resources import Resource
+from .objects import Node
+from .resources import EVENTS
 
-EVENTS = Resource("v1", "events", parse_object)
 NAMESPACE = "default"  # where the Events of objects with no namespace go
 
 

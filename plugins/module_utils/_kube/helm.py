@@ -5,8 +5,14 @@ from __future__ import annotations
 import base64
 import gzip
 import json
+import tarfile
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
+from .._common.documents import load_mapping
+from .._common.errors import InputError
+from .._common.text import as_text
 from .objects import Document, Json
 
 
@@ -40,3 +46,15 @@ def parse_release(secret: Document) -> Release:
         manifest=stored.get("manifest", ""),
         started=secret.created,
     )
+
+
+def local_chart_version(chart_ref: str) -> str | None:
+    """None unless it is a folder or an archive here."""
+    path = Path(chart_ref).expanduser()
+    with suppress(OSError, tarfile.TarError, StopIteration, InputError):
+        if path.is_dir():
+            return as_text(load_mapping((path / "Chart.yaml").read_bytes()).get("version"))
+        with tarfile.open(path) as archive:
+            file = archive.extractfile(next(m for m in archive if m.name.split("/")[1:] == ["Chart.yaml"]))
+            return as_text(load_mapping(file.read()).get("version")) if file else None
+    return None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from typing import Any
 
 from .._common.times import parse_timestamp
@@ -127,6 +128,7 @@ class Container:
     state: Json
     last_exit: Json  # the latest termination that was a failure of its own, not a reboot; or empty
     probe_budget: int  # how long its startup probe waits, if it has one
+    memory_limit: Decimal  # zero for none
 
     @property
     def waiting_for(self) -> str | None:
@@ -177,6 +179,7 @@ def _parse_container(spec: Json, is_init: bool, status: Json) -> Container:
         ready=status.get("ready", False),
         restarts=status.get("restartCount", 0),
         state=status.get("state", {}),
+        memory_limit=parse_quantity(spec.get("resources", {}).get("limits", {}).get("memory", 0)),
         last_exit=failures[0] if failures else {},
         probe_budget=probe.get("initialDelaySeconds", 0)
         + probe.get("periodSeconds", 0) * probe.get("failureThreshold", 0),
@@ -263,3 +266,17 @@ class Revision(Object):
 def parse_revision(raw: Json) -> Revision:
     owners = raw["metadata"].get("ownerReferences") or [{"uid": ""}]
     return Revision(**Object.metadata(raw), owner=owners[0]["uid"], number=raw["revision"])
+
+
+@dataclass(frozen=True)
+class Event(Object):
+    message: str
+    last_seen: float
+
+
+def parse_event(raw: Json) -> Event:
+    meta = Object.metadata(raw)
+    times = (raw.get("lastTimestamp"), (raw.get("series") or {}).get("lastObservedTime"), raw.get("eventTime"))
+    return Event(
+        **meta, message=raw.get("message", ""), last_seen=_moment(next(filter(None, times), None)) or meta["created"]
+    )

@@ -3,141 +3,60 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 from .._cluster.context import Context
-from .._cluster.evidence import Evidence
 from .._cluster.snapshot import read_fleet
-from .._common.outcome import OK, Change, NodeResult, Severity, Status
-from .._gpu.diagnosis import causes
-from .._gpu.diagnosis.causes import Diagnosis, Outlook
-from .._gpu.diagnosis.driver_pod import failing_container
-from .._gpu.driver import DriverTarget, is_outdated, running_version, target_of, time_to_working
-from .._gpu.fleet import GpuNode
-from .._gpu.labels import DRIVER_VERSION, MIG_CONFIG
-from .._gpu.mig.layout import selected_definition
-from .._gpu.operands import Operand
-from .._kube.resources import PODS
+from .._common.outcome import Outcome
+from .._gpu.fleet import Fleet
 from .._rollout.engine import roll
-from .._rollout.record import readable_record
-from .._rollout.work import Hands, Need, NodeFailure
-from .mig_methods import by_exec
+from .._rollout.state import SharedState, StateStore
+from .._rollout.survey import Survey
+from .driver_follow import Follower, with_controller
+from .driver_work import DriverWork
 from .settings import NodeSettings
 from .targets import Targets
 
-CURED_ON_THE_WAY = (causes.STUCK_TERMINATING, causes.MIG_DRIFT, causes.PLUGIN_OUTDATED)
-CRASHES_BEFORE_FAILURE = 3  # one crash with no known cause may be a package mirror's hiccup
-
 
 def run(context: Context, params: Mapping[str, Any]) -> None:
-    targets = Targets.parse(params)
-    fleet = read_fleet(context.client)
-    settings = targets.resolve(fleet.nodes)
+    targets, fleet = Targets.parse(params), read_fleet(context.client)
     context.outcome.note(*targets.gaps(fleet.nodes))
-    rollouts = {name: own.rollout for name, own in settings.items()}
-    roll(
-        context, DriverWork(settings, context.evidence), rollouts, fleet, started=params.get("started_at") or fleet.now
-    )
+    state, started = StateStore(context.client).read(), params["started_at"] or fleet.now
+    DriverRollout(context, fleet, state, targets.resolve(fleet.nodes), started, params["only_broken"]).run()
 
 
-class DriverWork:
-    name = "driver"
+class DriverRollout:
+    """Each node is either ours to roll, or the operator's upgrade controller's."""
 
-    def __init__(self, settings: Mapping[str, NodeSettings], evidence: Evidence) -> None:
-        self._settings, self._evidence = settings, evidence
+    def __init__(
+        self,
+        context: Context,
+        fleet: Fleet,
+        state: SharedState,
+        settings: Mapping[str, NodeSettings],
+        started: float,
+        only_broken: bool,
+    ) -> None:
+        self._context, self._fleet, self._state, self._started = context, fleet, state, started
+        context.evidence.learn_from(fleet)
+        theirs = set(with_controller(context, fleet, settings, only_broken))
+        self._follower = Follower(
+            context, {name: own for name, own in settings.items() if name in theirs}, state, started
+        )
+        self._work = DriverWork(settings, context.evidence, only_broken)
+        self._rollouts = {name: own.rollout for name, own in settings.items() if name not in theirs}
 
-    def assess(self, node: GpuNode, diagnosis: Diagnosis | None) -> Need | NodeResult:
-        pod, target = node.pod(Operand.DRIVER), target_of(node)
-        if not pod or not target or not node.operator or not node.node.ready:
-            return _left_alone(node, diagnosis, blocks=node.expects(Operand.DRIVER))
-        # A driver can load and still fail our verification. Replacing that one is a repair.
-        record = readable_record(node.node)
-        is_rejected = bool(diagnosis and record and record.work == self.name)
-        outdated, works = is_outdated(pod, target), node.planned_repair or (pod.ready and not is_rejected)
-        if diagnosis and diagnosis.outlook is Outlook.NEEDS_PERSON:
-            return _left_alone(node, diagnosis, blocks=outdated or not works)
-        if not works and diagnosis and diagnosis.is_passing:
-            return _left_alone(node, diagnosis, blocks=False)
-        if not outdated and (works or not diagnosis or diagnosis.outlook is not Outlook.NEEDS_RESTART):
-            return _left_alone(node, diagnosis, blocks=not works)
-        if node.operator.upgrades_drivers:
-            return NodeResult(
-                Status.SKIPPED,
-                f"driver {target.version} is left to the operator's upgrade controller; "
-                "set driver.upgradePolicy.autoUpgrade to false to roll it within our budget",
-            )
-        if works and not self._settings[node.name].allow_driver_restart:
-            return NodeResult(
-                Status.SKIPPED, "its driver works but is outdated; set allow_driver_restart to restart it"
-            )
-        if works and diagnosis and not diagnosis.is_passing and diagnosis.cause not in CURED_ON_THE_WAY:
-            return NodeResult(Status.SKIPPED, f"its driver is outdated, but it would fail verification ({diagnosis})")
-        return _need(node, target, is_repair=not works)
+    def predict(self) -> tuple[Outcome, bool]:
+        prediction, has_work = Survey(self._context, self._work, self._rollouts, self._started).predict(
+            self._fleet, self._state
+        )
+        prediction.absorb(self._follower.predict(self._fleet))
+        return prediction, has_work or prediction.changed
 
-    def apply(self, hands: Hands) -> None:
-        """A pod that is current and only waits on a stuck operand stays: the engine frees it."""
-        node = hands.look()
-        pod, target = node.pod(Operand.DRIVER), target_of(node)
-        if pod and target and (is_outdated(pod, target) or failing_container(pod)):
-            hands.client.delete(PODS, pod)
-        config = node.labels.get(MIG_CONFIG)
-        is_sliced = any(entry.enabled for entry in selected_definition(node) or ())
-        if config and is_sliced and self._settings[node.name].mig_method == "exec":
-            # Unloading the driver wipes the layout, and a manager that hangs does not put it back.
-            hands.wait(self._not_loaded)
-            by_exec(hands, self._evidence.mig_managers, config)
-
-    def _not_loaded(self, node: GpuNode) -> str | None:
-        diagnosis, pod = self._evidence.diagnose(node), node.pod(Operand.DRIVER)
-        if diagnosis and diagnosis.outlook.is_hopeless:
-            raise NodeFailure(str(diagnosis), diagnosis.finding)
-        return self.missing(node, diagnosis) or (None if pod and pod.ready else str(diagnosis))
-
-    def conclude(self, hands: Hands) -> None:
-        """The pod's revision says all that there is to say."""
-
-    def missing(self, node: GpuNode, diagnosis: Diagnosis | None) -> str | None:
-        pod, target = node.pod(Operand.DRIVER), target_of(node)
-        if not pod or not target or is_outdated(pod, target):
-            return "the new driver pod has not appeared"
-        failing = failing_container(pod)
-        if diagnosis and failing and failing.restarts >= CRASHES_BEFORE_FAILURE:
-            raise NodeFailure(str(diagnosis), diagnosis.finding)
-        # A precompiled driver names only its branch, and a digest no version at all.
-        loaded = node.labels.get(DRIVER_VERSION)
-        if not diagnosis and loaded and ":" not in target.version and not f"{loaded}.".startswith(f"{target.version}."):
-            return f"the loaded driver is still {loaded}"
-        return None
-
-
-def _need(node: GpuNode, target: DriverTarget, is_repair: bool) -> Need:
-    running = running_version(node)
-    same = running == target.version
-    before = {"driver": f"{running} ({'broken' if is_repair else 'outdated pod'})" if same else running}
-    return Need(
-        goal=f"driver {target.version} ({target.revision})",
-        summary=f"driver {running} restarted" if same else f"driver {running} -> {target.version}",
-        change=Change(f"node {node.name}", before, {"driver": target.version}),
-        timeout=time_to_working(node),
-        is_repair=is_repair,
-    )
-
-
-def _left_alone(node: GpuNode, diagnosis: Diagnosis | None, blocks: bool) -> NodeResult:
-    """A fault further down the chain than the driver is worth a warning, but is not this module's failure."""
-    if diagnosis is None:
-        return OK
-    finding = diagnosis.finding
-    if finding.severity is Severity.ERROR and blocks:
-        return NodeResult(Status.BLOCKED, str(diagnosis), finding)
-    is_starting = diagnosis.is_passing and node.has_gpu and not node.resources
-    if is_starting or diagnosis.cause in (causes.DRIVER_INSTALLING, causes.NODE_NOT_READY):
-        return NodeResult(Status.SKIPPED, str(diagnosis))
-    return NodeResult(
-        Status.OK, finding=None if diagnosis.is_passing else replace(finding, severity=_milder(finding.severity))
-    )
-
-
-def _milder(severity: Severity) -> Severity:
-    return Severity.WARNING if severity is Severity.ERROR else severity
+    def run(self) -> None:
+        roll(self._context, self._work, self._rollouts, self._fleet, self._started)
+        prediction = self._follower.predict(self._fleet)
+        if self._context.check_mode or not prediction.changed:
+            self._context.outcome.absorb(prediction)
+        else:
+            self._follower.follow(self._fleet)

@@ -16,6 +16,7 @@ from .._gpu.driver import is_outdated, running_version, target_of
 from .._gpu.fleet import HELM_RELEASE, Fleet, GpuNode, Operator
 from .._gpu.mig.layout import gpu_count
 from .._gpu.operands import Operand
+from .._gpu.upgrades import upgrade_findings
 from .._gpu.values.tree import lookup
 from .._kube.objects import Json
 from .._kube.taints import Taint
@@ -30,9 +31,11 @@ def run(context: Context, params: Mapping[str, Any]) -> None:
     names = list(targets.resolve(fleet.nodes))
     outcome.errors_fail = False
     outcome.note(*targets.gaps(fleet.nodes), *pauses(fleet, state, names), *holds(fleet, names))
-    facts = []
+    context.evidence.learn_from(fleet)
+    facts, diagnoses = [], {name: context.evidence.diagnose(fleet.gpu_node(name)) for name in names}
+    outcome.note(*upgrade_findings(fleet, diagnoses))
     for node in map(fleet.gpu_node, names):
-        diagnosis = context.evidence.diagnose(node)
+        diagnosis = diagnoses[node.name]
         outcome.add(node.name, OK)
         outcome.note(*([diagnosis.finding] if diagnosis else []), *_unfinished_work(node, state))
         facts.append(_node_facts(node, diagnosis))

@@ -17,12 +17,11 @@ from .._gpu.fleet import Fleet
 from .._gpu.tolerations import operator_tolerates
 from .._rollout.state import StateStore
 from .._rollout.survey import Survey
-from .._rollout.work import Work
 from . import admission, daemonset_tolerations, node_taint, stuck_pods
-from .driver_rollout import DriverWork
+from .driver_rollout import DriverRollout
 from .fleet_info import holds, pauses
 from .mig_apply import MigWork
-from .steps import Step, next_step, parse_steps
+from .steps import Step, is_recovery, next_step, parse_steps
 from .targets import Targets
 from .tolerated import Tolerated
 from .values_owner import Route
@@ -39,6 +38,10 @@ def run(context: Context, params: Mapping[str, Any]) -> None:
     if done and done[-1] in (Step.OPERATOR, Step.REPAIRS):  # the rollouts wait for their own nodes
         settle(context, None if steps == [Step.OPERATOR] else targets.selection.covers, patience)
     planner = Planner(context, targets, targets.marking_members(read_fleet(context.client)), params["started_at"])
+    if is_recovery(params):
+        planner.recovery(request, limits, done)
+        planner.conclude(done)
+        return
     planner.operator(request, has_upgraded=Step.OPERATOR in done)
     if Step.TOLERATIONS in steps and request.tolerated:
         planner.tolerations(request.tolerated, params["daemonsets"])
@@ -61,7 +64,7 @@ class Planner:
         self._state = StateStore(context.client).read()
         self._with_work: list[Step] = []
         self._refused = bool(self._outcome.errors)
-        self._awaits_commit = False
+        self._awaits_commit = self._revises_values = self._only_broken = False
         self._outcome.nodes.update(dict.fromkeys(self._settings, OK))
         self._outcome.note(
             *targets.gaps(fleet.nodes), *pauses(fleet, self._state, self._settings), *holds(fleet, self._settings)
@@ -75,6 +78,7 @@ class Planner:
         plan = ValuesPlanner(self._context, request, fleet, will_apply=True).plan(has_upgraded)
         self._awaits_commit = plan.differs and plan.installation.route is Route.COMMIT
         self._refused |= plan.is_refused
+        self._revises_values = request.cures or bool(plan.retreat and plan.retreat.is_new)
         # NVIDIA's controller knows nothing of a node's pause.
         exposed = plan.impact.driver_nodes if plan.impact.operator_upgrades else ()
         paused = [finding.subject for finding in pauses(fleet, self._state, exposed)]
@@ -92,6 +96,14 @@ class Planner:
                 Finding("not-known-yet", Severity.INFO, "operator", message, "A real run plans again then.")
             )
 
+    def recovery(self, request: Request, limits: stuck_pods.Limits, done: list[str]) -> None:
+        """Deadlocks first, since what lies behind one shows only once it is broken."""
+        self._only_broken = True
+        self.repairs(limits)
+        if not self._with_work or Step.REPAIRS in done or self._context.check_mode:
+            self.operator(request, has_upgraded=Step.OPERATOR in done)
+            self.driver()
+
     def tolerations(self, tolerated: Tolerated, named: list[str] | None) -> None:
         fleet, taints = self._fleet, tolerated.taints(self._fleet)
         prediction, lacking = daemonset_tolerations.predict(fleet, daemonset_tolerations.choose(fleet, named), taints)
@@ -107,12 +119,16 @@ class Planner:
         self._add_unless_refused(Step.TAINTS, prediction)
 
     def repairs(self, limits: stuck_pods.Limits) -> None:
-        prediction, freed = stuck_pods.predict(self._context, self._fleet, self._state, self._settings, limits)
-        self._add(Step.REPAIRS, prediction)
-        self._fleet = replace(self._fleet, planned_repairs=frozenset(freed))
+        repairs = stuck_pods.Breaker(self._context, self._state, limits).predict(self._fleet, self._settings)
+        self._add(Step.REPAIRS, repairs.outcome)
+        self._fleet = replace(self._fleet, planned_repairs=frozenset({*repairs.doomed, *repairs.resumed}))
 
     def driver(self) -> None:
-        prediction = self._roll(Step.DRIVER, DriverWork(self._settings, self._context.evidence), list(self._settings))
+        rollout = DriverRollout(
+            self._context, self._fleet, self._state, self._settings, self._started, self._only_broken
+        )
+        prediction, has_work = rollout.predict()
+        self._add(Step.DRIVER, prediction, has_work)
         mended = {name for name, result in prediction.nodes.items() if result.status is Status.CHANGED}
         self._fleet = replace(self._fleet, planned_repairs=self._fleet.planned_repairs | mended)
 
@@ -121,10 +137,12 @@ class Planner:
         checked = work.check(self._fleet)
         self._add_unless_refused(Step.MIG, checked)
         if not checked.errors:
-            self._roll(Step.MIG, work, list(work.rollouts))
+            self._add(
+                Step.MIG, *Survey(self._context, work, work.rollouts, self._started).predict(self._fleet, self._state)
+            )
 
     def conclude(self, done: list[str]) -> None:
-        upcoming = None if self._refused else next_step(self._with_work, done)
+        upcoming = None if self._refused else next_step(self._with_work, done, self._revises_values)
         self._outcome.changed = self._context.check_mode and not self._refused and self._outcome.changed
         self._outcome.provisional = upcoming is not None and not self._context.check_mode
         self._outcome.returns.update(
@@ -132,13 +150,8 @@ class Planner:
             next_step=upcoming.value if upcoming else None,
             refused=self._refused,
             started_at=self._started,
+            only_broken=self._only_broken,
         )
-
-    def _roll(self, step: Step, work: Work, names: list[str]) -> Outcome:
-        rollouts = {name: self._settings[name].rollout for name in names}
-        prediction, has_work = Survey(self._context, work, rollouts, self._started).predict(self._fleet, self._state)
-        self._add(step, prediction, has_work)
-        return prediction
 
     def _add_unless_refused(self, step: Step, prediction: Outcome) -> None:
         """An error in the request stops the whole run; one that a pending commit explains stops only its step."""

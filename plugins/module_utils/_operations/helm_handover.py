@@ -30,7 +30,7 @@ def hand_over(context: Context, params: Mapping[str, Any], request: Request, pla
     return {
         "release_name": release.name if release else request.release,
         "release_namespace": release.namespace if release else request.namespace,
-        "chart_ref": params["chart_ref"],
+        "chart_ref": request.chart_ref,
         "chart_repo_url": params["chart_repo_url"],
         "chart_version": request.chart_version or (release.chart_version if release else None),
         "force_conflicts": plan.forces,

@@ -25,7 +25,7 @@ def by_label(hands: Hands, config: str) -> None:
     if is_selected or _may_have_old_file(node):
         _restart_manager(hands, node)
     if is_selected:  # a manager that finds the GPUs right restarts nothing, and then it was the plugin that was wrong
-        _restart(hands, node, Operand.PLUGIN, Operand.GFD)
+        restart(hands, node, Operand.PLUGIN, Operand.GFD)
     else:
         _label(hands, {MIG_CONFIG: config, MIG_STATE: None})
 
@@ -49,7 +49,7 @@ def by_exec(hands: Hands, managers: MigManagers, config: str) -> None:
             or _run(hands, managers, node, "assert", earlier).exit_code
         ):
             _label(hands, {MIG_CONFIG: config, MIG_STATE: "failed" if applied.exit_code else "success"})
-        _restart(hands, node, Operand.VALIDATOR)
+        restart(hands, node, Operand.VALIDATOR)
     finally:
         _label(hands, manager.resuming(hands.look().node, manager.PAUSED_BY_US))  # this starts a new device plugin
     if applied.exit_code:
@@ -77,7 +77,7 @@ def _label(hands: Hands, labels: Mapping[str, str | None]) -> None:
         hands.patch_node({"metadata": {"labels": dict(labels)}})
 
 
-def _restart(hands: Hands, node: GpuNode, *operands: Operand) -> None:
+def restart(hands: Hands, node: GpuNode, *operands: Operand) -> None:
     pods = [pod for operand in operands if (pod := node.pod(operand))]
     for pod in pods:
         hands.client.delete(PODS, pod)
@@ -87,7 +87,7 @@ def _restart(hands: Hands, node: GpuNode, *operands: Operand) -> None:
 
 def _restart_manager(hands: Hands, node: GpuNode) -> None:
     _label(hands, {MIG_STATE: None})  # the old answer must not be taken for the answer to this request
-    _restart(hands, node, Operand.MIG_MANAGER)
+    restart(hands, node, Operand.MIG_MANAGER)
 
 
 def _manager_unavailable(node: GpuNode, managers: MigManagers) -> str | None:

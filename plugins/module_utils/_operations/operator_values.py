@@ -8,6 +8,7 @@ from typing import Any
 from .._cluster.context import Context
 from .._cluster.snapshot import read_fleet
 from .._common.errors import InputError
+from .._rollout.state import StateStore
 from .helm_handover import hand_over
 from .policy_apply import apply_to_policy
 from .targets import Targets
@@ -22,7 +23,7 @@ def run(context: Context, params: Mapping[str, Any]) -> None:
         raise InputError("offline: values cannot be applied without a cluster; leave out helm_folder.")
     fleet = None if params["offline"] else read_fleet(context.client)
     plan = ValuesPlanner(context, request, fleet, will_apply=bool(folder)).plan()
-    route = plan.installation.route
+    route = plan.route
     outcome.absorb(plan.outcome)
     outcome.note(*(request.tolerated.findings(fleet) if request.tolerated and fleet else ()))
     outcome.changed = not plan.is_refused and (bool(plan.edit) or (bool(folder) and plan.applies))
@@ -43,6 +44,8 @@ def run(context: Context, params: Mapping[str, Any]) -> None:
     )
     if plan.is_refused:
         return
+    if folder and plan.retreat and plan.retreat.is_new and not context.check_mode:
+        StateStore(context.client).reject(plan.retreat.rejection)  # before Helm, in case the run dies in between
     if folder:
         outcome.returns["helm"] = hand_over(context, params, request, plan)
     if plan.edit and not context.check_mode:

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from enum import Enum
+from itertools import takewhile
 from typing import Any
+
+MOST_REVISIONS = 3
 
 
 class Step(str, Enum):
@@ -20,7 +23,18 @@ def parse_steps(params: Mapping[str, Any]) -> list[Step]:
     return [step for step in Step if params["steps"] is None or step.value in params["steps"]]
 
 
-def next_step(with_work: Collection[Step], done: Sequence[str]) -> Step | None:
-    """Each runs once, except that taints follow the labels which any other step may have brought or changed."""
-    over = [name for name in done if name != Step.TAINTS.value] + list(done[-1:])
-    return next((step for step in Step if step in with_work and step.value not in over), None)
+def is_recovery(params: Mapping[str, Any]) -> bool:
+    """On its own, this step also changes the values that cure a driver, and replaces the broken pods."""
+    return parse_steps(params) == [Step.REPAIRS]
+
+
+def next_step(with_work: Collection[Step], done: Sequence[str], revises_values: bool) -> Step | None:
+    """Each runs once after the values are set. Taints follow the labels, which any other step may bring or change.
+
+    Only a cure or a rollback revises the values, in answer to what a step has shown.
+    """
+    since_values = list(takewhile(lambda name: name != Step.OPERATOR, reversed(done)))
+    over = [name for name in since_values if name != Step.TAINTS] + list(done[-1:])
+    if done.count(Step.OPERATOR) >= (MOST_REVISIONS if revises_values else 1):
+        over.append(Step.OPERATOR)
+    return next((step for step in Step if step in with_work and step not in over), None)

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from .._cluster.context import Context
+from .._cluster.live import LiveFleet
 from .._cluster.snapshot import read_fleet, read_gpu_node
 from .._common.errors import located
 from .._common.outcome import OK, Change, Finding, NodeResult, Outcome, Severity, Status
 from .._common.text import counted, listed
-from .._common.times import parse_duration
-from .._gpu.deadlocks import stuck_pods, why_not_forced
+from .._common.times import format_duration, parse_duration
+from .._gpu.deadlocks import blocked_manager, overdue_by, stuck_pods, why_not_forced
 from .._gpu.fleet import Fleet, GpuNode
-from .._kube.objects import Pod
-from .._kube.resources import PODS
+from .._gpu.pauses import abandoned_pauses, paused_labels
+from .._kube.objects import Json, Node, Pod
+from .._kube.resources import NODES, PODS
 from .._rollout.drain import names
 from .._rollout.others import paused_because
 from .._rollout.state import SharedState, StateStore
@@ -26,81 +28,177 @@ from .targets import Targets
 class Limits:
     stuck_for: float
     max_deletions: int
+    confirm_within: float
+    remove_finalizers: bool
+    force_driver_pods: bool
+    force_user_pods: bool
 
     @classmethod
     def parse(cls, params: Mapping[str, Any]) -> Limits:
-        with located("stuck_for"):
-            return cls(parse_duration(params["stuck_for"]), params["max_deletions"])
+        def duration(name: str) -> float:
+            with located(name):
+                return parse_duration(params[name])
+
+        consents = (params[name] for name in ("remove_finalizers", "force_driver_pods", "force_user_pods"))
+        return cls(duration("stuck_for"), params["max_deletions"], duration("confirm_within"), *consents)
+
+
+@dataclass
+class Repairs:
+    outcome: Outcome = field(default_factory=Outcome)
+    doomed: dict[str, list[Pod]] = field(default_factory=dict)  # by node
+    resumed: dict[str, dict[str, str]] = field(default_factory=dict)  # labels, by node
 
 
 def run(context: Context, params: Mapping[str, Any]) -> None:
-    targets, limits = Targets.parse(params), Limits.parse(params)
-    fleet, state = read_fleet(context.client), StateStore(context.client).read()
-    context.outcome.note(*targets.gaps(fleet.nodes))
-    prediction, doomed = predict(context, fleet, state, targets.resolve(fleet.nodes), limits)
+    targets, limits, outcome = Targets.parse(params), Limits.parse(params), context.outcome
+    fleet = read_fleet(context.client)
+    breaker = Breaker(context, StateStore(context.client).read(), limits)
+    outcome.note(*targets.gaps(fleet.nodes))
+    repairs = breaker.predict(fleet, targets.resolve(fleet.nodes))
     if context.check_mode:
-        context.outcome.absorb(prediction)
+        outcome.absorb(repairs.outcome)
         return
-    context.outcome.note(*prediction.findings)
-    for name, result in prediction.nodes.items():
-        context.outcome.add(name, _free(context, fleet, state, name, doomed[name]) if name in doomed else result)
-
-
-def predict(
-    context: Context, fleet: Fleet, state: SharedState, nodes: Iterable[str], limits: Limits
-) -> tuple[Outcome, dict[str, list[Pod]]]:
-    outcome, doomed, room, left = Outcome(), {}, limits.max_deletions, 0
-    for node in map(fleet.gpu_node, nodes):
-        stuck = stuck_pods(node, limits.stuck_for)
-        if not stuck:
-            outcome.add(node.name, OK)
-        elif reason := _why_not(context, node, state, stuck):
-            outcome.add(
-                node.name, NodeResult(Status.SKIPPED, f"{listed(pod.name for pod in stuck)} is stuck, but {reason}")
-            )
-        elif len(stuck) > room:
-            left += len(stuck)
-            outcome.add(node.name, NodeResult(Status.SKIPPED, "it has a stuck pod, but max_deletions is used up"))
+    outcome.note(*repairs.outcome.findings)
+    for name, result in repairs.outcome.nodes.items():
+        if name in repairs.doomed:
+            breaker.free(fleet, name, repairs.doomed[name])
+        elif name in repairs.resumed:
+            breaker.resume(fleet.nodes[name], repairs.resumed[name])
         else:
-            room -= len(stuck)
-            doomed[node.name] = stuck
-            outcome.add(node.name, _freed(outcome, node.name, stuck))
-    if left:
-        message = (
-            f"Beyond max_deletions, {counted(left, 'more pod')} stuck in Terminating: the cause is probably wider."
-        )
-        outcome.note(
-            Finding("too-many-stuck", Severity.WARNING, "max_deletions", message, "Look at the container runtime.")
-        )
-    return outcome, doomed
+            outcome.add(name, result)
+    breaker.confirm(fleet, [name for name in repairs.doomed if outcome.nodes[name].status is Status.CHANGED])
 
 
-def _why_not(context: Context, node: GpuNode, state: SharedState, stuck: list[Pod]) -> str | None:
-    """A freed driver manager goes on to evict GPU pods and to lift the cordon."""
-    if reason := paused_because(node.node, state) or next(filter(None, map(why_not_forced, stuck)), None):
-        return reason
-    if node.node.cordoned:
-        return "the freed driver manager would lift the node's cordon; gpu_driver_rollout can free it"
-    if users := context.evidence.occupants(context.evidence.pods_on(node.name)).gpu_users():
-        return f"the freed driver manager would evict {names(users)}; gpu_driver_rollout can drain it first"
-    return None
+class Breaker:
+    def __init__(self, context: Context, state: SharedState, limits: Limits) -> None:
+        self._context, self._state, self._limits = context, state, limits
 
-
-def _free(context: Context, fleet: Fleet, state: SharedState, name: str, pods: list[Pod]) -> NodeResult:
-    node = read_gpu_node(context.client, name, fleet.operator)
-    if reason := _why_not(context, node, state, pods) if node else "the node was deleted":
-        return NodeResult(Status.SKIPPED, reason)
-    for pod in pods:
-        context.client.delete(PODS, pod, force=True)
-        context.outcome.changed = True
-        after = context.client.get(PODS, pod.name, pod.namespace)
-        if after and after.uid == pod.uid:  # the server answers 200 even when a finalizer keeps the pod
-            return NodeResult(
-                Status.FAILED, why_not_forced(after) or f"{pod.name} is still there after a forced delete"
+    def predict(self, fleet: Fleet, nodes: Iterable[str]) -> Repairs:
+        repairs, room, left = Repairs(), self._limits.max_deletions, 0
+        for node in map(fleet.gpu_node, nodes):
+            stuck = self._stuck(node)
+            if not stuck:
+                self._predict_resumption(node, repairs)
+            elif reason := self._why_not(node, stuck):
+                repairs.outcome.add(node.name, NodeResult(Status.SKIPPED, f"{_names(stuck)} is stuck, but {reason}"))
+            else:
+                doomed, spared = stuck[: max(room, 0)], stuck[max(room, 0) :]
+                room, left = room - len(doomed), left + len(spared)
+                if doomed:
+                    repairs.doomed[node.name] = doomed
+                    _report_freed(repairs.outcome, node.name, doomed)
+                if spared:
+                    repairs.outcome.add(
+                        node.name,
+                        NodeResult(Status.SKIPPED, f"{_names(spared)} is stuck, but max_deletions is used up"),
+                    )
+        if left:
+            message = (
+                f"Beyond max_deletions, {counted(left, 'more pod')} stuck in Terminating: the cause is probably wider."
             )
-    return _freed(context.outcome, name, pods)
+            repairs.outcome.note(
+                Finding("too-many-stuck", Severity.WARNING, "max_deletions", message, "Look at the container runtime.")
+            )
+        return repairs
+
+    def free(self, fleet: Fleet, name: str, pods: list[Pod]) -> None:
+        client, outcome = self._context.client, self._context.outcome
+        node = read_gpu_node(client, name, fleet.operator)
+        if reason := self._why_not(node, pods) if node else "the node was deleted":
+            outcome.add(name, NodeResult(Status.SKIPPED, reason))
+            return
+        for pod in pods:
+            client.delete(PODS, pod, force=True)
+            outcome.changed = True
+            if pod.finalizers:
+                client.update(PODS, pod, lambda _: {"metadata": {"finalizers": None}})
+            after = client.get(PODS, pod.name, pod.namespace)
+            if after and after.uid == pod.uid:  # the server answers 200 even when a finalizer keeps the pod
+                reason = why_not_forced(after) or f"{pod.name} is still there after a forced delete"
+                outcome.add(name, NodeResult(Status.FAILED, reason))
+                return
+        _report_freed(outcome, name, pods)
+
+    def resume(self, node: Node, earlier: dict[str, str]) -> None:
+        def restore(now: Node) -> Json | None:
+            is_unchanged = all(now.labels.get(key) == node.labels[key] for key in earlier)
+            return {"metadata": {"labels": earlier}} if is_unchanged else None
+
+        self._context.client.update(NODES, node, restore)
+        _report_resumed(self._context.outcome, node, earlier)
+
+    def confirm(self, before: Fleet, freed: list[str]) -> None:
+        """Say whether the managers that waited for those pods have gone on."""
+        blocked = {name: manager for name in freed if (manager := blocked_manager(before.gpu_node(name)))}
+        if not blocked:
+            return
+        with LiveFleet(self._context.client, before.operator_namespace) as live:
+
+            def still_blocked() -> list[str]:
+                return [
+                    name for name in blocked if (node := live.gpu_node(name)) and blocked_manager(node) == blocked[name]
+                ]
+
+            live.wait(lambda: not still_blocked(), self._limits.confirm_within)
+            waiting = still_blocked()
+        for name, manager in blocked.items():
+            if name in waiting:
+                message = f"After {format_duration(self._limits.confirm_within)}, {manager} has not gone on."
+                self._context.outcome.note(
+                    Finding("still-blocked", Severity.WARNING, name, message, "Run the playbook diagnose.")
+                )
+            self._context.outcome.add(
+                name, NodeResult(Status.CHANGED, f"{manager} has {'not ' * (name in waiting)}moved on")
+            )
+
+    def _stuck(self, node: GpuNode) -> list[Pod]:
+        users = self._gpu_users(node) if self._limits.force_user_pods and node.node.ready else []
+        return stuck_pods(node, self._limits.stuck_for) + [
+            p for p in users if overdue_by(p, node.now) >= self._limits.stuck_for
+        ]
+
+    def _why_not(self, node: GpuNode, stuck: list[Pod]) -> str | None:
+        """A freed driver manager goes on to evict GPU pods and to lift the cordon."""
+        limits = self._limits
+        refusals = (why_not_forced(pod, limits.force_driver_pods, limits.remove_finalizers) for pod in stuck)
+        if reason := paused_because(node.node, self._state) or next(filter(None, refusals), None):
+            return reason
+        if not node.node.ready:
+            return "the node is not Ready"
+        if not stuck_pods(node, limits.stuck_for) and not blocked_manager(node):
+            return None  # only users' pods, and nothing of NVIDIA's waits for them
+        if node.node.cordoned:
+            return "the freed driver manager would lift the node's cordon; gpu_driver_rollout can free it"
+        if users := [pod for pod in self._gpu_users(node) if pod.uid not in {each.uid for each in stuck}]:
+            return f"the freed driver manager would evict {names(users)}; gpu_driver_rollout can drain it first"
+        return None
+
+    def _gpu_users(self, node: GpuNode) -> list[Pod]:
+        return self._context.evidence.occupants(self._context.evidence.pods_on(node.name)).gpu_users()
+
+    def _predict_resumption(self, node: GpuNode, repairs: Repairs) -> None:
+        earlier = abandoned_pauses(node, self._context.evidence.manager_log(node)) if paused_labels(node) else {}
+        if not earlier:
+            repairs.outcome.add(node.name, OK)
+        elif reason := paused_because(node.node, self._state):
+            repairs.outcome.add(node.name, NodeResult(Status.SKIPPED, f"its operands were left paused, but {reason}"))
+        else:
+            repairs.resumed[node.name] = earlier
+            _report_resumed(repairs.outcome, node.node, earlier)
 
 
-def _freed(outcome: Outcome, name: str, pods: list[Pod]) -> NodeResult:
+def _names(pods: list[Pod]) -> str:
+    return listed(pod.name for pod in pods)
+
+
+def _report_freed(outcome: Outcome, name: str, pods: list[Pod]) -> None:
     outcome.diff.append(Change(f"node {name}", {"stuck pods": [pod.name for pod in pods]}, {"stuck pods": []}))
-    return NodeResult(Status.CHANGED, f"stuck pod {listed(pod.name for pod in pods)} force-deleted")
+    outcome.add(name, NodeResult(Status.CHANGED, f"stuck pod {_names(pods)} force-deleted"))
+
+
+def _report_resumed(outcome: Outcome, node: Node, earlier: dict[str, str]) -> None:
+    outcome.diff.append(
+        Change(f"node {node.name}", {"labels": {key: node.labels[key] for key in earlier}}, {"labels": earlier})
+    )
+    outcome.add(node.name, NodeResult(Status.CHANGED, f"{counted(len(earlier), 'paused label')} restored"))

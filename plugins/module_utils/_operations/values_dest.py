@@ -15,10 +15,13 @@ from .._common.errors import InputError, located
 from .._common.outcome import Change, Finding, Outcome, Severity
 from .._common.secrets import find_secrets, redact
 from .._common.splicing import edited, is_same
+from .._gpu.values.additions import embedded_as_text
 from .._gpu.values.tree import differences, merge
 from .._gpu.values.wrappers import find_values
 from .._kube.objects import Json
 from .values_request import Request
+
+NOT_EDITED = "dest-not-edited"
 
 
 @dataclass(frozen=True)
@@ -51,16 +54,14 @@ def plan_edit(request: Request, values: Json, additions: Json, outcome: Outcome)
         content = _read(path)
         text = decode(content)
         documents = load_documents(text, keep_empty=True) or [None]
-        found = find_values(documents, request.values_key)
+        found = find_values(documents, request.values_key, may_be_absent=True)
         wanted = _wanted(request, path, found.values, values, additions, is_new=not path.exists())
         if is_same(wanted, found.values) and path.exists():
             return None
         old, new = (redact(side, found.values, wanted) for side in differences(found.values, wanted))
         if found.place is None:
             message = "Its values are inside a string or in parameters, which we do not edit."
-            outcome.note(
-                Finding("dest-not-edited", Severity.WARNING, str(path), message, "Add fix_values to them.", new)
-            )
+            outcome.note(Finding(NOT_EDITED, Severity.WARNING, str(path), message, "Add fix_values to them.", new))
             return None
         changed = edited(text, _with_values(documents, found.place, found.values, wanted))
     outcome.changed = True
@@ -81,11 +82,13 @@ def _read(path: Path) -> bytes:
 def _wanted(request: Request, path: Path, own: Json, values: Json, additions: Json, is_new: bool) -> Json:
     """A file that is one layer among others gets only the additions. The release may hold secrets from elsewhere."""
     is_source = [Path(source).resolve() == path for source in request.files]
+    if is_new and not request.files and set(find_secrets(values)) - set(find_secrets(additions)):
+        raise InputError("a new file would get secrets from the release; create it empty to get only the change.")
     if is_new or (request.files and not any(is_source)):
         return values
     wanted = merge(own, additions)
     layers = [wanted if is_dest else found.values for is_dest, found in zip(is_source, request.files.values())]
-    if layers and not is_same(merge(*layers), values):
+    if layers and not is_same(embedded_as_text(merge(*layers)), values):
         raise InputError("a later file in src would override the change; make that one the dest.")
     return wanted
 

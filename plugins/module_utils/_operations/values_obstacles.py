@@ -14,8 +14,9 @@ from .._gpu.fleet import Fleet
 from .._gpu.mig.layout import has_selected_layout
 from .._gpu.mig.manager import is_bound_to_hang
 from .._gpu.values.effects import AUTO_UPGRADE, Impact
-from .._gpu.values.policy import CHART_ONLY
+from .._gpu.values.policy import CHART_ONLY, chart_path
 from .._gpu.values.tree import Path, lookup, nested
+from .._kube.helm import local_chart_version
 from .._kube.objects import Json, Pod
 from .._kube.selectors import parse_selector
 from .._rollout.drain import names
@@ -33,13 +34,23 @@ def pending_release(installation: Installation, now: float) -> Finding | None:
     return Finding("release-pending", Severity.ERROR, latest.name, message, remedy)
 
 
+def other_local_chart(request: Request, installation: Installation) -> Iterator[Finding]:
+    """Helm takes a path as it is, whatever version is asked for."""
+    found, release = local_chart_version(request.chart_ref), installation.release
+    expected = request.chart_version or (release.chart_version if release else None)
+    if found and expected and found.lstrip("v") != expected.lstrip("v"):
+        message = f"The chart at {request.chart_ref} is {found}, not {expected}."
+        remedy = f"Set chart_version to {found} to change to it, which restarts the drivers."
+        yield Finding("chart-version-differs", Severity.ERROR, "chart_ref", message, remedy)
+
+
 def field_conflicts(installation: Installation, paths: Sequence[Path]) -> Iterator[Finding]:
     for path in paths:
         message = (
             f"{installation.drift.editors[path]} set this in the ClusterPolicy, so Helm would fail with a conflict."
         )
         remedy = "Declare the live value, or set force_conflicts to overwrite it."
-        yield Finding("field-conflict", Severity.ERROR, ".".join(path), message, remedy)
+        yield Finding("field-conflict", Severity.ERROR, chart_path(path), message, remedy)
 
 
 def chart_only_keys(declared: Json) -> Iterator[Finding]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,7 +16,7 @@ from .._gpu.mig.forms import read_definitions
 from .._gpu.values.wrappers import Found, find_values
 from .._kube.objects import Json
 from .._kube.taints import Taint
-from .steps import Step, parse_steps
+from .steps import Step, is_recovery, parse_steps
 from .targets import Targets
 from .tolerated import Tolerated
 
@@ -24,11 +25,13 @@ MIG_SECTIONS = ("mig", "migManager")
 
 @dataclass(frozen=True)
 class Request:
+    targets: Targets
     tolerated: Tolerated | None = None
     files: Mapping[str, Found] = field(default_factory=dict)  # by path
     overrides: Json | None = None
     mig_configs: Mapping[str, Definition] = field(default_factory=dict)
     mig_names: Sequence[str] = ()
+    chart_ref: str = ""
     chart_version: str | None = None
     cuda_version: str | None = None
     fix: bool = False
@@ -37,6 +40,10 @@ class Request:
     allow_driver_restart: bool = False
     has_window: bool = False
     spares_jobs: bool = False
+    cures: bool = False
+    emergency_patch: bool = False
+    rolls_back_driver: bool = False
+    retries_before: float = 0  # versions that were rejected before this moment may be tried again
     force_conflicts: bool = False
     rollback_pending: bool = False
     owner: str = "auto"
@@ -68,11 +75,13 @@ class Request:
         if params["cuda_version"] and not re.fullmatch(r"\d+(\.\w+)*", params["cuda_version"]):
             raise InputError(f'cuda_version: {params["cuda_version"]!r} is not a version such as "12.8".')
         return cls(
+            targets,
             files=files if is_whole else {},
             overrides=overrides,
             tolerated=tolerated if serves(Step.TAINTS) or serves(Step.TOLERATIONS) else None,
             mig_configs=mig_configs if serves(Step.MIG) else {},
             mig_names=targets.declared("mig_config"),
+            chart_ref=params["chart_ref"],
             chart_version=params["chart_version"] if is_whole else None,
             cuda_version=params["cuda_version"] if is_whole else None,
             fix=params["fix"] and is_whole,
@@ -81,6 +90,10 @@ class Request:
             allow_driver_restart=targets.defaults.get("allow_driver_restart", False),
             has_window=bool(targets.declared("start_within") or targets.declared("start_before")),
             spares_jobs=any(busy != "evict" for busy in targets.declared("drain.busy")),
+            cures=is_recovery(params),
+            emergency_patch=params["emergency_patch"] and is_recovery(params),
+            rolls_back_driver=params["rollback_driver"] and is_whole,
+            retries_before=(params["started_at"] or math.inf) if targets.defaults.get("retry_failed") else 0,
             force_conflicts=params["force_conflicts"],
             rollback_pending=params["rollback_pending"],
             owner=params["operator_owner"],
@@ -99,7 +112,15 @@ class Request:
 
     @property
     def concerns_operator(self) -> bool:
-        return bool(self.fix or self.cuda_version or self.dest or self.force_conflicts or self.rollback_pending)
+        return bool(
+            self.cures
+            or self.rolls_back_driver
+            or self.fix
+            or self.cuda_version
+            or self.dest
+            or self.force_conflicts
+            or self.rollback_pending
+        )
 
 
 def _read_files(sources: Sequence[Any], key: str | None) -> dict[str, Found]:

@@ -75,12 +75,12 @@ class Usage:
             self.in_progress.pop(name, None)
 
     def refusal(self, task: Task, run: str, proven: Collection[str]) -> Refusal | None:
-        """`proven` holds the goals that have worked on a node in this run. Any other gets one node at a time."""
+        """`proven` holds the cohorts that have worked on a node in this run. Any other gets one node at a time."""
         if refusal := self._lack_of_confidence(task, run) or self.lack_of_room([task.node], task.options):
             return refusal
         if len(self.in_progress) >= task.options.max_parallel:
             return Refusal(Lack.SLOT, f"max_parallel is taken by {listed(sorted(self.in_progress))}")
-        if task.goal not in proven and task.goal in self.in_progress.values() and not task.hold:
+        if task.cohort not in proven and task.goal in self.in_progress.values() and not task.hold:
             return Refusal(Lack.SLOT, f"{task.goal} has yet to prove itself on its first node")
         return None
 

@@ -32,6 +32,11 @@ class Task:
         return self.need.goal if self.need else self.record.goal if self.record else ""
 
     @property
+    def cohort(self) -> str:
+        """The work that one canary stands for."""
+        return f"{self.goal} {self.need.platform}".rstrip() if self.need else self.goal
+
+    @property
     def hold(self) -> str | None:
         return self.need.hold if self.need else None
 

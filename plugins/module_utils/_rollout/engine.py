@@ -73,6 +73,12 @@ class Rollout:
                 )
             self._skip_pending("the run ended before its turn")
 
+    @property
+    def _trusted(self) -> set[str]:
+        """While a canary is out, its goal waits on every platform."""
+        on_trial = tuple(task.goal for task in self._running.values() if task.cohort not in self._proven)
+        return {cohort for cohort in self._proven if not cohort.startswith(on_trial)}
+
     def _round(self) -> bool:
         """Start whatever may start. Return whether there is reason to wait for the rest."""
         fleet, state = self._live.fleet(), self._store.read()
@@ -82,8 +88,8 @@ class Rollout:
         if any(map(self._survey.is_over, state.failures)):
             self._store.forget(self._survey.is_over)
         usage = self._survey.usage(fleet.nodes, state)
-        for task in self._survey.in_order(tasks):
-            refusal = usage.refusal(task, self._run, self._proven)
+        for task in sorted(self._survey.in_order(tasks), key=lambda t: (not t.is_repair, t.cohort in self._proven)):
+            refusal = usage.refusal(task, self._run, self._trusted)
             if refusal is None:
                 reconsider = True
                 usage = self._start(task) or usage
@@ -130,7 +136,7 @@ class Rollout:
             fresh = self._survey.decide(node, state) if node else None
             if (
                 not isinstance(fresh, Task)
-                or usage.refusal(fresh, self._run, self._proven)
+                or usage.refusal(fresh, self._run, self._trusted)
                 or self._context.abandoned()
             ):
                 return usage
@@ -175,7 +181,7 @@ class Rollout:
         self._last_progress = time.monotonic()
         self._context.outcome.add(task.node.name, result)
         if result.status is Status.CHANGED and task.need:
-            self._proven.add(task.goal)
+            self._proven.add(task.cohort)
         self._journal.ended(task.node.name, result)
 
     def _finish(self, name: str, result: NodeResult) -> None:

@@ -14,6 +14,7 @@ from .._kube.resources import CONFIG_MAPS, LEASES, NAMESPACES
 
 RUN_LEASE, CLAIM_LEASE = "run-", "claim"
 LEDGER, LEDGER_KEY = "failures", "failures.json"
+REJECTED_KEY = "rejected.json"
 LEDGER_LENGTH = 500
 
 
@@ -31,11 +32,22 @@ class Failure:
 
 
 @dataclass(frozen=True)
+class Rejection:
+    """A driver version that was rolled back."""
+
+    version: str
+    node: str
+    since: str
+    cause: str
+
+
+@dataclass(frozen=True)
 class SharedState:
     paused: str | None = None
     live_runs: frozenset[str] = frozenset()
     failures: Sequence[Failure] = ()
     has_dead_leases: bool = False
+    rejections: Sequence[Rejection] = ()
 
 
 class StateStore:
@@ -48,10 +60,12 @@ class StateStore:
             return SharedState()
         leases = self._client.list(LEASES, Scope(NAMESPACE))
         alive = [lease for lease in leases if not is_expired(lease, self._client.now())]
+        ledger = self._client.get(CONFIG_MAPS, LEDGER, NAMESPACE)
         return SharedState(
             paused=namespace.annotations.get(PAUSED),
             live_runs=frozenset(holder_of(lease) for lease in alive if lease.name.startswith(RUN_LEASE)),
-            failures=failures_in(self._client.get(CONFIG_MAPS, LEDGER, NAMESPACE)),
+            failures=failures_in(ledger),
+            rejections=rejections_in(ledger),
             has_dead_leases=len(alive) < len(leases),
         )
 
@@ -69,9 +83,23 @@ class StateStore:
     def claim_lease(self, run: str) -> Lease:
         return Lease(self._client, NAMESPACE, CLAIM_LEASE, run)
 
-    def remember(self, failure: Failure) -> None:
+    def reject(self, rejection: Rejection) -> None:
+        def change(ledger: Document) -> Json:
+            kept = [*(each for each in rejections_in(ledger) if each.version != rejection.version), rejection]
+            return {"data": {REJECTED_KEY: pack({"rejected": list(map(asdict, kept))})}}
+
+        self.prepare()
+        if ledger := self._ledger():
+            self._client.update(CONFIG_MAPS, ledger, change)
+
+    def _ledger(self) -> Document | None:
+        """Made at first need."""
         if self._client.get(CONFIG_MAPS, LEDGER, NAMESPACE) is None:
             self._client.create(CONFIG_MAPS, {"metadata": {"name": LEDGER}}, NAMESPACE)
+        return self._client.get(CONFIG_MAPS, LEDGER, NAMESPACE)
+
+    def remember(self, failure: Failure) -> None:
+        self._ledger()
         self._rewrite(lambda known: [*(f for f in known if (f.goal, f.node) != (failure.goal, failure.node)), failure])
 
     def forget(self, is_over: Callable[[Failure], bool]) -> None:
@@ -94,3 +122,9 @@ def failures_in(ledger: Document | None) -> list[Failure]:
         Failure(**{f.name: entry.get(f.name, "" if f.default is MISSING else f.default) for f in fields(Failure)})
         for entry in entries
     ]
+
+
+def rejections_in(ledger: Document | None) -> list[Rejection]:
+    text = (ledger.body.get("data") or {}).get(REJECTED_KEY) if ledger else None
+    entries = unpack(text, f"The ConfigMap {NAMESPACE}/{LEDGER}", "rejected")["rejected"] if text else []
+    return [Rejection(*(entry.get(field.name, "") for field in fields(Rejection))) for entry in entries]

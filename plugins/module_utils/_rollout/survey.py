@@ -33,7 +33,7 @@ class Survey:
         if decision == OK and ANNOTATION not in node.node.annotations:
             self.healthy.add(node.name)
         is_ahead = isinstance(decision, Taken) or (isinstance(decision, Task) and decision.need)
-        return (self._window_closed(self.targets[node.name], node.now) if is_ahead else None) or decision
+        return (window_closed(self.targets[node.name], self._started, node.now) if is_ahead else None) or decision
 
     def is_over(self, failure: Failure) -> bool:
         """Only the kind of work that failed can tell that its node needs nothing more. Older entries name none."""
@@ -117,9 +117,10 @@ class Survey:
     def _drain_plan(self, task: Task) -> DrainPlan | None:
         return plan_drain(self._occupants[task.node.name], task.options.drain) if task.need else None
 
-    def _window_closed(self, options: RolloutOptions, now: float) -> NodeResult | None:
-        ends = [self._started + options.start_within] if options.start_within is not None else []
-        ends += [parse_clock_time(options.start_before, self._started)] if options.start_before else []
-        if ends and now >= min(ends):
-            return NodeResult(Status.SKIPPED, f"the maintenance window closed at {format_timestamp(min(ends))}")
-        return None
+
+def window_closed(options: RolloutOptions, started: float, now: float) -> NodeResult | None:
+    ends = [started + options.start_within] if options.start_within is not None else []
+    ends += [parse_clock_time(options.start_before, started)] if options.start_before else []
+    if ends and now >= min(ends):
+        return NodeResult(Status.SKIPPED, f"the maintenance window closed at {format_timestamp(min(ends))}")
+    return None

@@ -19,6 +19,7 @@ class Need:
     change: Change
     timeout: float
     is_repair: bool = False  # the node's GPUs do not work as it is
+    platform: str = ""  # each has a canary of its own
     hold: str | None = None  # nothing is applied: the drained node stays out of service, for this reason
 
 

@@ -12,3 +12,6 @@ argument_specs:
       gpu_fleet_allow_driver_restart:
         description: Allow a working driver to be restarted.
         type: bool
+      gpu_fleet_rollback_driver:
+        description: If the canary fails, return to the driver's earlier values and repair it.
+        type: bool

@@ -7,6 +7,7 @@ from .container import OOM_KILLED
 from .world import forever, sleep, until
 
 CUDA_OF_VERSION = {"570.195.03": "12.8", "580.105.08": "13.0", "580.126.20": "13.0", "595.91.07": "13.2"}
+DOES_NOT_COMPILE = "590.48.01"
 SYSTEMS = ("ubuntu22.04", "ubuntu24.04")
 BUILD_CPU_SECONDS = 8000  # 22 minutes on six CPUs
 BUILD_MEMORY = parse_quantity("1400Mi")
@@ -15,7 +16,7 @@ BUILD_MEMORY = parse_quantity("1400Mi")
 def can_pull(image):
     name, _, tag = image.rpartition(":")
     version, _, system = tag.partition("-")
-    return not name.endswith("/driver") or (version in CUDA_OF_VERSION and system in SYSTEMS)
+    return not name.endswith("/driver") or (version in (*CUDA_OF_VERSION, DOES_NOT_COMPILE) and system in SYSTEMS)
 
 
 def run(container):
@@ -50,10 +51,12 @@ def _build(container):
     yield from sleep(container.delays.driver_build)
     probe = container.spec["startupProbe"]
     budget = probe["initialDelaySeconds"] + probe["periodSeconds"] * probe["failureThreshold"]
-    if BUILD_CPU_SECONDS / container.machine.cpus > budget:  # as if that time had passed
+    if BUILD_CPU_SECONDS / container.machine.cpus * container.machine.slowness > budget:  # as if that time had passed
         container.log("Compiling NVIDIA driver kernel modules...")
         return container.killed_by_probe(budget)
     yield from until(lambda: not container.host.has(Fault.SLOW_DRIVER_BUILD))
+    if DOES_NOT_COMPILE in container.spec["image"]:
+        return fail("make: *** [Makefile:115: modules] Error 2")
     if container.host.has(Fault.SECURE_BOOT):
         return fail("modprobe: ERROR: could not insert 'nvidia': Key was rejected by service")
     return None

@@ -16,6 +16,7 @@ def validate_driver(container):
 
 
 def run_toolkit(container):
+    container.machine.has_stale_runtime = False
     container.machine.ready_files.add("runtime")
     try:
         yield from forever()
@@ -27,9 +28,13 @@ def validate_toolkit(container):
     files = container.machine.ready_files
     if _is_validator(container):
         yield from until(lambda: "runtime" in files)
+        if container.machine.has_stale_runtime:
+            container.log("nvidia-smi: executable file not found in $PATH")
+            return 1
         files.add("toolkit")
     else:
         yield from until(lambda: {"toolkit", "driver-ctr"} <= files)
+    return 0
 
 
 def validate_plugin(container):

@@ -78,16 +78,31 @@ IMAGE_PULL_FAILING = Cause("driver-image-pull-failing", Outlook.STALLED, "Check 
 DRIVER_OOM = Cause(
     "driver-oom", Outlook.NEEDS_VALUES, "Raise driver.resources.limits.memory; a LimitRange may have set it."
 )
+PROBE_TIMEOUT = Cause("driver-probe-timeout", Outlook.NEEDS_VALUES, "Raise driver.startupProbe.failureThreshold.")
+DRIVER_POD_REFUSED = Cause("driver-pod-refused", Outlook.NEEDS_VALUES, "Change driver.resources, or what refuses it.")
+NO_PACKAGE_MIRROR = Cause(
+    "package-mirror-unreachable", Outlook.STALLED, "Check the node's way to its packages, or set driver.repoConfig."
+)
+NOUVEAU_LOADED = Cause("nouveau-loaded", Outlook.NEEDS_PERSON, "Blacklist the module nouveau, and reboot.")
+DRIVER_LOCKED = Cause("driver-locked", Outlook.NEEDS_PERSON, "An old driver container is still alive; reboot the node.")
+TOOLKIT_STALE = Cause("toolkit-stale", Outlook.NEEDS_RESTART, "gpu_driver_rollout drains it and restarts the toolkit.")
+RUNTIME_MISSING = Cause(
+    "runtime-not-configured",
+    Outlook.NEEDS_VALUES,
+    "Set CONTAINERD_CONFIG and CONTAINERD_SOCKET in toolkit.env to the paths that this distribution uses.",
+)
 HEADERS_MISSING = Cause(
     "kernel-headers-missing", Outlook.NEEDS_PERSON, "Boot a kernel whose headers the package sources still carry."
 )
 SECURE_BOOT = Cause("secure-boot", Outlook.NEEDS_PERSON, "Turn Secure Boot off, or use a signed, precompiled driver.")
 BUILD_FAILED = Cause("driver-build-failed", Outlook.NEEDS_VALUES, "Choose a driver.version that supports this kernel.")
-DRIVER_IN_USE = Cause("driver-in-use", Outlook.NEEDS_RESTART, "Let gpu_driver_rollout drain the node's GPU pods.")
+DRIVER_IN_USE = Cause(
+    "driver-in-use", Outlook.NEEDS_RESTART, "Its GPU pods must go first; gpu_driver_rollout sees to it."
+)
 DRIVER_FAILED = Cause(
     "driver-failed", Outlook.STALLED, "The cause is not one that we know; read the driver pod's logs."
 )
-LABELS_PAUSED = Cause("labels-paused", Outlook.STALLED, "Set each label back to the value that it had, usually true.")
+LABELS_PAUSED = Cause("labels-paused", Outlook.STALLED, "stuck_pod_breaker restores them.")
 OPERAND_NOT_READY = Cause(
     "operand-not-ready", Outlook.STALLED, "Read the events and logs of that pod, or of its DaemonSet."
 )

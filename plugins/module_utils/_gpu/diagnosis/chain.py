@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..._common.text import listed, pairs
+from ..._common.text import listed, pairs, shortened
 from ..._common.times import format_duration
 from ..._kube.selectors import may_run_on
 from ..._kube.taints import is_tolerated
@@ -12,46 +12,51 @@ from ..deadlocks import overdue_by, stuck_pods
 from ..fleet import GpuNode
 from ..mig.layout import expected_resources, gpu_count, has_selected_layout, selected_definition
 from ..mig.manager import PAUSED_BY_MANAGER, ManagerLog, resuming
-from ..operands import Operand, operand_of
+from ..operands import Operand, is_essential, operand_of
+from ..pauses import abandoned_pauses, paused_labels
 from ..sharing import has_old_settings
 from ..tolerations import fixing_values, lasting_taints
 from . import causes
 from .causes import Cause, Diagnosis
+from .clues import Clues
 from .driver_pod import diagnose_driver_pod, failing_container
+from .operand_pods import diagnose_operand_pod, earliest_unready
 
 START_ALLOWANCE = 600  # for an operand, from the last sign of progress on the node
 REPORT_ALLOWANCE = 60  # for the kubelet to report what a Ready device plugin offers
-AFTER_THE_DRIVER = (Operand.TOOLKIT, Operand.PLUGIN, Operand.GFD, Operand.MIG_MANAGER, Operand.VALIDATOR)
 REBOOT_ALLOWANCE = 600  # for a reboot that the MIG manager has ordered to begin
-NO_LOG = ManagerLog()
+REFUSAL_STANDS_FOR = 1200  # the longest that the DaemonSet controller waits to try again
+NO_CLUES = Clues()
 
 
-def diagnose(node: GpuNode, driver_log: str = "", manager: ManagerLog = NO_LOG) -> Diagnosis | None:
+def diagnose(node: GpuNode, clues: Clues = NO_CLUES) -> Diagnosis | None:
     """None means that the node's pods and resources show working GPUs, or that it has no GPU."""
     if node.planned_repair:
         return None
     if not node.node.ready:
         return causes.NODE_NOT_READY.on(node, "The node is not Ready.")
     if not node.has_gpu:
-        return _undiscovered(node)
+        return _undiscovered(node, clues)
     return (
         _switched_off(node)
-        or _shut_out(node)
-        or _unlabelled(node)
+        or _shut_out(node, clues)
+        or _unlabelled(node, clues)
         or _deadlock(node)
-        or _driver(node, driver_log)
-        or _mig_manager(node, manager)
-        or _paused_operands(node)
-        or _layout(node, manager)
-        or _operands(node)
+        or _driver(node, clues)
+        or _mig_manager(node, clues.manager_log(node))
+        or _paused_operands(node, clues)
+        or _layout(node, clues.manager_log(node))
+        or _operands(node, clues)
         or _missing_gpus(node)
         or _resources(node)
     )
 
 
-def _undiscovered(node: GpuNode) -> Diagnosis | None:
+def _undiscovered(node: GpuNode, clues: Clues) -> Diagnosis | None:
     if labels.is_inspected(node.node) or not node.operator:
         return None
+    if (pod := node.pod(Operand.NFD_WORKER)) and not pod.ready and (broken := diagnose_operand_pod(node, pod, clues)):
+        return broken
     for worker in node.operator.daemonsets_of(Operand.NFD_WORKER):
         tolerated = all(is_tolerated(taint, worker.tolerations) for taint in lasting_taints(node.node))
         if tolerated and may_run_on(worker.pod_spec, node.node):
@@ -65,24 +70,26 @@ def _switched_off(node: GpuNode) -> Diagnosis | None:
     return None
 
 
-def _shut_out(node: GpuNode) -> Diagnosis | None:
+def _shut_out(node: GpuNode, clues: Clues) -> Diagnosis | None:
     """A NoSchedule taint leaves running pods alone, so it only breaks a node once one of them is gone."""
-    daemonsets = node.operator.daemonsets if node.operator else ()
+    alone = [] if node.operator or node.resources else list(filter(is_essential, clues.daemonsets()))
+    daemonsets = node.operator.daemonsets if node.operator else alone
     for daemonset in daemonsets if node.node.taints else ():
         operand = operand_of(daemonset.pod_labels)
         taints = [taint for taint in lasting_taints(node.node) if not is_tolerated(taint, daemonset.tolerations)]
-        if operand and taints and not node.pod(operand) and may_run_on(daemonset.pod_spec, node.node):
+        is_absent = bool(alone) or (operand is not None and not node.pod(operand))
+        if taints and is_absent and may_run_on(daemonset.pod_spec, node.node):
             message = f"The taint {listed(map(str, taints))} keeps {daemonset.name} off the node."
             return causes.TAINT_NOT_TOLERATED.on(node, message, fixing_values(daemonsets, taints, node.operator))
     return None
 
 
-def _unlabelled(node: GpuNode) -> Diagnosis | None:
+def _unlabelled(node: GpuNode, clues: Clues) -> Diagnosis | None:
     if not node.operator or any(label.startswith(labels.DEPLOY) for label in node.labels):
         return None
     if any(node.labels.get(label) == "true" for label in labels.PCI_PRESENT):
         return causes.LABELS_PENDING.on(node, "The operator has not labelled it yet.")
-    return _undiscovered(node)
+    return _undiscovered(node, clues)
 
 
 def _deadlock(node: GpuNode) -> Diagnosis | None:
@@ -92,12 +99,17 @@ def _deadlock(node: GpuNode) -> Diagnosis | None:
     return None
 
 
-def _driver(node: GpuNode, log: str) -> Diagnosis | None:
+def _driver(node: GpuNode, clues: Clues) -> Diagnosis | None:
     pod = node.pod(Operand.DRIVER)
     if not node.expects(Operand.DRIVER) or (pod and pod.ready):
         return None
     if pod:
-        return diagnose_driver_pod(node, pod, log)
+        return diagnose_driver_pod(node, pod, clues)
+    daemonset = node.driver_daemonset
+    refusal = clues.event_saying(daemonset, "Error creating") if daemonset else None
+    changed = max((revision.created for revision in node.operator.revisions), default=0) if node.operator else 0
+    if daemonset and refusal and refusal.last_seen >= max(changed, node.now - REFUSAL_STANDS_FOR):
+        return causes.DRIVER_POD_REFUSED.on(node, f'{daemonset.name} reports "{shortened(refusal.message)}".')
     return _slow_or_stalled(node, causes.DRIVER_INSTALLING, "It has no driver pod.")
 
 
@@ -119,9 +131,9 @@ def _mig_manager(node: GpuNode, log: ManagerLog) -> Diagnosis | None:
     )
 
 
-def _paused_operands(node: GpuNode) -> Diagnosis | None:
-    paused = [key for key, value in node.labels.items() if key.startswith(labels.DEPLOY) and "paused-for-" in value]
-    if paused and _quiet_for(node) > REPORT_ALLOWANCE:
+def _paused_operands(node: GpuNode, clues: Clues) -> Diagnosis | None:
+    paused = paused_labels(node)
+    if paused and (abandoned_pauses(node, clues.manager_log(node)) or _quiet_for(node) > REPORT_ALLOWANCE):
         return causes.LABELS_PAUSED.on(node, f"No manager is at work, yet {listed(paused, 3)} remain paused.")
     return causes.OPERAND_STARTING.on(node, "Its operands are paused.") if paused else None
 
@@ -148,12 +160,12 @@ def _layout(node: GpuNode, manager: ManagerLog) -> Diagnosis | None:
     )
 
 
-def _operands(node: GpuNode) -> Diagnosis | None:
-    for operand in filter(node.expects, AFTER_THE_DRIVER):
+def _operands(node: GpuNode, clues: Clues) -> Diagnosis | None:
+    if operand := earliest_unready(node):
         pod = node.pod(operand)
-        if pod is None or not pod.ready:
-            evidence = f"{pod.name} is not Ready." if pod else f"It has no {operand.value} pod."
-            return _slow_or_stalled(node, causes.OPERAND_STARTING, evidence)
+        evidence = f"{pod.name} is not Ready." if pod else f"It has no {operand.value} pod."
+        broken = diagnose_operand_pod(node, pod, clues) if pod else None
+        return broken or _slow_or_stalled(node, causes.OPERAND_STARTING, evidence)
     if node.expects(Operand.GFD) and labels.PRODUCT not in node.labels:
         return _slow_or_stalled(node, causes.LABELS_PENDING, "GPU feature discovery has not labelled it.")
     awaits_manager = node.labels.get(labels.MIG_CAPABLE) == "true" and labels.DEPLOY + "mig-manager" not in node.labels

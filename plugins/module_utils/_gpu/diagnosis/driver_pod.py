@@ -2,53 +2,106 @@
 
 from __future__ import annotations
 
-from ..._common.text import shortened
-from ..._common.times import format_duration
+from ..._common.text import listed, shortened
+from ..._common.times import format_duration, parse_timestamp
 from ..._kube.objects import Container, Pod
-from ..driver import BUILD_MEMORY
+from ..._kube.quantities import format_memory, parse_quantity
+from ..driver import BUILD_MEMORY, killed_after, longer_probe, version_of_image
 from ..fleet import GpuNode
 from ..labels import KERNEL, system_of
+from ..values.tree import nested
 from . import causes
 from .causes import Diagnosis
+from .clues import Clues
 
+# The first that matches wins, and `make` complains about whatever went wrong before it.
 LOG_SIGNATURES = {
     "Could not resolve Linux kernel version": causes.HEADERS_MISSING,
     "Unable to find a match: kernel-headers": causes.HEADERS_MISSING,
+    "Failed to update package cache": causes.NO_PACKAGE_MIRROR,
+    "failed to reach RHEL package repositories": causes.NO_PACKAGE_MIRROR,
     "Key was rejected by service": causes.SECURE_BOOT,
     "Loading of unsigned module is rejected": causes.SECURE_BOOT,
     "not signed by a key that is trusted by the kernel": causes.SECURE_BOOT,
+    "ailed to unload nouveau driver": causes.NOUVEAU_LOADED,
+    "An instance of the NVIDIA driver is already running": causes.DRIVER_LOCKED,
     'performing the step: "Building kernel modules"': causes.BUILD_FAILED,
     "make: *** ": causes.BUILD_FAILED,
     "driver is in use": causes.DRIVER_IN_USE,
     "cannot proceed until all GPU pods are drained": causes.DRIVER_IN_USE,
 }
-EXIT_TRAP_LINES = ("Unloading NVIDIA driver", "Unmounting NVIDIA driver", "Stopping NVIDIA")  # they follow the error
+CANNOT_PULL = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName")
+NO_SUCH_TAG = ("not found", "manifest unknown")
+PROBE_KILL = "failed startup probe, will be restarted"
+EVENT_SLACK = 120  # between a probe's verdict and the end of the grace period
 
 
 def failing_container(pod: Pod) -> Container | None:
     return next((container for container in pod.containers if container.last_exit and not container.ready), None)
 
 
-def diagnose_driver_pod(node: GpuNode, pod: Pod, log: str) -> Diagnosis:
-    for container in pod.containers:
-        if container.waiting_for in ("ErrImagePull", "ImagePullBackOff"):
-            message = container.state["waiting"].get("message", "")
-            if "not found" in message or "manifest unknown" in message:
-                return causes.IMAGE_MISSING.on(node, f"There is no image {container.image} for {system_of(node.node)}.")
-            return causes.IMAGE_PULL_FAILING.on(node, f"{container.image} cannot be pulled: {shortened(message)}.")
+def diagnose_driver_pod(node: GpuNode, pod: Pod, clues: Clues) -> Diagnosis:
+    if unpulled := next((container for container in pod.containers if container.waiting_for in CANNOT_PULL), None):
+        return _image(node, pod, unpulled, clues)
     failing = failing_container(pod)
     if failing is None:
-        budget = format_duration(node.operator.probe_budget if node.operator else 0)
-        age = format_duration(node.now - pod.created)
-        return causes.DRIVER_INSTALLING.on(
-            node, f"The driver has been installing for {age}; its probe allows {budget}."
-        )
+        return _installing(node, pod)
     if failing.last_exit.get("reason") == "OOMKilled":  # exit 137 alone may be a probe's kill
-        fix = {"driver": {"resources": {"limits": {"memory": BUILD_MEMORY}}}}
-        return causes.DRIVER_OOM.on(node, f"{failing.name} ran out of memory while it built the driver.", fix)
-    lines = [line for line in log.splitlines() if line.strip() and not line.startswith(EXIT_TRAP_LINES)]
+        limit = failing.memory_limit
+        fix = nested("driver.resources.limits.memory", format_memory(max(parse_quantity(BUILD_MEMORY), 2 * limit)))
+        message = f"{failing.name} was OOMKilled " + (
+            f"at its limit of {format_memory(limit)}." if limit else "with no limit set, so the node itself is short."
+        )
+        return causes.DRIVER_OOM.on(node, message, fix if limit else None)
+    # A kill first: it interrupts `make`, which then reports an error of its own.
+    return _probe_kill(node, pod, failing, clues) or _by_log(node, pod, failing, clues)
+
+
+def _installing(node: GpuNode, pod: Pod) -> Diagnosis:
+    probed = next((container for container in pod.containers if container.probe_budget), None)
+    budget = probed.probe_budget if probed else node.operator.probe_budget if node.operator else 0
+    started = probed.state.get("running", {}).get("startedAt") if probed else None
+    age = format_duration(node.now - (parse_timestamp(started) if started else pod.created))
+    return causes.DRIVER_INSTALLING.on(
+        node, f"The driver has been installing for {age}; its probe allows {format_duration(budget)}."
+    )
+
+
+def _image(node: GpuNode, pod: Pod, container: Container, clues: Clues) -> Diagnosis:
+    """In a back-off only an Event still has the registry's answer."""
+    message = container.state["waiting"].get("message", "")
+    if not any(text in message for text in NO_SUCH_TAG) and (event := clues.event_saying(pod, "Failed to pull image")):
+        message = event.message
+    if any(text in message for text in NO_SUCH_TAG):
+        said = f'There is no image {container.image} for {system_of(node.node)}: "{shortened(message, 200)}".'
+        return causes.IMAGE_MISSING.on(node, said)
+    return causes.IMAGE_PULL_FAILING.on(node, f'{container.image} cannot be pulled: "{shortened(message)}".')
+
+
+def _probe_kill(node: GpuNode, pod: Pod, container: Container, clues: Clues) -> Diagnosis | None:
+    if node.operator is None or container.is_init:
+        return None
+    lifetime, ended = killed_after(container, node.operator), container.last_exit.get("finishedAt")
+    event = clues.event_saying(pod, f"{container.name} {PROBE_KILL}")
+    if event and ended and abs(parse_timestamp(ended) - event.last_seen) > EVENT_SLACK:
+        event = None  # of an earlier run
+    if not lifetime and not event:
+        return None
+    budget = container.probe_budget or node.operator.probe_budget
+    evidence = f'"{event.message}"' if event else f"it exited with {container.last_exit['exitCode']}"
+    message = f"The build was stopped at the end of its startup probe's {format_duration(budget)}: {evidence}."
+    return causes.PROBE_TIMEOUT.on(node, message, longer_probe(node.operator.spec, 2 * budget))
+
+
+def _by_log(node: GpuNode, pod: Pod, container: Container, clues: Clues) -> Diagnosis:
+    lines = clues.useful_lines(pod, container)
     for signature, cause in LOG_SIGNATURES.items():
         if line := next((line for line in lines if signature in line), None):
-            return cause.on(node, f'On kernel {node.labels.get(KERNEL)}, {failing.name} logged "{shortened(line)}".')
-    ending = f'its log ends "{shortened(" | ".join(lines[-3:]))}"' if lines else "its log could not be read"
-    return causes.DRIVER_FAILED.on(node, f"{failing.name} exited with {failing.last_exit['exitCode']}, and {ending}.")
+            evidence = f'On kernel {node.labels.get(KERNEL)}, {container.name} logged "{shortened(line)}".'
+            kernels = [
+                k for k in clues.kernels_that_run(version_of_image(container.image)) if k != node.labels.get(KERNEL)
+            ]
+            if kernels and cause in (causes.HEADERS_MISSING, causes.BUILD_FAILED):
+                evidence += f" Elsewhere in the fleet this driver works on {listed(kernels)}."
+            return cause.on(node, evidence)
+    return causes.DRIVER_FAILED.on(node, clues.ending(pod, container))

@@ -11,7 +11,7 @@ from ..._common.outcome import Finding, Severity
 from ..._common.text import as_text, listed
 from ..._kube.helm import Release
 from ..._kube.objects import Document, Json
-from .policy import as_spec, as_values
+from .policy import as_spec, as_values, chart_path
 from .tree import Path, at, leaves, merge, nested_at
 
 DECISIVE = (("driver", "version"), ("driver", "upgradePolicy", "autoUpgrade"), ("mig", "strategy"))
@@ -61,12 +61,14 @@ class Drift:
                 # The later steps go by the live value, and would carry it to every node.
                 is_decisive = path in DECISIVE and at(declared, path) is not None
                 value = f" to {as_text(at(self.live, path))}" if path in DECISIVE else ""
-                message = (
-                    f"{self.editors.get(path, 'Someone')} set this{value} in the ClusterPolicy, behind Helm's back."
-                )
+                message = f"{self.editors.get(path, 'A revision that failed')} set this{value} in the ClusterPolicy."
                 remedy = UNDO if path in self.changed else "Declare it, so that it lasts, or remove it there."
                 yield Finding(
-                    "policy-drift", Severity.ERROR if is_decisive else Severity.WARNING, ".".join(path), message, remedy
+                    "policy-drift",
+                    Severity.ERROR if is_decisive else Severity.WARNING,
+                    chart_path(path),
+                    message,
+                    remedy,
                 )
         if self.dropped:
             yield fields_dropped(self.dropped, Severity.ERROR if has_upgraded else Severity.WARNING)

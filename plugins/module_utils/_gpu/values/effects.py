@@ -10,12 +10,20 @@ from ..fleet import ConfigFiles, Fleet, Operator
 from ..operands import Operand
 from ..tolerations import set_by_values, values_list_of
 from .policy import as_spec, embedded_config_maps
-from .tree import changed_paths, differences, lookup, merge
+from .tree import changed_paths, differences, lookup, merge, pruned
 
 AUTO_UPGRADE = "driver.upgradePolicy.autoUpgrade"
 CHART_VERSION = "the chart's version"  # it is a label on every pod template
+REMOVE_OPERANDS = ("clusterPolicy.", "gpuCluster.", "sandboxWorkloads.enabled", "sandboxWorkloads.defaultWorkload")
 REACH_EVERY_POD = ("daemonsets.", "hostPaths.", CHART_VERSION)
-REACH_THE_DRIVER = ("driver.", "gds.", "gdrcopy.", *REACH_EVERY_POD)
+REACH_THE_DRIVER = (
+    "driver.",
+    "gds.",
+    "gdrcopy.",
+    "operator.use_ocp_driver_toolkit",
+    *REMOVE_OPERANDS,
+    *REACH_EVERY_POD,
+)
 VALIDATED = ("validator.repository", "validator.image", "validator.version", "validator.resources", *REACH_EVERY_POD)
 OPERANDS = {
     "container-toolkit": ("toolkit.", "cdi.", *VALIDATED),
@@ -26,7 +34,8 @@ OPERANDS = {
     "operator-validator": ("validator.", "mig.", *REACH_EVERY_POD),
     "nfd-worker": ("node-feature-discovery.worker.", "node-feature-discovery.image.", CHART_VERSION),
 }
-NOT_IN_A_POD = ("driver.upgradePolicy.", "daemonsets.updateStrategy", "daemonsets.rollingUpdate.")
+NEVER_READ = ("driver.nodeSelector", "driver.tolerations", "driver.rollingUpdate")
+NOT_IN_A_POD = (*NEVER_READ, "driver.upgradePolicy.", "daemonsets.updateStrategy", "daemonsets.rollingUpdate.")
 
 
 @dataclass(frozen=True)
@@ -50,7 +59,12 @@ class Impact:
 
 def impact_of(before: Json, after: Json, new_chart: bool, fleet: Fleet) -> Impact:
     changed = changed_paths(before, after) + ([CHART_VERSION] if new_chart else [])
-    causes = [path for path in changed if path.startswith(REACH_THE_DRIVER) and not path.startswith(NOT_IN_A_POD)]
+    effective = {*changed_paths(pruned(before), pruned(after)), CHART_VERSION}
+    causes = [
+        path
+        for path in changed
+        if path in effective and path.startswith(REACH_THE_DRIVER) and not path.startswith(NOT_IN_A_POD)
+    ]
     operator_upgrades = lookup(after, AUTO_UPGRADE) is True
     working = {
         node.name: (node, pod)

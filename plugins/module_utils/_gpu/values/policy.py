@@ -6,7 +6,7 @@ from ..._kube.objects import Json
 from ..fleet import Operator
 from ..tolerations import NFD_LIST, set_by_values, values_list_of
 from .chart_keys import NFD
-from .tree import lookup, merge, nested, without
+from .tree import Path, leaves, lookup, merge, nested, nested_at, without
 
 RENAMED = {
     "driver.upgradePolicy.gpuPodDeletion": "driver.upgradePolicy.podDeletion",
@@ -30,6 +30,11 @@ def as_spec(values: Json) -> Json:
 
 def as_values(spec: Json) -> Json:
     return _moved(spec, {path: chart_path for chart_path, path in RENAMED.items()})
+
+
+def chart_path(path: Path) -> str:
+    """By the name under which a field of the policy is declared."""
+    return ".".join(next(leaves(as_values(nested_at(path, True)))))
 
 
 def live_values(operator: Operator, takes_config_maps: bool) -> Json:

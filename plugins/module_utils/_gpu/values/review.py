@@ -13,7 +13,7 @@ from ..fleet import ConfigFiles, Fleet
 from .checks.configs import mig_file_findings, sharing_findings
 from .checks.driver import driver_findings
 from .checks.tolerations import lopsided
-from .tree import lookup, merge, nested
+from .tree import lookup, merge, nested, untemplated
 
 SAFE_TO_FIX = ("toleration-missing", "driver-memory-low", "probe-budget-short")  # each only allows more
 
@@ -22,7 +22,7 @@ def raised_earlier(released: Json, effective: Json, overrides: Json) -> Json:
     """The limits that the release has above its files. The sign that called for them goes once they are in force."""
     kept = []
     for path in ("driver.resources.limits.memory", "driver.startupProbe.failureThreshold"):
-        was, now = lookup(released, path), lookup(effective, path)
+        was, now = lookup(released, path), lookup(untemplated(effective), path)
         if was and now and lookup(overrides, path) is None and parse_quantity(was) > parse_quantity(now):
             kept.append(nested(path, was))
     return merge(*kept)
@@ -40,6 +40,7 @@ class Review:
     ignored: Collection[str] = ()
 
     def findings(self, effective: Json) -> list[Finding]:
+        effective = untemplated(effective)
         found = [
             *driver_findings(effective, self.fleet, self.limits, self.cuda_version),
             *lopsided(effective),

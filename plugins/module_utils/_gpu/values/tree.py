@@ -72,6 +72,21 @@ def differences(before: Json, after: Json) -> tuple[Json, Json]:
     return old, new
 
 
+def merge_patch(before: Json, after: Json) -> Json:
+    """With null for what has gone."""
+    old, new = differences(before, after)
+    return merge(*(nested_at(path, None) for path in leaves(old) if at(after, path) is None), new)
+
+
+def untemplated(values: Json) -> Json:
+    """Without what another engine has yet to fill in, which cannot be judged."""
+    return {
+        key: untemplated(value) if isinstance(value, dict) else value
+        for key, value in values.items()
+        if not (isinstance(value, str) and "\n" not in value and ("${" in value or "{{" in value))
+    }
+
+
 def leaves(values: Json, prefix: Path = ()) -> Iterator[Path]:
     for key, value in values.items():
         if isinstance(value, dict) and value:

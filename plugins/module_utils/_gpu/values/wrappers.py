@@ -9,9 +9,9 @@ from typing import Any, Union
 
 from ..._common.documents import load_mapping
 from ..._common.errors import InputError, located
-from ..._common.text import as_text, listed
+from ..._common.text import as_text, listed, near_matches
 from ..._kube.objects import Json
-from .chart_keys import CHART_NAME, KEYS_BY_SECTION
+from .chart_keys import CHART_NAME, KEYS_BY_SECTION, NFD
 from .tree import lookup, merge
 
 Place = tuple[Union[str, int], ...]
@@ -31,7 +31,7 @@ class Found:
     unseen: list[str] = field(default_factory=list)  # other sources, which the manifest only names
 
 
-def find_values(documents: Sequence[Any], key: str | None = None) -> Found:
+def find_values(documents: Sequence[Any], key: str | None = None, may_be_absent: bool = False) -> Found:
     """`key` is a manifest's name or an umbrella chart's key, for a file in which several could be meant."""
     present = [(index, document) for index, document in enumerate(documents) if document is not None]
     if not all(isinstance(document, dict) for _, document in present):
@@ -43,7 +43,7 @@ def find_values(documents: Sequence[Any], key: str | None = None) -> Found:
     )
     candidates = (
         [each for each in found if each.name == key]
-        or [each for each in found if CHART_NAME in f"{each.chart} {each.name}"]
+        or [each for each in found if CHART_NAME in (each.chart or each.name)]
         or [each for each in found if not each.chart or _sections(each.values) or _umbrella_keys(each.values)]
     )
     if not candidates:
@@ -54,7 +54,12 @@ def find_values(documents: Sequence[Any], key: str | None = None) -> Found:
         raise InputError(f"holds several sets of values ({names}); name a manifest in values_key, or split the file.")
     if candidates[0].unseen and not candidates[0].values:
         raise InputError(f"holds no values itself; give {listed(candidates[0].unseen)}, which it names.")
-    return _inside_umbrella(candidates[0], key)
+    chosen = candidates[0]
+    if key and key not in (chosen.name, *chosen.values) and not _sections(chosen.values):
+        if not may_be_absent:
+            raise InputError(f"has neither a key nor a manifest {key}, which values_key names.")
+        chosen = replace(chosen, values={**chosen.values, key: None})
+    return _inside_umbrella(chosen, key)
 
 
 def _in_document(index: int, document: Json) -> Iterator[Found]:
@@ -134,14 +139,31 @@ def _sections(values: Any) -> list[str]:
 def _umbrella_keys(values: Json) -> list[str]:
     if CHART_NAME in values:
         return [CHART_NAME]
-    return [key for key, inner in values.items() if key not in KEYS_BY_SECTION and _sections(inner)]
+    if not values.keys().isdisjoint({"operator", NFD}):
+        return []
+    return [
+        key for key, inner in values.items() if _looks_like_ours(inner) and not near_matches(key, KEYS_BY_SECTION, 0.87)
+    ]
+
+
+def _looks_like_ours(values: Any) -> bool:
+    """Another chart may have a `driver` too, but with other keys."""
+
+    def is_ours(section: str) -> bool:
+        known = {key.partition(".")[0] for key in KEYS_BY_SECTION[section].split()}
+        return not values[section] or (isinstance(values[section], dict) and not known.isdisjoint(values[section]))
+
+    return any(map(is_ours, _sections(values)))
 
 
 def _from_text(owner: Json, name: str) -> Json:
     if not isinstance(owner.get(name) or "", str):
         return _mapping(owner[name], name)
-    with located(f"the text in {name}"):
-        return load_mapping(owner.get(name) or "")
+    text = owner.get(name) or ""
+    with located(
+        f"the text in {name}" + (", whose {{ templates }} must be in quotes to be read" if "{{" in text else "")
+    ):
+        return load_mapping(text)
 
 
 def _mapping(value: Any, where: str) -> Json:

@@ -8,7 +8,7 @@ from typing import Any
 from ...._common.documents import load_mapping
 from ...._common.errors import InputError
 from ...._common.outcome import Finding, Severity
-from ...._common.text import did_you_mean, listed
+from ...._common.text import as_text, did_you_mean, listed
 from ...._kube.objects import Json
 from ...fleet import ConfigFiles, Fleet
 from ...labels import MIG_RESOURCE, PLUGIN_CONFIG
@@ -37,7 +37,7 @@ def sharing_findings(values: Json, fleet: Fleet, config_maps: ConfigMaps | None)
         message += "." if config_maps is None else ", and none has it."
         remedy = "Name one of its keys here, or label the nodes."
         yield Finding("sharing-inactive", Severity.WARNING, f"{SHARING}.default", message, remedy, only)
-    selected = {*labelled, *filter(None, [config.get("default")])}
+    selected = {*labelled, *filter(None, [as_text(config.get("default"))])}
     for key in sorted(selected - files.keys()) if files else ():
         message = f"{key} is selected, but {config['name']} has only {listed(files)}, so the plugin cannot start."
         remedy = did_you_mean(key, files).strip() or "Select one of those."
@@ -121,7 +121,8 @@ def _files(config: Json, config_maps: ConfigMaps | None) -> Mapping[str, str]:
     if not config.get("name"):
         return {}
     live = (config_maps or {}).get(config["name"])
-    return config.get("data") or {} if config.get("create") else live.data if live else {}
+    data = config.get("data") or {} if config.get("create") else live.data if live else {}
+    return {as_text(key): text for key, text in data.items() if text is not None}
 
 
 def _unwired(config: Json, config_maps: ConfigMaps | None) -> tuple[Severity, str, str] | None:

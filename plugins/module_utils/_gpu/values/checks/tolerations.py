@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from ...._common.outcome import Finding, Severity
-from ...._common.text import listed
+from ...._common.text import as_text, listed
 from ...._kube.objects import Json
 from ...._kube.taints import Taint, is_tolerated
+from ...labels import WHOLE_GPU
 from ...tolerations import GPU_TOLERATION
 from ..additions import toleration_lists, toleration_values
 from ..tree import lookup, nested
@@ -26,12 +27,15 @@ def untolerated(values: Json, taints: Sequence[Taint], severity: Severity) -> It
 def lopsided(values: Json) -> Iterator[Finding]:
     """A key that one list tolerates is a taint that GPU nodes have. Only NFD belongs on the control plane."""
     lists = toleration_lists(values)
-    everywhere = [GPU_TOLERATION, *(entry for tolerations in lists.values() for entry in tolerations)]
-    wanted = [entry for entry in everywhere if not str(entry.get("key") or "node-role.").startswith("node-role.")]
+    entries = [entry for tolerations in lists.values() for entry in tolerations if entry.get("key")]
+    wanted = [entry for entry in entries if not str(entry["key"]).startswith("node-role.")]
     for path, tolerations in lists.items():
-        keys = {entry.get("key") or None for entry in tolerations}
-        lacking = {entry["key"]: entry for entry in reversed(wanted) if keys.isdisjoint({entry["key"], None})}
+        lacking = [] if any(entry.get("key") in (None, "", WHOLE_GPU) for entry in tolerations) else [GPU_TOLERATION]
+        for entry in wanted:
+            taint = Taint(str(entry["key"]), entry.get("effect") or "NoSchedule", as_text(entry.get("value")))
+            lacking += [] if entry in tolerations or is_tolerated(taint, [*tolerations, *lacking]) else [entry]
         if lacking:
-            message = f"It lacks {listed(sorted(lacking))}, which the chart's default or the other list tolerates."
-            fix = nested(path, [*tolerations, *lacking.values()])
+            keys = listed(dict.fromkeys(entry["key"] for entry in lacking))
+            message = f"It lacks {keys}, as the chart's default or the other list tolerates it."
+            fix = nested(path, [*tolerations, *lacking])
             yield Finding("toleration-missing", Severity.WARNING, path, message, "Apply fix_values, or set fix.", fix)

@@ -1,0 +1,48 @@
+"""Which of the operands after the driver holds up the rest, and why."""
+
+from __future__ import annotations
+
+from ..._common.text import shortened
+from ..._kube.objects import Pod
+from ..fleet import GpuNode
+from ..operands import Operand
+from . import causes
+from .causes import Diagnosis
+from .clues import Clues
+from .driver_pod import CANNOT_PULL, failing_container
+
+CHAIN = (Operand.TOOLKIT, Operand.VALIDATOR, Operand.PLUGIN, Operand.GFD, Operand.MIG_MANAGER)
+CRASHES_OF_A_LOOP = 3  # operands fail once or twice while what they need is starting
+RUNTIME_ALLOWANCE = 120  # for containerd to restart after the toolkit has configured it
+NO_RUNTIME = 'no runtime for "nvidia" is configured'
+
+
+def earliest_unready(node: GpuNode) -> Operand | None:
+    """The others wait for the validator, until its last step, in which it waits for the device plugin."""
+    unready = [operand for operand in CHAIN if node.expects(operand) and not ((pod := node.pod(operand)) and pod.ready)]
+    validator = node.pod(Operand.VALIDATOR)
+    step = next((c.name for c in validator.containers if c.is_init and not c.ready), None) if validator else None
+    if validator and step in ("plugin-validation", None):
+        unready.sort(key=lambda operand: operand is Operand.VALIDATOR)
+    return unready[0] if unready else None
+
+
+def diagnose_operand_pod(node: GpuNode, pod: Pod, clues: Clues) -> Diagnosis | None:
+    """None if it may only be starting."""
+    toolkit, failing = node.pod(Operand.TOOLKIT), failing_container(pod)
+    if failing and failing.restarts >= CRASHES_OF_A_LOOP:
+        is_stale = failing.name == "toolkit-validation" and toolkit is not None and toolkit.ready
+        return (causes.TOOLKIT_STALE if is_stale else causes.OPERAND_NOT_READY).on(
+            node, f"In {pod.name}, {clues.ending(pod, failing)}"
+        )
+    for container in pod.containers:
+        if container.waiting_for in CANNOT_PULL:
+            said = shortened(container.state["waiting"].get("message", ""))
+            return causes.OPERAND_NOT_READY.on(node, f'{pod.name} cannot pull {container.image}: "{said}".')
+    settled = max(toolkit.ready_changed if toolkit else 0, pod.created) + RUNTIME_ALLOWANCE
+    event = clues.event_saying(pod, NO_RUNTIME) if pod.phase == "Pending" and node.now > settled else None
+    if event and event.last_seen > settled:
+        return causes.RUNTIME_MISSING.on(
+            node, f'The driver and the toolkit are up, yet {pod.name} gets "{shortened(event.message)}".'
+        )
+    return None

@@ -1,0 +1,33 @@
+"""Deploy labels that a manager paused and never put back. The operator does not repair them."""
+
+from __future__ import annotations
+
+from .._common.stored import ROLLOUT
+from .fleet import GpuNode
+from .labels import DEPLOY, MIG_STATE
+from .mig.manager import PAUSED_BY_MANAGER, PAUSED_BY_US, ManagerLog, resuming
+from .operands import Operand
+
+FOR_DRIVER = "paused-for-driver-upgrade"
+
+
+def paused_labels(node: GpuNode) -> list[str]:
+    return [key for key, value in node.labels.items() if key.startswith(DEPLOY) and "paused-for-" in value]
+
+
+def abandoned_pauses(node: GpuNode, mig_manager: ManagerLog) -> dict[str, str]:
+    """Each label that nobody is still working behind, with the value that it had."""
+    if not node.node.ready or _driver_manager_at_work(node):
+        return {}
+    mig_is_over = mig_manager.is_idle or mig_manager.is_hung or not node.pod(Operand.MIG_MANAGER)
+    pauses = [PAUSED_BY_MANAGER] * (mig_is_over and node.labels.get(MIG_STATE) != "rebooting")
+    pauses += [PAUSED_BY_US] * (ROLLOUT not in node.node.annotations)
+    for_driver = {key: node.labels[key] for key in paused_labels(node) if node.labels[key].endswith(FOR_DRIVER)}
+    earlier = {key: value.removesuffix(FOR_DRIVER).removesuffix("_") or "true" for key, value in for_driver.items()}
+    return {**earlier, **resuming(node.node, *pauses)}
+
+
+def _driver_manager_at_work(node: GpuNode) -> bool:
+    """Or about to be. It is the driver pod's init container."""
+    pod = node.pod(Operand.DRIVER)
+    return any(c.is_init and not c.ready for c in pod.containers) if pod else node.expects(Operand.DRIVER)

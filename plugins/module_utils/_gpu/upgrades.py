@@ -1,0 +1,85 @@
+"""What the operator's own upgrade controller is doing, and what keeps it from going on."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+
+from .._common.outcome import Finding, Severity
+from .._common.text import listed
+from .diagnosis.causes import Diagnosis
+from .diagnosis.driver_pod import failing_container
+from .driver import is_outdated, target_of
+from .fleet import Fleet, GpuNode
+from .labels import UPGRADE_STATE
+from .operands import Operand
+from .values.tree import lookup
+
+REQUIRED, FAILED, DONE = "upgrade-required", "upgrade-failed", "upgrade-done"
+SKIP = "nvidia.com/gpu-driver-upgrade.skip"
+CRASHES_BEFORE_FAILURE = 3  # one crash with no known cause may be a package mirror's hiccup
+
+
+def state_of(node: GpuNode) -> str:
+    return node.labels.get(UPGRADE_STATE) or DONE
+
+
+def has_outdated_pod(node: GpuNode) -> bool:
+    pod, target = node.pod(Operand.DRIVER), target_of(node)
+    return bool(pod and target and is_outdated(pod, target))
+
+
+def will_not_come_up(node: GpuNode, diagnosis: Diagnosis | None) -> bool:
+    pod = node.pod(Operand.DRIVER)
+    failing = failing_container(pod) if pod else None
+    keeps_crashing = failing is not None and failing.restarts >= CRASHES_BEFORE_FAILURE
+    return diagnosis is not None and (diagnosis.outlook.is_hopeless or keeps_crashing)
+
+
+def is_stuck(node: GpuNode, diagnosis: Diagnosis | None) -> bool:
+    """The controller has taken it, and will not get it any further. It sets no limit on a pull that fails."""
+    state, pod = state_of(node), node.pod(Operand.DRIVER)
+    if state == FAILED:  # it does finish a failed node whose pod turns out current and Ready
+        return has_outdated_pod(node) or not (pod is None or pod.ready or (diagnosis and diagnosis.is_passing))
+    awaits_pod = state in ("pod-restart-required", "validation-required") and not has_outdated_pod(node)
+    return awaits_pod and will_not_come_up(node, diagnosis)
+
+
+def holders_of_queue(fleet: Fleet, diagnoses: Mapping[str, Diagnosis | None]) -> dict[str, str]:
+    """The nodes that keep every waiting one from its turn, with why. Empty while anything can move."""
+    nodes = [fleet.gpu_node(name) for name, node in fleet.nodes.items() if UPGRADE_STATE in node.labels]
+    waiting = [node for node in nodes if state_of(node) == REQUIRED and node.labels.get(SKIP) != "true"]
+    taken = [node for node in nodes if state_of(node) not in (REQUIRED, DONE)]
+    can_move = any(node.node.cordoned for node in waiting) or not all(is_stuck(n, diagnoses.get(n.name)) for n in taken)
+    if not waiting or can_move or fleet.operator is None:
+        return {}
+    policy = lookup(fleet.operator.spec, "driver.upgradePolicy") or {}
+    limit = str(policy.get("maxUnavailable") or "25%")
+    room = math.ceil(len(nodes) * float(limit[:-1]) / 100) if limit.endswith("%") else int(limit)
+    slots = {node.name: state_of(node) for node in taken}
+    if len(slots) >= (policy.get("maxParallelUpgrades") or math.inf):
+        return slots
+    out = {n.name: "cordoned" if n.node.ready else "not Ready" for n in nodes if n.node.cordoned or not n.node.ready}
+    return {**out, **slots} if len(out) >= room else {}
+
+
+def upgrade_findings(fleet: Fleet, diagnoses: Mapping[str, Diagnosis | None]) -> Iterator[Finding]:
+    for node in map(fleet.gpu_node, diagnoses):
+        if state_of(node) == FAILED and is_stuck(node, diagnoses[node.name]):
+            yield failed_finding(node, diagnoses[node.name])
+    if holders := holders_of_queue(fleet, diagnoses):
+        yield blocked_finding(holders)
+
+
+def failed_finding(node: GpuNode, diagnosis: Diagnosis | None) -> Finding:
+    cause = str(diagnosis) if diagnosis else "its driver works, so probably a GPU pod could not be evicted"
+    remedy = "Remove the cause; gpu_driver_rollout then sets it going again."
+    return Finding("upgrade-failed", Severity.ERROR, node.name, f"The operator gave up its upgrade ({cause}).", remedy)
+
+
+def blocked_finding(holders: Mapping[str, str]) -> Finding:
+    message = (
+        f"The operator's driver upgrade is held up by {listed(f'{n} ({why})' for n, why in sorted(holders.items()))}."
+    )
+    remedy = "Mend or uncordon those, or raise maxParallelUpgrades and maxUnavailable."
+    return Finding("upgrade-blocked", Severity.ERROR, "driver.upgradePolicy", message, remedy)
