@@ -24,6 +24,10 @@ extends_documentation_fragment:
   - gpuops.fleet._driver_restart
   - gpuops.fleet._mig_method
 options:
+  max_deletions:
+    description: How many stuck pods may be force-deleted while following the operator's controller.
+    type: int
+    default: 10
   only_broken:
     description: Leave drivers that work alone, even if they are outdated.
     type: bool
@@ -75,6 +79,7 @@ ARGUMENT_SPEC: options.Spec = {
     **options.ROLLOUT,
     **options.DRIVER_RESTART,
     **options.MIG_METHOD,
+    "max_deletions": options.BREAKER["max_deletions"],
     "only_broken": {"type": "bool", "default": False},
 }
 

@@ -162,7 +162,7 @@ def test_secrets_reach_no_output_even_when_helm_fails(cluster, playbooks):
     output = playbooks.converge(fleet, "--diff", "-vvv").output
     assert cluster.release_values()["toolkit"] == secret("new-s3cret")
 
-    unusable = {"create": True, "name": "new-s3cret!", "data": {"any": "x"}}  # Helm's error quotes the name
+    unusable = {"create": True, "name": "new-s3cret!", "data": {"any": "version: v1"}}  # Helm's error quotes the name
     fleet["gpu_fleet_operator_values"]["devicePlugin"] = {"config": unusable}
     failure = playbooks.converge(fleet, "--diff", "-vvv", fails=True).output
     assert "Helm failed" in failure

@@ -106,14 +106,13 @@ class TestEmptyingANode:
         modules.succeed(DRAIN, **ONE, drain={"disable_eviction": True})
         assert cluster.pods("gpu-1") == []
 
-    def test_a_replacement_that_tolerates_the_cordon_is_no_success_and_is_tried_three_times(self, cluster, modules):
+    def test_a_pod_that_outlasts_the_drain_fails_it_three_times_at_most(self, cluster, modules):
         cluster.add_node("gpu-1")
-        cluster.run_workload("sticky", on("gpu-1"), limits=CPU)
-        bound = {"spec": {"template": {"spec": {"nodeName": "gpu-1"}}}}
-        cluster.api.patch("deployments", "sticky", bound, "default")
+        bare_pod(cluster, "slow", "gpu-1", terminationGracePeriodSeconds=86400)
         cluster.world.delays.pod_shutdown = float("inf")
         for _ in range(3):
-            assert "not drained after" in modules.fail(DRAIN, **ONE, drain={"timeout": 0.5})["msg"]
+            message = modules.fail(DRAIN, **ONE, drain={"timeout": 0.5, "force": True})["msg"]
+            assert "default/slow (still terminating)" in message
         audit = cluster.sandbox.audit()
         assert "in an earlier run" in modules.fail(DRAIN, **ONE)["msg"]
         assert audit.writes() == []

@@ -1,5 +1,7 @@
 """MIG layouts: what goes wrong with NVIDIA's manager in the field, and how each case ends."""
 
+import json
+
 import pytest
 import yaml
 
@@ -20,6 +22,7 @@ from tests.integration.scenes import (
 from tests.sandbox.cluster import NAMESPACE, OLD_DRIVER, VALUES
 from tests.sandbox.hardware import Fault
 from tests.sandbox.outages import OutageWatch
+from tests.sandbox.sandbox import CHART
 from tests.sandbox.waiting import wait_until
 
 MIG = "mig_config_apply"
@@ -348,10 +351,10 @@ def test_an_edited_definition_reaches_each_node_only_after_its_drain(cluster, pl
     audit = cluster.sandbox.audit()
     assert (converge({"7g.80gb": 1}).changed, audit.writes()) == (0, [])
 
-    converge({"2g.20gb": 3})
+    edit = modules.succeed("gpu_operator_values", mig_configs={"slices": {"2g.20gb": 3}})["release_values"]
+    assert derived in str(edit)  # still selected
+    cluster.helm("upgrade", "gpu-operator", CHART, "--values", "-", input=json.dumps(edit), stdin=None)
+    modules.succeed(MIG, config="slices")
     assert cluster.resources("gpu-1") == cluster.resources("gpu-2") == {"nvidia.com/mig-2g.20gb": 6}
-    next_upgrade = modules.succeed(
-        "gpu_operator_values", mig_configs={"slices": {"2g.20gb": 3}}, overrides={"gfd": {"env": []}}
-    )
-    assert derived not in str(next_upgrade["release_values"])
-    assert cluster.release_values()["driver"] == VALUES["driver"]
+    unrelated = {"mig_configs": {"slices": {"2g.20gb": 3}}, "overrides": {"gfd": {"env": []}}}
+    assert derived not in str(modules.succeed("gpu_operator_values", **unrelated)["release_values"])

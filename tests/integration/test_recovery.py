@@ -128,6 +128,29 @@ def test_labels_left_paused_go_back_to_exactly_what_they_were_unless_a_manager_i
     assert cluster.labels("gpu-2")[deploy + "device-plugin"] == paused
 
 
+def test_a_manager_that_gave_up_waiting_is_no_failure_once_the_deadlock_is_broken(cluster, modules):
+    working_nodes(cluster, 1)
+    cluster.deadlock("gpu-1")
+    cluster.world.delays.operand_shutdown_timeout, cluster.world.delays.crash_backoff = 0, 600
+    cluster.world.host("gpu-1").delete_pods("nvidia-driver-daemonset")
+    wait_until(lambda: "CrashLoopBackOff" in str(cluster.operand("gpu-1", "nvidia-driver-daemonset")), "its timeout")
+    assert finding(modules.succeed(BREAKER, confirm_within=0), "still-blocked")
+    assert "will try again" in reason(modules.succeed(DRIVER), "gpu-1")
+
+
+def test_a_stuck_operand_beside_a_working_driver_is_freed_after_a_drain(cluster, modules):
+    working_nodes(cluster, 1)
+    cluster.run_workload("job", on("gpu-1"))
+    cluster.set_faults("gpu-1", Fault.VALIDATOR_HANGS)
+    driver, stuck = (
+        cluster.operand("gpu-1", "nvidia-driver-daemonset"),
+        cluster.operand("gpu-1", "nvidia-operator-validator"),
+    )
+    cluster.overdue(stuck)
+    modules.succeed(DRIVER, drain={"busy": "evict"})
+    assert (exists(cluster, stuck), exists(cluster, driver), cluster.cordoned()) == (False, True, set())
+
+
 def test_a_stale_runtime_is_cured_by_restarting_the_toolkit_and_not_the_driver(cluster, modules):
     working_nodes(cluster, 1)
     driver, cluster.world.delays.crash_backoff = cluster.operand("gpu-1", "nvidia-driver-daemonset"), 0.1

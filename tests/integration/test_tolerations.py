@@ -80,7 +80,7 @@ def test_a_node_with_no_nvidia_label_is_found_and_its_undeclared_taint_adopted_o
     daemonset(cluster)
     pools = [{"name": "gpu", "nodes": ["member"]}]
     health = {node["name"]: node["health"] for node in modules.succeed("gpu_fleet_info", pools=pools)["gpu_nodes"]}
-    assert health == {"cloud": "no-gpus-advertised", "member": "no-gpus-advertised"}
+    assert health == {"cloud": "taint-not-tolerated", "member": "no-gpus-advertised"}
     result = modules.succeed(MODULE, taints=[], pools=pools)
     assert [(found["id"], found["subject"]) for found in result["findings"]] == [
         ("taint-not-tolerated", "hub.jupyter.org/dedicated=user:NoSchedule")

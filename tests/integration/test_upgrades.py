@@ -1,5 +1,7 @@
 """A new driver version: rolled back if it is bad, and followed where the operator's own controller drives."""
 
+import json
+
 import pytest
 
 from tests.integration.runners import finding, reason, statuses
@@ -7,6 +9,7 @@ from tests.integration.scenes import NEW_DRIVER, ROLL, bare_gpu_pod, drivers, le
 from tests.sandbox.cluster import OLD_DRIVER
 from tests.sandbox.hardware import Fault
 from tests.sandbox.outages import OutageWatch
+from tests.sandbox.sandbox import CHART
 from tests.sandbox.simulator.driver import DOES_NOT_COMPILE
 from tests.sandbox.simulator.upgrade_controller import STATE
 from tests.sandbox.waiting import wait_until
@@ -49,6 +52,22 @@ def test_a_bad_version_costs_one_node_which_a_rollback_restores_and_it_stays_rej
     assert modules.succeed("gpu_fleet_plan", overrides=bad, **ROLL, retry_failed=True)["next_step"] == "operator"
 
 
+def test_a_rollback_is_only_from_a_new_version_and_only_to_one_that_works(cluster, modules):
+    def upgrade(driver):
+        cluster.helm("upgrade", "gpu-operator", CHART, "--reuse-values", "--set-json", f"driver={json.dumps(driver)}")
+        modules.succeed("gpu_fleet_plan", steps=["operator"], done=["operator"])
+        modules.run(DRIVER, **ROLL)
+        return modules.run("gpu_operator_values", rollback_driver=True, **ROLL)["release_values"]["driver"]["version"]
+
+    for name, kernel in (("gpu-1", "6.8"), ("gpu-2", "6.14")):
+        cluster.add_node(name, "L4", kernel=kernel)
+    cluster.install_operator()
+    assert [upgrade({"version": bad}) for bad in (DOES_NOT_COMPILE, "999.0.1")] == [OLD_DRIVER] * 2
+    assert upgrade({"version": NEW_DRIVER}) == NEW_DRIVER
+    cluster.set_faults("gpu-2", Fault.NO_KERNEL_HEADERS)
+    assert (upgrade({"env": [{"name": "A", "value": "b"}]}), cluster.cordoned()) == (NEW_DRIVER, {"gpu-2"})
+
+
 def test_an_upgrade_is_followed_to_its_end_with_no_write_of_ours(cluster, modules):
     names = automatic_nodes(cluster, 3)
     cluster.api.patch("nodes", "gpu-3", {"metadata": {"labels": {"nvidia.com/gpu-driver-upgrade.skip": "true"}}})
@@ -89,7 +108,7 @@ def test_a_failed_node_is_handed_back_once_its_cause_is_gone(cluster, modules):
     await_state(cluster, "gpu-1", "upgrade-failed")
     audit = cluster.sandbox.audit()
     result = modules.fail(DRIVER, **ROLL)
-    assert "no controller would recreate default/bare" in reason(result, "gpu-1")
+    assert "default/bare (driver.upgradePolicy.gpuPodDeletion.force" in reason(result, "gpu-1")
     assert ("gpu-1 (upgrade-failed)" in finding(result, "upgrade-blocked")["message"], audit.writes()) == (True, [])
     cluster.api.delete("pods", "bare", "default", gracePeriodSeconds=0)
     modules.succeed(DRIVER, **ROLL)
@@ -124,5 +143,6 @@ def test_a_deadlock_on_the_controllers_node_is_broken(cluster, modules):
     automatic_nodes(cluster, 1)
     cluster.cordon("gpu-1")
     cluster.deadlock("gpu-1")
-    modules.succeed(DRIVER)
+    assert "max_deletions" in reason(modules.succeed(DRIVER, max_deletions=0), "gpu-1")
+    assert reason(modules.succeed(DRIVER), "gpu-1").endswith("force-deleted")
     assert (cluster.is_working("gpu-1"), cluster.cordoned()) == (True, {"gpu-1"})

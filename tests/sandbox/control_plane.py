@@ -143,7 +143,7 @@ class ControlPlane:
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                env={},
+                env={"GOGC": "300"},  # memory is cheaper than the collector's time
                 start_new_session=True,
                 # Even a SIGKILL of the tests must leave nothing running.
                 preexec_fn=lambda: LIBC.prctl(PR_SET_PDEATHSIG, signal.SIGKILL),

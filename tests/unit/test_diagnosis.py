@@ -181,3 +181,20 @@ def test_a_driver_under_any_name_is_found_among_several_daemonsets(name, owner, 
     node = replace(node, operator=replace(node.operator, daemonsets=sets, revisions=[revision]))
     assert (target_of(node).version, target_of(node).revision) == (version, "h4sh")
     assert diagnose(node, Known("Key was rejected by service")).cause.id == "secure-boot"
+
+
+@pytest.mark.parametrize(("running_for", "cause"), [(20, "package-mirror-unreachable"), (400, "driver-installing")])
+def test_a_build_that_has_outlived_the_one_that_failed_is_left_to_run(running_for, cause):
+    ended = {"exitCode": 1, "startedAt": format_timestamp(NOW - 560), "finishedAt": format_timestamp(NOW - 500)}
+    pods = driver(
+        lastState={"terminated": ended}, state={"running": {"startedAt": format_timestamp(NOW - running_for)}}
+    )
+    assert diagnose(gpu_node(pods=pods), Known("Failed to update package cache")).cause.id == cause
+
+
+def test_a_probe_that_fails_after_the_install_is_no_slow_build():
+    ended = {"exitCode": 137, "startedAt": format_timestamp(NOW - 1300), "finishedAt": JUST_NOW}
+    clues = Known("Done, now waiting for signal", "Startup probe failed: No devices were found")
+    found = diagnose(gpu_node(pods=driver(lastState={"terminated": ended})), clues)
+    assert (found.cause.id, found.finding.fix_values) == ("driver-probe-failing", None)
+    assert "No devices were found" in found.finding.message

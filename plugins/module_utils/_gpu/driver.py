@@ -7,13 +7,14 @@ from dataclasses import dataclass
 
 from .._common.times import parse_timestamp
 from .._kube.objects import Container, DaemonSet, Json, Pod
-from .fleet import GpuNode, Operator
+from .fleet import GpuNode, Operator, probe_budget
 from .labels import DRIVER_VERSION, KERNEL, system_of
 from .operands import Operand
 from .values.tree import lookup, nested
 
 CONTAINER = "nvidia-driver-ctr"
 BUILD_MEMORY = "4Gi"  # a build has been seen to peak near 1.4Gi
+LONGEST_BUILD = 3600  # beyond this a longer probe is not the cure
 AFTER_THE_BUILD = 600  # for the operands to come back and validate
 
 
@@ -64,7 +65,9 @@ def is_outdated(pod: Pod, target: DriverTarget) -> bool:
 
 def time_to_working(node: GpuNode) -> float:
     """From no driver at all."""
-    return (node.operator.probe_budget if node.operator else 0) + AFTER_THE_BUILD
+    daemonset = node.driver_daemonset  # an NVIDIADriver has a probe of its own
+    own = probe_budget({"driver": driver_container(daemonset)}) if daemonset else 0
+    return max(own, node.operator.probe_budget if node.operator else 0) + AFTER_THE_BUILD
 
 
 def install_times(node: GpuNode) -> tuple[float | None, float | None]:

@@ -74,7 +74,9 @@ class Operator:
 
     @property
     def upgrades_drivers(self) -> bool:
-        return bool(lookup(self.spec, "driver.upgradePolicy.autoUpgrade"))
+        """Its controller is off wherever sandbox workloads are on."""
+        is_on = lookup(self.spec, "driver.upgradePolicy.autoUpgrade")
+        return bool(is_on and not lookup(self.spec, "sandboxWorkloads.enabled"))
 
     @property
     def probe_budget(self) -> float:

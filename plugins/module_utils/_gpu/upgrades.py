@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 
 from .._common.outcome import Finding, Severity
 from .._common.text import listed
+from .diagnosis import causes
 from .diagnosis.causes import Diagnosis
 from .diagnosis.driver_pod import failing_container
 from .driver import is_outdated, target_of
@@ -33,7 +34,9 @@ def will_not_come_up(node: GpuNode, diagnosis: Diagnosis | None) -> bool:
     pod = node.pod(Operand.DRIVER)
     failing = failing_container(pod) if pod else None
     keeps_crashing = failing is not None and failing.restarts >= CRASHES_BEFORE_FAILURE
-    return diagnosis is not None and (diagnosis.outlook.is_hopeless or keeps_crashing)
+    if diagnosis is None or diagnosis.is_passing or diagnosis.cause is causes.STUCK_TERMINATING:
+        return False
+    return diagnosis.outlook.is_hopeless or keeps_crashing
 
 
 def is_stuck(node: GpuNode, diagnosis: Diagnosis | None) -> bool:

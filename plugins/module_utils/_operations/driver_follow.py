@@ -20,6 +20,7 @@ from .._gpu.diagnosis.causes import Diagnosis
 from .._gpu.driver import running_version, target_of, time_to_working
 from .._gpu.fleet import Fleet, GpuNode
 from .._gpu.labels import UPGRADE_STATE
+from .._gpu.occupants import Occupants
 from .._gpu.operands import Operand
 from .._gpu.values.tree import lookup
 from .._kube.objects import Pod
@@ -74,10 +75,16 @@ def with_controller(
 
 class Follower:
     def __init__(
-        self, context: Context, settings: Mapping[str, NodeSettings], state: SharedState, started: float
+        self,
+        context: Context,
+        settings: Mapping[str, NodeSettings],
+        state: SharedState,
+        started: float,
+        max_deletions: int,
     ) -> None:
         self._context, self._settings, self._state, self._started = context, settings, state, started
         self._nudged: dict[str, dict[str, float]] = {name: {} for name in settings}  # what was tried, and when
+        self._deletions_left = max_deletions
         self._journal = Journal(context, len(settings))
 
     def predict(self, fleet: Fleet) -> Outcome:
@@ -102,7 +109,7 @@ class Follower:
             self._states,
             {name: node.labels.get(UPGRADE_STATE) for name, node in fleet.nodes.items()},
         )
-        if self._states != earlier:
+        if any(earlier.get(name) and state != earlier[name] for name, state in self._states.items()):
             self._last_progress = time.monotonic()
         for name, advice in self._advise(fleet, sorted(self._waiting)).items():
             if isinstance(advice, Nudge):
@@ -166,9 +173,11 @@ class Follower:
             return Wait("the controller to try again")  # it may pass through upgrade-failed on its way to done
         if isinstance(remedy, NodeResult):
             return remedy
-        if upgrades.is_stuck(node, diagnosis) or (
-            state == upgrades.DONE and not outdated and not tried and upgrades.will_not_come_up(node, diagnosis)
-        ):
+        is_settled = state == upgrades.DONE and not outdated
+        is_hopeless = diagnosis is not None and (
+            diagnosis.outlook.is_hopeless or (not tried and upgrades.will_not_come_up(node, diagnosis))
+        )
+        if upgrades.is_stuck(node, diagnosis) or (is_settled and is_hopeless):
             finding = diagnosis.finding if diagnosis else upgrades.failed_finding(node, None)
             return NodeResult(
                 Status.FAILED, f"the operator's upgrade is stuck in {state} ({diagnosis or finding.message})", finding
@@ -182,6 +191,8 @@ class Follower:
     def _remedy(self, node: GpuNode, diagnosis: Diagnosis | None) -> Nudge | NodeResult | None:
         """In this mode a freed driver manager neither evicts nor uncordons."""
         if stuck := tuple(pod for pod in stuck_pods(node) if not why_not_forced(pod)):
+            if self._deletions_left < len(stuck):
+                return NodeResult(Status.SKIPPED, "it has a stuck pod, but max_deletions is used up")
             return Nudge(f"stuck pod {listed(pod.name for pod in stuck)} force-deleted", stuck=stuck)
         state, pod, own = upgrades.state_of(node), node.pod(Operand.DRIVER), self._settings[node.name]
         is_in_use = (
@@ -198,9 +209,7 @@ class Follower:
         users = occupants.gpu_users()
         if not users and not pod.ready:
             return Nudge("its broken driver pod replaced", pod=pod)
-        plan = plan_drain(occupants, _controllers_drain(node))
-        if plan.obstacle or plan.hindrances:
-            why = plan.obstacle.reason if plan.obstacle else listed(plan.hindrances)
+        if why := _why_not_emptied(node, occupants):
             return NodeResult(
                 Status.FAILED, f"the operator cannot empty it: {why}", upgrades.failed_finding(node, diagnosis)
             )
@@ -222,6 +231,7 @@ class Follower:
         if node is None or not isinstance(fresh, Nudge) or fresh.what != nudge.what:
             return
         self._nudged[node.name][nudge.what] = time.monotonic()
+        self._deletions_left -= len(fresh.stuck)
         for pod in fresh.stuck:
             client.delete(PODS, pod, force=True)
         if fresh.pod:
@@ -252,7 +262,7 @@ class Follower:
 
     def _report_upgrade(self, outcome: Outcome, before: GpuNode) -> None:
         running, target = running_version(before), target_of(before)
-        if target:
+        if target and (upgrades.has_outdated_pod(before) or upgrades.state_of(before) != upgrades.DONE):
             outcome.add(
                 before.name,
                 NodeResult(Status.CHANGED, f"driver {target.version}, by the operator's upgrade controller"),
@@ -260,7 +270,15 @@ class Follower:
             outcome.diff.append(Change(f"node {before.name}", {"driver": running}, {"driver": target.version}))
 
 
-def _controllers_drain(node: GpuNode) -> DrainOptions:
-    deletion = lookup(node.operator.spec if node.operator else {}, "driver.upgradePolicy.podDeletion") or {}
-    force, empty_dirs = bool(deletion.get("force")), bool(deletion.get("deleteEmptyDir"))
-    return DrainOptions(busy="evict", force=force, delete_emptydir_data=empty_dirs, runtime_classes=())
+def _why_not_emptied(node: GpuNode, occupants: Occupants) -> str | None:
+    """The controller evicts the pods that ask for a GPU, and drains the node only if that fails and it may."""
+    policy = lookup(node.operator.spec if node.operator else {}, "driver.upgradePolicy") or {}
+    ways = [policy.get("podDeletion") or {}, *([policy["drain"]] if lookup(policy, "drain.enable") else [])]
+    force, empty_dirs = (any(way.get(consent) for way in ways) for consent in ("force", "deleteEmptyDir"))
+    plan = plan_drain(occupants, DrainOptions(busy="evict", force=force, delete_emptydir_data=empty_dirs))
+    if unseen := [pod for pod in occupants.gpu_users() if not occupants.is_given_gpu(pod)]:
+        return f"it does not evict {names(unseen)}, which has a GPU without asking for one"
+    if plan.obstacle:
+        reason = plan.obstacle.reason.replace("drain.force", "driver.upgradePolicy.gpuPodDeletion.force")
+        return reason.replace("drain.delete_emptydir_data", "driver.upgradePolicy.gpuPodDeletion.deleteEmptyDir")
+    return listed(plan.hindrances) or None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Callable
@@ -11,6 +12,8 @@ from .._common.outcome import Finding, Severity
 from .._common.text import shortened
 from .._common.times import format_timestamp
 from .._gpu import upgrades
+from .._gpu.diagnosis import causes
+from .._gpu.diagnosis.causes import Outlook
 from .._gpu.driver import platform_of, running_version, target_of
 from .._gpu.fleet import Fleet, GpuNode
 from .._gpu.operands import Operand
@@ -20,6 +23,7 @@ from .._kube.objects import Json
 from .._rollout.state import Rejection, SharedState
 
 REJECTED = "driver-rejected"
+OF_A_VERSION = (causes.IMAGE_MISSING, causes.BUILD_FAILED, causes.DRIVER_FAILED)
 
 
 @dataclass(frozen=True)
@@ -44,33 +48,51 @@ class Retreat:
         )
 
 
-def failed_canary(evidence: Evidence, fleet: Fleet, state: SharedState, version: str) -> Rejection | None:
-    """One node's failure says nothing against a version that works on its like."""
+def retreat_from(
+    version: str, evidence: Evidence, fleet: Fleet, state: SharedState, history: Callable[[], Sequence[Release]]
+) -> Retreat | None:
+    """Only from a version that is on its way in, and only to one that is known to work."""
     nodes = [
         node for node in map(fleet.gpu_node, fleet.nodes) if (target := target_of(node)) and target.version == version
     ]
+    failures = _failures(version, evidence, nodes, state)
+    working = [node for node in nodes if node.resources and node.name not in failures and _runs(node)]
+    proven = {platform_of(node) for node in working if _runs(node) == version}
+    rejection = None
+    for name, cause in sorted(failures.items()):
+        node = fleet.gpu_node(name) if name in fleet.nodes else None
+        diagnosis = evidence.diagnose(node) if node else None
+        if node and (diagnosis is None or diagnosis.outlook is Outlook.NEEDS_RESTART):
+            continue
+        # Once it works somewhere, only what may be the version's own doing, on another kind of node, counts against it.
+        if not proven or (node and diagnosis and platform_of(node) not in proven and diagnosis.cause in OF_A_VERSION):
+            rejection = rejection or Rejection(version, name, format_timestamp(fleet.now), shortened(cause))
+    others = Counter(found for node in working if (found := _runs(node)) and found != version)
+    if rejection is None or (proven and not others):
+        return None
+    revisions = [
+        (str(lookup(merge(r.defaults, r.values), "driver.version")), r.values.get("driver") or {}) for r in history()
+    ]
+    earlier = others.most_common(1)[0][0] if others else revisions[0][0] if revisions else version
+    if earlier == version or (not others and _is_suspect(earlier, state)):
+        return None
+    section: Json = next((driver for found, driver in revisions if found == earlier), {})
+    return Retreat(rejection, {**section, "version": earlier}, is_new=True)
+
+
+def _failures(version: str, evidence: Evidence, nodes: Sequence[GpuNode], state: SharedState) -> dict[str, str]:
+    """The cause, by node: from our ledger, and from the nodes on which the operator's controller is stuck."""
     failures = {f.node: f.cause for f in state.failures if f.goal.startswith(f"driver {version} ") and not f.drains}
     for node in nodes:
         if upgrades.state_of(node) != upgrades.DONE and not upgrades.has_outdated_pod(node):
             diagnosis = evidence.diagnose(node)
             failures.update({node.name: str(diagnosis)} if upgrades.is_stuck(node, diagnosis) else {})
-    proven = {
-        platform_of(node) for node in nodes if _runs(node) == version and node.resources and node.name not in failures
-    }
-    for name, cause in sorted(failures.items()):
-        if not (platform_of(fleet.gpu_node(name)) in proven if name in fleet.nodes else proven):
-            return Rejection(version, name, format_timestamp(fleet.now), shortened(cause))
-    return None
+    return failures
 
 
-def earlier_driver(fleet: Fleet, version: str, history: Callable[[], Sequence[Release]]) -> Json | None:
-    """From Helm's history, or else the version that other nodes still run."""
-    for release in history():
-        earlier = lookup(merge(release.defaults, release.values), "driver.version")
-        if earlier and str(earlier) != version:
-            return {**(release.values.get("driver") or {}), "version": earlier}
-    others = {found for node in map(fleet.gpu_node, fleet.nodes) if (found := _runs(node)) and found != version}
-    return {"version": others.pop()} if len(others) == 1 else None
+def _is_suspect(version: str, state: SharedState) -> bool:
+    has_failed = any(failure.goal.startswith(f"driver {version} ") for failure in state.failures)
+    return has_failed or any(rejection.version == version for rejection in state.rejections)
 
 
 def _runs(node: GpuNode) -> str | None:

@@ -22,7 +22,9 @@ def run(context: Context, params: Mapping[str, Any]) -> None:
     targets, fleet = Targets.parse(params), read_fleet(context.client)
     context.outcome.note(*targets.gaps(fleet.nodes))
     state, started = StateStore(context.client).read(), params["started_at"] or fleet.now
-    DriverRollout(context, fleet, state, targets.resolve(fleet.nodes), started, params["only_broken"]).run()
+    DriverRollout(
+        context, fleet, state, targets.resolve(fleet.nodes), started, params["only_broken"], params["max_deletions"]
+    ).run()
 
 
 class DriverRollout:
@@ -36,12 +38,13 @@ class DriverRollout:
         settings: Mapping[str, NodeSettings],
         started: float,
         only_broken: bool,
+        max_deletions: int,
     ) -> None:
         self._context, self._fleet, self._state, self._started = context, fleet, state, started
         context.evidence.learn_from(fleet)
         theirs = set(with_controller(context, fleet, settings, only_broken))
         self._follower = Follower(
-            context, {name: own for name, own in settings.items() if name in theirs}, state, started
+            context, {name: own for name, own in settings.items() if name in theirs}, state, started, max_deletions
         )
         self._work = DriverWork(settings, context.evidence, only_broken)
         self._rollouts = {name: own.rollout for name, own in settings.items() if name not in theirs}

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from .._cluster.evidence import Evidence
 from .._common.outcome import OK, Change, NodeResult, Severity, Status
+from .._gpu.deadlocks import stuck_pods, why_not_forced
 from .._gpu.diagnosis import causes
 from .._gpu.diagnosis.causes import Diagnosis, Outlook
 from .._gpu.diagnosis.driver_pod import failing_container
@@ -31,7 +32,7 @@ class DriverWork:
 
     def __init__(self, settings: Mapping[str, NodeSettings], evidence: Evidence, only_broken: bool) -> None:
         self._settings, self._evidence, self._only_broken = settings, evidence, only_broken
-        self._kept: set[str] = set()  # the nodes on which only the toolkit was restarted
+        self._kept: set[str] = set()  # the nodes whose driver works, and stays, while something else is mended
 
     def assess(self, node: GpuNode, diagnosis: Diagnosis | None) -> Need | NodeResult:
         pod, target = node.pod(Operand.DRIVER), target_of(node)
@@ -41,8 +42,10 @@ class DriverWork:
         record = readable_record(node.node)
         is_rejected = bool(diagnosis and record and record.work == self.name)
         outdated, works = is_outdated(pod, target), node.planned_repair or (pod.ready and not is_rejected)
-        if diagnosis and diagnosis.cause is causes.TOOLKIT_STALE and not self._replaces_pod(node):
-            return replace(_need(node, target, is_repair=True), summary="the container toolkit restarted")
+        if summary := self._lesser_repair(node, diagnosis):
+            self._kept.add(node.name)
+            return replace(_need(node, target, is_repair=True), summary=summary)
+        self._kept.discard(node.name)
         outdated &= not (works and self._only_broken)
         if not can_cure(node, diagnosis, is_rejected):
             return _left_alone(node, diagnosis, blocks=outdated or not works)
@@ -64,10 +67,9 @@ class DriverWork:
         """A pod that is current and only waits on a stuck operand stays: the engine frees it."""
         node = hands.look()
         pod, target = node.pod(Operand.DRIVER), target_of(node)
-        diagnosis, toolkit = self._evidence.diagnose(node), node.pod(Operand.TOOLKIT)
-        if toolkit and diagnosis and diagnosis.cause is causes.TOOLKIT_STALE and not self._replaces_pod(node):
-            restart(hands, node, Operand.TOOLKIT, Operand.VALIDATOR)
-            self._kept.add(node.name)
+        if node.name in self._kept:  # also if its trouble has passed during the drain
+            if (diagnosis := self._evidence.diagnose(node)) and diagnosis.cause is causes.TOOLKIT_STALE:
+                restart(hands, node, Operand.TOOLKIT, Operand.VALIDATOR)
             return
         if pod and target and (is_outdated(pod, target) or failing_container(pod)):
             hands.client.delete(PODS, pod)
@@ -78,9 +80,15 @@ class DriverWork:
             hands.wait(self._not_loaded)
             by_exec(hands, self._evidence.mig_managers, config)
 
-    def _replaces_pod(self, node: GpuNode) -> bool:
-        """Of a driver that works."""
-        return has_outdated_pod(node) and not self._only_broken and self._settings[node.name].allow_driver_restart
+    def _lesser_repair(self, node: GpuNode, diagnosis: Diagnosis | None) -> str | None:
+        """What mends the node with no restart of its driver, unless that is due anyway."""
+        pod = node.pod(Operand.DRIVER)
+        is_due = has_outdated_pod(node) and not self._only_broken and self._settings[node.name].allow_driver_restart
+        if not diagnosis or not pod or not pod.ready or is_due:
+            return None
+        if diagnosis.cause is causes.STUCK_TERMINATING and not all(map(why_not_forced, stuck_pods(node))):
+            return "its stuck pods force-deleted"
+        return "the container toolkit restarted" if diagnosis.cause is causes.TOOLKIT_STALE else None
 
     def _not_loaded(self, node: GpuNode) -> str | None:
         diagnosis, pod = self._evidence.diagnose(node), node.pod(Operand.DRIVER)

@@ -24,9 +24,10 @@ from .mig_apply import MigWork
 from .steps import Step, is_recovery, next_step, parse_steps
 from .targets import Targets
 from .tolerated import Tolerated
+from .values_draft import Draft
 from .values_owner import Route
-from .values_plan import ValuesPlanner
 from .values_request import Request
+from .values_verdict import plan_values
 
 
 def run(context: Context, params: Mapping[str, Any]) -> None:
@@ -50,7 +51,7 @@ def run(context: Context, params: Mapping[str, Any]) -> None:
     if Step.REPAIRS in steps:
         planner.repairs(limits)
     if Step.DRIVER in steps:
-        planner.driver()
+        planner.driver(limits)
     if Step.MIG in steps:
         planner.mig()
     planner.conclude(done)
@@ -75,10 +76,10 @@ class Planner:
         tolerated = not fleet.operator or operator_tolerates(fleet.operator, request.taints(fleet))
         if tolerated and not request.declares_operator and not (fleet.operator and request.concerns_operator):
             return
-        plan = ValuesPlanner(self._context, request, fleet, will_apply=True).plan(has_upgraded)
-        self._awaits_commit = plan.differs and plan.installation.route is Route.COMMIT
+        plan = plan_values(Draft(self._context, request, fleet, will_apply=True), has_upgraded)
+        self._awaits_commit = plan.differs and plan.route is Route.COMMIT
         self._refused |= plan.is_refused
-        self._revises_values = request.cures or bool(plan.retreat and plan.retreat.is_new)
+        self._revises_values = request.cures or bool(plan.draft.retreat and plan.draft.retreat.is_new)
         # NVIDIA's controller knows nothing of a node's pause.
         exposed = plan.impact.driver_nodes if plan.impact.operator_upgrades else ()
         paused = [finding.subject for finding in pauses(fleet, self._state, exposed)]
@@ -102,7 +103,7 @@ class Planner:
         self.repairs(limits)
         if not self._with_work or Step.REPAIRS in done or self._context.check_mode:
             self.operator(request, has_upgraded=Step.OPERATOR in done)
-            self.driver()
+            self.driver(limits)
 
     def tolerations(self, tolerated: Tolerated, named: list[str] | None) -> None:
         fleet, taints = self._fleet, tolerated.taints(self._fleet)
@@ -123,9 +124,15 @@ class Planner:
         self._add(Step.REPAIRS, repairs.outcome)
         self._fleet = replace(self._fleet, planned_repairs=frozenset({*repairs.doomed, *repairs.resumed}))
 
-    def driver(self) -> None:
+    def driver(self, limits: stuck_pods.Limits) -> None:
         rollout = DriverRollout(
-            self._context, self._fleet, self._state, self._settings, self._started, self._only_broken
+            self._context,
+            self._fleet,
+            self._state,
+            self._settings,
+            self._started,
+            self._only_broken,
+            limits.max_deletions,
         )
         prediction, has_work = rollout.predict()
         self._add(Step.DRIVER, prediction, has_work)

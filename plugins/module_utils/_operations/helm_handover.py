@@ -21,7 +21,7 @@ OVERRIDING = ("K8S_AUTH_HOST", "K8S_AUTH_API_KEY", "K8S_AUTH_SSL_CA_CERT", "HELM
 def hand_over(context: Context, params: Mapping[str, Any], request: Request, plan: ValuesPlan) -> Json:
     """The Helm module lacks most connection options, so it gets a kubeconfig that holds our very login."""
     login = context.client.transport.session.as_kubeconfig(os.environ.get("K8S_AUTH_CONTEXT") or "fleet")
-    folder, release = params["helm_folder"], plan.installation.release
+    folder, release = params["helm_folder"], plan.draft.installed.release
     kubeconfig = _write_private(Path(folder, "kubeconfig.json"), login)
     rollback: list[str] = []
     if release and plan.rolls_back:  # to the deployed revision, which also writes its objects again
@@ -36,7 +36,7 @@ def hand_over(context: Context, params: Mapping[str, Any], request: Request, pla
         "force_conflicts": plan.forces,
         "rollback": rollback,
         "kubeconfig": kubeconfig,
-        "values_file": _write_private(Path(folder, "values.json"), plan.values),
+        "values_file": _write_private(Path(folder, "values.json"), plan.draft.values),
         "environment": {name: "" for name in os.environ if name.startswith(OVERRIDING)},
     }
 

@@ -15,6 +15,7 @@ from .._common.text import counted, listed
 from .._common.times import format_duration, parse_duration
 from .._gpu.deadlocks import blocked_manager, overdue_by, stuck_pods, why_not_forced
 from .._gpu.fleet import Fleet, GpuNode
+from .._gpu.operands import Operand
 from .._gpu.pauses import abandoned_pauses, paused_labels
 from .._kube.objects import Json, Node, Pod
 from .._kube.resources import NODES, PODS
@@ -166,8 +167,8 @@ class Breaker:
             return reason
         if not node.node.ready:
             return "the node is not Ready"
-        if not stuck_pods(node, limits.stuck_for) and not blocked_manager(node):
-            return None  # only users' pods, and nothing of NVIDIA's waits for them
+        if not blocked_manager(node) and not (node.expects(Operand.DRIVER) and stuck_pods(node, limits.stuck_for)):
+            return None  # no manager waits for these, nor will
         if node.node.cordoned:
             return "the freed driver manager would lift the node's cordon; gpu_driver_rollout can free it"
         if users := [pod for pod in self._gpu_users(node) if pod.uid not in {each.uid for each in stuck}]:

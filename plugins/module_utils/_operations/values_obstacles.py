@@ -26,7 +26,7 @@ from .values_request import Request
 
 def pending_release(installation: Installation, now: float) -> Finding | None:
     latest = installation.latest
-    if latest is None or not latest.status.startswith("pending"):
+    if latest is None or not installation.is_pending:
         return None
     age = format_duration(now - latest.started)
     message = f"Revision {latest.revision} has been {latest.status} for {age}: another Helm is at work, or died."

@@ -35,6 +35,10 @@ class Installation:
     latest: Release | None = None
     drift: Drift = field(default_factory=Drift)
 
+    @property
+    def is_pending(self) -> bool:
+        return self.latest is not None and self.latest.status.startswith("pending")
+
     @classmethod
     def offline(cls, request: Request) -> Installation:
         named = [found.chart_version for found in request.files.values() if found.chart_version]

@@ -79,6 +79,7 @@ DRIVER_OOM = Cause(
     "driver-oom", Outlook.NEEDS_VALUES, "Raise driver.resources.limits.memory; a LimitRange may have set it."
 )
 PROBE_TIMEOUT = Cause("driver-probe-timeout", Outlook.NEEDS_VALUES, "Raise driver.startupProbe.failureThreshold.")
+PROBE_FAILING = Cause("driver-probe-failing", Outlook.NEEDS_PERSON, "nvidia-smi fails there; look at the GPUs.")
 DRIVER_POD_REFUSED = Cause("driver-pod-refused", Outlook.NEEDS_VALUES, "Change driver.resources, or what refuses it.")
 NO_PACKAGE_MIRROR = Cause(
     "package-mirror-unreachable", Outlook.STALLED, "Check the node's way to its packages, or set driver.repoConfig."

@@ -6,7 +6,7 @@ from ..._common.text import listed, shortened
 from ..._common.times import format_duration, parse_timestamp
 from ..._kube.objects import Container, Pod
 from ..._kube.quantities import format_memory, parse_quantity
-from ..driver import BUILD_MEMORY, killed_after, longer_probe, version_of_image
+from ..driver import BUILD_MEMORY, LONGEST_BUILD, killed_after, longer_probe, version_of_image
 from ..fleet import GpuNode
 from ..labels import KERNEL, system_of
 from ..values.tree import nested
@@ -30,9 +30,11 @@ LOG_SIGNATURES = {
     "driver is in use": causes.DRIVER_IN_USE,
     "cannot proceed until all GPU pods are drained": causes.DRIVER_IN_USE,
 }
-CANNOT_PULL = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName")
+NEVER_PULLED = ("ErrImageNeverPull", "InvalidImageName")
+CANNOT_PULL = ("ErrImagePull", "ImagePullBackOff", *NEVER_PULLED)
 NO_SUCH_TAG = ("not found", "manifest unknown")
 PROBE_KILL = "failed startup probe, will be restarted"
+GAVE_UP_WAITING, INSTALLED = "Failed to wait for", "Done, now waiting for signal"
 EVENT_SLACK = 120  # between a probe's verdict and the end of the grace period
 
 
@@ -44,7 +46,7 @@ def diagnose_driver_pod(node: GpuNode, pod: Pod, clues: Clues) -> Diagnosis:
     if unpulled := next((container for container in pod.containers if container.waiting_for in CANNOT_PULL), None):
         return _image(node, pod, unpulled, clues)
     failing = failing_container(pod)
-    if failing is None:
+    if failing is None or _has_got_further(failing, node.now):
         return _installing(node, pod)
     if failing.last_exit.get("reason") == "OOMKilled":  # exit 137 alone may be a probe's kill
         limit = failing.memory_limit
@@ -55,6 +57,15 @@ def diagnose_driver_pod(node: GpuNode, pod: Pod, clues: Clues) -> Diagnosis:
         return causes.DRIVER_OOM.on(node, message, fix if limit else None)
     # A kill first: it interrupts `make`, which then reports an error of its own.
     return _probe_kill(node, pod, failing, clues) or _by_log(node, pod, failing, clues)
+
+
+def _has_got_further(container: Container, now: float) -> bool:
+    """Whether the run that is under way has clearly outlived the one that failed."""
+    ended, started = container.last_exit, container.state.get("running", {}).get("startedAt")
+    if not (started and ended.get("startedAt") and ended.get("finishedAt")):
+        return False
+    lifetime = parse_timestamp(ended["finishedAt"]) - parse_timestamp(ended["startedAt"])
+    return now - parse_timestamp(started) > 1.25 * lifetime + 30
 
 
 def _installing(node: GpuNode, pod: Pod) -> Diagnosis:
@@ -72,7 +83,7 @@ def _image(node: GpuNode, pod: Pod, container: Container, clues: Clues) -> Diagn
     message = container.state["waiting"].get("message", "")
     if not any(text in message for text in NO_SUCH_TAG) and (event := clues.event_saying(pod, "Failed to pull image")):
         message = event.message
-    if any(text in message for text in NO_SUCH_TAG):
+    if any(text in message for text in NO_SUCH_TAG) or container.waiting_for in NEVER_PULLED:
         said = f'There is no image {container.image} for {system_of(node.node)}: "{shortened(message, 200)}".'
         return causes.IMAGE_MISSING.on(node, said)
     return causes.IMAGE_PULL_FAILING.on(node, f'{container.image} cannot be pulled: "{shortened(message)}".')
@@ -87,14 +98,24 @@ def _probe_kill(node: GpuNode, pod: Pod, container: Container, clues: Clues) -> 
         event = None  # of an earlier run
     if not lifetime and not event:
         return None
+    if any(INSTALLED in line for line in clues.useful_lines(pod, container)):
+        verdict = clues.event_saying(pod, "Startup probe failed")
+        said = f': "{shortened(verdict.message)}"' if verdict else ""
+        return causes.PROBE_FAILING.on(node, f"The driver was installed, yet its probe never passed{said}.")
     budget = container.probe_budget or node.operator.probe_budget
     evidence = f'"{event.message}"' if event else f"it exited with {container.last_exit['exitCode']}"
     message = f"The build was stopped at the end of its startup probe's {format_duration(budget)}: {evidence}."
-    return causes.PROBE_TIMEOUT.on(node, message, longer_probe(node.operator.spec, 2 * budget))
+    return causes.PROBE_TIMEOUT.on(
+        node, message, longer_probe(node.operator.spec, 2 * budget) if budget < LONGEST_BUILD else None
+    )
 
 
 def _by_log(node: GpuNode, pod: Pod, container: Container, clues: Clues) -> Diagnosis:
     lines = clues.useful_lines(pod, container)
+    if container.is_init and any(GAVE_UP_WAITING in line for line in lines):  # and nothing is stuck any longer
+        return causes.DRIVER_INSTALLING.on(
+            node, f"{container.name} gave up waiting for an operand, and will try again."
+        )
     for signature, cause in LOG_SIGNATURES.items():
         if line := next((line for line in lines if signature in line), None):
             evidence = f'On kernel {node.labels.get(KERNEL)}, {container.name} logged "{shortened(line)}".'

@@ -15,7 +15,7 @@ from ...._kube.limits import Limits
 from ...._kube.objects import Json, Node
 from ...._kube.quantities import format_memory, parse_quantity
 from ... import labels
-from ...driver import BUILD_MEMORY, install_times, longer_probe
+from ...driver import BUILD_MEMORY, LONGEST_BUILD, install_times, longer_probe
 from ...fleet import Fleet, probe_budget
 from ..tree import lookup, merge, nested
 
@@ -157,7 +157,7 @@ def _probe(values: Json, fleet: Fleet, nodes: Sequence[Node], limits: Limits) ->
     )
     for node in nodes:
         finished, killed = install_times(fleet.gpu_node(node.name))
-        if killed:
+        if killed and killed < LONGEST_BUILD:
             needs.append(
                 (
                     2 * math.ceil(killed),

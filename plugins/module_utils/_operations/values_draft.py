@@ -1,0 +1,121 @@
+"""Working out the operator's values: what is declared, over what is installed, with what we add."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from .._cluster.context import Context
+from .._cluster.snapshot import read_config_maps, read_limits, read_releases, read_superseded
+from .._common.errors import InputError
+from .._common.outcome import Finding, Severity
+from .._common.splicing import is_same
+from .._common.times import parse_timestamp
+from .._gpu.fleet import Fleet
+from .._gpu.tolerations import NFD_LIST
+from .._gpu.values.additions import embedded_as_text, mig_values, toleration_values
+from .._gpu.values.chart_keys import NFD
+from .._gpu.values.checks.tolerations import untolerated
+from .._gpu.values.checks.types import require_shapes
+from .._gpu.values.policy import CHART_ONLY
+from .._gpu.values.review import Review, raised_earlier
+from .._gpu.values.tree import lookup, merge, nested, pruned, untemplated, without
+from .._kube.objects import Json
+from .._rollout.state import StateStore
+from .driver_cures import cures
+from .driver_rollback import Retreat, retreat_from
+from .values_owner import Installation, Route
+from .values_request import Request
+
+
+class Draft:
+    """With no fleet it is offline. `will_apply` is false where the findings are the product."""
+
+    def __init__(self, context: Context, request: Request, fleet: Fleet | None, will_apply: bool) -> None:
+        self.context, self.request, self.will_apply = context, request, will_apply
+        self.fleet = fleet or Fleet({}, 0)
+        self.review = Review(
+            self.fleet, cuda_version=request.cuda_version, mig_names=request.mig_names, ignored=request.ignore_findings
+        )
+        self.installed = Installation.offline(request) if fleet is None else self._read_installation()
+        self.in_force = self.effective(self.installed.values)
+        self.declared = embedded_as_text(
+            merge(*(file.values for file in request.files.values()), request.overrides or {})
+        )
+        if request.files and not self.declared and self.installed.values and self.installed.route is Route.HELM:
+            raise InputError(
+                "src: the files hold no values, which would drop all of the release's; check their content."
+            )
+        require_shapes(untemplated(self.declared))
+        self.start = self.declared if request.files else merge(self.installed.values, self.declared)
+        self.fixed: list[Finding] = []
+        completed = self._with_mig_configs(self._with_remedies(self.start))
+        self.retreat = self._retreat(completed)
+        self.values = self.retreat.applied_to(completed) if self.retreat else completed
+
+    @property
+    def is_put_to_use(self) -> bool:
+        """Tolerations are always in the result. This says whether that cures their lack."""
+        return self.will_apply or self.request.fix or bool(self.request.dest)
+
+    def effective(self, values: Json) -> Json:
+        return merge(self.installed.defaults, values)
+
+    def is_new(self, values: Json) -> bool:
+        if self.installed.release and self.installed.route is Route.HELM:
+            return not is_same(values, self.installed.values)
+        return self.visible(self.effective(values)) != self.visible(self.in_force)
+
+    def visible(self, effective: Json) -> Json:
+        """Without a release, most of what only the chart reads cannot be compared with anything."""
+        if self.installed.release or not self.fleet.operator:
+            return effective
+        nfd = nested(NFD_LIST, lookup(effective, NFD_LIST)) if lookup(self.in_force, NFD) else {}
+        return pruned(merge(without(effective, *CHART_ONLY), nfd))
+
+    def _read_installation(self) -> Installation:
+        client, operator = self.context.client, self.fleet.operator
+        namespace = operator.namespace if operator else self.request.namespace
+        config_maps = operator.config_maps if operator else read_config_maps(client, namespace)
+        self.review = replace(self.review, config_maps=config_maps, limits=read_limits(client, namespace))
+        return Installation.of(self.request, operator, read_releases(client, operator, self.request.release, namespace))
+
+    def _with_remedies(self, start: Json) -> Json:
+        request, released, taints = self.request, self.installed.values, self.request.taints(self.fleet)
+        values = merge(start, toleration_values(self.effective(start), taints, released))
+        self.fixed += untolerated(self.effective(start), taints, Severity.INFO) if self.is_put_to_use else ()
+        if request.fix:
+            values = merge(values, raised_earlier(released, self.effective(values), request.overrides or {}))
+            fixes, cured = self.review.fixes(self.effective(values))
+            values = merge(values, fixes)
+            self.fixed += cured
+        if request.cures:
+            names = request.targets.resolve(self.fleet.nodes)
+            values = merge(values, cures(self.context.evidence, self.fleet, names, self.review, self.effective(values)))
+        return values
+
+    def _with_mig_configs(self, values: Json) -> Json:
+        wanted = self.request.mig_configs, self.request.mig_names
+        for tidy in (False, True):  # tidy only if there is an upgrade anyway
+            if self.request.mig_configs and (not tidy or self.is_new(values)):
+                values = merge(values, mig_values(self.in_force, self.effective(values), *wanted, self.fleet, tidy))
+        return values
+
+    def _retreat(self, values: Json) -> Retreat | None:
+        version, release = str(lookup(self.effective(values), "driver.version")), self.installed.release
+        is_in_force = version == str(lookup(self.in_force, "driver.version"))
+        if self.fleet.operator is None or (is_in_force and not self.request.rolls_back_driver):
+            return None
+        client = self.context.client
+        state = StateStore(client).read()
+        if is_in_force:
+            return retreat_from(
+                version,
+                self.context.evidence,
+                self.fleet,
+                state,
+                lambda: read_superseded(client, release) if release else (),
+            )
+        for rejection in state.rejections:
+            if rejection.version == version and parse_timestamp(rejection.since) + 1 >= self.request.retries_before:
+                return Retreat(rejection, self.installed.values.get("driver") or {}, is_new=False)
+        return None
