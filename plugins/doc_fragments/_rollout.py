@@ -1,9 +1,9 @@
 # Copyright: the gpuops.fleet contributors
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 
+from string import Template
 
-class ModuleDocFragment:
-    DOCUMENTATION = r"""
+OPTIONS = Template(r"""
 options:
   max_parallel:
     description:
@@ -48,7 +48,7 @@ options:
         description: Evict the pods that use a GPU, or all that C(kubectl drain) would.
         type: str
         choices: [gpu, all]
-        default: gpu
+        default: $scope
       busy:
         description:
           - What to do when GPU pods are running. Skip the node, cordon it and wait for them, or evict them.
@@ -56,6 +56,7 @@ options:
             upgrade controller evict jobs.
         type: str
         choices: [skip, wait, evict]
+        $busy
       timeout:
         description: How long the drain may take. Jobs that outlast it make the node skipped, and evictions that do
           make it failed.
@@ -79,7 +80,7 @@ options:
       ignore_daemonsets:
         description: Go ahead although a DaemonSet's pod, which no eviction removes, has been given a GPU.
         type: bool
-        default: false
+        default: $ignore_daemonsets
       disable_eviction:
         description: Delete pods instead of evicting them, which bypasses their disruption budgets.
         type: bool
@@ -95,4 +96,9 @@ options:
       extra_selector:
         description: A label selector for further pods that use a GPU, in a way that we cannot see.
         type: raw
-"""
+""")
+
+
+class ModuleDocFragment:
+    DOCUMENTATION = OPTIONS.substitute(scope="gpu", busy="", ignore_daemonsets="false")
+    FOR_HOLDS = OPTIONS.substitute(scope="all", busy="default: evict", ignore_daemonsets="true")

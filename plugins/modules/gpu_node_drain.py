@@ -18,7 +18,7 @@ author:
 extends_documentation_fragment:
   - gpuops.fleet._connection
   - gpuops.fleet._selection
-  - gpuops.fleet._rollout
+  - gpuops.fleet._rollout.for_holds
   - gpuops.fleet._mig_method
 options:
   state:
@@ -57,14 +57,6 @@ options:
       warning.
     type: bool
     default: false
-  drain:
-    suboptions:
-      scope:
-        default: all
-      busy:
-        default: evict
-      ignore_daemonsets:
-        default: true
 """
 
 EXAMPLES = r"""

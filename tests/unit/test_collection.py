@@ -2,13 +2,15 @@
 
 import ast
 import importlib
+import json
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 import yaml
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
-from ansible.utils.vars import merge_hash
 from ansible_collections.kubernetes.core.plugins.module_utils.args_common import AUTH_ARG_SPEC
 
 from plugins.module_utils._ansible.options import CONNECTION
@@ -38,17 +40,21 @@ def essentials(options):
     }
 
 
+@pytest.fixture(scope="module")
+def documented(tmp_path_factory):
+    """As ansible-doc shows it, with the fragments merged in."""
+    command = [sys.executable, "-m", "ansible", "doc", "--json", *(f"gpuops.fleet.{name}" for name in MODULES)]
+    home = str(tmp_path_factory.mktemp("home"))
+    environment = {"ANSIBLE_COLLECTIONS_PATH": f"{sys.prefix}/collections", "HOME": home, "LC_ALL": "C.UTF-8"}
+    shown = subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, check=True)
+    return json.loads(shown.stdout)
+
+
 @pytest.mark.parametrize("name", MODULES)
-def test_the_documentation_matches_the_argument_spec(name):
-    documentation = yaml.safe_load(load(name).DOCUMENTATION)
-    options = documentation.get("options", {})
-    for fragment in documentation["extends_documentation_fragment"]:
-        text = importlib.import_module(
-            f"plugins.doc_fragments.{fragment.split('.')[-1]}"
-        ).ModuleDocFragment.DOCUMENTATION
-        options = merge_hash(yaml.safe_load(text)["options"], options)
-    assert essentials(options) == essentials(load(name).ARGUMENT_SPEC)
-    assert "summary" in yaml.safe_load(load(name).RETURN)
+def test_the_documentation_matches_the_argument_spec(documented, name):
+    shown = documented[f"gpuops.fleet.{name}"]
+    assert essentials(shown["doc"]["options"]) == essentials(load(name).ARGUMENT_SPEC)
+    assert "summary" in shown["return"]
 
 
 @pytest.mark.parametrize("name", MODULES)
