@@ -8,6 +8,7 @@ action_groups:
           - kubernetes.core.k8s
     - gpu_daemonset_tolerations
     - gpu_driver_rollout
+    - gpu_fleet_access
     - gpu_fleet_info
     - gpu_fleet_plan
     - gpu_node_drain
@@ -21,6 +22,8 @@ plugin_routing:
     gpu_daemonset_tolerations:
       action_plugin: gpuops.fleet._shared
     gpu_driver_rollout:
+      action_plugin: gpuops.fleet._shared
+    gpu_fleet_access:
       action_plugin: gpuops.fleet._shared
     gpu_fleet_info:
       action_plugin: gpuops.fleet._shared

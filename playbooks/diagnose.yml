@@ -4,5 +4,9 @@
   connection: local
   gather_facts: false
   vars_files: [vars/cluster.yml]
+  pre_tasks:
+    - name: Tell the clusters apart
+      ansible.builtin.include_tasks: tasks/identify.yml
+      when: ansible_play_hosts_all | length > 1
   roles:
     - gpuops.fleet.report

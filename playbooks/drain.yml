@@ -5,6 +5,10 @@
   gather_facts: false
   vars_files: [vars/cluster.yml]
   tasks:
+    - name: Tell the clusters apart
+      ansible.builtin.include_tasks: tasks/identify.yml
+      when: ansible_play_hosts_all | length > 1
+
     - name: Run gpu_node_drain
       ansible.builtin.import_role:
         name: gpuops.fleet.node_maintenance

@@ -15,9 +15,10 @@ from ansible.errors import AnsibleError
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
+from ..module_utils._ansible.answers import understood
 from ..module_utils._ansible.link import playbook_end
-from ..module_utils._ansible.options import Spec
-from ..module_utils._ansible.variables import PREFIX, known_variables, option_names, refuse_unknown
+from ..module_utils._ansible.options import Spec, option_names, require_selection
+from ..module_utils._ansible.variables import PREFIX, known_variables, refuse_unknown
 from ..module_utils._common.documents import MOST_BYTES, decode, load_documents, require_small
 from ..module_utils._common.errors import InputError, located
 from ..module_utils._common.secrets import find_secrets
@@ -77,11 +78,11 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         arguments = {options.get(name, name): value for name, value in self._task.args.items()}
         if arguments.get("fleet_variables"):
             overruled = SELECTION if arguments.keys() & SELECTION else ()  # a task's own selection is the whole of it
-            declared = self._from_variables(options, variables)
-            arguments = {**{name: value for name, value in declared.items() if name not in overruled}, **arguments}
-        for name in SELECTION:
-            if name in arguments and arguments[name] is None:
-                raise InputError(f"{name}: is empty, which would select every node; give a value, or leave it out.")
+            declared = {
+                name: v for name, v in self._from_variables(options, variables).items() if name not in overruled
+            }
+            arguments = {**understood(declared, spec), **arguments}
+        require_selection(arguments)
         if self._is_local and isinstance(arguments.get("kubeconfig"), str) and arguments["kubeconfig"]:
             paths = arguments["kubeconfig"].split(os.pathsep)
             arguments["kubeconfig"] = os.pathsep.join(self._readable("kubeconfig", path) for path in paths)

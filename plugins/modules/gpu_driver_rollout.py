@@ -19,6 +19,7 @@ author:
   - The gpuops.fleet contributors
 extends_documentation_fragment:
   - gpuops.fleet._connection
+  - gpuops.fleet._module
   - gpuops.fleet._selection
   - gpuops.fleet._rollout
   - gpuops.fleet._driver_restart

@@ -16,7 +16,14 @@ author:
   - The gpuops.fleet contributors
 extends_documentation_fragment:
   - gpuops.fleet._connection
+  - gpuops.fleet._module
   - gpuops.fleet._selection
+options:
+  detailed:
+    description: Say more of each node, and cut no list. On a large fleet the result can outgrow an AWX event, so use it
+      with C(no_log).
+    type: bool
+    default: false
 """
 
 EXAMPLES = r"""
@@ -55,6 +62,8 @@ gpu_nodes:
     - For each node, its C(name), C(ready), C(cordoned), C(product), C(gpus), C(resources), C(driver_version),
       C(driver_outdated), C(mig_config), C(taints) and C(rollout) record.
     - C(health) is V(healthy), V(no-gpu), or the id of its finding.
+    - With O(detailed), also its C(pools), C(address), C(os) and C(kernel); C(mig_layout), the slices that its selected
+      config gives each GPU; and C(mig_in_place), whether its resources show them.
   returned: success
   type: list
   elements: dict
@@ -76,6 +85,7 @@ from ..module_utils._operations.fleet_info import run
 ARGUMENT_SPEC: options.Spec = {
     **options.CONNECTION,
     **options.SELECTION,
+    "detailed": {"type": "bool", "default": False},
 }
 
 

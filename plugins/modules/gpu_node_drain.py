@@ -17,6 +17,7 @@ author:
   - The gpuops.fleet contributors
 extends_documentation_fragment:
   - gpuops.fleet._connection
+  - gpuops.fleet._module
   - gpuops.fleet._selection
   - gpuops.fleet._rollout.for_holds
   - gpuops.fleet._mig_method

@@ -18,6 +18,7 @@ author:
   - The gpuops.fleet contributors
 extends_documentation_fragment:
   - gpuops.fleet._connection
+  - gpuops.fleet._module
   - gpuops.fleet._selection
   - gpuops.fleet._taints
   - gpuops.fleet._tolerated

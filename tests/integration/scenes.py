@@ -99,7 +99,8 @@ def dying_after(writes=0, sending=None):
 
         def dying_send(request):
             dying_now()
-            if request.method != "GET" and (next(count) == writes or (sending and sending in str(request.body))):
+            is_write = request.method != "GET" and "accessreviews" not in request.path
+            if is_write and (next(count) == writes or (sending and sending in str(request.body))):
                 dead.set()
             return send(request)
 

@@ -15,7 +15,7 @@ GROUPS = {
     "node.k8s.io/v1": ["runtimeclasses"],
     "nvidia.com/v1": ["clusterpolicies"],
     "policy/v1": ["poddisruptionbudgets"],
-    "rbac.authorization.k8s.io/v1": ["clusterroles", "clusterrolebindings"],
+    "rbac.authorization.k8s.io/v1": ["clusterroles", "clusterrolebindings", "roles", "rolebindings"],
     "resource.k8s.io/v1": ["resourceclaims"],
 }
 PREFIXES = {resource: f"/apis/{group}" for group, resources in GROUPS.items() for resource in resources}

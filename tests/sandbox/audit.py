@@ -37,4 +37,6 @@ class Audit:
         ]
 
     def writes(self):
-        return [request for request in self.requests() if request.verb not in ("get", "list", "watch")]
+        """An access review is sent like a write, but is a question, and stores nothing."""
+        sent = [request for request in self.requests() if request.verb not in ("get", "list", "watch")]
+        return [request for request in sent if request.resource != "selfsubjectaccessreviews"]

@@ -21,7 +21,7 @@ CHART = Path(__file__).resolve().parent / "chart"
 INHERITED = ("LANG", "LC_ALL", "TERM", "NO_COLOR", "TMPDIR")
 # Owners before what they own, or the controllers would put it back.
 NAMESPACED = "deployments replicasets daemonsets controllerrevisions pods poddisruptionbudgets limitranges"
-NAMESPACED += " configmaps secrets leases resourceclaims events"
+NAMESPACED += " configmaps secrets leases resourceclaims events roles rolebindings"
 
 
 class Sandbox:
@@ -92,7 +92,10 @@ class Sandbox:
         world.delays = Delays()
         for resource in ("clusterpolicies", "nodes", "mutatingadmissionpolicybindings", "mutatingadmissionpolicies"):
             self.api.delete(resource)
-        self.api.delete("leases", None, "kube-node-lease")
+        for resource in ("clusterroles", "clusterrolebindings"):
+            self.api.request("DELETE", path_of(resource), labelSelector="gpuops.fleet/account")
+        for resource in ("leases", "roles", "rolebindings"):
+            self.api.delete(resource, None, "kube-node-lease")
         for namespace in self.api.list("namespaces"):
             if not namespace["metadata"]["name"].startswith("kube-"):
                 self._empty(namespace["metadata"]["name"])

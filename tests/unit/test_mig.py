@@ -14,7 +14,7 @@ from plugins.module_utils._gpu.mig.config import parse_definitions, parse_file, 
 from plugins.module_utils._gpu.mig.forms import read_definitions
 from plugins.module_utils._gpu.mig.layout import expected_resources, has_selected_layout, lays_out_alike
 from plugins.module_utils._gpu.mig.manager import ManagerLog
-from plugins.module_utils._gpu.mig.models import MODELS, can_place, model_of
+from plugins.module_utils._gpu.mig.models import MODELS, model_of, place
 from plugins.module_utils._gpu.mig.publishing import Publication
 from plugins.module_utils._gpu.mig.sources import definitions_for, file_in_pod, stock_definition
 from plugins.module_utils._gpu.values.additions import mig_values, published
@@ -22,6 +22,10 @@ from plugins.module_utils._kube.objects import parse_daemonset
 from tests.unit.builders import H100, LONG_AGO, NOW, gpu_node
 
 SPLIT = [{"devices": [0], "mig-enabled": False}, {"devices": [1], "mig-enabled": True, "mig-devices": {"3g.40gb": 2}}]
+
+
+def can_place(shapes):
+    return place(shapes) is not None
 
 
 def definition(given):

@@ -1,8 +1,9 @@
 import json
 
+from plugins.module_utils._ansible.summary import summarise_run
+
 from plugins.module_utils._ansible.link import ModuleEnd, playbook_end
 from plugins.module_utils._ansible.result import build_result, failure_of, warnings_of
-from plugins.module_utils._ansible.summary import summarise_run
 from plugins.module_utils._common.outcome import Change, Finding, NodeResult, Outcome, Severity, Status
 
 

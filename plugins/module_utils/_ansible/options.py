@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
+from .._common.errors import InputError
 from .._gpu.deadlocks import STUCK_FOR
 from .._gpu.fleet import DEFAULT_NAMESPACE
 from .._kube.connection import ALIASES
@@ -99,6 +101,18 @@ ROLLOUT: Spec = {
         },
     },
 }
+
+
+def option_names(spec: Spec) -> dict[str, str]:
+    """Each name and alias, with the option that it sets."""
+    return {name: option for option, details in spec.items() for name in (option, *details.get("aliases", ()))}
+
+
+def require_selection(given: Mapping[str, Any]) -> None:
+    """Before validation, after which a null looks like an option that was left out."""
+    for name in ("nodes", "selector"):
+        if name in given and given[name] is None:
+            raise InputError(f"{name}: is empty, which would select every node; give a value, or leave it out.")
 
 
 def drain_with_defaults(**defaults: Any) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from typing import Any
 from .._common.documents import dump
 from .._common.outcome import Change, Finding, Outcome, Severity, Status
 from .._common.text import counted, listed
+from .likeness import alike, folded
 
 # AWX drops an event over 700 KB. No module returns all four lists.
 BYTES_OF_LIST = {"nodes": 150_000, "findings": 150_000, "diff": 150_000, "gpu_nodes": 300_000}
@@ -18,7 +19,7 @@ MOST_MESSAGES = 5
 
 def build_result(outcome: Outcome, with_diff: bool) -> dict[str, Any]:
     counts = Counter(result.status for result in outcome.nodes.values())
-    result = {
+    result: dict[str, Any] = {
         "changed_objects": [change.subject for change in outcome.diff if not change.is_of_node],
         **outcome.returns,
         "changed": outcome.changed,
@@ -33,7 +34,11 @@ def build_result(outcome: Outcome, with_diff: bool) -> dict[str, Any]:
         ],
         **({"diff": [_diff(change) for change in _by_subject(outcome.diff)]} if with_diff else {}),
     }
-    cuts = {name: _cut(result[name], size) for name, size in BYTES_OF_LIST.items() if name in result}
+    if not outcome.may_be_cut:
+        return {**result, "truncated": {}}
+    if cut_to(list(result["findings"]), BYTES_OF_LIST["findings"]):
+        result["findings"] = list(map(folded, alike(result["findings"])))
+    cuts = {name: cut_to(result[name], size) for name, size in BYTES_OF_LIST.items() if name in result}
     return {**result, "truncated": {name: count for name, count in cuts.items() if count}}
 
 
@@ -83,7 +88,7 @@ def _diff(change: Change) -> dict[str, str]:
     return {"before_header": change.subject, "after_header": change.subject, "before": before, "after": after}
 
 
-def _cut(items: list[Any], size: int) -> int:
+def cut_to(items: list[Any], size: int) -> int:
     """Shorten the list in place, and return how many entries went."""
     total = len(items)
     for index, item in enumerate(items):

@@ -7,11 +7,12 @@ from typing import Callable
 
 from .._common.errors import InputError
 from .._common.text import near_matches
-from .options import Spec
+from .options import Spec, option_names
 
 PREFIX = "gpu_fleet_"
-MODULES = ("gpu_fleet_plan", "gpu_node_drain")  # between them they have every option that is a variable
-NO_OPTIONS = ("hosts", "node", "maintenance_tasks", "report")  # the roles' own; in a workflow AWX passes the report on
+MODULES = ("gpu_fleet_plan", "gpu_node_drain", "gpu_fleet_access")  # they have every option that is a variable
+# The roles' own. In a workflow, AWX passes `report` on from the job before.
+NO_OPTIONS = ("hosts", "node", "maintenance_tasks", "report", "report_json", "report_html", "fail_on_drift")
 # Set by the roles themselves, or too vague a name without a module around it.
 NOT_VARIABLES = (
     "fleet_variables",
@@ -23,14 +24,11 @@ NOT_VARIABLES = (
     "src",
     "dest",
     "state",
+    "name",
+    "tier",
     "at_once",
     "keep_other_holds",
 )
-
-
-def option_names(spec: Spec) -> dict[str, str]:
-    """Each name and alias, with the option that it sets."""
-    return {name: option for option, details in spec.items() for name in (option, *details.get("aliases", ()))}
 
 
 def known_variables(spec_of: Callable[[str], Spec]) -> list[str]:

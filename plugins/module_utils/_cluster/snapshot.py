@@ -22,6 +22,12 @@ def read_nodes(client: Client) -> dict[str, Node]:
     return {node.name: node for node in client.list(NODES)}
 
 
+def read_policy(client: Client) -> Fleet:
+    """With no nodes, and nothing of the operator but its policy."""
+    policy = active_policy(client.list(CLUSTER_POLICIES))
+    return Fleet({}, client.now(), operator=Operator.observed(policy, (), (), ()) if policy else None)
+
+
 def read_outline(client: Client) -> Fleet:
     """Nodes, DaemonSets and the operator's policy, but none of its pods or files."""
     fleet = Fleet(read_nodes(client), client.now(), client.list(DAEMONSETS))

@@ -71,6 +71,7 @@ class Outcome:
     diff: list[Change] = field(default_factory=list)
     returns: dict[str, Any] = field(default_factory=dict)  # the module's own return values
     errors_fail: bool = True  # false where findings are the product, as in a diagnosis
+    may_be_cut: bool = True  # to the size of an AWX event
     provisional: bool = False  # a plan that is about to be acted on and made again, so not worth a warning
     _findings: dict[tuple[str, str], Finding] = field(default_factory=dict)
 

@@ -22,6 +22,18 @@ GPU_LABELS = {
     "karpenter.k8s.aws/instance-gpu-manufacturer": "^nvidia$",
     "kubernetes.azure.com/accelerator": "^nvidia$",
 }
+POOL_LABELS = (
+    "karpenter.sh/nodepool",
+    "eks.amazonaws.com/nodegroup",
+    "alpha.eksctl.io/nodegroup-name",
+    "cloud.google.com/gke-nodepool",
+    "kubernetes.azure.com/agentpool",
+    "k8s.scaleway.com/pool-name",
+)
+
+
+def cloud_pool(labels: Mapping[str, str]) -> str | None:
+    return next((labels[key] for key in POOL_LABELS if key in labels), None)
 
 
 def is_gpu_instance(instance_type: str) -> bool:

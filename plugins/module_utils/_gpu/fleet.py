@@ -159,8 +159,8 @@ class Fleet:
     pool_members: frozenset[str] = frozenset()
 
     @property
-    def operator_namespace(self) -> str:
-        return self.operator.namespace if self.operator else DEFAULT_NAMESPACE
+    def operator_namespace(self) -> str | None:
+        return self.operator.namespace if self.operator else None
 
     def gpu_node(self, name: str) -> GpuNode:
         marks = name in self.planned_repairs, name in self.pool_members

@@ -47,7 +47,7 @@ class Object:
         annotations.pop("kubectl.kubernetes.io/last-applied-configuration", None)
         owners = meta.get("ownerReferences") or ()
         return {
-            "name": meta["name"],
+            "name": meta.get("name", ""),
             "namespace": meta.get("namespace", ""),
             "uid": meta.get("uid", ""),
             "version": meta.get("resourceVersion", ""),
@@ -102,6 +102,8 @@ class Node(Object):
     capacity: dict[str, int]
     os_image: str
     cpus: float
+    kernel: str = ""
+    address: str = ""
 
 
 def parse_node(raw: Json) -> Node:
@@ -115,6 +117,8 @@ def parse_node(raw: Json) -> Node:
         capacity=_extended_resources(status.get("capacity", {})),
         os_image=status.get("nodeInfo", {}).get("osImage", ""),
         cpus=float(parse_quantity(status.get("capacity", {}).get("cpu", 0))),
+        kernel=status.get("nodeInfo", {}).get("kernelVersion", ""),
+        address=next((each["address"] for each in status.get("addresses", ()) if each["type"] == "InternalIP"), ""),
     )
 
 

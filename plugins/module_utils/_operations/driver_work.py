@@ -61,7 +61,7 @@ class DriverWork:
             )
         if works and diagnosis and not diagnosis.is_passing and diagnosis.cause not in CURED_ON_THE_WAY:
             return NodeResult(Status.SKIPPED, f"its driver is outdated, but it would fail verification ({diagnosis})")
-        return _need(node, target, is_repair=not works)
+        return replace(_need(node, target, is_repair=not works), uses_exec=bool(self._layout_to_restore(node)))
 
     def apply(self, hands: Hands) -> None:
         """A pod that is current and only waits on a stuck operand stays: the engine frees it."""
@@ -73,12 +73,14 @@ class DriverWork:
             return
         if pod and target and (is_outdated(pod, target) or failing_container(pod)):
             hands.client.delete(PODS, pod)
-        config = node.labels.get(MIG_CONFIG)
-        is_sliced = any(entry.enabled for entry in selected_definition(node) or ())
-        if config and is_sliced and self._settings[node.name].mig_method == "exec":
-            # Unloading the driver wipes the layout, and a manager that hangs does not put it back.
+        if config := self._layout_to_restore(node):
             hands.wait(self._not_loaded)
             by_exec(hands, self._evidence.mig_managers, config)
+
+    def _layout_to_restore(self, node: GpuNode) -> str | None:
+        """Unloading the driver wipes the layout, and a manager that hangs does not put it back."""
+        is_sliced = any(entry.enabled for entry in selected_definition(node) or ())
+        return node.labels.get(MIG_CONFIG) if is_sliced and self._settings[node.name].mig_method == "exec" else None
 
     def _lesser_repair(self, node: GpuNode, diagnosis: Diagnosis | None) -> str | None:
         """What mends the node with no restart of its driver, unless that is due anyway."""

@@ -7,14 +7,16 @@ from dataclasses import asdict
 from typing import Any
 
 from .._cluster.context import Context
-from .._cluster.snapshot import read_cluster_id, read_fleet
+from .._cluster.snapshot import read_cluster_id, read_fleet, read_policy
 from .._common.outcome import OK, Finding, Severity
 from .._common.stored import NAMESPACE, PAUSED
 from .._gpu import labels
+from .._gpu.clouds import cloud_pool
 from .._gpu.diagnosis.causes import Diagnosis
 from .._gpu.driver import is_outdated, running_version, target_of
 from .._gpu.fleet import HELM_RELEASE, Fleet, GpuNode, Operator
-from .._gpu.mig.layout import gpu_count
+from .._gpu.mig.layout import gpu_count, has_selected_layout
+from .._gpu.mig.slices import slices_by_gpu
 from .._gpu.operands import Operand
 from .._gpu.upgrades import upgrade_findings
 from .._gpu.values.tree import lookup
@@ -26,11 +28,18 @@ from .targets import Targets
 
 
 def run(context: Context, params: Mapping[str, Any]) -> None:
-    targets, outcome = Targets.parse(params), context.outcome
-    fleet, state = targets.marking_members(read_fleet(context.client)), StateStore(context.client).read()
-    names = list(targets.resolve(fleet.nodes))
-    outcome.errors_fail = False
-    outcome.note(*targets.gaps(fleet.nodes), *pauses(fleet, state, names), *holds(fleet, names))
+    inspect(context, Targets.parse(params), params["detailed"])
+
+
+def inspect(context: Context, targets: Targets, detailed: bool) -> Fleet:
+    outcome, client = context.outcome, context.client
+    outcome.errors_fail, outcome.may_be_cut = False, not detailed
+    fleet = (
+        read_policy(client) if targets.selection.names == frozenset() else targets.marking_members(read_fleet(client))
+    )
+    state, names = StateStore(client).read(), list(targets.resolve(fleet.nodes))
+    outcome.note(*(targets.gaps(fleet.nodes) if targets.selection.names != frozenset() else ()))
+    outcome.note(*pauses(fleet, state, names), *holds(fleet, names))
     context.evidence.learn_from(fleet)
     facts, diagnoses = [], {name: context.evidence.diagnose(fleet.gpu_node(name)) for name in names}
     outcome.note(*upgrade_findings(fleet, diagnoses))
@@ -38,10 +47,11 @@ def run(context: Context, params: Mapping[str, Any]) -> None:
         diagnosis = diagnoses[node.name]
         outcome.add(node.name, OK)
         outcome.note(*([diagnosis.finding] if diagnosis else []), *_unfinished_work(node, state))
-        facts.append(_node_facts(node, diagnosis))
+        facts.append({**_node_facts(node, diagnosis), **(_details(node, targets) if detailed else {})})
     outcome.returns.update(
-        gpu_nodes=facts, operator=_operator_facts(fleet.operator), cluster_id=read_cluster_id(context.client)
+        gpu_nodes=facts, operator=_operator_facts(fleet.operator), cluster_id=read_cluster_id(client)
     )
+    return fleet
 
 
 def pauses(fleet: Fleet, state: SharedState, names: Iterable[str]) -> Iterator[Finding]:
@@ -86,6 +96,18 @@ def _node_facts(node: GpuNode, diagnosis: Diagnosis | None) -> Json:
         "mig_config": node.labels.get(labels.MIG_CONFIG),
         "taints": [str(Taint.from_api(taint)) for taint in node.node.taints],
         "rollout": {**asdict(record), "phase": record.phase.value, "holds": list(record.holds)} if record else None,
+    }
+
+
+def _details(node: GpuNode, targets: Targets) -> Json:
+    declared = [pool.name for pool in targets.pools if pool.selection.covers(node.node)]
+    return {
+        "pools": declared or list(filter(None, [cloud_pool(node.labels)])),
+        "address": node.node.address or None,
+        "os": node.node.os_image or labels.system_of(node.node) or None,
+        "kernel": node.node.kernel or node.labels.get(labels.KERNEL),
+        "mig_layout": slices_by_gpu(node),
+        "mig_in_place": has_selected_layout(node),
     }
 
 

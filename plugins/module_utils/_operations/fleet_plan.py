@@ -18,6 +18,7 @@ from .._gpu.tolerations import operator_tolerates
 from .._rollout.state import StateStore
 from .._rollout.survey import Survey
 from . import admission, daemonset_tolerations, node_taint, stuck_pods
+from .driver_cures import called_for
 from .driver_rollout import DriverRollout
 from .fleet_info import holds, pauses
 from .mig_apply import MigWork
@@ -102,7 +103,9 @@ class Planner:
         self._only_broken = True
         self.repairs(limits)
         if not self._with_work or Step.REPAIRS in done or self._context.check_mode:
-            self.operator(request, has_upgraded=Step.OPERATOR in done)
+            # Otherwise the release stays unread, and a recovery needs no right to its Secrets.
+            if Step.OPERATOR in done or called_for(self._context.evidence, self._fleet, self._settings):
+                self.operator(request, has_upgraded=Step.OPERATOR in done)
             self.driver(limits)
 
     def tolerations(self, tolerated: Tolerated, named: list[str] | None) -> None:

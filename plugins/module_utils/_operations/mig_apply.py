@@ -206,6 +206,7 @@ class MigWork:
             change=Change(f"node {node.name}", before, after),
             timeout=NODE_TIMEOUT + (time_to_working(node) if may_reboot else 0),
             is_repair=(is_selected and not is_edit) or not node.resources,
+            uses_exec=self._uses_exec(node),
         )
 
 

@@ -21,6 +21,7 @@ from .decisions import Taken, Task, Tidy
 from .journal import Journal
 from .node_run import NodeRun
 from .options import RolloutOptions
+from .permissions import require, to_take_nodes
 from .record import Phase, readable_record
 from .state import SharedState, StateStore
 from .survey import Survey
@@ -39,6 +40,7 @@ def roll(context: Context, work: Work, targets: Mapping[str, RolloutOptions], fl
     if context.check_mode or not has_work:
         context.outcome.absorb(prediction)
         return
+    require(context.client, survey.permissions | to_take_nodes(fleet.operator_namespace))
     run = secrets.token_hex(4)
     store.prepare()
     with store.run_lease(run).held(), LiveFleet(context.client, fleet.operator_namespace) as live:

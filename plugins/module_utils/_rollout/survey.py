@@ -16,6 +16,7 @@ from .budget import Lack, Usage
 from .decisions import Decision, Taken, Task, Tidy
 from .drain import DrainPlan, plan_drain
 from .options import RolloutOptions
+from .permissions import Permissions, to_carry_out
 from .record import ANNOTATION
 from .state import Failure, SharedState
 from .triage import failed_earlier, triage
@@ -26,6 +27,7 @@ class Survey:
     def __init__(self, context: Context, work: Work, targets: Mapping[str, RolloutOptions], started: float) -> None:
         self.context, self.work, self.targets, self._started = context, work, targets, started
         self.healthy: set[str] = set()
+        self.permissions: Permissions = frozenset()  # that the predicted work takes
         self._occupants: dict[str, Occupants] = {}
 
     def decide(self, node: GpuNode, state: SharedState) -> Decision:
@@ -74,7 +76,9 @@ class Survey:
         for task in self.in_order(decision for decision in decisions if isinstance(decision, Task)):
             refusal = usage.refusal(task, run="", proven=())
             has_work |= bool(refusal and refusal.lack is Lack.ROOM and self.room_may_come(fleet, usage))
-            if held_back := self.obstacle(task) or (refusal and refusal.result):
+            if not (obstacle := self.obstacle(task)):  # room may come
+                self.permissions |= to_carry_out(task, self._drain_plan(task), fleet.operator_namespace)
+            if held_back := obstacle or (refusal and refusal.result):
                 outcome.add(task.node.name, held_back)
             else:
                 has_work = True

@@ -20,6 +20,7 @@ class Need:
     timeout: float
     is_repair: bool = False  # the node's GPUs do not work as it is
     platform: str = ""  # each has a canary of its own
+    uses_exec: bool = False
     hold: str | None = None  # nothing is applied: the drained node stays out of service, for this reason
 
 

@@ -8,13 +8,16 @@ argument_specs:
     options:
       gpu_fleet_pools:
         description: Groups of nodes, each with a C(name), a C(selector) or C(nodes), and options of its own.
-        type: list
+        type: raw
       gpu_fleet_operator_values:
         description: Values for the GPU Operator's chart, merged over the release's own.
-        type: dict
+        type: raw
       gpu_fleet_allow_driver_restart:
         description: Allow a working driver to be restarted.
-        type: bool
+        type: raw
+      gpu_fleet_fail_on_drift:
+        description: Fail if the cluster, as the run leaves it, differs from what is declared. Meant for check mode.
+        type: raw
       gpu_fleet_mig_configs:
         description: MIG definitions by name, or a file that holds them.
         type: raw

@@ -12,4 +12,4 @@ argument_specs:
         type: raw
       gpu_fleet_emergency_patch:
         description: Patch the curing values into the ClusterPolicy although something else owns it.
-        type: bool
+        type: raw

@@ -6,10 +6,12 @@
     state: "{{ __gpu_fleet_state }}"
   register: __gpu_fleet_step
   failed_when: false  # the report fails the play
+  ignore_unreachable: true
 
 - name: Report
   ansible.builtin.import_role:
     name: gpuops.fleet.report
     tasks_from: summary
   vars:
-    __gpu_fleet_summary: "{{ __gpu_fleet_step | gpuops.fleet._summarise_task(ansible_check_mode) }}"
+    __gpu_fleet_subject:
+      task: "{{ __gpu_fleet_step }}"

@@ -8,10 +8,10 @@ argument_specs:
     options:
       gpu_fleet_operator_values:
         description: Values for the GPU Operator's chart, merged over the release's own.
-        type: dict
+        type: raw
       gpu_fleet_allow_driver_restart:
         description: Allow a working driver to be restarted.
-        type: bool
+        type: raw
       gpu_fleet_mig_configs:
         description: MIG definitions by name, or a file that holds them.
         type: raw

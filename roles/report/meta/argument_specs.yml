@@ -9,3 +9,9 @@ argument_specs:
       gpu_fleet_selector:
         description: Cover only the nodes that match this label selector.
         type: raw
+      gpu_fleet_report_json:
+        description: A file on the controller to write the report to as JSON. It covers every cluster of the playbook.
+        type: str
+      gpu_fleet_report_html:
+        description: A file on the controller to write it to as one HTML page.
+        type: str

@@ -1,9 +1,5 @@
 ---
-- name: Diagnose the fleet
-  gpuops.fleet.gpu_fleet_info:
-    fleet_variables: true
-  register: __gpu_fleet_info
-
-- name: Show the fleet
-  ansible.builtin.debug:
-    msg: "{{ __gpu_fleet_info | gpuops.fleet._summarise_fleet }}"
+- name: Report on the fleet as it is
+  ansible.builtin.import_tasks: summary.yml
+  vars:
+    __gpu_fleet_subject: {}

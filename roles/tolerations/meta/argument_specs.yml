@@ -8,7 +8,7 @@ argument_specs:
     options:
       gpu_fleet_pools:
         description: Groups of nodes, each with a C(name), a C(selector) or C(nodes), and options of its own.
-        type: list
+        type: raw
       gpu_fleet_taints:
         description: The taints for nodes whose pool names none.
         type: raw

@@ -113,10 +113,15 @@ def model_of(product: str) -> Model | None:
     return next((model for model in MODELS if re.search(rf"\b{model.product}\b", bare_product(product))), None)
 
 
-def can_place(shapes: Sequence[Shape]) -> bool:
-    """Whether each instance gets a permitted start with no slot shared. Adding up the `g` numbers is not enough."""
-    occupancies = {0}
+def place(shapes: Sequence[Shape]) -> tuple[int, ...] | None:
+    """A permitted start for each instance with no slot shared, if there is one. Adding up the `g`s is not enough."""
+    placements: dict[int, tuple[int, ...]] = {0: ()}  # by the slots that they take
     for shape in shapes:
-        masks = [((1 << shape.slots) - 1) << start for start in shape.starts]
-        occupancies = {taken | mask for taken in occupancies for mask in masks if not taken & mask}
-    return bool(occupancies)
+        masks = {start: ((1 << shape.slots) - 1) << start for start in shape.starts}
+        placements = {
+            taken | mask: (*starts, start)
+            for taken, starts in placements.items()
+            for start, mask in masks.items()
+            if not taken & mask
+        }
+    return placements[min(placements)] if placements else None

@@ -1,0 +1,36 @@
+# Copyright: the gpuops.fleet contributors
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Failures that only the controller can see, as results for the report. For the collection's own use."""
+
+from __future__ import annotations
+
+import base64
+import json
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, Callable
+
+from ..module_utils._common.secrets import redact
+from ..module_utils._common.text import listed, shortened
+
+
+def helm_failure(result: Mapping[str, Any], values_in_base64: str) -> dict[str, Any]:
+    """A failed Helm task's own result cannot be shown: Helm's errors quote the values."""
+    said = redact(str(result.get("stderr") or result.get("msg")), json.loads(base64.b64decode(values_in_base64)))
+    no_chart = re.search(r"repo \S+ not found|no repositor|path \S+ not found", said)
+    hint = " Add NVIDIA's repository with `helm repo add`, or set gpu_fleet_chart_ref." if no_chart else ""
+    return {"aborted": True, "failure": f"Helm failed: {shortened(said, 1000).rstrip('.')}.{hint}"}
+
+
+def shared_cluster(hosts: Sequence[str], host: str, hostvars: Mapping[str, Any]) -> dict[str, Any]:
+    """Empty unless another of the hosts reaches this one's cluster."""
+    ids = {name: hostvars[name].get("__gpu_fleet_identity", {}).get("cluster_id") for name in hosts}
+    others = [name for name in hosts if name != host and ids[host] and ids[name] == ids[host]]
+    advice = "give each its own gpu_fleet_kubeconfig or gpu_fleet_context, or pick one with gpu_fleet_hosts"
+    failure = f"The hosts {listed([host, *others])} reach the same cluster, so it is left alone; {advice}."
+    return {"aborted": True, "failure": failure} if others else {}
+
+
+class FilterModule:
+    def filters(self) -> dict[str, Callable[..., Any]]:
+        return {"_helm_failure": helm_failure, "_shared_cluster": shared_cluster}

@@ -1,0 +1,97 @@
+"""The permissions of each tier. A tier includes those before it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from .._cluster import heartbeats
+from .._cluster.snapshot import CLUSTER_POLICIES
+from .._common.stored import NAMESPACE
+from .._kube import events
+from .._kube.disruption import BUDGETS
+from .._kube.limits import LIMIT_RANGES
+from .._kube.objects import DaemonSet, parse_document
+from .._kube.permissions import allowing
+from .._kube.resources import (
+    CLAIM_VERSIONS,
+    CONFIG_MAPS,
+    DAEMONSETS,
+    EVENTS,
+    LEASES,
+    NAMESPACES,
+    NODES,
+    PODS,
+    REVISIONS,
+    SECRETS,
+    Resource,
+)
+from .._rollout.permissions import Permissions, to_evict, to_exec, to_restart_operands, to_take_nodes
+from . import admission
+from .admission_policy import POLICY_NAME
+
+TIERS = ("read", "taints", "rollouts", "exec")
+NOTHING: Permissions = frozenset()
+ADMISSION = [
+    Resource(f"{admission.GROUP}/v1", kind, parse_document) for kind in (admission.POLICIES, admission.BINDINGS)
+]
+
+
+def of_tier(tier: str, operator_namespace: str | None, stand_alone: Iterable[DaemonSet]) -> Permissions:
+    added = (
+        _to_read(operator_namespace),
+        _to_taint(stand_alone),
+        _to_roll(operator_namespace),
+        to_exec(operator_namespace) if operator_namespace else NOTHING,
+    )
+    return NOTHING.union(*added[: TIERS.index(tier) + 1])
+
+
+def to_read_release(namespace: str) -> Permissions:
+    """RBAC cannot narrow a list to Helm's own Secrets."""
+    return allowing("list", SECRETS, namespace)
+
+
+def to_taint_at_admission() -> Permissions:
+    """Nor can it narrow a `create` to one name."""
+    return NOTHING.union(
+        *(allowing("create", kind) | allowing("patch delete", kind, name=POLICY_NAME) for kind in ADMISSION)
+    )
+
+
+def _to_read(operator_namespace: str | None) -> Permissions:
+    anywhere = [
+        allowing("get list watch", NODES),
+        allowing("get list watch", DAEMONSETS),
+        allowing("list watch", PODS),
+        allowing("list", BUDGETS),
+        allowing("list", CLUSTER_POLICIES),
+        allowing("get", CLAIM_VERSIONS[0]),
+        *(allowing("get", NAMESPACES, name=name) for name in ("kube-system", NAMESPACE)),
+        *(allowing("get list", kind) for kind in ADMISSION),
+        allowing("list", LEASES, NAMESPACE),
+        allowing("get", CONFIG_MAPS, NAMESPACE),
+    ]
+    if operator_namespace is None:
+        return NOTHING.union(*anywhere)
+    return allowing("get", PODS, operator_namespace, "log").union(
+        *anywhere,
+        allowing("list", REVISIONS, operator_namespace),
+        allowing("list", CONFIG_MAPS, operator_namespace),
+        allowing("list", LIMIT_RANGES, operator_namespace),
+        allowing("list", EVENTS, operator_namespace),
+    )
+
+
+def _to_taint(stand_alone: Iterable[DaemonSet]) -> Permissions:
+    """Whoever may patch a DaemonSet may run anything on its nodes, so only those that we would patch are named."""
+    return allowing("patch", NODES).union(
+        *(allowing("patch", DAEMONSETS, d.namespace, name=d.name) for d in stand_alone)
+    )
+
+
+def _to_roll(operator_namespace: str | None) -> Permissions:
+    granted = to_take_nodes(operator_namespace) | to_evict() | allowing("create", EVENTS, events.NAMESPACE)
+    granted |= allowing("list watch", LEASES, heartbeats.NAMESPACE)
+    if operator_namespace is None:
+        return granted
+    return granted | to_restart_operands(operator_namespace) | allowing("get", PODS, operator_namespace)

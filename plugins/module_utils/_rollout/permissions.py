@@ -1,0 +1,58 @@
+"""What disruptive work must be allowed to do. It is tested before the first cordon, not found out after a drain."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from .._cluster.snapshot import CLUSTER_POLICIES
+from .._common.errors import FleetError
+from .._common.stored import NAMESPACE
+from .._common.text import listed
+from .._kube.client import Client
+from .._kube.permissions import Permission, allowing, lacking
+from .._kube.resources import CONFIG_MAPS, DAEMONSETS, LEASES, NODES, PODS, REVISIONS
+from .decisions import Task
+from .drain import DrainPlan
+
+Permissions = frozenset[Permission]
+
+
+def to_take_nodes(operator_namespace: str | None) -> Permissions:
+    """Besides the reads that any plan has made by then."""
+    own = allowing("get watch patch", NODES) | allowing("watch", PODS)
+    own |= allowing("get create patch delete", LEASES, NAMESPACE) | allowing("create patch", CONFIG_MAPS, NAMESPACE)
+    if operator_namespace is None:
+        return own
+    own |= allowing("watch", CLUSTER_POLICIES) | allowing("watch", DAEMONSETS, operator_namespace)
+    return own | allowing("watch", REVISIONS, operator_namespace) | allowing("watch", CONFIG_MAPS, operator_namespace)
+
+
+def to_evict(namespace: str = "") -> Permissions:
+    return allowing("create", PODS, namespace, "eviction")
+
+
+def to_restart_operands(operator_namespace: str) -> Permissions:
+    return allowing("delete", PODS, operator_namespace)
+
+
+def to_exec(operator_namespace: str) -> Permissions:
+    """A WebSocket opens with a GET. Newer servers ask for `create` as well."""
+    return allowing("get create", PODS, operator_namespace, "exec")
+
+
+def to_carry_out(task: Task, drain: DrainPlan | None, operator_namespace: str | None) -> Permissions:
+    needed: set[Permission] = set()
+    for namespace in {pod.namespace for pod in drain.to_evict} if drain else ():
+        needed |= allowing("delete", PODS, namespace) if task.options.drain.disable_eviction else to_evict(namespace)
+    if operator_namespace and task.need and not task.hold:
+        needed |= to_restart_operands(operator_namespace)
+        needed |= to_exec(operator_namespace) if task.need.uses_exec else set()
+    return frozenset(needed)
+
+
+def require(client: Client, permissions: Iterable[Permission]) -> None:
+    if missing := lacking(client, permissions):
+        raise FleetError(
+            f"Not allowed to {listed(map(str, missing), 10)}, so no node was taken out of service; "
+            "grant that to this identity, as the role gpuops.fleet.access does."
+        )

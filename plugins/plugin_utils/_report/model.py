@@ -1,0 +1,149 @@
+# Copyright: the gpuops.fleet contributors
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""One cluster's report, put together from the results of a playbook's tasks."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ...module_utils._common.outcome import OK, NodeResult, Outcome, Severity, Status
+from ...module_utils._common.text import listed
+from ...module_utils._operations.values_plan import TO_COMMIT, VALUES_SUBJECT
+
+Result = Mapping[str, Any]
+DRIFT_FINDINGS = (TO_COMMIT, "policy-drift")
+WORKING = ("healthy", "no-gpu")
+
+
+@dataclass
+class Report:
+    verdict: str
+    check_mode: bool = False
+    summary: dict[str, int] = field(default_factory=dict)  # nodes by status; in a diagnosis, by health
+    changes: dict[str, str] = field(default_factory=dict)  # what changed besides nodes, with any detail
+    nodes: list[Result] = field(default_factory=list)
+    findings: list[Result] = field(default_factory=list)
+    failure: str | None = None
+    errors: list[str] = field(default_factory=list)  # those that no node or finding explains
+    is_partial: bool = False  # the results named only some of the nodes
+    fleet: Result | None = None  # from gpu_fleet_info
+
+    @property
+    def to_commit(self) -> dict[str, Any]:
+        return {f["subject"]: f["fix_values"] for f in self.findings if f["id"] == TO_COMMIT and "fix_values" in f}
+
+    @property
+    def has_drift(self) -> bool:
+        """Whether the cluster, as the run leaves it, differs from what is declared."""
+        would_change = self.check_mode and bool(self.changes or self.summary.get(Status.CHANGED))
+        is_left = any(self.summary.get(status) for status in (Status.SKIPPED, Status.BLOCKED, Status.FAILED))
+        return would_change or is_left or any(finding["id"] in DRIFT_FINDINGS for finding in self.findings)
+
+
+def of_run(plan: Result, steps: Sequence[Result], check_mode: bool) -> Report:
+    """`plan` is the last one made. A step that was aborted is followed by no plan, so that one is out of date."""
+    steps = [_without_mended(step, steps[position + 1 :]) for position, step in enumerate(steps)]
+    aborted = bool(steps and steps[-1].get("aborted"))
+    is_prediction = check_mode and not plan.get("refused")
+    outcome = _node_outcome(steps, None if aborted else plan, is_prediction)
+    done = [plan] if is_prediction else steps
+    report = _report(outcome, [*steps, *([] if aborted else [plan])], done, check_mode)
+    for result in done:
+        if VALUES_SUBJECT in result.get("changed_objects", ()):
+            paths = result.get("changed_values") or result.get("impact", {}).get("changed", ())
+            report.changes[VALUES_SUBJECT] = listed(paths, 8)
+    if not report.verdict:
+        report.verdict = "Work is left for a later run" if report.summary[Status.SKIPPED] else "Converged"
+    return report
+
+
+def of_task(result: Result, check_mode: bool) -> Report:
+    report = _report(_node_outcome([result], None, is_prediction=False), [result], [result], check_mode)
+    report.verdict = report.verdict or ("Done" if result.get("changed") else "Nothing to do")
+    return report
+
+
+def of_diagnosis(info: Result) -> Report:
+    if "gpu_nodes" not in info:
+        return of_task(info, check_mode=False)
+    health = Counter(node["health"] for node in info["gpu_nodes"])
+    findings = _worst_first(info["findings"])
+    has_errors = any(finding["severity"] == Severity.ERROR for finding in findings)
+    verdict = "Needs attention" if has_errors else "Healthy" if health.keys() <= set(WORKING) else "Not all is ready"
+    return Report(verdict, summary=dict(health.most_common()), findings=findings, fleet=info)
+
+
+def failure_in(result: Result) -> str | None:
+    """Ansible itself reports a host that it cannot reach, such as a cluster's jump host."""
+    return result.get("failure") or (str(result.get("msg")) if result.get("unreachable") else None)
+
+
+def _report(outcome: Outcome, results: Sequence[Result], done: Sequence[Result], check_mode: bool) -> Report:
+    failures = list(filter(None, map(failure_in, results)))
+    findings = {(f["id"], f["subject"]): f for result in results for f in result.get("findings", ())}
+    report = Report(
+        "",
+        check_mode,
+        summary=_tally(outcome, results, done),
+        changes={subject: "" for result in done for subject in result.get("changed_objects", ())},
+        nodes=[{"name": n, "status": r.status.value, "reason": r.reason} for n, r in outcome.worst_first()],
+        findings=_worst_first(list(findings.values())),
+        failure=failures[0] if failures else None,
+        errors=[text for result in results if result.get("aborted", True) and (text := failure_in(result))],
+        is_partial=any(result.get("truncated", {}).get("nodes") for result in results),
+    )
+    if failures:
+        report.verdict = "Would fail" if check_mode else "Failed"
+    elif check_mode and (report.changes or report.summary[Status.CHANGED]):
+        report.verdict = "Would change"
+    return report
+
+
+def _tally(outcome: Outcome, results: Sequence[Result], done: Sequence[Result]) -> dict[str, int]:
+    """The nodes that a long list left out are still in its result's counts."""
+    counts = Counter(node.status.value for node in outcome.nodes.values())
+    for result in (result for result in results if result.get("truncated", {}).get("nodes")):
+        own: Counter[str] = Counter(result["summary"])
+        if not any(result is each for each in done):  # a plan's changes were not made
+            own[Status.SKIPPED.value] += own.pop(Status.CHANGED.value, 0)
+        counts |= own
+    total = max((sum(result.get("summary", {}).values()) for result in results), default=0)
+    counts[Status.OK.value] = 0
+    counts[Status.OK.value] = max(total - sum(counts.values()), 0)
+    return {status.value: counts[status.value] for status in Status}
+
+
+def _worst_first(findings: Sequence[Result]) -> list[Result]:
+    return sorted(findings, key=lambda finding: list(Severity).index(Severity(finding["severity"])))
+
+
+def _without_mended(step: Result, later: Sequence[Result]) -> Result:
+    """A recovery meets one fault behind another. Those that it went on to cure are no failure of the run."""
+    last = {node["name"]: node["status"] for each in later for node in each.get("nodes", ())}
+    failed = {node["name"] for node in step.get("nodes", ()) if Status(node["status"]).fails}
+    mended = {name for name in failed if last.get(name) == Status.CHANGED}
+    if not mended or step.get("aborted"):
+        return step
+    nodes = [node for node in step["nodes"] if node["name"] not in mended]
+    findings = [finding for finding in step["findings"] if finding["subject"] not in mended]
+    return {**step, "nodes": nodes, "findings": findings, "failure": None if mended == failed else step.get("failure")}
+
+
+def _node_outcome(steps: Sequence[Result], plan: Result | None, is_prediction: bool) -> Outcome:
+    """The steps say what was done and what failed. The last plan says what is still open."""
+    outcome = Outcome()
+    still_open = {node["name"]: Status(node["status"]) for node in plan.get("nodes", ())} if plan else {}
+    for node in (node for step in steps for node in step.get("nodes", ())):
+        # A skip is dropped once a later step has resolved it, or the plan has a newer reason for it.
+        if node["status"] != Status.SKIPPED or plan is None or still_open.get(node["name"]) is Status.CHANGED:
+            outcome.add(node["name"], NodeResult(Status(node["status"]), node["reason"]))
+    for node in plan.get("nodes", ()) if plan else ():
+        name, status = node["name"], Status(node["status"])
+        if status is Status.CHANGED and not is_prediction:
+            outcome.add(name, NodeResult(Status.SKIPPED, f"not done: {node['reason']}"))
+        elif not outcome.nodes.get(name, OK).status.fails:
+            outcome.add(name, NodeResult(status, node["reason"]))
+    return outcome

@@ -1,0 +1,112 @@
+# Copyright: the gpuops.fleet contributors
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""The few lines that end a playbook: what changed, what is wrong, and what to do next."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from ...module_utils._ansible.likeness import alike, count_of, subjects_of
+from ...module_utils._common.documents import dump
+from ...module_utils._common.outcome import Severity, Status
+from ...module_utils._common.text import counted, listed, pairs, shortened
+from ...module_utils._operations.values_plan import TO_COMMIT
+from .model import WORKING, Report, Result
+
+Row = Sequence[str]
+MOST_ROWS, MOST_NAMES, MOST_ALIKE = 30, 3, 3
+WIDEST_COLUMN, LONGEST_LINE = 44, 1500
+CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f]")  # a log line must not drive the reader's terminal
+
+
+def headline(report: Report) -> str:
+    total = sum(report.summary.values())
+    tally = ", ".join(f"{count} {status}" for status, count in report.summary.items() if count)
+    return f"{report.verdict}. {counted(total, 'node')}: {tally}." if total else f"{report.verdict}."
+
+
+def lines(report: Report, shows_fleet: bool = False) -> list[str]:
+    notes = [finding for finding in report.findings if finding["severity"] == Severity.INFO]
+    problems = [finding for finding in report.findings if finding["severity"] != Severity.INFO]
+    unfinished = _node_rows(node for node in report.nodes if node["status"] != Status.CHANGED)
+    changed = [(names, why) for names, _, why in _node_rows(n for n in report.nodes if n["status"] == Status.CHANGED)]
+    cut = ["Some nodes are counted but not named, and the counts may be low."] if report.is_partial else []
+    sections = {
+        "Nodes": _table(_fleet_rows(report.fleet)) if report.fleet and shows_fleet else [],
+        "Would change" if report.check_mode else "Changed": _table([*report.changes.items(), *changed]),
+        "Not done": _table(unfinished),
+        "Problems": [*report.errors, *_cut(list(_finding_lines(problems)))],
+        "Notes": [*_cut(list(_finding_lines(notes, with_remedy=True))), *cut],
+        "Next": [*_table(list(_remedies(problems))), *_to_commit(report), *_advice(report)],
+    }
+    body = [line for title, own in sections.items() if own for line in (title, *(f"  {each}" for each in own))]
+    return [CONTROL_CHARACTERS.sub(" ", line)[:LONGEST_LINE] for line in (headline(report), *body)]
+
+
+def _with_names(rows: Iterable[Row]) -> list[Row]:
+    """Rows that differ only in their first cell become one."""
+    names: dict[Row, list[str]] = {}
+    for name, *rest in rows:
+        names.setdefault(tuple(rest), []).append(name)
+    return [(listed(own, MOST_NAMES), *rest) for rest, own in names.items()]
+
+
+def _node_rows(nodes: Iterable[Result]) -> list[Row]:
+    return _with_names((node["name"], node["status"], node["reason"]) for node in nodes)
+
+
+def _fleet_rows(fleet: Result) -> list[Row]:
+    rows = _with_names(
+        (
+            node["name"],
+            node["health"] + (", cordoned" if node["cordoned"] else ""),
+            node["product"] or "-",
+            node["driver_version"] or "-",
+            pairs(node["resources"]).replace("nvidia.com/", ""),
+        )
+        for node in sorted(fleet["gpu_nodes"], key=lambda node: (node["health"] in WORKING, not node["cordoned"]))
+    )
+    return [("NAME", "HEALTH", "GPU", "DRIVER", "OFFERS"), *rows] if rows else []
+
+
+def _finding_lines(findings: Sequence[Result], with_remedy: bool = False) -> Iterator[str]:
+    for group in alike(findings):
+        shown = group if count_of(group) <= MOST_ALIKE else group[:1]
+        for found in shown:
+            remedy = f" {found['remedy']}" if with_remedy else ""
+            yield f"{found['severity']} [{found['id']}] {found['subject']}: {found['message']}{remedy}"
+        if (more := count_of(group) - len(shown)) > 0:
+            yield f"  and {more} more like it, such as {', '.join(subjects_of(group)[1:][:MOST_NAMES])}"
+
+
+def _remedies(findings: Sequence[Result]) -> Iterator[Row]:
+    for first, *_ in alike(findings):
+        shows_values = "fix_values" in first and first["id"] != TO_COMMIT
+        values = f" fix_values: {json.dumps(first['fix_values'])}" if shows_values else ""
+        yield first["id"], shortened(first["remedy"], LONGEST_LINE) + values
+
+
+def _to_commit(report: Report) -> Iterator[str]:
+    for subject, change in report.to_commit.items():
+        yield f"To commit for {subject}:"
+        yield from _cut([f"  {line}" for line in dump(change).splitlines()])
+
+
+def _advice(report: Report) -> Iterator[str]:
+    if report.verdict == "Would change":
+        yield "Run it without --check to make these changes."
+    if report.summary.get(Status.FAILED):
+        yield "The playbook gpuops.fleet.diagnose shows how the failed nodes are now."
+    if report.summary.get(Status.SKIPPED) or report.summary.get(Status.BLOCKED):
+        yield "A later run takes up what is not done, once the reason for it has gone."
+
+
+def _table(rows: Sequence[Row]) -> list[str]:
+    widths = [min(max(map(len, column)), WIDEST_COLUMN) for column in zip(*rows[:MOST_ROWS])]
+    return _cut(["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows])
+
+
+def _cut(own: Sequence[str]) -> list[str]:
+    return [*own[:MOST_ROWS], *([f"and {len(own) - MOST_ROWS} more"] if len(own) > MOST_ROWS else [])]
