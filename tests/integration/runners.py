@@ -101,9 +101,9 @@ class Playbooks:
         return play
 
     @contextlib.contextmanager
-    def started(self, fleet):
+    def started(self, fleet, *flags):
         """A converge in the background. On leaving, whatever remains of it gets SIGKILL, as when its pod is deleted."""
-        command = self._sandbox.command(*self.arguments("gpuops.fleet.converge", fleet))
+        command = self._sandbox.command(*self.arguments("gpuops.fleet.converge", fleet, *flags))
         silent = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
         environment = self._sandbox.environment | {MARK: str(self.folder)}
         with subprocess.Popen(command, env=environment, start_new_session=True, **silent) as playbook:

@@ -115,3 +115,41 @@ def age_plugin(cluster, node):
     name = cluster.operand(node, "nvidia-device-plugin-daemonset")["metadata"]["name"]
     status = {"status": {"conditions": [{"type": "Ready", "lastTransitionTime": "2020-01-01T00:00:00Z"}]}}
     cluster.api.patch("pods", f"{name}/status", status, NAMESPACE, kind="strategic-merge")
+
+
+def account(cluster, modules, tier, **options):
+    """The login of a new ServiceAccount of that tier, once the server's RBAC cache has caught up with it."""
+    name = modules.succeed("gpu_fleet_access", tier=tier, **options)["service_account"]["name"]
+    subject = {"user": f"system:serviceaccount:gpuops-fleet:{name}"}
+    for role in (*cluster.api.list("clusterroles", fieldSelector=f"metadata.name={name}"), *cluster.api.list("roles")):
+        if role["metadata"]["name"] == name:
+            wait_until(lambda role=role: _is_in_force(cluster, subject, role), f"the role {name}")
+    token = cluster.api.create(f"serviceaccounts/{name}/token", {"spec": {}}, "gpuops-fleet")["status"]["token"]
+    plane = cluster.sandbox.control_plane
+    return {"host": plane.url, "api_key": token, "ca_cert": str(plane.authority.certificate)}
+
+
+def _is_in_force(cluster, subject, role):
+    rule = role["rules"][-1]
+    resource, _, subresource = rule["resources"][0].partition("/")
+    attributes = {
+        "namespace": role["metadata"].get("namespace", ""),
+        "group": rule["apiGroups"][0],
+        "resource": resource,
+        "subresource": subresource,
+        "verb": rule["verbs"][0],
+        "name": rule.get("resourceNames", [""])[0],
+    }
+    review = {"spec": {**subject, "resourceAttributes": attributes}}
+    return cluster.api.create("subjectaccessreviews", review)["status"]["allowed"]
+
+
+def as_credential(login):
+    """All that AWX's Kubernetes bearer-token credential sets."""
+    return {
+        "KUBECONFIG": "",
+        "K8S_AUTH_HOST": login["host"],
+        "K8S_AUTH_API_KEY": login["api_key"],
+        "K8S_AUTH_VERIFY_SSL": "True",
+        "K8S_AUTH_SSL_CA_CERT": login["ca_cert"],
+    }

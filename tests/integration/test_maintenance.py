@@ -72,7 +72,9 @@ def test_the_playbooks(cluster, playbooks):
     assert "nodes or selector" in playbooks.run("gpuops.fleet.drain", {"gpu_fleet_reason": "x"}, fails=True).output
     playbooks.run("gpuops.fleet.cordon", fleet)
     assert (cluster.cordoned(), len(cluster.pods("plain"))) == ({"plain"}, 1)
-    assert "plain  changed  drained and held: new disks, evicting" in playbooks.run("gpuops.fleet.drain", fleet).output
+    assert (
+        "Changed\n  plain  drained and held: new disks, evicting" in playbooks.run("gpuops.fleet.drain", fleet).output
+    )
     assert cluster.pods("plain") == []
     assert "Done. 1 node: 1 changed." in playbooks.run("gpuops.fleet.uncordon", fleet).output
     assert (cluster.cordoned(), leftovers(cluster)) == (set(), [])

@@ -103,7 +103,7 @@ def test_a_node_is_never_seen_untainted_and_its_kubelet_is_never_refused(cluster
         return kubelet(name, "create", "--validate=false", "-f", playbooks.write("node.json", json.dumps(node)))
 
     fleet = {"gpu_fleet_pools": POOLS, "gpu_fleet_taint_at_admission": True}
-    assert "Changed: admission policy" in playbooks.play(fleet, roles=["gpuops.fleet.taints"]).output
+    assert "Changed\n  admission policy" in playbooks.play(fleet, roles=["gpuops.fleet.taints"]).output
     wait_until(lambda: born_with(cluster, {POOL: "gpu"}), "the policy")
     versions, watching = [], []
     watching.append(Cache(cluster.api, "nodes", lambda: versions.extend(watching[0].all() if watching else ())))

@@ -42,7 +42,7 @@ def test_a_group_scaled_to_zero_gets_its_plugin_and_its_gpu_pod_when_a_node_join
     daemonset(cluster)
     fleet = {"gpu_fleet_eksctl_config": str(playbooks.write("cluster.yaml", EKSCTL))}
     audit = cluster.sandbox.audit()
-    assert f"Would change: DaemonSet default/{PLUGIN}" in playbooks.converge(fleet, "--check").output
+    assert f"Would change\n  DaemonSet default/{PLUGIN}" in playbooks.converge(fleet, "--check").output
     assert audit.writes() == []
     playbooks.converge(fleet)
     assert tolerated(cluster) == ["nvidia.com/gpu", *HUB_KEYS]

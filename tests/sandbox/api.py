@@ -11,6 +11,7 @@ GROUPS = {
     "admissionregistration.k8s.io/v1beta1": ["mutatingadmissionpolicies", "mutatingadmissionpolicybindings"],
     "apps/v1": ["controllerrevisions", "daemonsets", "deployments", "replicasets"],
     "authentication.k8s.io/v1": ["selfsubjectreviews"],
+    "authorization.k8s.io/v1": ["subjectaccessreviews"],
     "coordination.k8s.io/v1": ["leases"],
     "node.k8s.io/v1": ["runtimeclasses"],
     "nvidia.com/v1": ["clusterpolicies"],

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from plugins.module_utils._ansible.answers import understood
 from plugins.module_utils._ansible.variables import known_variables, refuse_unknown
 from plugins.module_utils._common.documents import load_mapping
 from plugins.module_utils._common.errors import InputError
@@ -207,3 +208,33 @@ def test_each_step_runs_once_but_taints_may_follow_any_other():
         "mig",
         "taints",
     ]
+
+
+@pytest.mark.parametrize(
+    ("name", "answer", "meant"),
+    [
+        ("nodes", "a, b\r\nc", ["a", "b", "c"]),
+        ("nodes", '["a", "b"]', ["a", "b"]),
+        ("taints", "a=b:NoSchedule\nc:NoExecute\n", ["a=b:NoSchedule", "c:NoExecute"]),
+        ("taints", "a:NoSchedule", "a:NoSchedule"),
+        ("taints", "- a=b:NoSchedule", ["a=b:NoSchedule"]),
+        ("selector", "pool in (a, b)", "pool in (a, b)"),
+        ("selector", "example.com/pool: a", {"example.com/pool": "a"}),
+        ("drain", "busy: evict\r\nforce: true", {"busy": "evict", "force": True}),
+        ("overrides", "{driver: {version: '580.10'}}", {"driver": {"version": "580.10"}}),
+        ("mig_configs", "a: {1g.10gb: 7}", "a: {1g.10gb: 7}"),
+        ("max_parallel", " 2 ", "2"),
+        ("start_before", "06:00", "06:00"),
+    ],
+)
+def test_a_survey_answer(name, answer, meant):
+    assert understood({name: answer}, ARGUMENT_SPEC) == {name: meant}
+
+
+def test_a_blank_answer_is_left_out_unless_that_would_widen_the_run():
+    assert understood({"max_parallel": "", "drain": " ", "prune": False}, ARGUMENT_SPEC) == {"prune": False}
+    for name in ("nodes", "selector", "pools", "taints"):
+        with refused(f"{name}: is empty"):
+            understood({name: ""}, ARGUMENT_SPEC)
+    with refused("pools: not valid YAML at line 2"):
+        understood({"pools": "- name: a\n selector: b"}, ARGUMENT_SPEC)

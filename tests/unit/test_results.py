@@ -1,7 +1,5 @@
 import json
 
-from plugins.module_utils._ansible.summary import summarise_run
-
 from plugins.module_utils._ansible.link import ModuleEnd, playbook_end
 from plugins.module_utils._ansible.result import build_result, failure_of, warnings_of
 from plugins.module_utils._common.outcome import Change, Finding, NodeResult, Outcome, Severity, Status
@@ -17,6 +15,9 @@ def test_a_huge_result_stays_under_awxs_limit_keeps_the_worst_and_says_so():
     assert len(json.dumps(result)) < 700_000
     assert (result["nodes"][0]["name"], result["summary"]["changed"]) == ("node-4999", 4999)
     assert len(result["nodes"]) + result["truncated"]["nodes"] == 5000
+    assert [(found["count"], found["subjects"][:2]) for found in result["findings"]] == [
+        (5000, ["node-0000", "node-0001"])
+    ]
     assert any("entries of nodes were cut" in warning for warning in warnings_of(outcome, result["truncated"]))
 
 
@@ -26,21 +27,6 @@ def test_blocked_fails_and_skipped_warns():
     assert (failure_of(outcome), warnings_of(outcome, {})) == (None, ["Work is left undone on 1 node: a (busy)."])
     outcome.add("b", NodeResult(Status.BLOCKED, "bare pod"))
     assert failure_of(outcome) == "b: bare pod."
-
-
-def test_the_summary_never_reports_planned_work_as_done():
-    plan = {"summary": {"changed": 1, "ok": 1}, "nodes": [{"name": "a", "status": "changed", "reason": "new driver"}]}
-    assert summarise_run(plan, [], check_mode=False)["lines"] == [
-        "Work is left for a later run. 2 nodes: 1 ok, 1 skipped.",
-        "a  skipped  not done: new driver",
-    ]
-    assert summarise_run(plan, [], check_mode=True)["lines"][0] == "Would change. 2 nodes: 1 ok, 1 changed."
-
-
-def test_the_summary_drops_a_skip_that_a_later_step_resolved():
-    steps = [{"nodes": [{"name": "a", "status": status, "reason": status}]} for status in ("skipped", "changed")]
-    summary = summarise_run({"summary": {"ok": 1}, "nodes": []}, steps, check_mode=False)
-    assert (summary["lines"], summary["failure"]) == (["Converged. 1 node: 1 changed.", "a  changed  changed"], None)
 
 
 def test_the_link_carries_progress_and_tells_when_the_playbook_has_gone():

@@ -1,0 +1,124 @@
+"""The example job templates, run as AWX runs them: through ansible-runner, with a bearer token and no kubeconfig."""
+
+import json
+import shutil
+from pathlib import Path
+
+import ansible_runner
+import pytest
+import yaml
+from dateutil.rrule import rrulestr
+
+from tests.integration.scenes import NEW_DRIVER, account, as_credential, working_nodes
+from tests.sandbox.cluster import OLD_DRIVER
+from tests.sandbox.hardware import Fault
+from tests.sandbox.sandbox import ROOT
+
+PROJECT = ROOT / "examples/awx"
+DRIFT_CHECK, CONVERGE, RECOVERY = yaml.safe_load((PROJECT / "job-templates.yml").read_text())["job_templates"]
+TAINT = "nvidia.com/gpu=true:NoSchedule"
+
+
+@pytest.fixture
+def launch(sandbox, tmp_path):
+    """Start a template as its schedule would. The fleet file is in the inventory, whose one host is `paris`."""
+    shutil.copytree(PROJECT, tmp_path / "project")
+
+    def run(template, fleet, login, answers=(), on_output=lambda text: None):
+        survey = {
+            question["variable"]: question["default"] for question in template.get("survey_spec", {}).get("spec", ())
+        }
+        variables = {**fleet, **json.loads(sandbox.chart_variables.read_text())}
+        (tmp_path / "hosts.json").write_text(json.dumps({"all": {"hosts": {"paris": None}, "vars": variables}}))
+        launcher = tmp_path / "ansible-playbook"  # the clone's path may have a space, which a shebang cannot
+        launcher.write_text(f'#!/bin/sh\nexec {" ".join(sandbox.command("ansible-playbook"))} "$@"\n')
+        launcher.chmod(0o755)
+        environment = sandbox.environment | as_credential(login)
+        flags = {"--check": template["job_type"] == "check", "--diff": template.get("diff_mode")}
+        job = ansible_runner.run(
+            private_data_dir=str(tmp_path),
+            playbook=template["playbook"],
+            inventory=str(tmp_path / "hosts.json"),
+            cmdline=" ".join(flag for flag, is_set in flags.items() if is_set),
+            extravars={
+                **template.get("extra_vars", {}),
+                **survey,
+                **template["schedules"][0].get("extra_data", {}),
+                **dict(answers),
+            },
+            envvars=environment | {"PATH": f"{tmp_path}:{environment['PATH']}"},
+            event_handler=lambda event: on_output(event.get("stdout", "")) or True,
+            suppress_env_files=True,
+            quiet=True,
+        )
+        stats = next(event for event in job.events if event["event"] == "playbook_on_stats")
+        output = Path(job.config.artifact_dir, "stdout").read_text()
+        assert login["api_key"] not in output + json.dumps(list(job.events))
+        return job.status, stats["event_data"]["artifact_data"], output
+
+    return run
+
+
+def administrator(sandbox):
+    plane = sandbox.control_plane
+    return {"host": plane.url, "api_key": plane.tokens["ansible"], "ca_cert": str(plane.authority.certificate)}
+
+
+def test_the_drift_check_fails_until_the_nightly_converge_has_run(cluster, modules, launch):
+    working_nodes(cluster, 1)
+    reader = account(cluster, modules, "read", access_release=True)
+    fleet = {
+        "gpu_fleet_operator_values": {"driver": {"version": NEW_DRIVER}},
+        "gpu_fleet_allow_driver_restart": True,
+        "gpu_fleet_taints": [TAINT],
+    }
+    status, artifacts, output = launch(DRIFT_CHECK, fleet, reader)
+    report = artifacts["gpu_fleet_report"]["paris"]
+    assert (status, report["verdict"], report["drift"]) == ("failed", "Would change", True), output
+    assert (cluster.driver("gpu-1"), cluster.taints("gpu-1")) == (OLD_DRIVER, [])
+
+    # The build ends only once its progress line has arrived, so that line cannot have waited for the task's end.
+    cluster.set_faults("gpu-1", Fault.SLOW_DRIVER_BUILD)
+
+    def end_the_build(text):
+        if "[paris] gpu-1: verifying for driver" in text:
+            cluster.set_faults("gpu-1")
+
+    status, artifacts, output = launch(CONVERGE, fleet, administrator(cluster.sandbox), on_output=end_the_build)
+    assert (status, list(artifacts)) == ("successful", ["gpu_fleet_report"]), output
+    assert artifacts["gpu_fleet_report"]["paris"]["headline"] == "Converged. 1 node: 1 changed."
+    assert (cluster.release_revisions(), cluster.driver("gpu-1"), cluster.taints("gpu-1")) == (2, NEW_DRIVER, [TAINT])
+
+    status, again, output = launch(DRIFT_CHECK, fleet, reader, answers=artifacts)  # as in a workflow
+    assert (status, again["gpu_fleet_report"]["paris"]["drift"]) == ("successful", False), output
+
+
+def test_a_whole_fleet_file_may_come_as_survey_answers(cluster, launch):
+    working_nodes(cluster, 2, "H100")
+    answers = {
+        "gpu_fleet_nodes": "gpu-1,\r\n",
+        "gpu_fleet_operator_values": "mig:\r\n  strategy: mixed\r\n",
+        "gpu_fleet_mig_configs": "halves: {3g.40gb: 2}",
+        "gpu_fleet_pools": f"- name: all\n  nodes: [gpu-1, gpu-2]\n  mig_config: halves\n  taints: {TAINT}",
+        "gpu_fleet_max_unavailable": "50%",
+        "gpu_fleet_fail_on_drift": "no",
+        "gpu_fleet_start_before": "",
+        "gpu_fleet_prune": "",
+    }
+    status, _, output = launch(CONVERGE, {}, administrator(cluster.sandbox), answers)
+    assert status == "successful", output
+    assert (cluster.taints("gpu-1"), cluster.resources("gpu-1")) == ([TAINT], {"nvidia.com/mig-3g.40gb": 4})
+    assert (cluster.taints("gpu-2"), cluster.resources("gpu-2")) == ([], {"nvidia.com/gpu": 2})
+
+
+def test_the_recovery_frees_a_deadlock(cluster, modules, launch):
+    working_nodes(cluster, 1)
+    cluster.deadlock("gpu-1")
+    status, _, output = launch(RECOVERY, {}, account(cluster, modules, "rollouts"))
+    assert (status, cluster.is_working("gpu-1")) == ("successful", True), output
+
+
+@pytest.mark.parametrize(("template", "minutes"), [(DRIFT_CHECK, 60), (CONVERGE, 1440), (RECOVERY, 15)])
+def test_the_schedules_repeat_as_their_names_say(template, minutes):
+    first, second = rrulestr(template["schedules"][0]["rrule"])[:2]
+    assert (second - first).total_seconds() == 60 * minutes

@@ -1,0 +1,91 @@
+"""Every example in the manual goes through the code that would read it."""
+
+import importlib
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+import yaml
+from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
+
+from plugins.inventory import gpu_nodes
+from plugins.module_utils._ansible.options import option_names
+from plugins.module_utils._ansible.variables import PREFIX, known_variables, refuse_unknown
+from plugins.module_utils._operations.targets import Targets
+from plugins.module_utils._operations.values_request import Request
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def spec_of(module):
+    return importlib.import_module(f"plugins.modules.{module}").ARGUMENT_SPEC
+
+
+def blocks(language):
+    return [
+        pytest.param(text, id=f"{page.name}-{number}")
+        for page in PAGES
+        for number, text in enumerate(re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S))
+    ]
+
+
+def validated(spec, arguments):
+    result = ArgumentSpecValidator(spec).validate(arguments)
+    assert result.error_messages == []
+    return result.validated_parameters, Targets.parse(result.validated_parameters)
+
+
+def check_variables(variables):
+    assert all(name.startswith(PREFIX) for name in variables)
+    refuse_unknown(variables, known_variables(spec_of))
+    spec, given = spec_of("gpu_fleet_plan"), {name.removeprefix(PREFIX): value for name, value in variables.items()}
+    Request.parse(*validated(spec, {name: value for name, value in given.items() if name in option_names(spec)}))
+
+
+def check_play_or_task(entry):
+    if "roles" in entry:
+        for role in entry["roles"]:
+            assert (ROOT / "roles" / role.pop("role").removeprefix("gpuops.fleet.")).is_dir()
+            check_variables(role)
+    else:
+        (module,) = (key for key in entry if key.startswith("gpuops.fleet."))
+        validated(spec_of(module.removeprefix("gpuops.fleet.")), entry[module])
+
+
+@pytest.mark.parametrize("text", blocks("yaml"))
+def test_a_yaml_example(text):
+    example = yaml.safe_load(text)
+    if isinstance(example, list):
+        for entry in example:
+            check_play_or_task(entry)
+    elif "plugin" in example:
+        assert example.keys() <= yaml.safe_load(gpu_nodes.EXAMPLES).keys()  # which a release test runs
+    else:
+        for variables in example["all"]["hosts"].values() if "all" in example else [example]:
+            check_variables(variables)
+
+
+@pytest.mark.parametrize("text", blocks("sh"))
+def test_a_shell_example_names_what_exists(text):
+    for fleet_file in re.findall(r"<<'END'\n(.*?)^END", text, re.M | re.S):
+        check_variables(yaml.safe_load(fleet_file))
+    commands = [shlex.split(line, comments=True) for line in re.sub(r"(?s)<<'END'.*?\nEND", "", text).splitlines()]
+    assert commands
+    for program, *arguments in commands:
+        if program == "make":
+            assert f"\n{arguments[0]}:" in (ROOT / "Makefile").read_text()
+        if program == "ansible-playbook":
+            assert (ROOT / "playbooks" / f"{arguments[0].removeprefix('gpuops.fleet.')}.yml").is_file()
+            check_variables(dict(word.split("=", 1) for word in arguments if "=" in word))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_somewhere(page):
+    for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
