@@ -1,11 +1,19 @@
 ENV := .venv/built
 PYTHON := .venv/bin/python
 
+# Each requirements/NAME.in is an environment, with this version of Python.
+PYTHON_dev := 3.13
+PYTHON_oldest := 3.10
+PYTHON_oldest-modules := 3.9
+PYTHON_newest := 3.14
+PYTHON_publishing := 3.13
+RELEASE_ENVS := oldest oldest-modules newest publishing
+
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/.venv/collections
 export ANSIBLE_HOME := $(CURDIR)/.cache/ansible
 
-.PHONY: help demo test quick lint integration molecule sandbox sandbox-stop env lock clean
+.PHONY: help demo test test-release bench quick lint integration molecule sandbox sandbox-stop env lock clean
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -14,7 +22,15 @@ help: ## List the targets
 demo: $(ENV) ## Converge a simulated fleet on a real control plane
 	@$(PYTHON) -m tests.sandbox demo
 
-test: quick lint integration molecule ## Run every check
+test: quick lint integration molecule ## Run the checks of every change
+
+test-release: $(RELEASE_ENVS:%=.venv/release/%/built) ## Run the slow checks: packaging, other versions, AWX, the report
+	@scripts/install-chromium
+	$(PYTHON) -m pytest tests/release --numprocesses 3 --dist worksteal
+	$(PYTHON) -m tests.sandbox run -- python -m molecule test --scenario-name driver_recovery --scenario-name node_maintenance
+
+bench: $(ENV) ## Measure speed and memory on large fleets; ROWS picks some
+	@$(PYTHON) -m tests.bench $(ROWS)
 
 quick: $(ENV) ## The inner loop: ruff, mypy, the import rules and the unit tests
 	$(PYTHON) -m ruff check
@@ -29,7 +45,7 @@ lint: $(ENV) ## Run ansible-lint
 integration: $(ENV) ## Run the tests that use the sandbox
 	$(PYTHON) -m pytest tests/integration --numprocesses 3 --dist worksteal
 
-molecule: $(ENV) ## Run the Molecule scenario
+molecule: $(ENV) ## Run the Molecule scenario of converge
 	$(PYTHON) -m tests.sandbox run -- python -m molecule test
 
 sandbox: $(ENV) ## Leave a sandbox running, and print its KUBECONFIG
@@ -40,13 +56,17 @@ sandbox-stop: $(ENV) ## Stop that sandbox
 
 env: $(ENV) ## Build the environment in .venv
 
-lock: $(ENV) ## Pin requirements/dev.in into requirements/dev.txt
-	.venv/bin/uv pip compile --quiet --no-header --no-annotate --python $(PYTHON) \
-		requirements/dev.in --output-file requirements/dev.txt
+lock: $(ENV) ## Pin each requirements/NAME.in into NAME.txt
+	$(foreach name,dev $(RELEASE_ENVS),.venv/bin/uv pip compile --quiet --no-header --no-annotate --python $(PYTHON) \
+		--python-version $(PYTHON_$(name)) requirements/$(name).in --output-file requirements/$(name).txt &&) true
 
 clean: ## Remove the environment and the caches
 	rm -rf .venv .cache .ansible .hypothesis
 
 $(ENV): environment.yml requirements/dev.txt scripts/build-env
 	@scripts/build-env
+	@touch $@
+
+.venv/release/%/built: requirements/%.txt $(ENV)
+	@scripts/build-env $* $(PYTHON_$*)
 	@touch $@

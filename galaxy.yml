@@ -21,6 +21,8 @@ build_ignore:
   - .*
   - "*.tar.gz"
   - Makefile
+  - changelogs/.*
+  - changelogs/fragments
   - environment.yml
   - molecule
   - pyproject.toml

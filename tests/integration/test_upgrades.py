@@ -43,7 +43,9 @@ def test_a_bad_version_costs_one_node_which_a_rollback_restores_and_it_stays_rej
     with OutageWatch(cluster.api) as outages:
         output = playbooks.play(fleet, roles=["gpuops.fleet.driver_rollout"], fails=True).output
     assert f"[driver-rejected] driver.version: {DOES_NOT_COMPILE} failed on gpu-1" in output
-    assert (len(outages.most_out), uids([cluster.operand("gpu-2", POD)])) == (1, uids([healthy]))
+    # The operator's controller takes the next node once the validator is Ready, which may be before the GPUs are back.
+    out = outages.most_cordoned if automatic else outages.most_out
+    assert (len(out), uids([cluster.operand("gpu-2", POD)])) == (1, uids([healthy]))
     assert (drivers(cluster, names), cluster.cordoned(), leftovers(cluster)) == ([OLD_DRIVER] * 2, set(), [])
     assert cluster.release_values() == before
 

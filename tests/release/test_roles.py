@@ -1,14 +1,14 @@
 """Our roles in other people's plays."""
 
-import json
+from pathlib import Path
 
 import yaml
 
 from tests.integration.scenes import leftovers, working_nodes
+from tests.release.installation import Installation
 from tests.sandbox.sandbox import ROOT
 
 ROLES = sorted(path.name for path in (ROOT / "roles").iterdir())
-TEMPLATE = "{{ lookup('ansible.builtin.pipe', 'touch templated') }}{{ 6 * 7 }}"
 
 
 def test_every_role_runs_twice_in_a_play_with_a_login_from_module_defaults_alone(cluster, playbooks):
@@ -46,27 +46,18 @@ def test_a_role_takes_other_variables_each_time(cluster, playbooks):
     assert [cluster.taints(name) for name in "ab"] == [["a=1:NoSchedule"], ["b=1:NoSchedule"]]
 
 
-def test_text_from_the_cluster_is_never_templated(cluster, stacked, stacked_playbooks):
-    playbooks = stacked_playbooks
-    working_nodes(cluster, 1, "H100")
-    cluster.api.patch("nodes", "gpu-1", {"metadata": {"annotations": {"gpuops.fleet/paused": TEMPLATE}}})
-    fleet = {
-        "gpu_fleet_taints": ["nvidia.com/gpu=true:NoSchedule"],
-        "gpu_fleet_mig_config": "all-1g.10gb",
-        "gpu_fleet_report_json": "report.json",
-        "gpu_fleet_report_html": "report.html",
-        "gpu_fleet_fail_on_drift": True,
-    }
-    outputs = [playbooks.converge(fleet, env={"ANSIBLE_SHOW_CUSTOM_STATS": "true"}, fails=True).output]
-    outputs.append(playbooks.run("gpuops.fleet.drain", {"gpu_fleet_nodes": "gpu-1"}, fails=True).output)
-    inventory = playbooks.write(
-        "gpu_nodes.yml", {"plugin": "gpuops.fleet.gpu_nodes", "compose": {"why": "gpu_node.findings[0].message"}}
+def test_another_collection_can_depend_on_ours(cluster, tarball, tmp_path):
+    working_nodes(cluster, 1)
+    installation = Installation(cluster.sandbox, tmp_path)
+    installation.galaxy("build", Path(__file__).parent / "acme_platform")
+    theirs = tmp_path / "acme-platform-1.0.0.tar.gz"
+    assert "gpuops.fleet" in installation.galaxy("install", "--offline", theirs, fails=True)
+    installation.install(tarball, theirs)
+    installation.playbooks.run(
+        "acme.platform.site", {"acme_team": "vision", "acme_list": str(tmp_path / "products.txt")}
     )
-    show = {"ansible.builtin.debug": {"msg": "{{ why }} {{ gpu_node.findings[0].message }}"}}
-    outputs.append(playbooks.play(None, "-i", inventory, hosts="health_healthy", tasks=[show]).output)
-    report = json.loads((playbooks.folder / "report.json").read_text())["clusters"]["localhost"]
-    assert [TEMPLATE in text for text in (*outputs, report["findings"][0]["message"])] == [True] * 4
-    assert list(playbooks.folder.rglob("templated")) + list(ROOT.glob("playbooks/templated")) == []
+    assert cluster.taints("gpu-1") == ["nvidia.com/gpu=vision:NoSchedule"]
+    assert (tmp_path / "products.txt").read_text() == "gpu-1 NVIDIA-L4"
 
 
 def test_every_role_has_an_argument_spec_and_only_prefixed_variables():

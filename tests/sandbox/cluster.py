@@ -200,7 +200,7 @@ class Cluster:
             "resourceVersion": "",
             **metadata,
         }
-        self.sandbox.control_plane.overwrite_stored(f"/registry/pods/{namespace}/{name}", pod)
+        self.sandbox.control_plane.store.write({f"/registry/pods/{namespace}/{name}": json.dumps(pod).encode()})
         wait_until(
             lambda: self.world.pods.get(name, namespace)["metadata"].get("deletionTimestamp") == deadline,
             "the kubelet to see it",

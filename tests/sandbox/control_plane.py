@@ -16,6 +16,7 @@ import urllib3
 from . import audit
 from .api import Api
 from .pki import Authority
+from .store import Store
 from .waiting import wait_until
 
 PROGRAMS = Path(sys.prefix) / "bin"
@@ -36,6 +37,7 @@ class ControlPlane:
         self._processes = {}
         self._etcd_port, self._peer_port, self.port = free_ports(3)
         self.url = f"https://127.0.0.1:{self.port}"
+        self.store = Store(f"http://127.0.0.1:{self._etcd_port}")
         self.authority = Authority(folder / "pki")
         self.tokens = {user: secrets.token_hex(16) for user in GROUP_OF_USER}
         self.audit_log = folder / "audit.log"
@@ -81,13 +83,9 @@ class ControlPlane:
         self._end("kube-apiserver")
         self._start_api_server()
 
-    def overwrite_stored(self, key, value):
-        """Write to etcd behind the API server's back, for states that otherwise take hours to reach."""
-        encoded = {"key": key, "value": json.dumps(value)}
-        body = {field: base64.b64encode(text.encode()).decode() for field, text in encoded.items()}
-        response = urllib3.request("POST", f"http://127.0.0.1:{self._etcd_port}/v3/kv/put", json=body)
-        if response.status != 200:
-            raise RuntimeError(f"etcd refused the write: {response.data!r}")
+    def stop_controllers(self):
+        self._end("kube-scheduler")
+        self._end("kube-controller-manager")
 
     def _start_etcd(self):
         client, peer = f"http://127.0.0.1:{self._etcd_port}", f"http://127.0.0.1:{self._peer_port}"

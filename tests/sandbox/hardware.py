@@ -68,6 +68,7 @@ class Machine:
     kernel: str = "6.8.0-85-generic"
     cpus: int = 32
     slowness: float = 1  # of a build, beyond what its CPUs explain
+    mig_seconds: float | None = None  # how long a new layout takes, if not the world's delay
     has_stale_runtime: bool = False  # until the toolkit starts again
     boots: int = 0
     host_driver: str | None = None  # the version that comes with the operating system

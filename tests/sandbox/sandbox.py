@@ -1,6 +1,7 @@
 """The sandbox's life cycle, and the environment in which programs reach it and nothing else."""
 
 import contextlib
+import copy
 import json
 import os
 import shutil
@@ -39,6 +40,7 @@ class Sandbox:
             self.kubeconfig = self.control_plane.write_kubeconfig("ansible")
             # Ansible and its Helm module split the paths of programs at spaces, and the clone's may have some.
             (self.folder / "env").symlink_to(sys.prefix)
+            self._python, self._own_variables = self.folder / "env/bin/python", {}
             self.chart_variables = self.folder / "chart.json"
             self.chart_variables.write_text(
                 json.dumps({"gpu_fleet_chart_ref": str(shutil.copytree(CHART, self.folder / "chart"))})
@@ -48,6 +50,12 @@ class Sandbox:
 
     def __exit__(self, *exception):
         self._cleanup.close()
+
+    def through(self, python, **variables):
+        """The same cluster, reached with the Ansible of another Python."""
+        other = copy.copy(self)
+        other._python, other._own_variables = python, variables
+        return other
 
     @property
     def settings(self):
@@ -69,12 +77,13 @@ class Sandbox:
             "ANSIBLE_REMOTE_TMP": f"{self.folder}/tmp",
             "ANSIBLE_LOCALHOST_WARNING": "false",
             "ANSIBLE_INVENTORY_UNPARSED_WARNING": "false",
+            **self._own_variables,
         }
 
     def command(self, program, *arguments):
         """The command line that runs one of the environment's programs through the link."""
         if program.startswith("ansible-"):
-            return self.command("python", "-m", "ansible", program.removeprefix("ansible-"), *arguments)
+            return [str(self._python), "-m", "ansible", program.removeprefix("ansible-"), *map(str, arguments)]
         return [f"{self.folder}/env/bin/{program}", *map(str, arguments)]
 
     def run(self, *command, env=None, **options):

@@ -81,7 +81,7 @@ def test_a_shell_example_names_what_exists(text):
             check_variables(dict(word.split("=", 1) for word in arguments if "=" in word))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, *sorted(ROOT.glob("roles/*/README.md"))], ids=lambda page: page.name)
 def test_every_link_leads_somewhere(page):
     for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page

@@ -12,7 +12,8 @@ from .._gpu.fleet import Fleet
 from .._rollout.engine import roll
 from .._rollout.state import SharedState, StateStore
 from .._rollout.survey import Survey
-from .driver_follow import Follower, with_controller
+from .driver_advice import with_controller
+from .driver_follow import Follower
 from .driver_work import DriverWork
 from .settings import NodeSettings
 from .targets import Targets

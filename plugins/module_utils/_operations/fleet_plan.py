@@ -65,6 +65,7 @@ class Planner:
         self._settings = targets.resolve(fleet.nodes)
         self._state = StateStore(context.client).read()
         self._with_work: list[Step] = []
+        self._predictions: list[Outcome] = []
         self._refused = bool(self._outcome.errors)
         self._awaits_commit = self._revises_values = self._only_broken = False
         self._outcome.nodes.update(dict.fromkeys(self._settings, OK))
@@ -152,8 +153,10 @@ class Planner:
             )
 
     def conclude(self, done: list[str]) -> None:
+        for prediction in self._predictions:  # after a refusal, no node may be said to get its change
+            self._outcome.absorb(replace(prediction.held_back(), diff=prediction.diff) if self._refused else prediction)
         upcoming = None if self._refused else next_step(self._with_work, done, self._revises_values)
-        self._outcome.changed = self._context.check_mode and not self._refused and self._outcome.changed
+        self._outcome.changed = self._context.check_mode and self._outcome.changed
         self._outcome.provisional = upcoming is not None and not self._context.check_mode
         self._outcome.returns.update(
             steps=[step.value for step in self._with_work],
@@ -169,6 +172,6 @@ class Planner:
         self._add(step, prediction.held_back() if prediction.errors else prediction)
 
     def _add(self, step: Step, prediction: Outcome, has_work: bool = False) -> None:
-        self._outcome.absorb(prediction)
+        self._predictions.append(prediction)
         if has_work or prediction.changed:
             self._with_work.append(step)

@@ -87,7 +87,7 @@ def driver_restart(request: Request, impact: Impact, values: Json, gpu_pods: Seq
             Severity.ERROR,
             listed(impact.driver_causes),
             f"This change restarts the working driver on {counted(len(impact.driver_nodes), 'node')} "
-            f"({listed(impact.driver_nodes)}), which their GPU pods do not survive: now {len(gpu_pods)}.",
+            f"({listed(impact.driver_nodes)}), which would now end {counted(len(gpu_pods), 'GPU pod')}.",
             "Set gpu_fleet_allow_driver_restart: true to go ahead.",
         )
     elif impact.operator_upgrades:

@@ -42,8 +42,9 @@ class Claim:
     def look(self) -> GpuNode:
         """The node as the API server has it now."""
         node = read_gpu_node(self.context.client, self.name, self.live.operator())
-        self._require_ours(node.node if node else None)
-        assert node is not None
+        if node is None:
+            raise Lost(DELETED)
+        self._require_ours(node.node)
         return node
 
     def glance(self) -> GpuNode:
@@ -84,9 +85,10 @@ class Claim:
 
     def _write(self, change: Callable[[Node], Json | None], stays_ours: bool = True) -> None:
         written = self.context.client.update(NODES, self._node, change)
-        if stays_ours or written is None:
+        if written is None:
+            raise Lost(DELETED)
+        if stays_ours:
             self._require_ours(written)
-        assert written is not None
         self._node = written
 
         def is_visible() -> bool:
@@ -96,8 +98,8 @@ class Claim:
         # Whoever reads the watch next must not find the node as it was before.
         self.live.wait(is_visible, CATCH_UP, pause=0)
 
-    def _require_ours(self, node: Node | None) -> None:
-        if node is None or node.uid != self._node.uid:
+    def _require_ours(self, node: Node) -> None:
+        if node.uid != self._node.uid:
             raise Lost(DELETED)
         if not self._own_record(node):
             raise Lost("another run or a person took the node over")

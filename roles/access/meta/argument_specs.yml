@@ -2,6 +2,7 @@
 argument_specs:
   main:
     short_description: Keep a ServiceAccount with the least rights for one tier of work
+    version_added: 1.0.0
     description:
       - Run it as an administrator. The account is in the namespace C(gpuops-fleet).
       - Any other option of M(gpuops.fleet.gpu_fleet_access) is set by the variable C(gpu_fleet_) plus its name.

@@ -2,6 +2,7 @@
 argument_specs:
   main:
     short_description: Take a GPU fleet to its declared state
+    version_added: 1.0.0
     description:
       - Plans, then runs each step that has work, in the order operator, tolerations, taints, driver_recovery, driver_rollout, mig.
       - Any other option of M(gpuops.fleet.gpu_fleet_plan) is set by the variable C(gpu_fleet_) plus its name.

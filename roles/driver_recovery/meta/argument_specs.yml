@@ -2,6 +2,7 @@
 argument_specs:
   main:
     short_description: Mend broken GPU drivers
+    version_added: 1.0.0
     description:
       - Breaks deadlocks, puts the values that cure a driver through Helm, and replaces just the broken pods.
       - It applies no other values, and restarts no driver that works.

@@ -2,6 +2,7 @@
 argument_specs:
   main:
     short_description: Roll out the GPU driver
+    version_added: 1.0.0
     description:
       - Applies the operator's values, then replaces outdated driver pods within the budget.
       - Any other option of M(gpuops.fleet.gpu_fleet_plan) is set by the variable C(gpu_fleet_) plus its name.

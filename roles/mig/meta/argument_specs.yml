@@ -2,6 +2,7 @@
 argument_specs:
   main:
     short_description: Converge MIG layouts
+    version_added: 1.0.0
     description:
       - Publishes the definitions through the operator's values, then rolls each pool.
       - Any other option of M(gpuops.fleet.gpu_fleet_plan) is set by the variable C(gpu_fleet_) plus its name.

@@ -2,6 +2,7 @@
 argument_specs:
   main:
     short_description: Run your own tasks on a drained node, and return it once its GPUs work
+    version_added: 1.0.0
     description:
       - Each host of the play is a node. Use C(serial) to say how many are out at once, within C(max_unavailable).
       - If a task fails, the node stays cordoned. Running the play again carries on under the same hold.

@@ -2,6 +2,7 @@
 argument_specs:
   main:
     short_description: Install or upgrade the GPU Operator
+    version_added: 1.0.0
     description:
       - Makes at most one Helm upgrade, which holds the values, the tolerations and the MIG definitions.
       - Any other option of M(gpuops.fleet.gpu_fleet_plan) is set by the variable C(gpu_fleet_) plus its name.

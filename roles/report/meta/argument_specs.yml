@@ -2,6 +2,7 @@
 argument_specs:
   main:
     short_description: Show the state of a GPU fleet
+    version_added: 1.0.0
     description:
       - Prints each node's health, and the findings with their remedies. It changes nothing.
       - Any other option of M(gpuops.fleet.gpu_fleet_plan) is set by the variable C(gpu_fleet_) plus its name.

@@ -2,6 +2,7 @@
 argument_specs:
   main:
     short_description: Converge the taints of GPU nodes
+    version_added: 1.0.0
     description:
       - Gives the GPU stack's pods the tolerations first, if they lack them.
       - Any other option of M(gpuops.fleet.gpu_fleet_plan) is set by the variable C(gpu_fleet_) plus its name.

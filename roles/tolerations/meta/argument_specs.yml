@@ -2,6 +2,7 @@
 argument_specs:
   main:
     short_description: Let the GPU stack tolerate the fleet's taints
+    version_added: 1.0.0
     description:
       - Uses the operator's values where there is an operator, and patches stand-alone DaemonSets. It taints nothing.
       - Any other option of M(gpuops.fleet.gpu_fleet_plan) is set by the variable C(gpu_fleet_) plus its name.

@@ -36,14 +36,18 @@ class Simulator:
             self._kubelets.pop(name).stop()
             del self.world.machines[name]
 
-    def stop(self):
+    def freeze(self):
+        """Leave the cluster as it is, for good."""
         self._stopped.set()
         self._thread.join()
+        self.world.close()
+
+    def stop(self):
+        self.freeze()
         for name in list(self._kubelets):
             self.power_off(name)
         self._server.shutdown()
         self._server.server_close()
-        self.world.close()
 
     def _run(self):
         while not self._stopped.wait(TICK):

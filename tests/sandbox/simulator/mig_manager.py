@@ -52,7 +52,8 @@ def _reconfigure(container, name):
     if not (yield from until(lambda: not host.pods(*apps), container.delays.operand_shutdown_timeout)):
         return "timed out waiting for the GPU clients"  # the state stays pending and the labels paused
     started = time.monotonic()
-    yield from until(lambda: time.monotonic() - started >= container.delays.mig_apply)  # a test may shorten it midway
+    # A test may shorten the delay midway.
+    yield from until(lambda: time.monotonic() - started >= (host.machine.mig_seconds or container.delays.mig_apply))
     error = mig_parted.apply(host, entries, container.log)
     if error:
         container.log(log_line("fatal", error))

@@ -1,0 +1,4 @@
+---
+galaxy_info:
+  standalone: false
+  description: Keep a ServiceAccount with the least rights for one tier of work

@@ -1,0 +1,4 @@
+---
+galaxy_info:
+  standalone: false
+  description: Roll out the GPU driver

@@ -1,0 +1,4 @@
+---
+galaxy_info:
+  standalone: false
+  description: Show the state of a GPU fleet

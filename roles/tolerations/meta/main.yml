@@ -1,0 +1,4 @@
+---
+galaxy_info:
+  standalone: false
+  description: Let the GPU stack tolerate the fleet's taints
