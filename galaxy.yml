@@ -24,6 +24,7 @@ build_ignore:
   - changelogs/.*
   - changelogs/fragments
   - environment.yml
+  - examples/awx  # a project of its own, whose playbooks Galaxy's linter cannot resolve
   - molecule
   - pyproject.toml
   - requirements

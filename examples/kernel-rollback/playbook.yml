@@ -7,5 +7,6 @@
   any_errors_fatal: true
   roles:
     - role: gpuops.fleet.node_maintenance
-      gpu_fleet_maintenance_tasks: tasks/boot-kernel.yml
-      gpu_fleet_reason: kernel rollback
+      vars:
+        gpu_fleet_maintenance_tasks: tasks/boot-kernel.yml
+        gpu_fleet_reason: kernel rollback

@@ -16,5 +16,6 @@
   serial: 1
   roles:
     - role: gpuops.fleet.node_maintenance
-      gpu_fleet_maintenance_tasks: tasks/maintain.yml
-      gpu_fleet_max_unavailable: 3  # the demo begins with two nodes out
+      vars:
+        gpu_fleet_maintenance_tasks: tasks/maintain.yml
+        gpu_fleet_max_unavailable: 3  # the demo begins with two nodes out

@@ -57,7 +57,7 @@ def test_nodes_are_grouped_by_product_pool_mig_config_health_and_the_users_own_r
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"selectr": "a=b"}, "Did you mean selector?"),
+        ({"selectr": "a=b"}, "Did you mean selector"),
         ({"selector": None}, "selector: is empty"),
         ({"cluster_id": "another"}, "not another"),
         ({"kubeconfig": "absent"}, "There is no kubeconfig"),

@@ -39,9 +39,8 @@ def test_a_role_takes_other_variables_each_time(cluster, playbooks):
     roles = []
     for name in "ab":
         cluster.add_node(name)
-        roles.append(
-            {"role": "gpuops.fleet.taints", "gpu_fleet_nodes": [name], "gpu_fleet_taints": f"{name}=1:NoSchedule"}
-        )
+        own = {"gpu_fleet_nodes": [name], "gpu_fleet_taints": f"{name}=1:NoSchedule"}
+        roles.append({"role": "gpuops.fleet.taints", "vars": own})
     playbooks.play(None, roles=roles)
     assert [cluster.taints(name) for name in "ab"] == [["a=1:NoSchedule"], ["b=1:NoSchedule"]]
 

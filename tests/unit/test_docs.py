@@ -48,7 +48,8 @@ def check_play_or_task(entry):
     if "roles" in entry:
         for role in entry["roles"]:
             assert (ROOT / "roles" / role.pop("role").removeprefix("gpuops.fleet.")).is_dir()
-            check_variables(role)
+            check_variables(role.pop("vars", {}))
+            assert role == {}  # Ansible refuses a parameter that the role's argument spec does not list
     else:
         (module,) = (key for key in entry if key.startswith("gpuops.fleet."))
         validated(spec_of(module.removeprefix("gpuops.fleet.")), entry[module])

@@ -54,7 +54,7 @@ class Session:
         for name, value in self._identity():
             sent.add(name, value)
         with self.network_errors():
-            return self._pool.urlopen(
+            return self._pool.request_encode_url(  # the only form that leaves the body and repeated headers alone
                 method,
                 self.host + target,
                 body=body,

@@ -6,6 +6,7 @@ argument_specs:
     description:
       - Run it as an administrator. The account is in the namespace C(gpuops-fleet).
       - Any other option of M(gpuops.fleet.gpu_fleet_access) is set by the variable C(gpu_fleet_) plus its name.
+      - Give such a variable under C(vars), not as a bare parameter of the role.
     options:
       gpu_fleet_access_tier:
         description: Each tier includes those before it. By default, V(read).

@@ -6,6 +6,7 @@ argument_specs:
     description:
       - Applies the operator's values, then replaces outdated driver pods within the budget.
       - Any other option of M(gpuops.fleet.gpu_fleet_plan) is set by the variable C(gpu_fleet_) plus its name.
+      - Give such a variable under C(vars), not as a bare parameter of the role.
     options:
       gpu_fleet_operator_values:
         description: Values for the GPU Operator's chart, merged over the release's own.

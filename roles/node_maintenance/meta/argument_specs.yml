@@ -8,6 +8,7 @@ argument_specs:
       - If a task fails, the node stays cordoned. Running the play again carries on under the same hold.
       - A MIG layout that a reboot wiped is restored before the node is verified.
       - Any other option of M(gpuops.fleet.gpu_node_drain) is set by the variable C(gpu_fleet_) plus its name.
+      - Give such a variable under C(vars), not as a bare parameter of the role.
     options:
       gpu_fleet_maintenance_tasks:
         description: A file of tasks, which run on the host. A relative path starts at the playbook.

@@ -6,6 +6,7 @@ argument_specs:
     description:
       - Prints each node's health, and the findings with their remedies. It changes nothing.
       - Any other option of M(gpuops.fleet.gpu_fleet_plan) is set by the variable C(gpu_fleet_) plus its name.
+      - Give such a variable under C(vars), not as a bare parameter of the role.
     options:
       gpu_fleet_selector:
         description: Cover only the nodes that match this label selector.

@@ -6,6 +6,7 @@ argument_specs:
     description:
       - Uses the operator's values where there is an operator, and patches stand-alone DaemonSets. It taints nothing.
       - Any other option of M(gpuops.fleet.gpu_fleet_plan) is set by the variable C(gpu_fleet_) plus its name.
+      - Give such a variable under C(vars), not as a bare parameter of the role.
     options:
       gpu_fleet_pools:
         description: Groups of nodes, each with a C(name), a C(selector) or C(nodes), and options of its own.
