@@ -4,7 +4,8 @@ from dataclasses import replace
 
 from plugins.module_utils._common.times import format_timestamp
 from plugins.module_utils._gpu.fleet import ConfigFiles, GpuNode, Operator
-from plugins.module_utils._kube.objects import parse_node, parse_pod
+from plugins.module_utils._kube.objects import parse_node
+from plugins.module_utils._kube.pods import parse_pod
 
 NOW = 1_800_000_000
 LONG_AGO = format_timestamp(NOW - 86400)
@@ -58,7 +59,7 @@ def operand(kind, ready=True, since=LONG_AGO, container=None, **meta):
 
 def driver_pod(ready, state):
     found = operand("driver", ready, container={"state": state})
-    return replace(found, containers=[replace(found.containers[0], name="nvidia-driver-ctr")])
+    return replace(found, containers=[found.containers[0]._replace(name="nvidia-driver-ctr")])
 
 
 def gpu_node(product=H100, count=2, strategy="mixed", labels=None, pods=None, files=None, spec=None, **node_fields):

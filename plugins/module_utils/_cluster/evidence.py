@@ -20,8 +20,9 @@ from .._gpu.operands import operand_of
 from .._kube.client import CONCURRENCY, Client, Scope, on_node
 from .._kube.disruption import BUDGETS, Budget
 from .._kube.errors import unless_forbidden
-from .._kube.objects import Container, DaemonSet, Event, Object, Pod
+from .._kube.objects import DaemonSet, Event, Object
 from .._kube.own_pod import OwnPod
+from .._kube.pods import Container, Pod
 from .._kube.resources import CLAIM_VERSIONS, DAEMONSETS, EVENTS, PODS
 from .mig_managers import MigManagers
 
@@ -47,7 +48,7 @@ class Evidence(Clues):
         return diagnose(node, self)
 
     def log(self, pod: Pod, container: Container) -> str:
-        has_moved_on, is_running = "terminated" not in container.state, "running" in container.state
+        has_moved_on, is_running = container.state != "terminated", container.state == "running"
         key = (pod.uid, container.name, container.restarts, has_moved_on)
         if key not in self._logs:
             parts = []

@@ -10,7 +10,7 @@ from .._gpu.fleet import Fleet, GpuNode, Operator, active_policy
 from .._gpu.operands import DRIVER_SELECTOR
 from .._kube.client import EVERYTHING, Client, Scope
 from .._kube.mirror import Changes, Mirror
-from .._kube.objects import Pod
+from .._kube.pods import Pod
 from .._kube.resources import CONFIG_MAPS, DAEMONSETS, NODES, PODS, REVISIONS, Resource, T
 from .snapshot import CLUSTER_POLICIES
 

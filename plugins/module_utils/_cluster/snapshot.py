@@ -12,7 +12,8 @@ from .._kube.client import Client, Scope, on_node
 from .._kube.errors import unless_forbidden
 from .._kube.helm import Release, parse_release
 from .._kube.limits import LIMIT_RANGES, Limits
-from .._kube.objects import Node, Pod, parse_document
+from .._kube.objects import Node, parse_document
+from .._kube.pods import Pod
 from .._kube.resources import CONFIG_MAPS, DAEMONSETS, NAMESPACES, NODES, PODS, REVISIONS, SECRETS, Resource
 
 CLUSTER_POLICIES = Resource("nvidia.com/v1", "clusterpolicies", parse_document)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .._kube.objects import Pod
+from .._kube.pods import Pod
 from .fleet import GpuNode
 from .labels import MIG_STATE
 from .operands import Operand, operand_of

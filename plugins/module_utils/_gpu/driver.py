@@ -6,7 +6,8 @@ import math
 from dataclasses import dataclass
 
 from .._common.times import parse_timestamp
-from .._kube.objects import Container, DaemonSet, Json, Pod
+from .._kube.objects import DaemonSet, Json
+from .._kube.pods import Container, Pod
 from .fleet import GpuNode, Operator, probe_budget
 from .labels import DRIVER_VERSION, KERNEL, system_of
 from .operands import Operand
@@ -76,8 +77,8 @@ def install_times(node: GpuNode) -> tuple[float | None, float | None]:
     container = next((each for each in pod.containers if each.name == CONTAINER), None) if pod else None
     if not pod or not container or not node.operator:
         return None, None
-    started = container.state.get("running", {}).get("startedAt")
-    finished = pod.ready_changed - parse_timestamp(started) if pod.ready and started else None
+    started = container.running_since
+    finished = pod.ready_changed - started if pod.ready and started else None
     # Readiness also changes when a kubelet restarts, and no build outlasts its probe.
     return finished if finished and finished <= node.operator.probe_budget else None, killed_after(
         container, node.operator

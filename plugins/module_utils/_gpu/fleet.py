@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from .._common.stored import MANAGED
-from .._kube.objects import DaemonSet, Document, Json, Node, Pod, Revision
+from .._kube.objects import DaemonSet, Document, Json, Node, Revision
+from .._kube.pods import Pod
 from .._kube.selectors import may_run_on
 from . import labels
 from .operands import SETTINGS_KEY, Operand, is_operator_owned, operand_of

@@ -6,8 +6,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from .._kube.disruption import Budget
-from .._kube.objects import Document, Pod
+from .._kube.objects import Document
 from .._kube.own_pod import OwnPod
+from .._kube.pods import Pod
 from .._kube.selectors import Selector
 from .labels import DEPLOY, asks_for_gpu
 from .operands import Operand, operand_of

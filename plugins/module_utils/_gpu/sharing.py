@@ -7,7 +7,8 @@ from functools import lru_cache
 
 from .._common.documents import load_mapping
 from .._common.errors import InputError
-from .._kube.objects import Json, Pod
+from .._kube.objects import Json
+from .._kube.pods import Pod
 from .fleet import ConfigFiles, GpuNode
 from .labels import MIG_STRATEGY, PLUGIN_CONFIG
 from .operands import Operand

@@ -9,7 +9,8 @@ from typing import Any, Callable
 
 from .._common.errors import FleetError
 from .errors import ApiError
-from .objects import Json, Pod
+from .objects import Json
+from .pods import Pod
 from .resources import PODS, Resource, T
 from .transport import Request, Transport
 

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from .._common.errors import InputError
 from .._common.text import listed
 from .._common.times import parse_duration
-from .objects import Json, Object, Pod
+from .objects import Json, Object
+from .pods import Pod
 from .resources import Resource
 from .selectors import Selector, stored_selector
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from .objects import Pod
+from .pods import Pod
 
 HOSTNAME_LENGTH = 63
 

@@ -12,7 +12,7 @@ from .._common.errors import FleetError
 from .client import Client
 from .deadline import within
 from .errors import ApiError, Unreachable
-from .objects import Pod
+from .pods import Pod
 from .resources import PODS
 
 PROTOCOL = "v4.channel.k8s.io"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Callable, Generic, TypeVar
 from urllib.parse import quote
 
-from . import objects
+from . import objects, pods
 
 T = TypeVar("T", bound=objects.Object)
 
@@ -27,7 +27,7 @@ class Resource(Generic[T]):
 
 
 NODES = Resource("v1", "nodes", objects.parse_node)
-PODS = Resource("v1", "pods", objects.parse_pod)
+PODS = Resource("v1", "pods", pods.parse_pod)
 NAMESPACES = Resource("v1", "namespaces", objects.parse_object)
 CONFIG_MAPS = Resource("v1", "configmaps", objects.parse_document)
 EVENTS = Resource("v1", "events", objects.parse_event)

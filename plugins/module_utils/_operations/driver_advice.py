@@ -20,7 +20,7 @@ from .._gpu.labels import UPGRADE_STATE
 from .._gpu.occupants import Occupants
 from .._gpu.operands import Operand
 from .._gpu.values.tree import lookup
-from .._kube.objects import Pod
+from .._kube.pods import Pod
 from .._rollout.claim import DELETED
 from .._rollout.drain import names, plan_drain
 from .._rollout.options import DrainOptions

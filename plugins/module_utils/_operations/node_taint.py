@@ -147,7 +147,8 @@ def _evictions(context: Context, node: Node, plan: TaintPlan, settings: NodeSett
 
 
 def _record(outcome: Outcome, node: Node, plan: TaintPlan, evictions: NodeResult = OK) -> None:
-    outcome.add(node.name, NodeResult(Status.CHANGED, plan.summary) if plan.has_changes else OK)
+    is_refused = evictions.status.fails or outcome.nodes.get(node.name, OK).status is Status.BLOCKED
+    outcome.add(node.name, NodeResult(Status.CHANGED, plan.summary) if plan.has_changes and not is_refused else OK)
     outcome.add(node.name, evictions)
     if plan.has_changes:
         before, after = ({"taints": [str(Taint.from_api(raw)) for raw in side]} for side in (node.taints, plan.taints))

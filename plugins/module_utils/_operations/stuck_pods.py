@@ -17,7 +17,8 @@ from .._gpu.deadlocks import blocked_manager, overdue_by, stuck_pods, why_not_fo
 from .._gpu.fleet import Fleet, GpuNode
 from .._gpu.operands import Operand
 from .._gpu.pauses import abandoned_pauses, paused_labels
-from .._kube.objects import Json, Node, Pod
+from .._kube.objects import Json, Node
+from .._kube.pods import Pod
 from .._kube.resources import NODES, PODS
 from .._rollout.drain import names
 from .._rollout.others import paused_because

@@ -17,7 +17,8 @@ from .._gpu.values.effects import AUTO_UPGRADE, Impact
 from .._gpu.values.policy import CHART_ONLY, chart_path
 from .._gpu.values.tree import Path, lookup, nested
 from .._kube.helm import local_chart_version
-from .._kube.objects import Json, Pod
+from .._kube.objects import Json
+from .._kube.pods import Pod
 from .._kube.selectors import parse_selector
 from .._rollout.drain import names
 from .values_owner import Installation

@@ -9,7 +9,8 @@ from .._common.secrets import redact
 from .._gpu.fleet import Fleet
 from .._gpu.values.effects import Impact, assuming_values, impact_of
 from .._gpu.values.tree import differences, merge, merge_patch
-from .._kube.objects import Json, Pod
+from .._kube.objects import Json
+from .._kube.pods import Pod
 from .driver_rollback import REJECTED
 from .values_dest import Edit
 from .values_draft import Draft

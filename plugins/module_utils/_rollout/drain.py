@@ -10,7 +10,7 @@ from .._common.text import listed
 from .._gpu.deadlocks import overdue_by
 from .._gpu.occupants import Occupants
 from .._kube.disruption import guarding, is_protected, shortfalls
-from .._kube.objects import Pod
+from .._kube.pods import Pod
 from .options import DrainOptions
 
 

@@ -14,7 +14,7 @@ from .._common.text import listed
 from .._common.times import format_duration
 from .._kube.client import CONCURRENCY, on_node
 from .._kube.mirror import Mirror
-from .._kube.objects import Pod
+from .._kube.pods import Pod
 from .._kube.resources import PODS
 from .claim import Claim
 from .drain import DrainPlan, names, plan_drain

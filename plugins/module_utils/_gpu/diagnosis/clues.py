@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..._common.text import shortened
-from ..._kube.objects import Container, DaemonSet, Event, Object, Pod
+from ..._kube.objects import DaemonSet, Event, Object
+from ..._kube.pods import Container, Pod
 from ..fleet import GpuNode
 from ..mig.manager import ManagerLog
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..._common.text import listed, shortened
 from ..._common.times import format_duration, parse_timestamp
-from ..._kube.objects import Container, Pod
+from ..._kube.pods import Container, Pod
 from ..._kube.quantities import format_memory, parse_quantity
 from ..driver import BUILD_MEMORY, LONGEST_BUILD, killed_after, longer_probe, version_of_image
 from ..fleet import GpuNode
@@ -61,18 +61,18 @@ def diagnose_driver_pod(node: GpuNode, pod: Pod, clues: Clues) -> Diagnosis:
 
 def _has_got_further(container: Container, now: float) -> bool:
     """Whether the run that is under way has clearly outlived the one that failed."""
-    ended, started = container.last_exit, container.state.get("running", {}).get("startedAt")
+    ended, started = container.last_exit, container.running_since
     if not (started and ended.get("startedAt") and ended.get("finishedAt")):
         return False
     lifetime = parse_timestamp(ended["finishedAt"]) - parse_timestamp(ended["startedAt"])
-    return now - parse_timestamp(started) > 1.25 * lifetime + 30
+    return now - started > 1.25 * lifetime + 30
 
 
 def _installing(node: GpuNode, pod: Pod) -> Diagnosis:
     probed = next((container for container in pod.containers if container.probe_budget), None)
     budget = probed.probe_budget if probed else node.operator.probe_budget if node.operator else 0
-    started = probed.state.get("running", {}).get("startedAt") if probed else None
-    age = format_duration(node.now - (parse_timestamp(started) if started else pod.created))
+    started = probed.running_since if probed else None
+    age = format_duration(node.now - (started or pod.created))
     return causes.DRIVER_INSTALLING.on(
         node, f"The driver has been installing for {age}; its probe allows {format_duration(budget)}."
     )
@@ -80,7 +80,7 @@ def _installing(node: GpuNode, pod: Pod) -> Diagnosis:
 
 def _image(node: GpuNode, pod: Pod, container: Container, clues: Clues) -> Diagnosis:
     """In a back-off only an Event still has the registry's answer."""
-    message = container.state["waiting"].get("message", "")
+    message = container.waiting_message
     if not any(text in message for text in NO_SUCH_TAG) and (event := clues.event_saying(pod, "Failed to pull image")):
         message = event.message
     if any(text in message for text in NO_SUCH_TAG) or container.waiting_for in NEVER_PULLED:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..._common.text import shortened
-from ..._kube.objects import Pod
+from ..._kube.pods import Pod
 from ..fleet import GpuNode
 from ..operands import Operand
 from . import causes
@@ -37,7 +37,7 @@ def diagnose_operand_pod(node: GpuNode, pod: Pod, clues: Clues) -> Diagnosis | N
         )
     for container in pod.containers:
         if container.waiting_for in CANNOT_PULL:
-            said = shortened(container.state["waiting"].get("message", ""))
+            said = shortened(container.waiting_message)
             return causes.OPERAND_NOT_READY.on(node, f'{pod.name} cannot pull {container.image}: "{said}".')
     settled = max(toolkit.ready_changed if toolkit else 0, pod.created) + RUNTIME_ALLOWANCE
     event = clues.event_saying(pod, NO_RUNTIME) if pod.phase == "Pending" and node.now > settled else None

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from ..._kube.objects import DaemonSet, Json, mounted_config_maps
+from ..._kube.objects import DaemonSet, Json
+from ..._kube.pods import mounted_config_maps
 from ..._kube.quantities import parse_quantity
 from ..driver import driver_container
 from ..fleet import Operator

@@ -1,0 +1,119 @@
+"""The parts of a pod that we use. A large fleet has tens of thousands, so they share all that they can."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import NamedTuple
+
+from .interning import interned, interned_json
+from .objects import Json, Object, condition, extended_resources, moment
+from .quantities import parse_quantity
+
+NO_EXIT: Json = {}
+
+
+class Container(NamedTuple):
+    name: str
+    image: str
+    is_init: bool
+    ready: bool
+    restarts: int
+    state: str  # waiting, running or terminated; empty before the kubelet's first report
+    running_since: float | None
+    waiting_for: str | None
+    waiting_message: str
+    last_exit: Json  # the latest termination that was a failure of its own, not a reboot; or empty
+    probe_budget: int  # how long its startup probe waits, if it has one
+    memory_limit: Decimal  # zero for none
+
+
+@dataclass(frozen=True)
+class Pod(Object):
+    node: str
+    phase: str
+    ready: bool  # and not terminating
+    ready_changed: float
+    started: float
+    deletion_deadline: float | None  # the end of its grace period, not the time of the request
+    finalizers: list[str]
+    containers: list[Container]  # init containers first
+    resources: frozenset[str]
+    claims: frozenset[str]  # the keys of its ResourceClaims
+    daemonset: str | None  # the key of the one that controls it
+    node_selector: dict[str, str]
+    runtime_class: str | None
+    tolerations: list[Json]
+    has_empty_dir: bool
+    config_maps: frozenset[str]
+
+    @property
+    def finished(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
+
+    @property
+    def is_static(self) -> bool:
+        return "kubernetes.io/config.mirror" in self.annotations
+
+    @property
+    def terminating(self) -> bool:
+        return self.deletion_deadline is not None
+
+
+def _parse_container(spec: Json, is_init: bool, status: Json) -> Container:
+    exits = [status.get(field, {}).get("terminated") for field in ("state", "lastState")]
+    failures = [ended for ended in exits if ended and ended.get("exitCode") and ended.get("reason") != "Unknown"]
+    probe, state = spec.get("startupProbe", {}), status.get("state", {})
+    waiting = state.get("waiting", {})
+    return Container(
+        name=interned(spec["name"]),
+        image=interned(spec.get("image", "")),
+        is_init=is_init,
+        ready=status.get("ready", False),
+        restarts=status.get("restartCount", 0),
+        state=interned(next(iter(state), "")),
+        running_since=moment(state.get("running", {}).get("startedAt")),
+        waiting_for=waiting.get("reason"),
+        waiting_message=waiting.get("message", ""),
+        memory_limit=parse_quantity(spec.get("resources", {}).get("limits", {}).get("memory", 0)),
+        last_exit=failures[0] if failures else NO_EXIT,
+        probe_budget=probe.get("initialDelaySeconds", 0)
+        + probe.get("periodSeconds", 0) * probe.get("failureThreshold", 0),
+    )
+
+
+def mounted_config_maps(pod_spec: Json) -> frozenset[str]:
+    return frozenset(volume["configMap"]["name"] for volume in pod_spec.get("volumes") or () if "configMap" in volume)
+
+
+def parse_pod(raw: Json) -> Pod:
+    meta, spec, status = raw["metadata"], raw["spec"], raw.get("status", {})
+    statuses = {s["name"]: s for field in ("initContainerStatuses", "containerStatuses") for s in status.get(field, ())}
+    specs = [(c, field == "initContainers") for field in ("initContainers", "containers") for c in spec.get(field, ())]
+    asked = [c.get("resources", {}).get(kind, {}) for c, _ in specs for kind in ("limits", "requests")]
+    ready, prefix = condition(raw, "Ready"), f"{meta.get('namespace')}/"
+    claims = [
+        c.get("resourceClaimName") for c in (*spec.get("resourceClaims", ()), *status.get("resourceClaimStatuses", ()))
+    ]
+    owners = [
+        o for o in meta.get("ownerReferences") or () if (o.get("apiVersion"), o["kind"]) == ("apps/v1", "DaemonSet")
+    ]
+    return Pod(
+        **Object.metadata(raw),
+        node=interned(spec.get("nodeName", "")),
+        phase=interned(status.get("phase", "Pending")),
+        ready=ready.get("status") == "True" and "deletionTimestamp" not in meta,
+        ready_changed=moment(ready.get("lastTransitionTime")) or 0.0,
+        started=moment(status.get("startTime") or meta.get("creationTimestamp")) or 0.0,
+        deletion_deadline=moment(meta.get("deletionTimestamp")),
+        finalizers=meta.get("finalizers", []),
+        containers=[_parse_container(c, is_init, statuses.get(c["name"], {})) for c, is_init in specs],
+        resources=interned(frozenset(name for quantities in asked for name in extended_resources(quantities))),
+        claims=interned(frozenset(prefix + name for name in claims if name)),
+        daemonset=interned(prefix + owners[0]["name"] if owners else None),
+        node_selector=interned_json(spec.get("nodeSelector") or {}),
+        runtime_class=spec.get("runtimeClassName"),
+        tolerations=interned_json(spec.get("tolerations", [])),
+        has_empty_dir=any("emptyDir" in volume for volume in spec.get("volumes") or ()),
+        config_maps=interned(mounted_config_maps(spec)),
+    )
