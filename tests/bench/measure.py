@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 SAMPLE_EVERY = 0.1
+ONCE_BEYOND = 35  # seconds; a longer run evens out the noise by itself
 
 
 @dataclass(frozen=True)
@@ -76,8 +77,12 @@ def _kilobytes(pid):
 
 def compare(size, contenders):
     """They take turns, so that a slow spell of the machine hits them all. Show and return each one's median run."""
-    rounds = [[run() for run in contenders.values()] for _ in range(size.runs)]
-    medians = [sorted(costs, key=lambda cost: cost.wall)[size.runs // 2] for costs in zip(*rounds, strict=True)]
+    costs = {name: [] for name in contenders}
+    for _ in range(size.runs):
+        for name, run in contenders.items():
+            if not any(cost.wall > ONCE_BEYOND for cost in costs[name]):
+                costs[name].append(run())
+    medians = [sorted(own, key=lambda cost: cost.wall)[len(own) // 2] for own in costs.values()]
     for name, cost in zip(contenders, medians, strict=True):
         show(name, cost)
     return medians

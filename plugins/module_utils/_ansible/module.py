@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import traceback
 from collections.abc import Mapping
@@ -30,6 +31,7 @@ class FleetModule(AnsibleModule):  # type: ignore[misc]
 
 
 def run_module(argument_spec: Spec, operation: Operation) -> None:
+    gc.set_threshold(100_000)  # the default would search every page of JSON for cycles, again and again
     module = FleetModule(argument_spec=argument_spec, supports_check_mode=True)
     context = Context(lambda: connect(module.params), module.check_mode)
     if module.params["progress_file"]:

@@ -22,6 +22,8 @@ class LiveFleet:
         self._client, self._namespace, self._open = client, namespace, ExitStack()
         self.changed = Changes()
         self.wait = self.changed.until
+        self._operator: Operator | None = None
+        self._operators_editions: list[int] = []
         self._nodes = self._follow(NODES, EVERYTHING)
         if namespace:
             self._pods = self._follow(PODS, Scope(namespace), group_by=lambda pod: pod.node)
@@ -37,7 +39,17 @@ class LiveFleet:
         self._open.close()
 
     def operator(self) -> Operator | None:
-        if not self._namespace or not (policy := active_policy(self._policies.all())):
+        """Built again only after a change: it holds a ConfigMap for each MIG node, and every wait asks for it."""
+        if not self._namespace:
+            return None
+        with self.changed:
+            editions = [each.edition for each in (self._policies, self._daemonsets, self._revisions, self._config_maps)]
+            if editions != self._operators_editions:
+                self._operator, self._operators_editions = self._observe_operator(), editions
+            return self._operator
+
+    def _observe_operator(self) -> Operator | None:
+        if not (policy := active_policy(self._policies.all())):
             return None
         return Operator.observed(policy, self._daemonsets.all(), self._revisions.all(), self._config_maps.all())
 

@@ -133,8 +133,12 @@ class GpuNode:
         return self.operator is not None and self.operator.upgrades_drivers
 
     def pod(self, operand: Operand) -> Pod | None:
-        pods = [pod for pod in self.pods if operand_of(pod.labels) is operand and not pod.terminating]
-        return max(pods, key=lambda pod: pod.created, default=None)
+        return self._newest_pods.get(operand)
+
+    @cached_property
+    def _newest_pods(self) -> dict[Operand | None, Pod]:
+        oldest_first = sorted(self.pods, key=lambda pod: pod.created)
+        return {operand_of(pod.labels): pod for pod in oldest_first if not pod.terminating}
 
     def expects(self, operand: Operand) -> bool:
         if not self.operator or not self.operator.enables(operand):

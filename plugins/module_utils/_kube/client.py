@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, Callable
 
 from .._common.errors import FleetError
+from .deadline import in_background
 from .errors import ApiError
 from .objects import Json
 from .pods import Pod
@@ -15,7 +17,7 @@ from .resources import PODS, Resource, T
 from .transport import Request, Transport
 
 PAGE_SIZE = 500
-CONCURRENCY = 8  # requests that one task has in flight
+CONCURRENCY = 16  # requests that one task has in flight
 LIST_RESTARTS = 3
 FIELD_MANAGER = "gpuops.fleet"
 
@@ -139,20 +141,27 @@ class Client:
 
     def _pages(self, resource: Resource[T], scope: Scope) -> tuple[Sequence[T], str]:
         action, path = resource.action("list", scope.namespace), resource.path(scope.namespace)
-        items, token = [], ""
-        while True:
-            query = {**scope.query, "limit": PAGE_SIZE, "continue": token}
-            page = self._json(Request(action, "GET", path, query), absent=(404,) if "/" in resource.api_version else ())
-            if page is None:
-                return [], ""
-            items += [resource.parse(item) for item in page.get("items") or ()]
-            token = page["metadata"].get("continue")
+
+        def ask(token: str) -> Future[bytes]:
+            request = Request(action, "GET", path, {**scope.query, "limit": PAGE_SIZE, "continue": token})
+            return in_background(lambda: self.transport.send(request))
+
+        items: list[T] = []
+        asked = ask("")
+        while page := self._decoded(asked.result, absent=(404,) if "/" in resource.api_version else ()):
+            if token := page["metadata"].get("continue"):
+                asked = ask(token)  # the server works on the next page while we trim this one
+            items += map(resource.parse, page.pop("items", None) or ())
             if not token:
                 return items, page["metadata"]["resourceVersion"]
+        return [], ""
 
     def _json(self, request: Request, absent: tuple[int, ...] = ()) -> Any:
+        return self._decoded(lambda: self.transport.send(request), absent)
+
+    def _decoded(self, answer: Callable[[], bytes], absent: tuple[int, ...]) -> Any:
         try:
-            return json.loads(self.transport.send(request))
+            return json.loads(answer())
         except ApiError as error:
             if error.status in absent:
                 return None

@@ -10,8 +10,8 @@ from typing import Callable, TypeVar
 T = TypeVar("T")
 
 
-def within(seconds: float, call: Callable[[], T], expired: Exception) -> T:
-    """Socket timeouts miss name lookups, credential plugins and a server that drips bytes, so wait on a thread."""
+def in_background(call: Callable[[], T]) -> Future[T]:
+    """Unlike an executor's thread, this one never keeps the process alive."""
     future: Future[T] = Future()
 
     def run() -> None:
@@ -21,7 +21,12 @@ def within(seconds: float, call: Callable[[], T], expired: Exception) -> T:
             future.set_exception(error)
 
     threading.Thread(target=run, daemon=True).start()
+    return future
+
+
+def within(seconds: float, call: Callable[[], T], expired: Exception) -> T:
+    """Socket timeouts miss name lookups, credential plugins and a server that drips bytes, so wait on a thread."""
     try:
-        return future.result(seconds)
+        return in_background(call).result(seconds)
     except Expired:
         raise expired from None

@@ -63,6 +63,7 @@ class Mirror(Generic[T]):
         self._closed = False
         self._failure: Exception | None = None
         self._version = ""
+        self.edition = 0  # rises with every change
         self._list()
         threading.Thread(target=self._follow, daemon=True).start()
 
@@ -92,6 +93,7 @@ class Mirror(Generic[T]):
                 time.sleep(PAUSE)
         except Exception as error:
             self._failure = error
+            self.edition += 1
             self._changed.announce()
 
     def _list(self) -> None:
@@ -101,6 +103,7 @@ class Mirror(Generic[T]):
             self._groups.clear()
             for item in items:
                 self._store(item)
+            self.edition += 1
             self._changed.announce()
 
     def _watch(self) -> None:
@@ -135,6 +138,7 @@ class Mirror(Generic[T]):
                     del self._groups[group]
             if not deleted:
                 self._store(item)
+            self.edition += 1
             self._changed.announce()
 
     def _store(self, item: T) -> None:

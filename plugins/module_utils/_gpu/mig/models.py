@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 
 @dataclass(frozen=True)
@@ -109,6 +110,7 @@ def bare_product(product: str) -> str:
     return re.sub(r"(-MIG-.*|-SHARED)$", "", product)
 
 
+@lru_cache(maxsize=64)
 def model_of(product: str) -> Model | None:
     return next((model for model in MODELS if re.search(rf"\b{model.product}\b", bare_product(product))), None)
 
