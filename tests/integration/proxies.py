@@ -48,7 +48,7 @@ def tunnel(port, seen):
     return serving(Tunnel)
 
 
-def unreliable(control_plane, fault):
+def unreliable(control_plane, fault, retry_after=0):
     """`fault(method, path)` gives None, a status to answer with, "reset", or "lost": a reset after the work."""
     pool = urllib3.PoolManager(ca_certs=str(control_plane.authority.certificate), maxsize=32, retries=False)
 
@@ -57,7 +57,10 @@ def unreliable(control_plane, fault):
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             trouble = fault(self.command, self.path)
             if isinstance(trouble, int):
-                self.send_error(trouble)
+                self.send_response(trouble)
+                self.send_header("Retry-After", str(retry_after))
+                self.send_header("Content-Length", "0")
+                self.end_headers()
                 return
             if trouble != "reset":
                 headers = {name: self.headers[name] for name in ("Authorization", "Content-Type", "Accept")}

@@ -85,16 +85,10 @@ def test_a_node_deleted_midway_is_skipped(cluster, modules):
     assert (result["changed"], reason(result, "gone")) == (False, "the node was deleted")
 
 
-def test_a_second_run_on_a_thousand_nodes_writes_nothing(cluster, modules):
-    for number in range(1000):
-        cluster.api.create("nodes", {"metadata": {"name": f"n{number}", "labels": {"nvidia.com/gpu.product": "L4"}}})
-    taints = [{"key": "model", "value_from_label": "nvidia.com/gpu.product", "effect": "NoSchedule"}]
-    modules.succeed(MODULE, taints=taints)
-    assert sum(node["spec"]["taints"][-1].get("value") == "L4" for node in cluster.api.list("nodes")) == 1000
-    audit = cluster.sandbox.audit()
-    assert modules.succeed(MODULE, taints=taints)["summary"]["ok"] == 1000
-    assert [request[:2] for request in audit.requests() if request.verb != "watch"] == [
-        *[("list", "nodes")] * 2,
-        ("list", "daemonsets"),
-        ("list", "clusterpolicies"),
-    ]
+def test_a_refused_run_never_says_that_a_taint_was_set(cluster, modules):
+    working_nodes(cluster, 1)
+    taints = ["team=ml:NoSchedule"]
+    assert reason(modules.fail(MODULE, taints=taints), "gpu-1") == "the GPU stack does not tolerate team=ml:NoSchedule"
+    planned = reason(modules.fail("gpu_fleet_plan", taints=taints), "gpu-1")  # the toleration would restart the driver
+    assert planned.startswith("left alone, because the request was refused")
+    assert "NoSchedule set" not in planned

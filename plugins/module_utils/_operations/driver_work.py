@@ -74,8 +74,7 @@ class DriverWork:
         if pod and target and (is_outdated(pod, target) or failing_container(pod)):
             hands.client.delete(PODS, pod)
         if config := self._layout_to_restore(node):
-            hands.wait(self._not_loaded)
-            by_exec(hands, self._evidence.mig_managers, config)
+            by_exec(hands, hands.wait(self._not_loaded), self._evidence.mig_managers, config)
 
     def _layout_to_restore(self, node: GpuNode) -> str | None:
         """Unloading the driver wipes the layout, and a manager that hangs does not put it back."""
@@ -98,7 +97,7 @@ class DriverWork:
             raise NodeFailure(str(diagnosis), diagnosis.finding)
         return self.missing(node, diagnosis) or (None if pod and pod.ready else str(diagnosis))
 
-    def conclude(self, hands: Hands) -> None:
+    def conclude(self, hands: Hands, node: GpuNode) -> None:
         """The pod's revision says all that there is to say."""
 
     def missing(self, node: GpuNode, diagnosis: Diagnosis | None) -> str | None:

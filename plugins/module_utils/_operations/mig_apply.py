@@ -95,20 +95,23 @@ class MigWork:
         return self._need(node, request, is_selected)
 
     def apply(self, hands: Hands) -> None:
-        mig_methods.clear_up_after_manager(hands)
-        node = hands.look()
+        node = mig_methods.clear_up_after_manager(hands)
         request = self._request(node)
-        if isinstance(request, MigRequest) and node.labels.get(MIG_CONFIG) != request.entry:
+        if (
+            isinstance(request, MigRequest)
+            and node.labels.get(MIG_CONFIG) != request.entry
+            and not has_gpu_labels(node)
+        ):
             # Paused operands took the labels with them, and a new layout is never applied unchecked.
-            hands.wait(lambda now: None if has_gpu_labels(now) else "its GPU labels have not arrived")
-            request = self._request(hands.look())
+            node = hands.wait(lambda now: None if has_gpu_labels(now) else "its GPU labels have not arrived")
+            request = self._request(node)
         if isinstance(request, NodeResult):
             raise NodeFailure(request.reason, request.finding)
         self._asked_for[node.name] = request.entry
         if self._uses_exec(node):
-            mig_methods.by_exec(hands, self._managers, request.entry)
+            mig_methods.by_exec(hands, node, self._managers, request.entry)
         else:
-            mig_methods.by_label(hands, request.entry)
+            mig_methods.by_label(hands, node, request.entry)
 
     def missing(self, node: GpuNode, diagnosis: Diagnosis | None) -> str | None:
         state = node.labels.get(MIG_STATE)
@@ -133,8 +136,7 @@ class MigWork:
             return f"the MIG manager {f'reports {state}' if state else 'has not answered'}"
         return f"it offers {pairs(node.resources)}" if has_selected_layout(node) is False else None
 
-    def conclude(self, hands: Hands) -> None:
-        node = hands.look()
+    def conclude(self, hands: Hands, node: GpuNode) -> None:
         if definition := selected_definition(node):
             hands.patch_node({"metadata": {"annotations": applied.note_of(node, definition)}})
 

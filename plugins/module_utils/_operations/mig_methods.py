@@ -18,9 +18,8 @@ from .._kube.resources import PODS
 from .._rollout.work import Hands, NodeFailure
 
 
-def by_label(hands: Hands, config: str) -> None:
+def by_label(hands: Hands, node: GpuNode, config: str) -> None:
     """The manager acts when its label changes and when it starts, so a retry has to restart it."""
-    node = hands.look()
     is_selected = node.labels.get(MIG_CONFIG) == config
     if is_selected or _may_have_old_file(node):
         _restart_manager(hands, node)
@@ -30,15 +29,14 @@ def by_label(hands: Hands, config: str) -> None:
         _label(hands, {MIG_CONFIG: config, MIG_STATE: None})
 
 
-def by_exec(hands: Hands, managers: MigManagers, config: str) -> None:
+def by_exec(hands: Hands, node: GpuNode, managers: MigManagers, config: str) -> None:
     """The label goes last: a manager that works would act on it at once, beside us."""
-    if _may_have_old_file(node := hands.look()):
+    if _may_have_old_file(node):
         _restart_manager(hands, node)
-    hands.wait(lambda now: _manager_unavailable(now, managers))
-    _label(hands, manager.pausing(hands.look().node))
+    node = hands.wait(lambda now: _manager_unavailable(now, managers))
+    _label(hands, manager.pausing(node.node))
     try:
-        hands.wait(_clients_running)
-        node = hands.look()
+        node = hands.wait(_clients_running)
         applied = _run(hands, managers, node, "apply", config)
         needs_reboot = manager.needs_reboot(applied.output)
         earlier = node.labels.get(MIG_CONFIG)
@@ -58,11 +56,13 @@ def by_exec(hands: Hands, managers: MigManagers, config: str) -> None:
         raise NodeFailure(cause, causes.MIG_REBOOT_NEEDED.on(node, f"{cause}.").finding if needs_reboot else None)
 
 
-def clear_up_after_manager(hands: Hands) -> None:
+def clear_up_after_manager(hands: Hands) -> GpuNode:
     """One that timed out leaves `pending`, and the operands paused. Nothing else ever puts them back."""
     node = hands.look()
     stale = {MIG_STATE: None} if node.labels.get(MIG_STATE) == "pending" else {}
-    _label(hands, {**manager.resuming(node.node, manager.PAUSED_BY_MANAGER), **stale})
+    labels = {**manager.resuming(node.node, manager.PAUSED_BY_MANAGER), **stale}
+    _label(hands, labels)
+    return hands.look() if labels else node
 
 
 def _run(hands: Hands, managers: MigManagers, node: GpuNode, action: str, config: str) -> Completed:

@@ -75,7 +75,7 @@ class HoldWork:
     def missing(self, node: GpuNode, diagnosis: Diagnosis | None) -> str | None:
         return None
 
-    def conclude(self, hands: Hands) -> None:
+    def conclude(self, hands: Hands, node: GpuNode) -> None:
         """The engine writes the hold."""
 
 

@@ -52,9 +52,7 @@ class Drainer:
             raise
 
     def _drain(self) -> DrainPlan:
-        live = self._claim.live
-        with closing(Mirror(self._context.client, PODS, on_node(self._claim.name), live.changed)) as pods:
-            plan = live.wait(lambda: self._step(self._plan(pods.all())), self._options.timeout) or self._fresh_plan()
+        plan = self._step(self._fresh_plan()) or self._watch() or self._fresh_plan()  # an idle node needs no watch
         if plan.is_empty:
             return replace(plan, to_evict=list(self._evicted.values()))
         limit = format_duration(self._options.timeout)
@@ -62,9 +60,16 @@ class Drainer:
             raise self._back_off(f"busy with {names(plan.jobs)}, which outlasted {limit}")
         raise DrainFailure(f"not drained after {limit}: {self._remaining(plan)}{self._so_far()}")
 
+    def _watch(self) -> DrainPlan | None:
+        def step() -> DrainPlan | None:
+            plan = self._plan(pods.all())
+            return self._step(self._fresh_plan() if plan.is_empty else plan)  # drained means that a fresh look shows it
+
+        live = self._claim.live
+        with closing(Mirror(self._context.client, PODS, on_node(self._claim.name), live.changed)) as pods:
+            return live.wait(step, self._options.timeout)
+
     def _step(self, plan: DrainPlan) -> DrainPlan | None:
-        if plan.is_empty:  # drained means that a fresh look shows it
-            plan = self._fresh_plan()
         if plan.obstacle:  # a pod landed just before the cordon
             raise self._back_off(plan.obstacle.reason, plan.obstacle.status)
         if self._context.abandoned():

@@ -58,8 +58,9 @@ class NodeRun:
     def time_left(self) -> float:
         return self._deadline - time.monotonic()
 
-    def wait(self, missing: Callable[[GpuNode], str | None]) -> None:
+    def wait(self, missing: Callable[[GpuNode], str | None]) -> GpuNode:
         """The watch says when to look; only a fresh read may end the wait, with success or with failure."""
+        judged: object = None
 
         def still_missing(node: GpuNode) -> str | None:
             self._claim.keep_cordon(node.node)
@@ -68,19 +69,26 @@ class NodeRun:
                     self.client.delete(PODS, pod, force=True)
             return missing(node)
 
-        def is_done() -> bool:
+        def done() -> GpuNode | None:
+            nonlocal judged
+            node = self._claim.glance()
+            # Every change in the fleet wakes us. Only one of this node, or the next second, is worth judging.
+            earlier, judged = judged, (int(time.monotonic()), [each.version for each in (node.node, *node.pods)])
+            if judged == earlier:
+                return None
             with suppress(NodeFailure, BackOff):
-                if lacks := still_missing(self._claim.glance()):
+                if lacks := still_missing(node):
                     self._claim.announce_wait(lacks)
-                    return False
-            return not still_missing(self.look())
+                    return None
+            return None if still_missing(node := self.look()) else node
 
-        if not self._claim.live.wait(is_done, self.time_left()):
-            node = self.look()
-            if lacks := missing(node):
-                diagnosis = self._diagnose(node)
-                finding = diagnosis.finding if diagnosis else None
-                raise NodeFailure(f"gave up after {format_duration(self._timeout)}: {lacks}", finding)
+        if node := self._claim.live.wait(done, self.time_left()):
+            return node
+        if lacks := missing(node := self.look()):
+            diagnosis = self._diagnose(node)
+            finding = diagnosis.finding if diagnosis else None
+            raise NodeFailure(f"gave up after {format_duration(self._timeout)}: {lacks}", finding)
+        return node
 
     def _run(self) -> NodeResult:
         task, drained = self._task, None
@@ -109,9 +117,9 @@ class NodeRun:
             self._claim.advance(Phase.APPLYING)
             self._work.apply(self)
             self._claim.advance(Phase.VERIFYING)
-        self.wait(self._unverified)
+        verified = self.wait(self._unverified)
         if self._task.need:
-            self._work.conclude(self)
+            self._work.conclude(self, verified)
 
     def _remaining(self, record: Record) -> Record | None:
         return replace(record, phase=Phase.HELD).holding([self._task.hold]) if self._task.hold else record.finished()

@@ -46,8 +46,8 @@ class Hands(Protocol):
     def time_left(self) -> float:
         """Until the node's deadline."""
 
-    def wait(self, missing: Callable[[GpuNode], str | None]) -> None:
-        """Wait until nothing is missing, holding the cordon. Fails the node at its deadline."""
+    def wait(self, missing: Callable[[GpuNode], str | None]) -> GpuNode:
+        """Wait until a fresh look shows nothing missing, holding the cordon. Fails the node at its deadline."""
 
 
 class Work(Protocol):
@@ -62,5 +62,5 @@ class Work(Protocol):
     def missing(self, node: GpuNode, diagnosis: Diagnosis | None) -> str | None:
         """What the goal still lacks, besides working GPUs. Raises NodeFailure where waiting is no use."""
 
-    def conclude(self, hands: Hands) -> None:
+    def conclude(self, hands: Hands, node: GpuNode) -> None:
         """The node is verified, and about to be released."""

@@ -1,0 +1,91 @@
+"""What we ask of the API server. Unlike times, these counts do not depend on the machine."""
+
+from collections import Counter
+from types import SimpleNamespace
+
+import pytest
+
+from plugins.module_utils._kube import client as client_module
+from plugins.module_utils._kube import retry as retry_module
+from plugins.module_utils._kube.resources import NODES
+from tests.integration import proxies
+from tests.integration.scenes import bare_pod, on, working_nodes
+from tests.integration.test_client import connect
+from tests.sandbox.cluster import VALUES
+
+BY_PRODUCT = [{"key": "model", "value_from_label": "nvidia.com/gpu.product", "effect": "NoSchedule"}]
+TAINT = "nvidia.com/gpu=true:NoSchedule"
+
+
+def counts(requests):
+    return Counter(f"{request.verb} {request.resource}" for request in requests)
+
+
+def pod_scopes(audit):
+    """The namespace or the node that each read of pods was limited to."""
+    reads = [r.uri for r in audit.requests() if r.resource == "pods" and r.verb in ("list", "watch")]
+    return {uri.split("nodeName%3D")[1].split("&")[0] if "nodeName" in uri else uri.split("/")[4] for uri in reads}
+
+
+def test_a_thousand_nodes_take_one_patch_each_over_a_few_connections_and_then_none(cluster, modules):
+    for number in range(1000):
+        cluster.api.create("nodes", {"metadata": {"name": f"n{number}", "labels": {"nvidia.com/gpu.product": "L4"}}})
+    reads = {"list nodes": 2, "list daemonsets": 1, "list clusterpolicies": 1}
+    audit, connections = cluster.sandbox.audit(), []
+    with proxies.tunnel(cluster.sandbox.control_plane.port, connections) as proxy:
+        modules.succeed("gpu_node_taint", taints=BY_PRODUCT, proxy=proxy)
+    assert sum(node["spec"]["taints"][-1].get("value") == "L4" for node in cluster.api.list("nodes")) == 1000
+    assert counts(audit.requests()) == {**reads, "patch nodes": 1000}
+    assert 1 <= len(connections) <= client_module.CONCURRENCY
+
+    audit = cluster.sandbox.audit()
+    assert modules.succeed("gpu_node_taint", taints=BY_PRODUCT)["summary"]["ok"] == 1000
+    assert counts(audit.requests()) == reads
+
+
+@pytest.mark.parametrize("count", [1, 4])
+def test_a_converged_plan_asks_the_same_whatever_the_nodes_pools_and_users_pods(cluster, modules, count):
+    names = working_nodes(cluster, count, "H100")
+    for name in names:
+        bare_pod(cluster, f"job-{name}", name)
+    pools = [{"name": name, "selector": on(name), "taints": [TAINT], "mig_config": "all-disabled"} for name in names]
+    modules.succeed("gpu_node_taint", taints=[TAINT])
+    audit = cluster.sandbox.audit()
+    assert modules.succeed("gpu_fleet_plan", pools=pools, overrides=VALUES)["steps"] == []
+    assert counts(audit.requests()) == {
+        **{f"list {name}": 1 for name in ("nodes", "pods", "daemonsets", "controllerrevisions", "configmaps")},
+        "list clusterpolicies": 1,
+        "list secrets": 1,
+        "list limitranges": 1,
+        "get namespaces": 1,
+    }
+    assert pod_scopes(audit) == {"gpu-operator"}
+
+
+def test_a_drain_evicts_each_pod_once_and_reads_no_other_nodes_pods(cluster, modules):
+    cluster.add_node("cpu")
+    for name in working_nodes(cluster, 2):
+        cluster.run_workload(f"web-{name}", on(name), replicas=5, limits={"cpu": "1m"})
+    leaving = [pod for pod in cluster.pods("gpu-1") if pod["metadata"]["ownerReferences"][0]["kind"] != "DaemonSet"]
+    audit = cluster.sandbox.audit()
+    modules.succeed("gpu_node_drain", nodes=["gpu-1"])
+    evicted = [request.name for request in audit.requests() if request.uri.endswith("/eviction")]
+    assert sorted(evicted) == sorted(pod["metadata"]["name"] for pod in leaving)
+    assert pod_scopes(audit) == {"gpu-operator", "gpu-1"}
+
+
+def test_a_large_answer_comes_compressed(cluster):
+    cluster.api.create("nodes", {"metadata": {"name": "large", "annotations": {"note": "x" * 200_000}}})
+    client, answers = connect(), []
+    send = client.transport.session.open
+    client.transport.session.open = lambda *request: answers.append(send(*request)) or answers[-1]
+    assert len(client.list(NODES)[0].annotations["note"]) == 200_000
+    assert answers[0].headers["Content-Encoding"] == "gzip"
+
+
+def test_a_server_that_asks_for_a_pause_gets_it(cluster, monkeypatch):
+    pauses, faults = [], [429, None]
+    monkeypatch.setattr(retry_module, "time", SimpleNamespace(monotonic=lambda: 0, sleep=pauses.append))
+    with proxies.unreliable(cluster.sandbox.control_plane, lambda *request: faults.pop(0), retry_after=7) as proxy:
+        assert connect(host=proxy).list(NODES) == []
+    assert pauses == [7]
