@@ -133,7 +133,6 @@ class DaemonSet(Object):
     observed: bool  # its controller has seen the current template
     desired: int
     updated: int
-    unavailable: int
 
     @property
     def tolerations(self) -> list[Json]:
@@ -154,7 +153,6 @@ def parse_daemonset(raw: Json) -> DaemonSet:
         observed=status.get("observedGeneration", 0) >= raw["metadata"].get("generation", 0),
         desired=status.get("desiredNumberScheduled", 0),
         updated=status.get("updatedNumberScheduled", 0),
-        unavailable=status.get("numberUnavailable", 0),
     )
 
 
