@@ -1,13 +1,14 @@
 ---
 # Put the output of `ansible-galaxy collection build` beside this file, and run `ansible-builder build --tag gpu-fleet`.
+# The collection's own metadata brings the kubernetes library and, on Fedora, Helm.
 version: 3
 images:
   base_image:
-    name: quay.io/centos/centos:stream9
+    name: fedora:44
 dependencies:
   python_interpreter:
-    package_system: python3.12
-    python_path: /usr/bin/python3.12
+    package_system: python3
+    python_path: /usr/bin/python3
   ansible_core:
     package_pip: ansible-core
   ansible_runner:
@@ -16,13 +17,6 @@ dependencies:
     collections:
       - name: collections/gpuops-fleet-1.0.0.tar.gz
         type: file
-  system:
-    - helm [platform:rpm]
 additional_build_files:
   - src: gpuops-fleet-1.0.0.tar.gz
     dest: collections
-additional_build_steps:
-  append_base:
-    - RUN $PKGMGR install -y epel-release  # has Helm
-  prepend_galaxy:
-    - COPY _build/collections /build/collections
