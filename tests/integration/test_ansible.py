@@ -126,7 +126,7 @@ def test_once_its_playbook_is_stopped_a_run_takes_no_other_node(cluster, playboo
     with playbooks.started({"gpu_fleet_allow_driver_restart": True}) as playbook:
         await_phase(cluster, "gpu-1", "verifying")
         (os.killpg if stop == signal.SIGINT else os.kill)(playbook.pid, stop)  # Ctrl-C reaches the whole group
-        playbook.wait()
+        wait_until(lambda: playbook.poll() is not None, "the playbook to end")
         cluster.set_faults("gpu-1")
         wait_until(lambda: not playbooks.survivors(), "the module to end")
     assert cluster.driver("gpu-2") == OLD_DRIVER

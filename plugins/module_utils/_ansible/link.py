@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import fcntl
 import os
+import signal
 import tempfile
 import threading
 from collections.abc import Iterator
@@ -42,6 +43,8 @@ def playbook_end(show: Callable[[str], None]) -> Iterator[str]:
     playbook, done = os.getppid(), threading.Event()
 
     def relay() -> None:
+        # A signal that this thread took would not wake the main one, where Ansible's handlers run.
+        signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM))
         while True:
             is_last = done.wait(LOOK_EVERY)
             if os.getppid() != playbook:
