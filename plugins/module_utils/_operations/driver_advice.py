@@ -76,7 +76,7 @@ class Adviser:
         started: float,
         max_deletions: int,
     ) -> None:
-        self._context, self._settings, self._state, self._started = context, settings, state, started
+        self._context, self.settings, self._state, self.started = context, settings, state, started
         self._nudged: dict[str, dict[str, float]] = {name: {} for name in settings}  # what was tried, and when
         self._deletions_left = max_deletions
 
@@ -119,7 +119,7 @@ class Adviser:
         remedy = self.remedy(node, diagnosis)
         if isinstance(remedy, Nudge) and remedy.what not in tried:
             paused = "the playbook was stopped" if self._context.abandoned() else paused_because(node.node, self._state)
-            closed = window_closed(self._settings[node.name].rollout, self._started, node.now)
+            closed = window_closed(self.settings[node.name].rollout, self.started, node.now)
             return NodeResult(Status.SKIPPED, paused) if paused else closed or remedy
         if isinstance(remedy, Nudge) and time.monotonic() - tried[remedy.what] < ALLOWANCE:
             return Wait("the controller to try again")  # it may pass through upgrade-failed on its way to done
@@ -146,7 +146,7 @@ class Adviser:
             if self._deletions_left < len(stuck):
                 return NodeResult(Status.SKIPPED, "it has a stuck pod, but max_deletions is used up")
             return Nudge(f"stuck pod {listed(pod.name for pod in stuck)} force-deleted", stuck=stuck)
-        state, pod, own = upgrades.state_of(node), node.pod(Operand.DRIVER), self._settings[node.name]
+        state, pod, own = upgrades.state_of(node), node.pod(Operand.DRIVER), self.settings[node.name]
         is_in_use = (
             diagnosis is not None
             and diagnosis.cause is causes.DRIVER_IN_USE

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping
 
 from .._cluster.context import Context
 from .._cluster.live import LiveFleet
@@ -16,30 +15,20 @@ from .._gpu.fleet import Fleet, GpuNode
 from .._gpu.labels import UPGRADE_STATE
 from .._kube.resources import NODES, PODS
 from .._rollout.journal import Journal
-from .._rollout.state import SharedState
 from .._rollout.survey import window_closed
 from .driver_advice import Adviser, Nudge, Wait
-from .settings import NodeSettings
 
 PAUSE = 0.5
 
 
 class Follower:
-    def __init__(
-        self,
-        context: Context,
-        settings: Mapping[str, NodeSettings],
-        state: SharedState,
-        started: float,
-        max_deletions: int,
-    ) -> None:
-        self._context, self._settings, self._started = context, settings, started
-        self._adviser = Adviser(context, settings, state, started, max_deletions)
-        self._journal = Journal(context, len(settings))
+    def __init__(self, context: Context, adviser: Adviser) -> None:
+        self._context, self._adviser = context, adviser
+        self._journal = Journal(context, len(adviser.settings))
 
     def predict(self, fleet: Fleet) -> Outcome:
         outcome = Outcome()
-        for name, advice in self._adviser.advise(fleet, self._settings).items():
+        for name, advice in self._adviser.advise(fleet, self._adviser.settings).items():
             if isinstance(advice, NodeResult):
                 outcome.add(name, advice)
             else:
@@ -48,7 +37,7 @@ class Follower:
         return outcome
 
     def follow(self, first: Fleet) -> None:
-        self._first, self._waiting = first, set(self._settings)
+        self._first, self._waiting = first, set(self._adviser.settings)
         self._states: dict[str, str | None] = {}
         self._last_progress = time.monotonic()
         with LiveFleet(self._context.client, first.operator_namespace) as live:
@@ -104,11 +93,11 @@ class Follower:
 
     def _patience(self, node: GpuNode, wait: Wait, idle: float) -> NodeResult | None:
         """The controller goes on without us."""
-        options = self._settings[node.name].rollout
+        options = self._adviser.settings[node.name].rollout
         limit = options.node_timeout or time_to_working(node)
         if self._context.abandoned():
             return NodeResult(Status.SKIPPED, "the playbook was stopped")
-        if closed := window_closed(options, self._started, node.now):
+        if closed := window_closed(options, self._adviser.started, node.now):
             return NodeResult(Status.SKIPPED, f"left to the operator's upgrade controller: {closed.reason}")
         if idle <= limit:
             return None

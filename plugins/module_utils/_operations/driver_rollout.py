@@ -12,7 +12,7 @@ from .._gpu.fleet import Fleet
 from .._rollout.engine import roll
 from .._rollout.state import SharedState, StateStore
 from .._rollout.survey import Survey
-from .driver_advice import with_controller
+from .driver_advice import Adviser, with_controller
 from .driver_follow import Follower
 from .driver_work import DriverWork
 from .settings import NodeSettings
@@ -44,9 +44,8 @@ class DriverRollout:
         self._context, self._fleet, self._state, self._started = context, fleet, state, started
         context.evidence.learn_from(fleet)
         theirs = set(with_controller(context, fleet, settings, only_broken))
-        self._follower = Follower(
-            context, {name: own for name, own in settings.items() if name in theirs}, state, started, max_deletions
-        )
+        followed = {name: own for name, own in settings.items() if name in theirs}
+        self._follower = Follower(context, Adviser(context, followed, state, started, max_deletions))
         self._work = DriverWork(settings, context.evidence, only_broken)
         self._rollouts = {name: own.rollout for name, own in settings.items() if name not in theirs}
 
