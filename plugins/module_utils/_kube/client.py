@@ -17,7 +17,7 @@ from .resources import PODS, Resource, T
 from .transport import Request, Transport
 
 PAGE_SIZE = 500
-CONCURRENCY = 16  # requests that one task has in flight
+CONCURRENCY = 16  # requests that one batch has in flight
 LIST_RESTARTS = 3
 FIELD_MANAGER = "gpuops.fleet"
 

@@ -21,7 +21,7 @@ def _first(key: object, value: T) -> T:
 
 
 def interned(value: T) -> T:
-    """For what is hashable. Unlike with sys.intern, a text is freed once nothing uses it, on every Python."""
+    """For what is hashable. sys.intern takes only texts, and on Python 3.12 never frees one."""
     return _first(value, value)
 
 
