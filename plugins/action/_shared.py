@@ -14,14 +14,14 @@ from ansible.errors import AnsibleError
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
-from ..module_utils._ansible.answers import understood
-from ..module_utils._ansible.link import playbook_end
-from ..module_utils._ansible.options import Spec, option_names, require_selection
-from ..module_utils._ansible.variables import PREFIX, known_variables, refuse_unknown
+from ..module_utils._ansible.progress_file import playbook_end
 from ..module_utils._common.documents import decode, load_documents
 from ..module_utils._common.errors import InputError, located
 from ..module_utils._common.secrets import find_secrets
 from ..module_utils._common.sizes import MOST_BYTES, read_small, require_bounded, require_small
+from ..module_utils._config.options import Spec, option_names, require_selection
+from ..module_utils._config.text_input import understood
+from ..module_utils._config.variables import PREFIX, known_variables, refuse_unknown
 from ..module_utils._gpu import eksctl
 from ..module_utils._gpu.mig.config import render_file
 from ..module_utils._gpu.mig.forms import read_definitions

@@ -53,16 +53,16 @@ from ansible.plugins.inventory import BaseInventoryPlugin, Constructable
 from ansible.release import __version__ as ansible_version
 from ansible.utils.unsafe_proxy import wrap_var
 
-from ..module_utils._ansible import options
 from ..module_utils._ansible.module import connect
 from ..module_utils._ansible.result import build_result
 from ..module_utils._cluster.context import Context
 from ..module_utils._common.errors import FleetError, InputError
 from ..module_utils._common.text import did_you_mean, printable
+from ..module_utils._config import options
+from ..module_utils._config.targets import Targets
 from ..module_utils._gpu.mig.models import bare_product
 from ..module_utils._kube import kubeconfig
-from ..module_utils._operations.fleet_info import inspect
-from ..module_utils._operations.targets import Targets
+from ..module_utils._operations.converge.fleet_info import inspect
 from ..plugin_utils._kubeconfigs import decrypted
 
 SPEC = {**options.CONNECTION, **options.SELECTION}

@@ -61,9 +61,9 @@ truncated:
   type: dict
 """
 
-from ..module_utils._ansible import options
 from ..module_utils._ansible.module import run_module
-from ..module_utils._operations.daemonset_tolerations import run
+from ..module_utils._config import options
+from ..module_utils._operations.taints.daemonset_tolerations import run
 
 ARGUMENT_SPEC: options.Spec = {
     **options.CONNECTION,

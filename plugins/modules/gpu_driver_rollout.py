@@ -70,9 +70,9 @@ truncated:
   type: dict
 """
 
-from ..module_utils._ansible import options
 from ..module_utils._ansible.module import run_module
-from ..module_utils._operations.driver_rollout import run
+from ..module_utils._config import options
+from ..module_utils._operations.driver.rollout import run
 
 ARGUMENT_SPEC: options.Spec = {
     **options.CONNECTION,

@@ -83,8 +83,8 @@ service_account:
   type: dict
 """
 
-from ..module_utils._ansible import options
 from ..module_utils._ansible.module import run_module
+from ..module_utils._config import options
 from ..module_utils._operations.access import run
 from ..module_utils._operations.access_tiers import TIERS
 

@@ -78,9 +78,9 @@ cluster_id:
   type: str
 """
 
-from ..module_utils._ansible import options
 from ..module_utils._ansible.module import run_module
-from ..module_utils._operations.fleet_info import run
+from ..module_utils._config import options
+from ..module_utils._operations.converge.fleet_info import run
 
 ARGUMENT_SPEC: options.Spec = {
     **options.CONNECTION,

@@ -99,9 +99,9 @@ started_at:
   type: float
 """
 
-from ..module_utils._ansible import options
 from ..module_utils._ansible.module import run_module
-from ..module_utils._operations.fleet_plan import run
+from ..module_utils._config import options
+from ..module_utils._operations.converge.fleet_plan import run
 
 ARGUMENT_SPEC: options.Spec = {
     **options.CONNECTION,

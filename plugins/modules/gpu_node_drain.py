@@ -106,9 +106,9 @@ truncated:
   type: dict
 """
 
-from ..module_utils._ansible import options
 from ..module_utils._ansible.module import run_module
-from ..module_utils._operations.node_drain import run
+from ..module_utils._config import options
+from ..module_utils._operations.maintenance.node_drain import run
 
 ARGUMENT_SPEC: options.Spec = {
     **options.CONNECTION,

@@ -74,9 +74,9 @@ truncated:
   type: dict
 """
 
-from ..module_utils._ansible import options
 from ..module_utils._ansible.module import run_module
-from ..module_utils._operations.node_taint import run
+from ..module_utils._config import options
+from ..module_utils._operations.taints.node_taint import run
 
 ARGUMENT_SPEC: options.Spec = {
     **options.CONNECTION,

@@ -129,9 +129,9 @@ helm:
   type: dict
 """
 
-from ..module_utils._ansible import options
 from ..module_utils._ansible.module import run_module
-from ..module_utils._operations.operator_values import run
+from ..module_utils._config import options
+from ..module_utils._operations.values.operator_values import run
 
 ARGUMENT_SPEC: options.Spec = {
     **options.CONNECTION,

@@ -56,9 +56,9 @@ truncated:
   type: dict
 """
 
-from ..module_utils._ansible import options
 from ..module_utils._ansible.module import run_module
-from ..module_utils._operations.stuck_pods import run
+from ..module_utils._config import options
+from ..module_utils._operations.driver.stuck_pods import run
 
 ARGUMENT_SPEC: options.Spec = {
     **options.CONNECTION,

@@ -13,9 +13,9 @@ import yaml
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ansible_collections.kubernetes.core.plugins.module_utils.args_common import AUTH_ARG_SPEC
 
-from plugins.module_utils._ansible.options import CONNECTION
-from plugins.module_utils._ansible.variables import known_variables
-from plugins.module_utils._operations.targets import Targets
+from plugins.module_utils._config.options import CONNECTION
+from plugins.module_utils._config.targets import Targets
+from plugins.module_utils._config.variables import known_variables
 
 ROOT = Path(__file__).parents[2]
 MODULES = sorted(path.stem for path in (ROOT / "plugins/modules").glob("*.py"))

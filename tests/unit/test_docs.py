@@ -10,10 +10,10 @@ import yaml
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
 from plugins.inventory import gpu_nodes
-from plugins.module_utils._ansible.options import option_names
-from plugins.module_utils._ansible.variables import PREFIX, known_variables, refuse_unknown
-from plugins.module_utils._operations.targets import Targets
-from plugins.module_utils._operations.values_request import Request
+from plugins.module_utils._config.options import option_names
+from plugins.module_utils._config.targets import Targets
+from plugins.module_utils._config.variables import PREFIX, known_variables, refuse_unknown
+from plugins.module_utils._operations.values.request import Request
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -5,12 +5,12 @@ from dataclasses import replace
 import pytest
 
 from plugins.module_utils._common.times import format_timestamp
+from plugins.module_utils._config.rollout_options import DrainOptions
 from plugins.module_utils._gpu.occupants import Occupants, is_for_gpu
 from plugins.module_utils._kube.disruption import parse_budget
 from plugins.module_utils._kube.objects import parse_document
 from plugins.module_utils._kube.own_pod import OwnPod
 from plugins.module_utils._rollout.drain import plan_drain
-from plugins.module_utils._rollout.options import DrainOptions
 from plugins.module_utils._rollout.others import has_foreign_cordon, other_controller
 from tests.unit.builders import LONG_AGO, NOW, node, pod
 

@@ -4,17 +4,17 @@ import re
 
 import pytest
 
-from plugins.module_utils._ansible.answers import understood
-from plugins.module_utils._ansible.variables import known_variables, refuse_unknown
 from plugins.module_utils._common.documents import load_mapping
 from plugins.module_utils._common.errors import InputError
 from plugins.module_utils._common.sizes import require_bounded
 from plugins.module_utils._common.times import format_duration, parse_clock_time, parse_duration, parse_timestamp
+from plugins.module_utils._config.steps import Step, next_step
+from plugins.module_utils._config.targets import Targets
+from plugins.module_utils._config.text_input import understood
+from plugins.module_utils._config.variables import known_variables, refuse_unknown
 from plugins.module_utils._gpu.eksctl import gpu_group_taints
 from plugins.module_utils._kube.quantities import parse_quantity
 from plugins.module_utils._kube.selectors import may_run_on, parse_selector
-from plugins.module_utils._operations.steps import Step, next_step
-from plugins.module_utils._operations.targets import Targets
 from plugins.modules.gpu_fleet_plan import ARGUMENT_SPEC
 from tests.unit.builders import node
 

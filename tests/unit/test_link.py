@@ -1,6 +1,6 @@
 import signal
 
-from plugins.module_utils._ansible.link import ModuleEnd, playbook_end
+from plugins.module_utils._ansible.progress_file import ModuleEnd, playbook_end
 
 
 def test_the_thread_that_shows_progress_leaves_stop_signals_to_ansible():

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from plugins.module_utils._ansible.link import ModuleEnd, playbook_end
 from plugins.module_utils._ansible.module import perform
+from plugins.module_utils._ansible.progress_file import ModuleEnd, playbook_end
 from plugins.module_utils._ansible.result import build_result, failure_of, warnings_of
 from plugins.module_utils._cluster.context import Context
 from plugins.module_utils._common.errors import FleetError

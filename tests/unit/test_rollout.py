@@ -6,15 +6,15 @@ import pytest
 
 from plugins.module_utils._common.outcome import Change
 from plugins.module_utils._common.stored import UnreadableFormat
+from plugins.module_utils._config.rollout_options import Allowance, RolloutOptions
 from plugins.module_utils._gpu.mig.applied import noted_layout
 from plugins.module_utils._gpu.mig.publishing import current_entries
 from plugins.module_utils._gpu.tainting import plan_present
 from plugins.module_utils._kube.objects import parse_document
 from plugins.module_utils._rollout.budget import Usage
 from plugins.module_utils._rollout.decisions import Task
-from plugins.module_utils._rollout.options import Allowance, RolloutOptions
+from plugins.module_utils._rollout.ledger import Failure, Rejection, SharedState, failures_in, rejections_in
 from plugins.module_utils._rollout.record import ANNOTATION, Phase, Record, record_of
-from plugins.module_utils._rollout.state import Failure, Rejection, SharedState, failures_in, rejections_in
 from plugins.module_utils._rollout.work import Need
 from tests.unit.builders import LONG_AGO, node
 

@@ -15,8 +15,8 @@ from plugins.module_utils._gpu.mig.sources import published_entries, stock_defin
 from plugins.module_utils._gpu.tainting import noted_taints
 from plugins.module_utils._gpu.upgrades import holders_of_queue
 from plugins.module_utils._kube.objects import parse_document
+from plugins.module_utils._rollout.ledger import Failure, Rejection, failures_in, rejections_in
 from plugins.module_utils._rollout.record import Phase, Record, record_of
-from plugins.module_utils._rollout.state import Failure, Rejection, failures_in, rejections_in
 from tests.unit.builders import H100, LONG_AGO, NOW, gpu_node, node
 
 RECORD = Record(Phase.FAILED, "mig", "goal", "run", LONG_AGO, True, True, "cause", ("a", "b"), attempts=2, gpus=8)

@@ -15,12 +15,12 @@ from .._cluster.snapshot import require_cluster
 from .._common.errors import FleetError, InputError, located
 from .._common.secrets import redact
 from .._common.text import printable
+from .._config.options import Spec
+from .._config.settings import time_limit
 from .._kube.client import Client
 from .._kube.connection import Connection
 from .._kube.transport import Transport
-from .._operations.settings import time_limit
-from .link import ModuleEnd
-from .options import Spec
+from .progress_file import ModuleEnd
 from .result import build_result, failure_of, warnings_of
 
 Operation = Callable[[Context, Mapping[str, Any]], None]

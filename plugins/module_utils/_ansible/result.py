@@ -10,7 +10,7 @@ from typing import Any
 from .._common.documents import dump
 from .._common.outcome import Change, Finding, Outcome, Severity, Status
 from .._common.text import counted, listed, printable
-from .likeness import alike, folded
+from .finding_groups import alike, folded
 
 # AWX drops an event over 700 KB. No module returns all four lists.
 BYTES_OF_LIST = {"nodes": 150_000, "findings": 150_000, "diff": 150_000, "gpu_nodes": 300_000}

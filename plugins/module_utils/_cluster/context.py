@@ -8,7 +8,7 @@ from typing import Callable
 
 from .._common.outcome import Outcome
 from .._kube.client import Client
-from .evidence import Evidence
+from .reader import Evidence
 
 ANNOUNCE_EVERY = 30  # seconds between progress lines during a wait
 

@@ -19,7 +19,8 @@ from .._kube.objects import Document, Json, parse_document
 from .._kube.permissions import as_rules
 from .._kube.resources import NAMESPACES, Resource
 from .._rollout.permissions import Permissions
-from . import access_tiers, daemonset_tolerations
+from . import access_tiers
+from .taints import daemonset_tolerations
 
 RBAC = "rbac.authorization.k8s.io"
 ACCOUNT = PREFIX + "account"  # a label on all that belongs to one

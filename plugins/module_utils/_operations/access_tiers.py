@@ -26,8 +26,8 @@ from .._kube.resources import (
     Resource,
 )
 from .._rollout.permissions import Permissions, to_evict, to_exec, to_restart_operands, to_take_nodes
-from . import admission
-from .admission_policy import POLICY_NAME
+from .taints import admission
+from .taints.admission_policy import POLICY_NAME
 
 TIERS = ("read", "taints", "rollouts", "exec")
 NOTHING: Permissions = frozenset()

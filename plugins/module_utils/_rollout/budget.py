@@ -8,12 +8,12 @@ from enum import Enum, auto
 
 from .._common.outcome import NodeResult, Status
 from .._common.text import listed
+from .._config.rollout_options import RolloutOptions
 from .._gpu.labels import gpu_resources, has_gpu
 from .._kube.objects import Node
 from .decisions import Task
-from .options import RolloutOptions
+from .ledger import Failure, SharedState
 from .record import ANNOTATION, Phase, Record, readable_record
-from .state import Failure, SharedState
 
 
 class Lack(Enum):

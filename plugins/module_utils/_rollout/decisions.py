@@ -7,13 +7,13 @@ from dataclasses import dataclass, field, replace
 from typing import Union
 
 from .._common.outcome import Change, Finding, NodeResult, Severity, Status
+from .._config.rollout_options import RolloutOptions
 from .._gpu.census import gpus_now
 from .._kube.objects import Json, Node
 from .drain import DrainPlan, names
-from .options import RolloutOptions
+from .ledger import Failure
 from .others import has_foreign_cordon
 from .record import Phase, Record, patched
-from .state import Failure
 from .work import Need
 
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 from .._common.outcome import NodeResult, Status
 from .._common.text import listed
+from .._config.rollout_options import DrainOptions
 from .._gpu.deadlocks import overdue_by
 from .._gpu.occupants import Occupants
 from .._kube.disruption import guarding, is_protected, shortfalls
 from .._kube.pods import Pod
-from .options import DrainOptions
 
 
 @dataclass(frozen=True)

@@ -13,17 +13,17 @@ from .._cluster.live import LiveFleet
 from .._cluster.snapshot import read_gpu_node, read_nodes
 from .._common.outcome import NodeResult, Status
 from .._common.times import format_timestamp
+from .._config.rollout_options import RolloutOptions
 from .._gpu.fleet import Fleet
 from .._kube.resources import NODES
 from .budget import Lack, Refusal, Usage, failure_of
 from .claim import DELETED, Claim
 from .decisions import Taken, Task, Tidy
 from .journal import Journal
+from .ledger import SharedState, StateStore
 from .node_run import NodeRun
-from .options import RolloutOptions
 from .permissions import require, to_take_nodes
 from .record import Phase, readable_record
-from .state import SharedState, StateStore
 from .survey import Survey
 from .work import Work
 

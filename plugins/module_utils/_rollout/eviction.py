@@ -12,13 +12,13 @@ from .._common.errors import FleetError
 from .._common.outcome import NodeResult, Status
 from .._common.text import listed
 from .._common.times import format_duration
+from .._config.rollout_options import DrainOptions
 from .._kube.client import CONCURRENCY, on_node
 from .._kube.mirror import Mirror
 from .._kube.pods import Pod
 from .._kube.resources import PODS
 from .claim import Claim
 from .drain import DrainPlan, names, plan_drain
-from .options import DrainOptions
 from .record import readable_record
 
 RETRY_EVERY = 2.0

@@ -19,8 +19,8 @@ from .._kube.resources import PODS
 from .claim import Claim, Lost
 from .decisions import Task
 from .eviction import BackOff, Drainer, DrainFailure
+from .ledger import Failure, StateStore
 from .record import Phase, Record
-from .state import Failure, StateStore
 from .triage import only_needs_verifying
 from .work import NodeFailure, Work
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from .._common.stored import PAUSED
 from .._gpu.labels import UPGRADE_STATE, UPGRADE_WAS_CORDONED
 from .._kube.objects import Node
-from .state import SharedState
+from .ledger import SharedState
 
 NVSENTINEL_STATE = "dgxc.nvidia.com/nvsentinel-state"
 BY_TAINT = {

@@ -9,16 +9,16 @@ from .._cluster.context import Context
 from .._common.outcome import OK, NodeResult, Outcome, Status
 from .._common.text import listed
 from .._common.times import format_duration, format_timestamp, parse_clock_time
+from .._config.rollout_options import RolloutOptions
 from .._gpu.fleet import Fleet, GpuNode
 from .._gpu.occupants import Occupants
 from .._kube.objects import Node
 from .budget import Lack, Usage
 from .decisions import Decision, Taken, Task, Tidy
 from .drain import DrainPlan, plan_drain
-from .options import RolloutOptions
+from .ledger import Failure, SharedState
 from .permissions import Permissions, to_carry_out
 from .record import ANNOTATION
-from .state import Failure, SharedState
 from .triage import failed_earlier, triage
 from .work import Work
 

@@ -6,15 +6,15 @@ from dataclasses import replace
 
 from .._common.outcome import OK, NodeResult, Status
 from .._common.stored import UnreadableFormat
+from .._config.rollout_options import RolloutOptions
 from .._gpu.diagnosis.causes import Diagnosis
 from .._gpu.fleet import GpuNode
 from .._gpu.mig.manager import left_paused
 from .._kube.objects import Node
 from .decisions import Decision, Taken, Task, Tidy
-from .options import RolloutOptions
+from .ledger import SharedState
 from .others import other_controller, paused_because
 from .record import Phase, Record, record_of
-from .state import SharedState
 from .work import Need, Work
 
 MOST_ATTEMPTS = 3  # on one node for one goal, so that a schedule cannot repeat a failure for ever

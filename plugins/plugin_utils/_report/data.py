@@ -8,7 +8,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from ...module_utils._ansible.likeness import alike, folded
+from ...module_utils._ansible.finding_groups import alike, folded
 from ...module_utils._ansible.result import cut_to
 from ...module_utils._common.stored import FORMAT
 from .model import Report, failure_in

@@ -12,7 +12,7 @@ from typing import Any
 from ...module_utils._common.outcome import OK, NodeResult, Outcome, Severity, Status
 from ...module_utils._common.text import listed
 from ...module_utils._gpu.diagnosis import causes
-from ...module_utils._operations.values_plan import TO_COMMIT, VALUES_SUBJECT
+from ...module_utils._operations.values.plan import TO_COMMIT, VALUES_SUBJECT
 
 Result = Mapping[str, Any]
 DRIFT_FINDINGS = (TO_COMMIT, "policy-drift", "operator-lagging", "nvidiadriver-error", "driver-values-unused")

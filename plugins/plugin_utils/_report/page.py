@@ -13,7 +13,7 @@ from typing import Any
 
 import jinja2
 
-from ...module_utils._ansible.likeness import alike, count_of
+from ...module_utils._ansible.finding_groups import alike, count_of
 from ...module_utils._common.documents import dump
 from ...module_utils._common.outcome import Severity, Status
 from ...module_utils._common.text import counted, listed, pairs

@@ -7,11 +7,11 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Iterator, Sequence
 
-from ...module_utils._ansible.likeness import alike, count_of, subjects_of
+from ...module_utils._ansible.finding_groups import alike, count_of, subjects_of
 from ...module_utils._common.documents import dump
 from ...module_utils._common.outcome import Severity, Status
 from ...module_utils._common.text import counted, listed, pairs, printable, shortened
-from ...module_utils._operations.values_plan import TO_COMMIT
+from ...module_utils._operations.values.plan import TO_COMMIT
 from .model import WORKING, Report, Result
 
 Row = Sequence[str]

@@ -18,9 +18,9 @@ from ..sharing import has_old_settings
 from ..tolerations import fixing_values, lasting_taints
 from . import causes
 from .causes import Cause, Diagnosis
-from .clues import Clues
 from .driver_pod import diagnose_driver_pod, failing_container
 from .operand_pods import diagnose_operand_pod, earliest_unready
+from .source import Clues
 
 START_ALLOWANCE = 600  # for an operand, from the last sign of progress on the node
 REPORT_ALLOWANCE = 60  # for the kubelet to report what a Ready device plugin offers

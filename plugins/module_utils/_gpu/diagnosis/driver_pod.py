@@ -12,7 +12,7 @@ from ..labels import KERNEL, system_of
 from ..values.tree import nested
 from . import causes
 from .causes import Diagnosis
-from .clues import Clues
+from .source import Clues
 
 # The first that matches wins, and `make` complains about whatever went wrong before it.
 LOG_SIGNATURES = {

@@ -8,8 +8,8 @@ from ..fleet import GpuNode
 from ..operands import Operand
 from . import causes
 from .causes import Diagnosis
-from .clues import Clues
 from .driver_pod import CANNOT_PULL, failing_container
+from .source import Clues
 
 CHAIN = (Operand.TOOLKIT, Operand.VALIDATOR, Operand.PLUGIN, Operand.GFD, Operand.MIG_MANAGER)
 CRASHES_OF_A_LOOP = 3  # operands fail once or twice while what they need is starting

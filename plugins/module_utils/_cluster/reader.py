@@ -1,0 +1,121 @@
+"""What a snapshot leaves out because it is costly: logs, Events and users' pods. Read only where it matters."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import cache
+
+from .._common.errors import FleetError
+from .._gpu.diagnosis.causes import Diagnosis
+from .._gpu.diagnosis.chain import diagnose
+from .._gpu.diagnosis.source import Clues
+from .._gpu.fleet import Fleet, GpuNode
+from .._gpu.labels import DRIVER_VERSION, KERNEL, MIG_STATE, gpu_resources
+from .._gpu.mig.manager import PAUSED_BY_MANAGER, ManagerLog, resuming
+from .._gpu.occupants import Occupants, is_for_gpu
+from .._gpu.operands import operand_of
+from .._kube.client import CONCURRENCY, Client, Scope, on_node
+from .._kube.disruption import BUDGETS, Budget
+from .._kube.errors import unless_forbidden
+from .._kube.objects import DaemonSet, Event, Object
+from .._kube.own_pod import OwnPod
+from .._kube.pods import Container, Pod
+from .._kube.resources import CLAIM_VERSIONS, DAEMONSETS, EVENTS, PODS
+from .mig_managers import MigManagers
+
+EVENTS_FRESH_FOR = 10
+
+
+class Evidence(Clues):
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._logs: dict[tuple[str, str, int, bool], str] = {}
+        self._events: dict[tuple[str, str], tuple[float, Sequence[Event]]] = {}
+        self._fleet = Fleet({}, 0)
+        self._budgets: Sequence[Budget] | None = None
+        self._is_gpu_claim, self._is_lost = cache(self._read_is_gpu_claim), cache(self._read_is_lost)
+        self._own_pod = OwnPod.find()
+        self.mig_managers = MigManagers(client)
+
+    def learn_from(self, fleet: Fleet) -> None:
+        """So that one node's diagnosis can point to the others."""
+        self._fleet = fleet
+
+    def diagnose(self, node: GpuNode) -> Diagnosis | None:
+        return diagnose(node, self)
+
+    def log(self, pod: Pod, container: Container) -> str:
+        has_moved_on, is_running = container.state != "terminated", container.state == "running"
+        key = (pod.uid, container.name, container.restarts, has_moved_on)
+        if key not in self._logs:
+            parts = []
+            for previous in (has_moved_on, False)[: 1 + is_running]:
+                with suppress(FleetError):  # without a log the diagnosis is only less exact
+                    parts.append(self._client.log(pod, container.name, previous))
+            self._logs[key] = "\n".join(parts)
+        return self._logs[key]
+
+    def events(self, about: Object) -> Sequence[Event]:
+        key = (about.uid, about.version)
+        if key not in self._events or time.monotonic() - self._events[key][0] > EVENTS_FRESH_FOR:
+            found: Sequence[Event] = ()
+            with unless_forbidden():
+                found = self._client.list(EVENTS, Scope(about.namespace, fields=f"involvedObject.uid={about.uid}"))
+            self._events[key] = (time.monotonic(), sorted(found, key=lambda event: event.last_seen))
+        return self._events[key][1]
+
+    def manager_log(self, node: GpuNode) -> ManagerLog:
+        is_troubled = node.labels.get(MIG_STATE) in ("pending", "failed", "rebooting")
+        return self.mig_managers.log(node) if is_troubled or resuming(node.node, PAUSED_BY_MANAGER) else ManagerLog()
+
+    def kernels_that_run(self, driver_version: str) -> Sequence[str]:
+        nodes = (node for node in self._fleet.nodes.values() if node.labels.get(DRIVER_VERSION) == driver_version)
+        return sorted(
+            {node.labels[KERNEL] for node in nodes if KERNEL in node.labels and gpu_resources(node.allocatable)}
+        )
+
+    def daemonsets(self) -> Sequence[DaemonSet]:
+        return self._fleet.daemonsets
+
+    def pods_on(self, name: str) -> Sequence[Pod]:
+        return self._client.list(PODS, on_node(name))
+
+    def occupants_of_each(self, names: Iterable[str]) -> dict[str, Occupants]:
+        wanted = list(names)
+        with ThreadPoolExecutor(CONCURRENCY) as pool:
+            return dict(zip(wanted, map(self.occupants, pool.map(self.pods_on, wanted))))
+
+    def occupants(self, pods: Iterable[Pod], afresh: bool = False) -> Occupants:
+        """These pods, with what must be known to judge them. Only the budgets change often enough to read afresh."""
+        running = [pod for pod in pods if not pod.finished]
+        claims = {key for pod in running for key in pod.claims}
+        daemonsets = {pod.daemonset for pod in running if pod.daemonset and not operand_of(pod.labels)}
+        if afresh or self._budgets is None:
+            self._budgets = ()
+            with unless_forbidden():  # then a budget shows only when it refuses an eviction
+                self._budgets = self._client.list(BUDGETS)
+        return Occupants(
+            running,
+            self._client.now(),
+            gpu_claims=frozenset(filter(self._is_gpu_claim, claims)),
+            lost_daemonsets=frozenset(filter(self._is_lost, daemonsets)),
+            budgets=self._budgets,
+            own=self._own_pod,
+        )
+
+    def _read_is_gpu_claim(self, key: str) -> bool:
+        """In doubt it is, since the other mistake would pull a GPU from under a job."""
+        namespace, name = key.split("/")
+        with unless_forbidden():
+            for claim in filter(None, (self._client.get(claims, name, namespace) for claims in CLAIM_VERSIONS)):
+                return is_for_gpu(claim)
+        return True
+
+    def _read_is_lost(self, key: str) -> bool:
+        namespace, name = key.split("/")
+        with unless_forbidden():
+            return self._client.get(DAEMONSETS, name, namespace) is None
+        return False

@@ -1,0 +1,147 @@
+"""gpu_fleet_info."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import asdict
+from itertools import groupby, product
+from typing import Any
+
+from ..._cluster.context import Context
+from ..._cluster.settling import read_after_propagation
+from ..._cluster.snapshot import read_cluster_id, read_policy
+from ..._common.outcome import OK, Finding, Severity
+from ..._common.stored import NAMESPACE, PAUSED, collecting
+from ..._config.targets import Targets
+from ..._gpu import labels
+from ..._gpu.clouds import cloud_pool
+from ..._gpu.diagnosis.causes import Diagnosis
+from ..._gpu.driver import is_outdated, running_version, target_of
+from ..._gpu.fleet import HELM_RELEASE, Fleet, GpuNode, Operator
+from ..._gpu.mig import applied
+from ..._gpu.mig.layout import gpu_count, has_selected_layout
+from ..._gpu.mig.slices import slices_by_gpu
+from ..._gpu.mig.sources import published_entries
+from ..._gpu.operands import Operand
+from ..._gpu.tainting import noted_taints
+from ..._gpu.upgrades import upgrade_findings
+from ..._gpu.values.propagation import lag_findings
+from ..._gpu.values.tree import lookup
+from ..._kube.objects import Json
+from ..._kube.taints import Taint
+from ..._rollout.ledger import SharedState, StateStore
+from ..._rollout.record import Phase, readable_record, record_of
+
+
+def run(context: Context, params: Mapping[str, Any]) -> None:
+    inspect(context, Targets.parse(params), params["detailed"])
+
+
+def inspect(context: Context, targets: Targets, detailed: bool) -> Fleet:
+    outcome, client = context.outcome, context.client
+    outcome.errors_fail, outcome.may_be_cut = False, not detailed
+    fleet = (
+        read_policy(client)
+        if targets.selection.names == frozenset()
+        else targets.marking_members(read_after_propagation(context))
+    )
+    state, names = StateStore(client).read_leniently(), list(targets.resolve(fleet.nodes))
+    outcome.note(*(targets.gaps(fleet.nodes) if targets.selection.names != frozenset() else ()))
+    outcome.note(*pauses(fleet, state, names), *holds(fleet, names), *_unreadable_state(fleet, state, names))
+    context.evidence.learn_from(fleet)
+    facts, diagnoses = [], {name: context.evidence.diagnose(fleet.gpu_node(name)) for name in names}
+    outcome.note(*upgrade_findings(fleet, diagnoses), *(lag_findings(fleet) if fleet.nodes else ()))
+    for node in map(fleet.gpu_node, names):
+        diagnosis = diagnoses[node.name]
+        outcome.add(node.name, OK)
+        outcome.note(*([diagnosis.finding] if diagnosis else []), *_unfinished_work(node, state))
+        facts.append({**_node_facts(node, diagnosis), **(_details(node, targets) if detailed else {})})
+    outcome.returns.update(
+        gpu_nodes=facts, operator=_operator_facts(fleet.operator), cluster_id=read_cluster_id(client)
+    )
+    return fleet
+
+
+def pauses(fleet: Fleet, state: SharedState, names: Iterable[str]) -> Iterator[Finding]:
+    reasons = {f"namespace {NAMESPACE}": state.paused, **{n: fleet.nodes[n].annotations.get(PAUSED) for n in names}}
+    for subject, reason in reasons.items():
+        if reason is not None:
+            message = f"Disruptive work is paused: {reason}."
+            yield Finding("paused", Severity.WARNING, subject, message, f"Remove the annotation {PAUSED} to resume.")
+
+
+def holds(fleet: Fleet, names: Iterable[str]) -> Iterator[Finding]:
+    for name in names:
+        if (record := readable_record(fleet.nodes[name])) and record.holds:
+            message = f"It is held out of service: {', '.join(record.holds)}."
+            yield Finding("node-held", Severity.INFO, name, message, "The playbook gpuops.fleet.uncordon returns it.")
+
+
+def _unreadable_state(fleet: Fleet, state: SharedState, names: Iterable[str]) -> Iterator[Finding]:
+    """One finding for each object, however many of its documents are broken."""
+    errors = list(state.unreadable)
+    for name, read in product(names, (record_of, noted_taints, applied.read_note)):
+        with collecting(errors):
+            read(fleet.nodes[name])
+    if fleet.operator:
+        with collecting(errors):
+            published_entries(fleet.operator)
+    for subject, group in groupby(errors, key=lambda error: error.subject):
+        messages, remedies = zip(*((error.message, error.remedy) for error in group))
+        yield Finding("state-unreadable", Severity.ERROR, subject, " ".join(messages), " ".join(remedies))
+
+
+def _unfinished_work(node: GpuNode, state: SharedState) -> Iterator[Finding]:
+    record = readable_record(node.node)
+    if record and record.phase is Phase.FAILED:
+        message = f"{record.goal} failed at {record.since}: {record.cause}."
+        remedy = "Mend the cause; the next run releases the node once its GPUs work. Or hold it with a reason."
+        yield Finding("rollout-failed", Severity.ERROR, node.name, message, remedy)
+    elif record and record.in_progress and record.run not in state.live_runs:
+        message = f"A run ended while {record.phase.value} it for {record.goal}."
+        yield Finding("rollout-interrupted", Severity.WARNING, node.name, message, "The next run finishes the job.")
+
+
+def _node_facts(node: GpuNode, diagnosis: Diagnosis | None) -> Json:
+    pod, target, record = node.pod(Operand.DRIVER), target_of(node), readable_record(node.node)
+    health = diagnosis.cause.id if diagnosis else "healthy" if node.has_gpu else "no-gpu"
+    return {
+        "name": node.name,
+        "health": health,
+        "ready": node.node.ready,
+        "cordoned": node.node.cordoned,
+        "product": node.labels.get(labels.PRODUCT),
+        "gpus": gpu_count(node),
+        "resources": node.resources,
+        "driver_version": running_version(node),
+        "driver_outdated": bool(pod and target and is_outdated(pod, target)),
+        "mig_config": node.labels.get(labels.MIG_CONFIG),
+        "taints": [str(Taint.from_api(taint)) for taint in node.node.taints],
+        "rollout": {**asdict(record), "phase": record.phase.value, "holds": list(record.holds)} if record else None,
+    }
+
+
+def _details(node: GpuNode, targets: Targets) -> Json:
+    declared = [pool.name for pool in targets.pools if pool.selection.covers(node.node)]
+    return {
+        "pools": declared or list(filter(None, [cloud_pool(node.labels)])),
+        "address": node.node.address or None,
+        "os": node.node.os_image or labels.system_of(node.node) or None,
+        "kernel": node.node.kernel or node.labels.get(labels.KERNEL),
+        "mig_layout": slices_by_gpu(node),
+        "mig_in_place": has_selected_layout(node),
+    }
+
+
+def _operator_facts(operator: Operator | None) -> Json:
+    if operator is None or operator.policy is None:
+        return {"installed": False}
+    return {
+        "installed": True,
+        "namespace": operator.namespace,
+        "release": operator.policy.annotations.get(HELM_RELEASE),
+        "version": operator.policy.labels.get("app.kubernetes.io/version"),
+        "driver_version": lookup(operator.spec, "driver.version") if operator.enables(Operand.DRIVER) else None,
+        "auto_upgrade": operator.upgrades_drivers,
+        "mig_strategy": operator.mig_strategy,
+    }

@@ -1,0 +1,189 @@
+"""gpu_fleet_plan: every step's own deciding code over one snapshot, each assuming the steps before it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from ..._cluster.context import Context
+from ..._cluster.settling import read_after_propagation, settle
+from ..._cluster.snapshot import read_fleet
+from ..._common.errors import located
+from ..._common.outcome import OK, Finding, Outcome, Severity, Status
+from ..._common.times import parse_duration
+from ..._config.steps import Step, is_recovery, next_step, parse_steps
+from ..._config.targets import Targets
+from ..._gpu.fleet import Fleet
+from ..._gpu.tolerations import operator_tolerates
+from ..._gpu.values.control_pods import operator_shut_out
+from ..._gpu.values.propagation import lag_findings
+from ..._rollout.ledger import StateStore
+from ..._rollout.survey import Survey
+from ..driver import stuck_pods
+from ..driver.cures import called_for
+from ..driver.rollout import DriverRollout
+from ..mig.work import MigWork
+from ..taints import admission, daemonset_tolerations, node_taint
+from ..taints.tolerated import Tolerated
+from ..values.draft import Draft
+from ..values.owner import Route
+from ..values.request import Request
+from ..values.verdict import plan_values
+from .fleet_info import holds, pauses
+
+
+def run(context: Context, params: Mapping[str, Any]) -> None:
+    targets, limits, done = Targets.parse(params), stuck_pods.Limits.parse(params), params["done"] or []
+    request = Request.parse(params, targets)
+    with located("settle_timeout"):
+        patience = parse_duration(params["settle_timeout"])
+    steps = parse_steps(params)
+    if done and done[-1] in (Step.OPERATOR, Step.REPAIRS):  # the rollouts wait for their own nodes
+        settle(context, None if steps == [Step.OPERATOR] else targets.selection.covers, patience)
+    concerns_drivers = Step.OPERATOR in steps or Step.DRIVER in steps
+    fleet = read_after_propagation(context, patience) if concerns_drivers else read_fleet(context.client)
+    planner = Planner(context, targets, targets.marking_members(fleet), params["started_at"])
+    if is_recovery(params):
+        planner.recovery(request, limits, done)
+        planner.conclude(done)
+        return
+    planner.operator(request, has_upgraded=Step.OPERATOR in done)
+    if concerns_drivers:
+        planner.propagation(fleet, request.ignore_findings)
+    if Step.TOLERATIONS in steps and request.tolerated:
+        planner.tolerations(request.tolerated, params["daemonsets"])
+    if Step.TAINTS in steps:
+        planner.taints(params["taint_at_admission"])
+    if Step.REPAIRS in steps:
+        planner.repairs(limits)
+    if Step.DRIVER in steps:
+        planner.driver(limits)
+    if Step.MIG in steps:
+        planner.mig()
+    planner.conclude(done)
+
+
+class Planner:
+    def __init__(self, context: Context, targets: Targets, fleet: Fleet, started: float | None) -> None:
+        self._context, self._targets, self._fleet, self._outcome = context, targets, fleet, context.outcome
+        self._started = started or fleet.now
+        self._settings = targets.resolve(fleet.nodes)
+        self._state = StateStore(context.client).read()
+        self._with_work: list[Step] = []
+        self._predictions: list[Outcome] = []
+        self._losing_drivers: frozenset[str] = frozenset()  # in an outage, so no rollout is predicted for them
+        self._refused = bool(self._outcome.errors)
+        self._awaits_commit = self._revises_values = self._only_broken = False
+        self._outcome.nodes.update(dict.fromkeys(self._settings, OK))
+        self._outcome.note(
+            *targets.gaps(fleet.nodes), *pauses(fleet, self._state, self._settings), *holds(fleet, self._settings)
+        )
+
+    def operator(self, request: Request, has_upgraded: bool) -> None:
+        fleet = self._fleet
+        tolerated = not fleet.operator or operator_tolerates(fleet.operator, request.taints(fleet))
+        if tolerated and not request.declares_operator and not (fleet.operator and request.concerns_operator):
+            self._warn_of_shut_out_operator(request)
+            return
+        plan = plan_values(Draft(self._context, request, fleet, will_apply=True), has_upgraded)
+        self._awaits_commit = plan.differs and plan.route is Route.COMMIT
+        self._refused |= plan.is_refused
+        self._revises_values = request.cures or bool(plan.draft.retreat and plan.draft.retreat.is_new)
+        self._add(Step.OPERATOR, plan.outcome)
+        if plan.applies:
+            self._outcome.returns["changed_values"] = plan.impact.changed
+            self._fleet, self._losing_drivers = plan.fleet, frozenset(plan.impact.losing_drivers)
+        else:
+            self._warn_of_shut_out_operator(request)
+        if plan.applies and fleet.operator is None:
+            message = "Which nodes have GPUs, and what their drivers and MIG need, is known only once it runs."
+            self._outcome.note(
+                Finding("not-known-yet", Severity.INFO, "operator", message, "A real run plans again then.")
+            )
+
+    def propagation(self, live: Fleet, ignored: Sequence[str]) -> None:
+        """Report driver settings that have not reached the nodes. They stop no other work; new values may help."""
+        for finding in (finding for finding in lag_findings(live) if finding.id not in ignored):
+            self._outcome.note(replace(finding, severity=Severity.WARNING) if self._with_work else finding)
+
+    def recovery(self, request: Request, limits: stuck_pods.Limits, done: list[str]) -> None:
+        """Deadlocks first, since what lies behind one shows only once it is broken."""
+        self._only_broken = True
+        self.repairs(limits)
+        if not self._with_work or Step.REPAIRS in done or self._context.check_mode:
+            # Otherwise the release stays unread, and a recovery needs no right to its Secrets.
+            if Step.OPERATOR in done or called_for(self._context.evidence, self._fleet, self._settings):
+                self.operator(request, has_upgraded=Step.OPERATOR in done)
+            self.driver(limits)
+
+    def tolerations(self, tolerated: Tolerated, named: list[str] | None) -> None:
+        fleet, taints = self._fleet, tolerated.taints(self._fleet)
+        prediction, lacking = daemonset_tolerations.predict(fleet, daemonset_tolerations.choose(fleet, named), taints)
+        self._outcome.note(*tolerated.findings(fleet))
+        self._awaits_commit |= any(finding.id == "change-to-commit" for finding in prediction.errors)
+        self._add_unless_refused(Step.TOLERATIONS, prediction)
+        if not prediction.errors:
+            self._fleet = daemonset_tolerations.assuming(fleet, lacking, taints)
+
+    def taints(self, at_admission: bool | None) -> None:
+        prediction = node_taint.predict(self._context, self._fleet, self._settings)
+        prediction.absorb(admission.predict(self._context.client, self._fleet, self._targets, at_admission)[0])
+        self._add_unless_refused(Step.TAINTS, prediction)
+
+    def repairs(self, limits: stuck_pods.Limits) -> None:
+        repairs = stuck_pods.Breaker(self._context, self._state, limits).predict(self._fleet, self._settings)
+        self._add(Step.REPAIRS, repairs.outcome)
+        self._fleet = replace(self._fleet, planned_repairs=frozenset({*repairs.doomed, *repairs.resumed}))
+
+    def driver(self, limits: stuck_pods.Limits) -> None:
+        rollout = DriverRollout(
+            self._context,
+            self._fleet,
+            self._state,
+            {name: own for name, own in self._settings.items() if name not in self._losing_drivers},
+            self._started,
+            self._only_broken,
+            limits.max_deletions,
+        )
+        prediction, has_work = rollout.predict()
+        self._add(Step.DRIVER, prediction, has_work)
+        mended = {name for name, result in prediction.nodes.items() if result.status is Status.CHANGED}
+        self._fleet = replace(self._fleet, planned_repairs=self._fleet.planned_repairs | mended)
+
+    def mig(self) -> None:
+        work = MigWork(self._settings, self._context.evidence.mig_managers)
+        checked = work.check(self._fleet)
+        self._add_unless_refused(Step.MIG, checked)
+        if not checked.errors:
+            self._add(
+                Step.MIG, *Survey(self._context, work, work.rollouts, self._started).predict(self._fleet, self._state)
+            )
+
+    def conclude(self, done: list[str]) -> None:
+        for prediction in self._predictions:  # after a refusal, no node may be said to get its change
+            self._outcome.absorb(replace(prediction.held_back(), diff=prediction.diff) if self._refused else prediction)
+        upcoming = None if self._refused else next_step(self._with_work, done, self._revises_values)
+        self._outcome.changed = self._context.check_mode and self._outcome.changed
+        self._outcome.provisional = upcoming is not None and not self._context.check_mode
+        self._outcome.returns.update(
+            steps=[step.value for step in self._with_work],
+            next_step=upcoming.value if upcoming else None,
+            refused=self._refused,
+            started_at=self._started,
+            only_broken=self._only_broken,
+        )
+
+    def _warn_of_shut_out_operator(self, request: Request) -> None:
+        if request.tolerated and request.tolerated.declared:
+            self._outcome.note(*operator_shut_out(self._fleet, request.tolerated.by_node(self._fleet)))
+
+    def _add_unless_refused(self, step: Step, prediction: Outcome) -> None:
+        """An error in the request stops the whole run; one that a pending commit explains stops only its step."""
+        self._refused |= bool(prediction.errors) and not self._awaits_commit
+        self._add(step, prediction.held_back() if prediction.errors else prediction)
+
+    def _add(self, step: Step, prediction: Outcome, has_work: bool = False) -> None:
+        self._predictions.append(prediction)
+        if has_work or prediction.changed:
+            self._with_work.append(step)

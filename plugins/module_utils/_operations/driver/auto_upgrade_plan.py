@@ -1,0 +1,193 @@
+"""What to do about a node that the operator's upgrade controller drives: wait, nudge it on, or give up."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Union
+
+from ..._cluster.context import Context
+from ..._common.outcome import OK, NodeResult, Status
+from ..._common.text import listed
+from ..._config.rollout_options import DrainOptions
+from ..._config.settings import NodeSettings
+from ..._gpu import upgrades
+from ..._gpu.deadlocks import stuck_pods, why_not_forced
+from ..._gpu.diagnosis import causes
+from ..._gpu.diagnosis.causes import Diagnosis
+from ..._gpu.driver import target_of
+from ..._gpu.fleet import Fleet, GpuNode
+from ..._gpu.labels import UPGRADE_STATE
+from ..._gpu.occupants import Occupants
+from ..._gpu.operands import Operand
+from ..._gpu.values.tree import lookup
+from ..._kube.pods import Pod
+from ..._rollout.claim import DELETED
+from ..._rollout.drain import names, plan_drain
+from ..._rollout.ledger import SharedState
+from ..._rollout.others import paused_because
+from ..._rollout.record import ANNOTATION
+from ..._rollout.survey import window_closed
+from .work import can_cure
+
+ALLOWANCE = 240  # two of the controller's rounds, which are two minutes apart
+
+
+@dataclass(frozen=True)
+class Nudge:
+    """Each kind is tried once on a node."""
+
+    what: str
+    stuck: tuple[Pod, ...] = ()  # to force-delete
+    pod: Pod | None = None  # to delete
+    requeues: bool = False
+
+
+@dataclass(frozen=True)
+class Wait:
+    awaited: str
+
+
+Advice = Union[NodeResult, Nudge, Wait]
+
+
+def with_controller(
+    context: Context, fleet: Fleet, settings: Mapping[str, NodeSettings], only_broken: bool
+) -> list[str]:
+    """The nodes that it has work on, or should have. One with a record of ours stays with the engine."""
+    chosen = []
+    for node in map(fleet.gpu_node, settings):
+        if node.is_upgraded_by_operator and target_of(node) and ANNOTATION not in node.node.annotations:
+            diagnosis, state = context.evidence.diagnose(node), upgrades.state_of(node)
+            is_blocked = diagnosis is not None and diagnosis.cause in (causes.STUCK_TERMINATING, causes.DRIVER_IN_USE)
+            is_behind = upgrades.has_outdated_pod(node) or state != upgrades.DONE
+            is_broken = diagnosis is not None or state == upgrades.FAILED
+            chosen += [node.name] if is_blocked or (is_behind and (is_broken or not only_broken)) else []
+    return chosen
+
+
+class Adviser:
+    def __init__(
+        self,
+        context: Context,
+        settings: Mapping[str, NodeSettings],
+        state: SharedState,
+        started: float,
+        max_deletions: int,
+    ) -> None:
+        self._context, self.settings, self._state, self.started = context, settings, state, started
+        self._nudged: dict[str, dict[str, float]] = {name: {} for name in settings}  # what was tried, and when
+        self._deletions_left = max_deletions
+
+    def note_tried(self, name: str, nudge: Nudge) -> None:
+        self._nudged[name][nudge.what] = time.monotonic()
+        self._deletions_left -= len(nudge.stuck)
+
+    def advise(self, fleet: Fleet, wanted: Collection[str]) -> dict[str, Advice]:
+        taken = [
+            name for name, node in fleet.nodes.items() if node.labels.get(UPGRADE_STATE) not in (None, upgrades.DONE)
+        ]
+        diagnoses = {
+            n: self._context.evidence.diagnose(fleet.gpu_node(n)) for n in {*taken, *wanted} & fleet.nodes.keys()
+        }
+        advice = {
+            name: self._advice(fleet.gpu_node(name), diagnoses[name])
+            if name in fleet.nodes
+            else NodeResult(Status.SKIPPED, DELETED)
+            for name in wanted
+        }
+        holders = upgrades.holders_of_queue(fleet, diagnoses)
+        if holders and not any(isinstance(advice.get(name), (Nudge, Wait)) for name in holders):
+            finding = upgrades.blocked_finding(holders)
+            queued = [
+                name
+                for name, each in advice.items()
+                if isinstance(each, Wait) and upgrades.state_of(fleet.gpu_node(name)) == upgrades.REQUIRED
+            ]
+            advice.update(
+                dict.fromkeys(
+                    queued, NodeResult(Status.BLOCKED, f"not started, because of {listed(sorted(holders))}", finding)
+                )
+            )
+        return advice
+
+    def _advice(self, node: GpuNode, diagnosis: Diagnosis | None) -> Advice:
+        state, outdated, tried = upgrades.state_of(node), upgrades.has_outdated_pod(node), self._nudged[node.name]
+        if state == upgrades.DONE and not outdated and diagnosis is None:
+            return OK
+        if state == upgrades.DONE and not outdated and diagnosis and diagnosis.cause is causes.DRA_NOT_VERIFIED:
+            return NodeResult(Status.OK, finding=diagnosis.finding)
+        remedy = self.remedy(node, diagnosis)
+        if isinstance(remedy, Nudge) and remedy.what not in tried:
+            paused = "the playbook was stopped" if self._context.abandoned() else paused_because(node.node, self._state)
+            closed = window_closed(self.settings[node.name].rollout, self.started, node.now)
+            return NodeResult(Status.SKIPPED, paused) if paused else closed or remedy
+        if isinstance(remedy, Nudge) and time.monotonic() - tried[remedy.what] < ALLOWANCE:
+            return Wait("the controller to try again")  # it may pass through upgrade-failed on its way to done
+        if isinstance(remedy, NodeResult):
+            return remedy
+        is_settled = state == upgrades.DONE and not outdated
+        is_hopeless = diagnosis is not None and (
+            diagnosis.outlook.is_hopeless or (not tried and upgrades.will_not_come_up(node, diagnosis))
+        )
+        if upgrades.is_stuck(node, diagnosis) or (is_settled and is_hopeless):
+            finding = diagnosis.finding if diagnosis else upgrades.failed_finding(node, None)
+            return NodeResult(
+                Status.FAILED, f"the operator's upgrade is stuck in {state} ({diagnosis or finding.message})", finding
+            )
+        if node.labels.get(upgrades.SKIP) == "true" and state in (upgrades.REQUIRED, upgrades.DONE) and outdated:
+            return NodeResult(
+                Status.SKIPPED, f"the label {upgrades.SKIP} keeps the operator's upgrade controller off it"
+            )
+        return Wait(str(diagnosis or "the operator's upgrade controller"))
+
+    def remedy(self, node: GpuNode, diagnosis: Diagnosis | None) -> Nudge | NodeResult | None:
+        """In this mode a freed driver manager neither evicts nor uncordons."""
+        if stuck := tuple(pod for pod in stuck_pods(node) if not why_not_forced(pod)):
+            if self._deletions_left < len(stuck):
+                return NodeResult(Status.SKIPPED, "it has a stuck pod, but max_deletions is used up")
+            return Nudge(f"stuck pod {listed(pod.name for pod in stuck)} force-deleted", stuck=stuck)
+        state, pod, own = upgrades.state_of(node), node.pod(Operand.DRIVER), self.settings[node.name]
+        is_in_use = (
+            diagnosis is not None
+            and diagnosis.cause is causes.DRIVER_IN_USE
+            and state in (upgrades.DONE, upgrades.FAILED)
+        )
+        is_retryable = (
+            state == upgrades.FAILED and upgrades.has_outdated_pod(node) and can_cure(node, diagnosis, is_rejected=True)
+        )
+        if pod is None or not (is_in_use or is_retryable):
+            return None
+        occupants = self._context.evidence.occupants(self._context.evidence.pods_on(node.name), afresh=True)
+        users = occupants.gpu_users()
+        if not users and not pod.ready:
+            return Nudge("its broken driver pod replaced", pod=pod)
+        if why := _why_not_emptied(node, occupants):
+            return NodeResult(
+                Status.FAILED, f"the operator cannot empty it: {why}", upgrades.failed_finding(node, diagnosis)
+            )
+        if users and own.rollout.drain.busy != "evict":
+            return NodeResult(
+                Status.SKIPPED, f"starting its upgrade again would evict {names(users)}; drain.busy: evict allows that"
+            )
+        if pod.ready and not own.allow_driver_restart:
+            return NodeResult(
+                Status.SKIPPED, "its upgrade failed but its driver works; set allow_driver_restart to try again"
+            )
+        return Nudge("handed back to the operator's upgrade controller", requeues=True)
+
+
+def _why_not_emptied(node: GpuNode, occupants: Occupants) -> str | None:
+    """The controller evicts the pods that ask for a GPU, and drains the node only if that fails and it may."""
+    policy = lookup(node.operator.spec if node.operator else {}, "driver.upgradePolicy") or {}
+    ways = [policy.get("podDeletion") or {}, *([policy["drain"]] if lookup(policy, "drain.enable") else [])]
+    force, empty_dirs = (any(way.get(consent) for way in ways) for consent in ("force", "deleteEmptyDir"))
+    like_kubectl = DrainOptions(busy="evict", force=force, delete_emptydir_data=empty_dirs, shared_memory_is_data=True)
+    plan = plan_drain(occupants, like_kubectl)
+    if unseen := [pod for pod in occupants.gpu_users() if not occupants.is_given_gpu(pod)]:
+        return f"it does not evict {names(unseen)}, which has a GPU without asking for one"
+    if plan.obstacle:
+        reason = plan.obstacle.reason.replace("drain.force", "driver.upgradePolicy.gpuPodDeletion.force")
+        return reason.replace("drain.delete_emptydir_data", "driver.upgradePolicy.gpuPodDeletion.deleteEmptyDir")
+    return listed(plan.hindrances) or None

@@ -1,0 +1,117 @@
+"""gpu_driver_rollout with `autoUpgrade: true`. The operator's controller drives; we only clear its way."""
+
+from __future__ import annotations
+
+import time
+
+from ..._cluster.context import Context
+from ..._cluster.live import LiveFleet
+from ..._cluster.snapshot import read_gpu_node
+from ..._common.outcome import OK, Change, NodeResult, Outcome, Status
+from ..._common.times import format_duration
+from ..._gpu import upgrades
+from ..._gpu.driver import running_version, target_of, time_to_working
+from ..._gpu.fleet import Fleet, GpuNode
+from ..._gpu.labels import UPGRADE_STATE
+from ..._kube.resources import NODES, PODS
+from ..._rollout.journal import Journal
+from ..._rollout.survey import window_closed
+from .auto_upgrade_plan import Adviser, Nudge, Wait
+
+PAUSE = 0.5
+
+
+class Follower:
+    def __init__(self, context: Context, adviser: Adviser) -> None:
+        self._context, self._adviser = context, adviser
+        self._journal = Journal(context, len(adviser.settings))
+
+    def predict(self, fleet: Fleet) -> Outcome:
+        outcome = Outcome()
+        for name, advice in self._adviser.advise(fleet, self._adviser.settings).items():
+            if isinstance(advice, NodeResult):
+                outcome.add(name, advice)
+            else:
+                outcome.add(name, NodeResult(Status.CHANGED, advice.what if isinstance(advice, Nudge) else ""))
+                self._report_upgrade(outcome, fleet.gpu_node(name))
+        return outcome
+
+    def follow(self, first: Fleet) -> None:
+        self._first, self._waiting = first, set(self._adviser.settings)
+        self._states: dict[str, str | None] = {}
+        self._last_progress = time.monotonic()
+        with LiveFleet(self._context.client, first.operator_namespace) as live:
+            live.wait(lambda: self._round(live.fleet()), float("inf"), pause=PAUSE)  # `_patience` ends every wait
+
+    def _round(self, fleet: Fleet) -> bool:
+        earlier, self._states = (
+            self._states,
+            {name: node.labels.get(UPGRADE_STATE) for name, node in fleet.nodes.items()},
+        )
+        if any(earlier.get(name) and state != earlier[name] for name, state in self._states.items()):
+            self._last_progress = time.monotonic()
+        for name, advice in self._adviser.advise(fleet, sorted(self._waiting)).items():
+            if isinstance(advice, Nudge):
+                self._nudge(fleet.gpu_node(name), advice)
+            elif isinstance(advice, NodeResult):
+                self._finish(name, advice)
+            elif ending := self._patience(fleet.gpu_node(name), advice, time.monotonic() - self._last_progress):
+                self._finish(name, ending)
+            elif (state := self._states[name]) != upgrades.REQUIRED:
+                if state != earlier.get(name):
+                    self._journal.say(name, f"the operator has it in {state}")
+                self._journal.waiting(name, str(state), advice.awaited)
+        return not self._waiting
+
+    def _finish(self, name: str, result: NodeResult) -> None:
+        outcome = self._context.outcome
+        self._waiting.remove(name)
+        outcome.add(name, result)
+        if result == OK:
+            self._report_upgrade(outcome, self._first.gpu_node(name))
+        self._journal.ended(name, outcome.nodes[name])
+
+    def _nudge(self, seen: GpuNode, nudge: Nudge) -> None:
+        """Only if a fresh look calls for the same."""
+        client, state = self._context.client, upgrades.state_of(seen)
+        node = read_gpu_node(client, seen.name, seen.operator)
+        fresh = self._adviser.remedy(node, self._context.evidence.diagnose(node)) if node else None
+        if node is None or not isinstance(fresh, Nudge) or fresh.what != nudge.what:
+            return
+        self._adviser.note_tried(node.name, fresh)
+        for pod in fresh.stuck:
+            client.delete(PODS, pod, force=True)
+        if fresh.pod:
+            client.delete(PODS, fresh.pod)
+        if fresh.requeues:
+            requeue = {"metadata": {"labels": {UPGRADE_STATE: upgrades.REQUIRED}}}
+            client.update(
+                NODES, node.node, lambda now: requeue if now.labels.get(UPGRADE_STATE, upgrades.DONE) == state else None
+            )
+        self._context.outcome.add(node.name, NodeResult(Status.CHANGED, nudge.what))
+        self._journal.say(node.name, nudge.what)
+
+    def _patience(self, node: GpuNode, wait: Wait, idle: float) -> NodeResult | None:
+        """The controller goes on without us."""
+        options = self._adviser.settings[node.name].rollout
+        limit = options.node_timeout or time_to_working(node)
+        if self._context.abandoned():
+            return NodeResult(Status.SKIPPED, "the playbook was stopped")
+        if closed := window_closed(options, self._adviser.started, node.now):
+            return NodeResult(Status.SKIPPED, f"left to the operator's upgrade controller: {closed.reason}")
+        if idle <= limit:
+            return None
+        is_expected = upgrades.state_of(node) in (upgrades.REQUIRED, "wait-for-jobs-required")
+        reason = (
+            f"still {upgrades.state_of(node)} after {format_duration(limit)} in which no node moved ({wait.awaited})"
+        )
+        return NodeResult(Status.SKIPPED if is_expected else Status.FAILED, reason)
+
+    def _report_upgrade(self, outcome: Outcome, before: GpuNode) -> None:
+        running, target = running_version(before), target_of(before)
+        if target and (upgrades.has_outdated_pod(before) or upgrades.state_of(before) != upgrades.DONE):
+            outcome.add(
+                before.name,
+                NodeResult(Status.CHANGED, f"driver {target.version}, by the operator's upgrade controller"),
+            )
+            outcome.diff.append(Change(f"node {before.name}", {"driver": running}, {"driver": target.version}))

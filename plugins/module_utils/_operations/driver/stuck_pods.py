@@ -1,0 +1,206 @@
+"""stuck_pod_breaker."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..._cluster.context import Context
+from ..._cluster.live import LiveFleet
+from ..._cluster.snapshot import read_fleet, read_gpu_node
+from ..._common.errors import located
+from ..._common.outcome import OK, Change, Finding, NodeResult, Outcome, Severity, Status
+from ..._common.text import counted, listed
+from ..._common.times import format_duration, parse_duration
+from ..._config.targets import Targets
+from ..._gpu.deadlocks import blocked_manager, overdue_by, stuck_pods, why_not_forced
+from ..._gpu.fleet import Fleet, GpuNode
+from ..._gpu.operands import Operand
+from ..._gpu.pauses import abandoned_pauses, paused_labels
+from ..._kube.objects import Json, Node
+from ..._kube.pods import Pod
+from ..._kube.resources import NODES, PODS
+from ..._rollout.drain import names
+from ..._rollout.ledger import SharedState, StateStore
+from ..._rollout.others import paused_because
+
+
+@dataclass(frozen=True)
+class Limits:
+    stuck_for: float
+    max_deletions: int
+    confirm_within: float
+    remove_finalizers: bool
+    force_driver_pods: bool
+    force_user_pods: bool
+
+    @classmethod
+    def parse(cls, params: Mapping[str, Any]) -> Limits:
+        def duration(name: str) -> float:
+            with located(name):
+                return parse_duration(params[name])
+
+        consents = (params[name] for name in ("remove_finalizers", "force_driver_pods", "force_user_pods"))
+        return cls(duration("stuck_for"), params["max_deletions"], duration("confirm_within"), *consents)
+
+
+@dataclass
+class Repairs:
+    outcome: Outcome = field(default_factory=Outcome)
+    doomed: dict[str, list[Pod]] = field(default_factory=dict)  # by node
+    resumed: dict[str, dict[str, str]] = field(default_factory=dict)  # labels, by node
+
+
+def run(context: Context, params: Mapping[str, Any]) -> None:
+    targets, limits, outcome = Targets.parse(params), Limits.parse(params), context.outcome
+    fleet = read_fleet(context.client)
+    breaker = Breaker(context, StateStore(context.client).read(), limits)
+    outcome.note(*targets.gaps(fleet.nodes))
+    repairs = breaker.predict(fleet, targets.resolve(fleet.nodes))
+    if context.check_mode:
+        outcome.absorb(repairs.outcome)
+        return
+    outcome.note(*repairs.outcome.findings)
+    for name, result in repairs.outcome.nodes.items():
+        if name in repairs.doomed:
+            breaker.free(fleet, name, repairs.doomed[name])
+        elif name in repairs.resumed:
+            breaker.resume(fleet.nodes[name], repairs.resumed[name])
+        else:
+            outcome.add(name, result)
+    breaker.confirm(fleet, [name for name in repairs.doomed if outcome.nodes[name].status is Status.CHANGED])
+
+
+class Breaker:
+    def __init__(self, context: Context, state: SharedState, limits: Limits) -> None:
+        self._context, self._state, self._limits = context, state, limits
+
+    def predict(self, fleet: Fleet, nodes: Iterable[str]) -> Repairs:
+        repairs, room, left = Repairs(), self._limits.max_deletions, 0
+        for node in map(fleet.gpu_node, nodes):
+            stuck = self._stuck(node)
+            if not stuck:
+                self._predict_resumption(node, repairs)
+            elif reason := self._why_not(node, stuck):
+                repairs.outcome.add(node.name, NodeResult(Status.SKIPPED, f"{_names(stuck)} is stuck, but {reason}"))
+            else:
+                doomed, spared = stuck[: max(room, 0)], stuck[max(room, 0) :]
+                room, left = room - len(doomed), left + len(spared)
+                if doomed:
+                    repairs.doomed[node.name] = doomed
+                    _report_freed(repairs.outcome, node.name, doomed)
+                if spared:
+                    repairs.outcome.add(
+                        node.name,
+                        NodeResult(Status.SKIPPED, f"{_names(spared)} is stuck, but max_deletions is used up"),
+                    )
+        if left:
+            message = (
+                f"Beyond max_deletions, {counted(left, 'more pod')} stuck in Terminating: the cause is probably wider."
+            )
+            repairs.outcome.note(
+                Finding("too-many-stuck", Severity.WARNING, "max_deletions", message, "Look at the container runtime.")
+            )
+        return repairs
+
+    def free(self, fleet: Fleet, name: str, pods: list[Pod]) -> None:
+        client, outcome = self._context.client, self._context.outcome
+        node = read_gpu_node(client, name, fleet.operator)
+        if reason := self._why_not(node, pods) if node else "the node was deleted":
+            outcome.add(name, NodeResult(Status.SKIPPED, reason))
+            return
+        for pod in pods:
+            client.delete(PODS, pod, force=True)
+            outcome.changed = True
+            if pod.finalizers:
+                client.update(PODS, pod, lambda _: {"metadata": {"finalizers": None}})
+            after = client.get(PODS, pod.name, pod.namespace)
+            if after and after.uid == pod.uid:  # the server answers 200 even when a finalizer keeps the pod
+                reason = why_not_forced(after) or f"{pod.name} is still there after a forced delete"
+                outcome.add(name, NodeResult(Status.FAILED, reason))
+                return
+        _report_freed(outcome, name, pods)
+
+    def resume(self, node: Node, earlier: dict[str, str]) -> None:
+        def restore(now: Node) -> Json | None:
+            is_unchanged = all(now.labels.get(key) == node.labels[key] for key in earlier)
+            return {"metadata": {"labels": earlier}} if is_unchanged else None
+
+        self._context.client.update(NODES, node, restore)
+        _report_resumed(self._context.outcome, node, earlier)
+
+    def confirm(self, before: Fleet, freed: list[str]) -> None:
+        """Say whether the managers that waited for those pods have gone on."""
+        blocked = {name: manager for name in freed if (manager := blocked_manager(before.gpu_node(name)))}
+        if not blocked:
+            return
+        with LiveFleet(self._context.client, before.operator_namespace) as live:
+
+            def still_blocked() -> list[str]:
+                return [
+                    name for name in blocked if (node := live.gpu_node(name)) and blocked_manager(node) == blocked[name]
+                ]
+
+            live.wait(lambda: not still_blocked(), self._limits.confirm_within)
+            waiting = still_blocked()
+        for name, manager in blocked.items():
+            if name in waiting:
+                message = f"After {format_duration(self._limits.confirm_within)}, {manager} has not gone on."
+                self._context.outcome.note(
+                    Finding("still-blocked", Severity.WARNING, name, message, "Run the playbook diagnose.")
+                )
+            self._context.outcome.add(
+                name, NodeResult(Status.CHANGED, f"{manager} has {'not ' * (name in waiting)}moved on")
+            )
+
+    def _stuck(self, node: GpuNode) -> list[Pod]:
+        users = self._gpu_users(node) if self._limits.force_user_pods and node.node.ready else []
+        return stuck_pods(node, self._limits.stuck_for) + [
+            p for p in users if overdue_by(p, node.now) >= self._limits.stuck_for
+        ]
+
+    def _why_not(self, node: GpuNode, stuck: list[Pod]) -> str | None:
+        """A freed driver manager goes on to evict GPU pods and to lift the cordon."""
+        limits = self._limits
+        refusals = (why_not_forced(pod, limits.force_driver_pods, limits.remove_finalizers) for pod in stuck)
+        if reason := paused_because(node.node, self._state) or next(filter(None, refusals), None):
+            return reason
+        if not node.node.ready:
+            return "the node is not Ready"
+        if not blocked_manager(node) and not (node.expects(Operand.DRIVER) and stuck_pods(node, limits.stuck_for)):
+            return None  # no manager waits for these, nor will
+        if node.node.cordoned:
+            return "the freed driver manager would lift the node's cordon; gpu_driver_rollout can free it"
+        if users := [pod for pod in self._gpu_users(node) if pod.uid not in {each.uid for each in stuck}]:
+            return f"the freed driver manager would evict {names(users)}; gpu_driver_rollout can drain it first"
+        return None
+
+    def _gpu_users(self, node: GpuNode) -> list[Pod]:
+        return self._context.evidence.occupants(self._context.evidence.pods_on(node.name)).gpu_users()
+
+    def _predict_resumption(self, node: GpuNode, repairs: Repairs) -> None:
+        earlier = abandoned_pauses(node, self._context.evidence.manager_log(node)) if paused_labels(node) else {}
+        if not earlier:
+            repairs.outcome.add(node.name, OK)
+        elif reason := paused_because(node.node, self._state):
+            repairs.outcome.add(node.name, NodeResult(Status.SKIPPED, f"its operands were left paused, but {reason}"))
+        else:
+            repairs.resumed[node.name] = earlier
+            _report_resumed(repairs.outcome, node.node, earlier)
+
+
+def _names(pods: list[Pod]) -> str:
+    return listed(pod.name for pod in pods)
+
+
+def _report_freed(outcome: Outcome, name: str, pods: list[Pod]) -> None:
+    outcome.diff.append(Change(f"node {name}", {"stuck pods": [pod.name for pod in pods]}, {"stuck pods": []}))
+    outcome.add(name, NodeResult(Status.CHANGED, f"stuck pod {_names(pods)} force-deleted"))
+
+
+def _report_resumed(outcome: Outcome, node: Node, earlier: dict[str, str]) -> None:
+    outcome.diff.append(
+        Change(f"node {node.name}", {"labels": {key: node.labels[key] for key in earlier}}, {"labels": earlier})
+    )
+    outcome.add(node.name, NodeResult(Status.CHANGED, f"{counted(len(earlier), 'paused label')} restored"))

@@ -1,0 +1,191 @@
+"""gpu_node_taint."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from functools import partial
+from typing import Any, Callable
+
+from ..._cluster.context import Context
+from ..._cluster.snapshot import read_outline
+from ..._common.errors import InputError, located
+from ..._common.outcome import OK, Change, Finding, NodeResult, Outcome, Severity, Status
+from ..._common.stored import UnreadableFormat
+from ..._common.text import listed
+from ..._common.times import parse_duration
+from ..._config.settings import NodeSettings
+from ..._config.targets import Targets
+from ..._gpu.fleet import Fleet
+from ..._gpu.operands import is_essential
+from ..._gpu.tainting import TaintPlan, plan_absent, plan_present
+from ..._gpu.tolerations import not_tolerated, shut_out
+from ..._kube.client import CONCURRENCY
+from ..._kube.objects import DaemonSet, Json, Node
+from ..._kube.resources import NODES
+from ..._kube.taints import Taint, is_tolerated, parse_taints
+from ..._rollout.drain import names
+from . import admission
+from .taint_watch import changed_nodes
+
+Planner = Callable[[Node, NodeSettings], TaintPlan]
+
+
+def run(context: Context, params: Mapping[str, Any]) -> None:
+    planner: Planner = _declared
+    if params["state"] == "absent":
+        if params["taints"] is None or params["pools"] or params["taint_at_admission"]:
+            raise InputError("state: absent needs taints, and takes neither pools nor taint_at_admission.")
+        with located("taints"):
+            planner = partial(_unwanted, parse_taints(params["taints"], need_effect=False))
+        params = {**params, "taints": []}
+    targets = Targets.parse(params)
+    with located("watch"):
+        watch = parse_duration(params["watch"] or 0)
+    if not targets.declared("taints") and not any(targets.declared("prune")) and params["taint_at_admission"] is None:
+        raise InputError("taints: give some, here or in a pool.")
+    fleet = read_outline(context.client)
+    settings = targets.resolve(fleet.nodes)
+    context.outcome.note(*targets.gaps(fleet.nodes))
+    prediction = predict(context, fleet, settings, planner)
+    policy, policy_plan = admission.predict(context.client, fleet, targets, params["taint_at_admission"])
+    if context.check_mode or prediction.errors or policy.errors:
+        prediction.absorb(policy)
+        context.outcome.absorb(prediction.held_back() if prediction.errors else prediction)
+        return
+    policy_plan.carry_out(context.client, context.outcome)  # first, so that a node which registers meanwhile is tainted
+    policy.drop({"not-known-yet"})
+    context.outcome.absorb(policy)
+    _carry_out(context, fleet, settings, planner, prediction)
+    if watch:
+        _follow(context, fleet, watch, targets, planner)
+
+
+def _follow(context: Context, fleet: Fleet, seconds: float, targets: Targets, planner: Planner) -> None:
+    """A node that is refused or fails now holds up no other, and is tried again."""
+    outcome = context.outcome
+
+    def unfinished() -> set[str]:
+        return {name for name, result in outcome.nodes.items() if result.status not in (Status.OK, Status.CHANGED)}
+
+    for batch, gone in changed_nodes(context, fleet, seconds, unfinished):
+        superseded = [
+            name for name in (*batch.nodes, *gone) if outcome.nodes.get(name, OK).status is not Status.CHANGED
+        ]
+        earlier = {name: outcome.nodes.get(name, OK) for name in batch.nodes}
+        for name in superseded:
+            outcome.nodes.pop(name, None)
+        settings = {}
+        for name, node in batch.nodes.items():
+            try:
+                settings.update(targets.resolve({name: node}, are_all=False))
+            except InputError as conflict:
+                outcome.add(name, NodeResult(Status.BLOCKED, str(conflict).rstrip(".")))
+        _carry_out(context, batch, settings, planner, predict(context, batch, settings, planner))
+        for name, before in earlier.items():
+            if (result := outcome.nodes.get(name, OK)) not in (before, OK):
+                context.progress(f"{name}: {result.status.value}, {result.reason}")
+    if not any(result.status.fails for result in outcome.nodes.values()):
+        outcome.drop({finding.id for finding in outcome.errors})
+
+
+def _carry_out(
+    context: Context, fleet: Fleet, settings: Mapping[str, NodeSettings], planner: Planner, prediction: Outcome
+) -> None:
+    context.outcome.note(*prediction.findings)
+    changing = {name for name, result in prediction.nodes.items() if result.status is Status.CHANGED}
+    for name in prediction.nodes.keys() - changing:
+        context.outcome.add(name, prediction.nodes[name])
+    _write_all(context, [(fleet.nodes[name], settings[name]) for name in sorted(changing)], planner)
+
+
+def _declared(node: Node, settings: NodeSettings) -> TaintPlan:
+    return plan_present(node, settings.taints or (), settings.prune)
+
+
+def _unwanted(taints: tuple[Taint, ...], node: Node, settings: NodeSettings) -> TaintPlan:
+    return plan_absent(node, taints)
+
+
+def predict(
+    context: Context, fleet: Fleet, settings: Mapping[str, NodeSettings], planner: Planner = _declared
+) -> Outcome:
+    outcome = Outcome()
+    excluded: dict[tuple[Taint, Severity], dict[str, DaemonSet]] = {}
+    for name, own in settings.items():
+        if own.taints is None and not own.prune:
+            continue
+        node = fleet.nodes[name]
+        try:
+            plan = planner(node, own)
+        except UnreadableFormat as error:
+            outcome.add(name, NodeResult(Status.BLOCKED, str(error)))
+            continue
+        for taint in plan.added if own.toleration_check != "skip" else ():
+            for daemonset in shut_out(fleet.daemonsets, node, taint):
+                refuses = is_essential(daemonset) and own.toleration_check == "fail"
+                excluded.setdefault((taint, Severity.ERROR if refuses else Severity.WARNING), {})[daemonset.key] = (
+                    daemonset
+                )
+                if refuses:
+                    outcome.add(name, NodeResult(Status.BLOCKED, f"the GPU stack does not tolerate {taint}"))
+        _record(outcome, node, plan, _evictions(context, node, plan, own))
+    for (taint, severity), daemonsets in sorted(excluded.items(), key=lambda item: item[0][1] is Severity.ERROR):
+        outcome.note(
+            not_tolerated(taint, severity, daemonsets.values(), [taint for taint, _ in excluded], fleet.operator)
+        )
+    return outcome
+
+
+def _evictions(context: Context, node: Node, plan: TaintPlan, settings: NodeSettings) -> NodeResult:
+    evicting = [taint for taint in plan.added if taint.effect == "NoExecute"]
+    pods = [pod for pod in context.evidence.pods_on(node.name) if not pod.finished] if evicting else []
+    victims = [pod for pod in pods if not all(is_tolerated(taint, pod.tolerations) for taint in evicting)]
+    if not victims:
+        return OK
+    if settings.allow_eviction:
+        return NodeResult(Status.CHANGED, f"evicting {names(victims)}")
+    message = f"The taint {listed(map(str, evicting))} would evict {names(victims)}, whatever their disruption budgets."
+    finding = Finding("taint-evicts-pods", Severity.ERROR, node.name, message, "Set allow_eviction, or use NoSchedule.")
+    return NodeResult(Status.BLOCKED, "a NoExecute taint would evict running pods", finding)
+
+
+def _record(outcome: Outcome, node: Node, plan: TaintPlan, evictions: NodeResult = OK) -> None:
+    is_refused = evictions.status.fails or outcome.nodes.get(node.name, OK).status is Status.BLOCKED
+    outcome.add(node.name, NodeResult(Status.CHANGED, plan.summary) if plan.has_changes and not is_refused else OK)
+    outcome.add(node.name, evictions)
+    if plan.has_changes:
+        before, after = ({"taints": [str(Taint.from_api(raw)) for raw in side]} for side in (node.taints, plan.taints))
+        outcome.diff.append(Change(f"node {node.name}", before, after))
+    if plan.awaited_labels:
+        status = Status.CHANGED if plan.has_changes else Status.SKIPPED
+        outcome.add(node.name, NodeResult(status, f"a taint is waiting for the label {listed(plan.awaited_labels)}"))
+
+
+def _write_all(context: Context, nodes: list[tuple[Node, NodeSettings]], planner: Planner) -> None:
+    def write(node: Node, settings: NodeSettings) -> tuple[Node, TaintPlan] | None:
+        sent = [(node, planner(node, settings))]
+
+        def change(current: Node) -> Json | None:
+            plan = planner(current, settings)
+            # Nothing left to do may mean that our own write went through and its answer was lost.
+            sent.extend([(current, plan)] if plan.has_changes else [])
+            return plan.as_patch()
+
+        return sent[-1] if context.client.update(NODES, node, change) else None
+
+    with ThreadPoolExecutor(CONCURRENCY) as pool:
+        writes = {pool.submit(write, *pair): pair[0].name for pair in nodes}
+        for future in as_completed(writes):
+            if future.exception():
+                pool.shutdown(cancel_futures=True)
+                break
+    for future, name in writes.items():
+        if future.cancelled():
+            context.outcome.add(name, NodeResult(Status.SKIPPED, "the run ended before its turn"))
+        elif error := future.exception():
+            context.outcome.add(name, NodeResult(Status.FAILED, str(error)))
+        elif written := future.result():
+            _record(context.outcome, *written)
+        else:
+            context.outcome.add(name, NodeResult(Status.SKIPPED, "the node was deleted"))

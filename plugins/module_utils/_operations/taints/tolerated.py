@@ -1,0 +1,72 @@
+"""Which taints the GPU stack must tolerate: the declared ones, and undeclared ones only when asked."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ..._common.errors import InputError, located
+from ..._common.outcome import Finding, Severity
+from ..._common.text import listed
+from ..._config.targets import Selection, Targets
+from ..._gpu.eksctl import gpu_group_taints
+from ..._gpu.fleet import Fleet
+from ..._gpu.operands import is_essential
+from ..._gpu.tolerations import fixing_values, lasting_taints, shut_out
+from ..._kube.objects import DaemonSet
+from ..._kube.taints import Taint, covering, is_tolerated
+
+
+@dataclass(frozen=True)
+class Tolerated:
+    targets: Targets
+    declared: Sequence[Taint]
+    adopts: bool
+
+    @classmethod
+    def parse(cls, params: Mapping[str, Any], targets: Targets) -> Tolerated:
+        groups = {}
+        if params["eksctl_config"] is not None:
+            with located("eksctl_config"):
+                if not (groups := gpu_group_taints(params["eksctl_config"])):
+                    raise InputError("no node group has an NVIDIA instance type; declare the taints in taints instead.")
+        return cls(
+            targets, [*targets.taints, *(taint for group in groups.values() for taint in group)], params["adopt_taints"]
+        )
+
+    def taints(self, fleet: Fleet) -> list[Taint]:
+        return [*self.declared, *(self._undeclared(fleet) if self.adopts else ())]
+
+    def by_node(self, fleet: Fleet) -> dict[str, Sequence[Taint]]:
+        """Return the taints that each node is to get. The whole fleet counts, since the values serve all of it."""
+        settings = replace(self.targets, selection=Selection()).resolve(fleet.nodes)
+        if self.targets.selection.is_given:  # it may name nodes that have no GPU
+            settings.update(self.targets.resolve(fleet.nodes, are_all=False))
+        return {name: own.taints for name, own in settings.items() if own.taints}
+
+    def findings(self, fleet: Fleet) -> Iterator[Finding]:
+        """Such a taint may be a quarantine, and tolerating it can restart every driver, so we only report it."""
+        for taint, (nodes, daemonsets) in ({} if self.adopts else self._undeclared(fleet)).items():
+            yield Finding(
+                "taint-not-tolerated",
+                Severity.WARNING,
+                str(taint),
+                f"This undeclared taint on {listed(nodes)} keeps new pods of {listed(daemonsets, 3)} away.",
+                "Unless it is a quarantine, declare it or set adopt_taints.",
+                fixing_values(daemonsets.values(), [taint], fleet.operator),
+            )
+
+    def _undeclared(self, fleet: Fleet) -> dict[Taint, tuple[list[str], dict[str, DaemonSet]]]:
+        essential = [ds for ds in fleet.daemonsets if is_essential(ds)]
+        planned = {ds.key: covering(ds.tolerations, self.declared) for ds in essential}
+        found: dict[Taint, tuple[list[str], dict[str, DaemonSet]]] = {}
+        for node in map(fleet.nodes.__getitem__, self.targets.resolve(fleet.nodes)):
+            for taint in lasting_taints(node):
+                if kept_off := [
+                    ds for ds in shut_out(essential, node, taint) if not is_tolerated(taint, planned[ds.key])
+                ]:
+                    nodes, daemonsets = found.setdefault(taint, ([], {}))
+                    nodes.append(node.name)
+                    daemonsets.update({daemonset.key: daemonset for daemonset in kept_off})
+        return found

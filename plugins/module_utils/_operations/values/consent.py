@@ -1,0 +1,148 @@
+"""Whether values may disturb the nodes that they reach: the consents, the pauses, the pools and the selection."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from ..._common.errors import InputError
+from ..._common.outcome import Finding, NodeResult, Severity, Status
+from ..._common.text import counted, listed
+from ..._gpu.upgrades import SKIP
+from ..._gpu.values.effects import AUTO_UPGRADE
+from ..._gpu.values.tree import lookup, nested
+from ..._kube.objects import Json
+from ..._kube.pods import Pod
+from ..._kube.selectors import parse_selector
+from ..._rollout.ledger import StateStore
+from ..._rollout.survey import window_closed
+from ..converge.fleet_info import pauses
+from .plan import ValuesPlan
+
+MOST_NAMED = 20
+
+
+def consent_findings(plan: ValuesPlan) -> Iterator[Finding]:
+    """Yield what has to be allowed, and each guard that the change would break on a node that we cannot spare."""
+    impact = plan.impact
+    if impact.outage_nodes:
+        yield _outage(plan)
+        yield from _closed_window(plan)
+    # A recovery replaces only broken pods, so nothing restarts a working driver unless the operator does.
+    restarts = bool(impact.upgraded_by_operator or (impact.rolling_nodes and not plan.draft.request.cures))
+    if restarts:
+        yield from _driver_restart(plan)
+    if unguarded := sorted({*impact.outage_nodes, *impact.upgraded_by_operator}):
+        yield from _excluded(plan, unguarded)
+    if plan.applies and (unguarded or impact.rolling_nodes):
+        yield from _paused(plan, unguarded)
+
+
+def outage_results(plan: ValuesPlan) -> dict[str, NodeResult]:
+    """Return what an outage does to each node, so that a dry run names every job that dies."""
+    results = dict.fromkeys(
+        plan.impact.outage_nodes, NodeResult(Status.CHANGED, "new pods get no GPU from the operator")
+    )
+    for name in plan.impact.losing_drivers:
+        jobs = f", which ends {_named(pods)}" if (pods := plan.gpu_pods_on([name])) else ""
+        results[name] = NodeResult(Status.CHANGED, f"its driver goes at once, outside the rollout{jobs}")
+    return results
+
+
+def _named(pods: Sequence[Pod]) -> str:
+    return listed((pod.key for pod in pods), MOST_NAMED)
+
+
+def _outage(plan: ValuesPlan) -> Finding:
+    nodes, pods = plan.impact.outage_nodes, plan.gpu_pods_on(plan.impact.losing_drivers)
+    outages = sorted((outage for outage in plan.impact.outages if outage.nodes), key=lambda each: not each.ends_jobs)
+    subject = listed(dict.fromkeys(outage.path for outage in outages))
+    message = f"This change {outages[0].effect}. It hits {counted(len(nodes), 'node')} at once ({listed(nodes)}), "
+    if plan.impact.losing_drivers:
+        message += f"and would now end {counted(len(pods), 'GPU pod')}" + (f" ({_named(pods)}). " if pods else ". ")
+    else:
+        message += "where running jobs keep their GPUs, but new pods get none from the operator. "
+    message += "No budget, canary, drain or busy check of ours applies."
+    if plan.draft.request.allow_fleet_outage:
+        return Finding("fleet-outage", Severity.WARNING, subject, message, "Take allow_fleet_outage out afterwards.")
+    remedy = "Leave the change out, or empty the nodes and run once with -e gpu_fleet_allow_fleet_outage=true."
+    return Finding("fleet-outage-not-allowed", Severity.ERROR, subject, message, remedy)
+
+
+def _driver_restart(plan: ValuesPlan) -> Iterator[Finding]:
+    request, impact = plan.draft.request, plan.impact
+    if not request.allow_driver_restart:
+        nodes = impact.rolling_nodes
+        yield Finding(
+            "driver-restart-not-allowed",
+            Severity.ERROR,
+            listed(impact.rolling_causes),
+            f"This change restarts the working driver on {counted(len(nodes), 'node')} "
+            f"({listed(nodes)}), which would now end {counted(len(plan.gpu_pods_on(nodes)), 'GPU pod')}.",
+            "Set gpu_fleet_allow_driver_restart: true to go ahead.",
+        )
+    elif impact.upgraded_by_operator:
+        values, pods = plan.draft.effective(plan.draft.values), plan.gpu_pods_on(impact.upgraded_by_operator)
+        wishes = ["your maintenance window"] * request.has_window
+        wishes += ["drain.busy"] * (request.spares_jobs and not _waits_for(values, pods))
+        message = (
+            "NVIDIA's upgrade controller will restart the drivers and evict GPU pods, outside our budget and checks."
+        )
+        yield Finding(
+            "auto-upgrade-on",
+            Severity.ERROR if wishes else Severity.WARNING,
+            AUTO_UPGRADE,
+            message + (f" It would not honour {' or '.join(wishes)}." if wishes else ""),
+            "Set it to false.",
+            nested(AUTO_UPGRADE, False),
+        )
+
+
+def _waits_for(values: Json, pods: Sequence[Pod]) -> bool:
+    """The controller can spare jobs: those that its selector matches, if it has no timeout."""
+    wait = lookup(values, "driver.upgradePolicy.waitForCompletion") or {}
+    try:
+        selector = parse_selector(wait.get("podSelector"))
+    except InputError:
+        return False
+    return not wait.get("timeoutSeconds") and all(selector.matches(pod.labels) for pod in pods)
+
+
+def _excluded(plan: ValuesPlan, unguarded: Sequence[str]) -> Iterator[Finding]:
+    """Values belong to the whole cluster, and the operator knows nothing of a selection or a pool."""
+    targets, nodes = plan.draft.request.targets, [plan.draft.fleet.nodes[name] for name in unguarded]
+    excluded = {"the run's selection leaves out": [node.name for node in nodes if not targets.selection.covers(node)]}
+    for pool in targets.pools:
+        if pool.overrides.get("allow_driver_restart") is False:
+            members = [node.name for node in nodes if pool.selection.covers(node) or pool.selection.is_undecided(node)]
+            excluded[f"the pool {pool.name} protects with allow_driver_restart: false"] = members
+    if not (spared := sorted({name for names in excluded.values() for name in names})):
+        return
+    reached = ", and ".join(f"{listed(names)}, which {why}" for why, names in excluded.items() if names)
+    if set(spared) & set(plan.impact.outage_nodes):
+        message, fix = f"This change would also take the GPUs of {reached}.", None
+        remedy = "It cannot be limited to some nodes: run it on all of them, or leave it out."
+    else:
+        message, fix = (
+            f"NVIDIA's upgrade controller would also restart the driver of {reached}.",
+            nested(AUTO_UPGRADE, False),
+        )
+        remedy = f"Apply fix_values, or run: kubectl label node {' '.join(spared[:MOST_NAMED])} {SKIP}=true"
+    yield Finding("excluded-nodes-reached", Severity.ERROR, "operator", message, remedy, fix)
+
+
+def _paused(plan: ValuesPlan, unguarded: Sequence[str]) -> Iterator[Finding]:
+    """The cluster's pause stops any such change; a node's pause, only a change that cannot spare the node."""
+    state = StateStore(plan.draft.context.client).read()
+    if paused := [finding.subject for finding in pauses(plan.draft.fleet, state, unguarded)]:
+        message = f"A change that restarts drivers has to wait, because work is paused on {listed(paused)}."
+        yield Finding("upgrade-paused", Severity.ERROR, "operator", message, "Lift the pause.")
+
+
+def _closed_window(plan: ValuesPlan) -> Iterator[Finding]:
+    request, fleet = plan.draft.request, plan.draft.fleet
+    settings = request.targets.resolve(fleet.nodes)
+    for name in (name for name in plan.impact.outage_nodes if name in settings):
+        if closed := window_closed(settings[name].rollout, request.started_at or fleet.now, fleet.now):
+            message = f"This change takes the GPUs of {name}, where {closed.reason}."
+            yield Finding("window-closed", Severity.ERROR, "operator", message, "Run it within the window.")
+            return

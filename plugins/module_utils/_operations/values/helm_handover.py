@@ -1,0 +1,54 @@
+"""Files for kubernetes.core.helm, so that neither values nor credentials pass through Ansible's results."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ..._cluster.context import Context
+from ..._common.documents import as_helm_input
+from ..._common.errors import InputError
+from ..._kube.helm_storage import preferred_storage
+from ..._kube.objects import Json
+from .plan import ValuesPlan
+from .request import Request
+
+# The Helm module and Helm let these beat a kubeconfig, which could send the upgrade to another cluster.
+OVERRIDING = ("K8S_AUTH_HOST", "K8S_AUTH_API_KEY", "K8S_AUTH_SSL_CA_CERT", "HELM_KUBE")
+
+
+def hand_over(context: Context, params: Mapping[str, Any], request: Request, plan: ValuesPlan) -> Json:
+    """The Helm module lacks most connection options, so it gets a kubeconfig that holds our very login."""
+    login = context.client.transport.session.as_kubeconfig(os.environ.get("K8S_AUTH_CONTEXT") or "fleet")
+    folder, release = params["helm_folder"], plan.draft.installed.release
+    kubeconfig = _write_private(Path(folder, "kubeconfig.json"), login)
+    rollback: list[str] = []
+    if release and plan.rolls_back:  # to the deployed revision, which also writes its objects again
+        rollback = ["helm", "rollback", release.name, str(release.revision), f"--namespace={release.namespace}"]
+        rollback += [f"--kubeconfig={kubeconfig}", *(["--force-conflicts"] if plan.forces else [])]
+    return {
+        "release_name": release.name if release else request.release,
+        "release_namespace": release.namespace if release else request.namespace,
+        "chart_ref": request.chart_ref,
+        "chart_repo_url": params["chart_repo_url"],
+        "chart_version": request.chart_version or (release.chart_version if release else None),
+        "force_conflicts": plan.forces,
+        "rollback": rollback,
+        "kubeconfig": kubeconfig,
+        "values_file": _write_private(Path(folder, "values.json"), plan.draft.values),
+        "environment": {
+            **{name: "" for name in os.environ if name.startswith(OVERRIDING)},
+            "HELM_DRIVER": release.storage if release else preferred_storage(),
+        },
+    }
+
+
+def _write_private(path: Path, content: Json) -> str:
+    try:
+        with open(path, "w", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.write(as_helm_input(content))
+    except OSError as error:
+        raise InputError(f"helm_folder: cannot write {path} ({error.strerror}).") from None
+    return str(path)

@@ -1,0 +1,75 @@
+"""What stands between new values and the cluster."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from ..._cluster.reader import Evidence
+from ..._common.outcome import Finding, Severity
+from ..._common.times import format_duration
+from ..._gpu.diagnosis import causes
+from ..._gpu.fleet import Fleet
+from ..._gpu.mig.layout import has_selected_layout
+from ..._gpu.mig.manager import is_bound_to_hang
+from ..._gpu.values.policy import CHART_ONLY, chart_path
+from ..._gpu.values.tree import Path, lookup
+from ..._kube.helm_chart import local_chart_version
+from ..._kube.objects import Json
+from ..._rollout.drain import names
+from .owner import Installation
+from .request import Request
+
+
+def pending_release(installation: Installation, now: float) -> Finding | None:
+    latest = installation.latest
+    if latest is None or not installation.is_pending:
+        return None
+    age = format_duration(now - latest.stored.created)
+    message = f"Revision {latest.revision} has been {latest.status} for {age}: another Helm is at work, or died."
+    remedy = "Wait for it, or set rollback_pending if it is dead."
+    return Finding("release-pending", Severity.ERROR, latest.name, message, remedy)
+
+
+def other_local_chart(request: Request, installation: Installation) -> Iterator[Finding]:
+    """Helm takes a path as it is, whatever version is asked for."""
+    found, release = local_chart_version(request.chart_ref), installation.release
+    expected = request.chart_version or (release.chart_version if release else None)
+    if found and expected and found.lstrip("v") != expected.lstrip("v"):
+        message = f"The chart at {request.chart_ref} is {found}, not {expected}."
+        remedy = f"Set chart_version to {found} to change to it, which restarts the drivers."
+        yield Finding("chart-version-differs", Severity.ERROR, "chart_ref", message, remedy)
+
+
+def field_conflicts(installation: Installation, paths: Sequence[Path]) -> Iterator[Finding]:
+    for path in paths:
+        message = (
+            f"{installation.drift.editors[path]} set this in the {installation.drift.holder_of(path)}, "
+            "so Helm would fail with a conflict."
+        )
+        remedy = "Declare the live value, or set force_conflicts to overwrite it."
+        yield Finding("field-conflict", Severity.ERROR, chart_path(path), message, remedy)
+
+
+def chart_only_keys(declared: Json) -> Iterator[Finding]:
+    for path in (path for path in CHART_ONLY if lookup(declared, path) is not None):
+        is_nfd = path.startswith(("nfd", "node-feature"))
+        remedy = (
+            "Set it in the NFD operator's NodeFeatureDiscovery object." if is_nfd else "Set it in OLM's Subscription."
+        )
+        message = "Only the chart reads this key, and this operator has no Helm release."
+        yield Finding("chart-only-key", Severity.ERROR, path, message, f"{remedy[:-1]}, or remove it.")
+
+
+def disturbed_layouts(evidence: Evidence, fleet: Fleet) -> Iterator[Finding]:
+    """A manager that starts makes the GPUs match the label, one by one, with no drain."""
+    for node in map(fleet.gpu_node, fleet.nodes):
+        diagnosis = evidence.diagnose(node) if node.resources and has_selected_layout(node) is False else None
+        if diagnosis is None or diagnosis.cause is not causes.MIG_DRIFT or is_bound_to_hang(node):
+            continue
+        users = evidence.occupants(evidence.pods_on(node.name)).gpu_users()
+        if users and not evidence.mig_managers.log(node).is_hung:
+            message = f"These values restart its MIG manager, which would change the GPUs under {names(users)}. "
+            remedy = "Apply a config that it knows with mig_config_apply first, or drain it."
+            yield Finding(
+                "mig-restart-disturbs", Severity.ERROR, node.name, message + diagnosis.finding.message, remedy
+            )

@@ -1,0 +1,87 @@
+"""gpu_operator_values."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..._cluster.context import Context
+from ..._cluster.snapshot import read_fleet
+from ..._common.errors import FleetError, InputError
+from ..._common.outcome import Finding, Outcome, Severity
+from ..._config.targets import Targets
+from ..._rollout.ledger import StateStore
+from .draft import Draft
+from .helm_apply import HelmApply, ReleaseChanged
+from .helm_handover import hand_over
+from .owner import Route
+from .plan import VALUES_SUBJECT, ValuesPlan
+from .policy_apply import apply_to_policy
+from .request import Request
+from .verdict import plan_values
+
+MOST_PLANS = 3
+
+
+def run(context: Context, params: Mapping[str, Any]) -> None:
+    request, outcome = Request.parse(params, Targets.parse(params)), context.outcome
+    will_apply = bool(params["apply"] or params["helm_folder"])
+    if params["offline"] and will_apply:
+        raise InputError("offline: values cannot be applied without a cluster; leave out apply and helm_folder.")
+    if params["apply"] and params["helm_folder"]:
+        raise InputError("apply: runs Helm, while helm_folder leaves Helm to a later task; give only one of them.")
+    for _ in range(MOST_PLANS):
+        fleet = None if params["offline"] else read_fleet(context.client)
+        plan = plan_values(Draft(context, request, fleet, will_apply))
+        try:
+            if not plan.is_refused:
+                _carry_out(context, params, plan)
+        except ReleaseChanged:
+            message = "Somebody else upgraded the release while we worked, so the values were worked out again."
+            outcome.note(Finding("release-changed", Severity.WARNING, "operator", message, "See `helm history`."))
+        else:
+            outcome.note(*(request.tolerated.findings(fleet) if request.tolerated and fleet else ()))
+            _report(outcome, plan)
+            return
+    raise FleetError(f"Somebody else upgraded the release {MOST_PLANS} times while we worked; run again after them.")
+
+
+def _carry_out(context: Context, params: Mapping[str, Any], plan: ValuesPlan) -> None:
+    draft = plan.draft
+    if params["helm_folder"]:
+        context.outcome.returns["helm"] = hand_over(context, params, draft.request, plan)
+    if context.check_mode:
+        return
+    if draft.will_apply and draft.retreat and draft.retreat.is_new:
+        StateStore(context.client).reject(draft.retreat.rejection)  # before Helm, in case the run dies in between
+    if plan.edit:
+        plan.edit.write()
+        context.outcome.changed = True
+    if params["apply"] and plan.applies and plan.route is Route.HELM:
+        HelmApply(context, plan, params["chart_repo_url"]).run()
+    elif draft.will_apply and plan.applies and plan.route is Route.POLICY and draft.fleet.operator:
+        apply_to_policy(context, draft.fleet.operator, draft.values, plan.change)
+
+
+def _report(outcome: Outcome, plan: ValuesPlan) -> None:
+    draft, has_written = plan.draft, outcome.changed
+    outcome.absorb(plan.outcome)
+    outcome.changed = has_written or (not plan.is_refused and (bool(plan.edit) or (draft.will_apply and plan.applies)))
+    if not draft.will_apply:  # it only computes, and its diff is what Helm would change
+        outcome.returns.update(
+            release_values=draft.values,
+            changed_objects=[c.subject for c in outcome.diff if c.subject != VALUES_SUBJECT],
+        )
+    outcome.returns.update(
+        needs_upgrade=plan.differs and plan.route is Route.HELM,
+        fixed=[{"id": finding.id, "subject": finding.subject} for finding in draft.fixed],
+        impact={
+            "changed": plan.impact.changed,
+            "operands": plan.impact.operands,
+            "restarts_driver": plan.impact.restarts_drivers,
+            "driver_nodes": len(plan.impact.driver_nodes),
+            "gpu_pods": len(plan.gpu_pods_on(plan.impact.driver_nodes)),
+        },
+    )
+    if plan.route is not Route.NOWHERE:  # with no cluster, there is no change to classify
+        outcome.returns.update(disruption=plan.impact.disruption.value, removed_operands=plan.impact.removed)

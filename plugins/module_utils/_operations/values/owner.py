@@ -1,0 +1,89 @@
+"""Who applies the operator's values, and what is in force."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from ..._common.stored import PREFIX
+from ..._gpu.fleet import Operator
+from ..._gpu.values.chart_keys import CHART_NAME
+from ..._gpu.values.chart_versions import Version, assumed_defaults, parse_version
+from ..._gpu.values.drift import Drift
+from ..._gpu.values.policy import live_values
+from ..._kube.helm_releases import Release
+from ..._kube.objects import Json
+from ..._kube.reconcilers import reconciler_of
+from .request import Request
+
+# A label on the revisions that we make. Later revisions inherit it, so its value is the number of the one that is ours.
+OUR_REVISION = PREFIX + "revision"
+
+
+class Route(Enum):
+    HELM = auto()
+    POLICY = auto()  # we write the ClusterPolicy ourselves
+    COMMIT = auto()  # someone else applies them
+    NOWHERE = auto()  # there is no cluster
+
+
+@dataclass(frozen=True)
+class Installation:
+    route: Route
+    named_version: str | None  # of the chart that will read the values
+    defaults: Json
+    values: Json = field(default_factory=dict)  # what its user set
+    owner: str = ""
+    release: Release | None = None
+    latest: Release | None = None
+    drift: Drift = field(default_factory=Drift)
+    latest_is_ours: bool = False
+
+    @property
+    def version(self) -> Version:
+        return parse_version(self.named_version)
+
+    @property
+    def is_pending(self) -> bool:
+        return self.latest is not None and self.latest.is_pending
+
+    @classmethod
+    def offline(cls, request: Request) -> Installation:
+        named = [found.chart_version for found in request.files.values() if found.chart_version]
+        version = request.chart_version or (named[-1] if named else None)
+        return cls(Route.NOWHERE, version, assumed_defaults(parse_version(version)))
+
+    @classmethod
+    def of(cls, request: Request, operator: Operator | None, releases: Sequence[Release]) -> Installation:
+        """`releases` are the revisions, newest first."""
+        # The last deployed one; a first install that failed has none, and its values must not be lost.
+        release = next((r for r in releases if r.status == "deployed"), releases[0] if releases else None)
+        owner, policy = _other_owner(request, operator, release), operator.policy if operator else None
+        route = Route.COMMIT if owner else Route.POLICY if operator and not release else Route.HELM
+        if release and release.chart_name == CHART_NAME:
+            version: str | None = request.chart_version or release.chart_version
+            drift = Drift.between(release, operator) if operator else Drift()
+            is_ours = any(each.stored.labels.get(OUR_REVISION) == str(releases[0].revision) for each in releases)
+            return cls(route, version, release.defaults, release.values, owner, release, releases[0], drift, is_ours)
+        version = request.chart_version or (policy.labels.get("app.kubernetes.io/version") if policy else None)
+        embeds = route is Route.COMMIT and bool(request.files or request.mig_configs)
+        defaults = live_values(operator, embeds) if operator else assumed_defaults(parse_version(version))
+        return cls(route, version, defaults, owner=owner)
+
+
+def _other_owner(request: Request, operator: Operator | None, release: Release | None) -> str:
+    if request.owner == "external":
+        return "an external tool"
+    if release and release.chart_name != CHART_NAME:
+        return f"the umbrella chart {release.chart_name}"
+    if release and request.owner == "helm":
+        return ""
+    reconciler = reconciler_of(release.stored) if release else None
+    if reconciler or not operator or not operator.policy:
+        return reconciler or ""
+    is_rendered = not release and not operator.policy.labels.keys().isdisjoint(
+        {"helm.sh/chart", "app.kubernetes.io/instance"}
+    )
+    by_hand = "whoever keeps its GPUCluster" if operator.uses_dra and not release else ""
+    return reconciler_of(operator.policy) or ("a tool such as Argo CD" if is_rendered else by_hand)

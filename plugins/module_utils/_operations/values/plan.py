@@ -1,0 +1,130 @@
+"""What it takes to put a draft of the values in force, and what that does to the cluster."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from ..._common.outcome import Change, Outcome
+from ..._common.secrets import redact
+from ..._common.splicing import is_same
+from ..._gpu.fleet import Fleet
+from ..._gpu.values.drift import may_be_in_force
+from ..._gpu.values.effects import Impact, assuming_values, impact_of
+from ..._gpu.values.tree import differences, merge, merge_patch
+from ..._kube.helm_releases import Release
+from ..._kube.objects import Json
+from ..._kube.pods import Pod
+from ..driver.rollback import REJECTED
+from .dest import Edit
+from .draft import Draft
+from .owner import Route
+
+VALUES_SUBJECT = "the GPU Operator's values"
+TO_COMMIT = "change-to-commit"
+
+
+@dataclass
+class ValuesPlan:
+    draft: Draft
+    route: Route
+    fleet: Fleet  # as it will be once they are applied
+    impact: Impact
+    change: Json
+    differs: bool  # from what is in force
+    ends_pending: bool  # a revision whose Helm has died
+    rolls_back: bool  # the release, to its deployed revision
+    forces: bool  # over fields that others have written
+    gpu_users: dict[str, list[Pod]] = field(default_factory=dict)  # by node, where the driver restarts
+    edit: Edit | None = None
+    outcome: Outcome = field(default_factory=Outcome)
+
+    @property
+    def applies(self) -> bool:
+        return (self.differs or self.rolls_back) and self.route in (Route.HELM, Route.POLICY)
+
+    def gpu_pods_on(self, nodes: Iterable[str]) -> list[Pod]:
+        return [pod for name in nodes for pod in self.gpu_users.get(name, ())]
+
+    @property
+    def is_refused(self) -> bool:
+        return any(finding.id not in (TO_COMMIT, REJECTED) for finding in self.outcome.errors)
+
+
+def compare(draft: Draft) -> ValuesPlan:
+    request, installed, release, drift = draft.request, draft.installed, draft.installed.release, draft.installed.drift
+    is_helm, is_new = installed.route is Route.HELM, draft.is_new(draft.values)
+    new_chart = draft.has_new_chart
+    is_dead = request.rollback_pending or (installed.latest_is_ours and not request.hands_over)
+    ends_pending = is_helm and installed.is_pending and is_dead
+    owns_fields = is_helm and drift.is_server_side
+    undoes_drift = owns_fields and request.force_conflicts and bool(drift.changed or drift.dropped)
+    # An upgrade also takes back what a failed revision has written.
+    rewrites = ends_pending or undoes_drift or (owns_fields and is_new)
+    before = draft.visible(drift.applied_to(draft.in_force) if rewrites else draft.in_force)
+    after = draft.visible(draft.effective(draft.values))
+    differs = new_chart or is_new or (is_helm and (not release or release.status != "deployed"))
+    rolls_back = (ends_pending and not (differs and _finishes_pending(draft))) or (undoes_drift and not differs)
+    unfinished = _unfinished_revision(draft) if is_helm and (differs or rolls_back) else None
+    other_chart = new_chart or bool(unfinished and release and unfinished.chart_version != release.chart_version)
+    others = list(_other_transitions(draft, after, unfinished, rolls_back, rewrites))
+    plan = ValuesPlan(
+        draft,
+        Route.POLICY if request.emergency_patch and installed.route is Route.COMMIT else installed.route,
+        draft.fleet,
+        impact_of(before, after, other_chart, draft.fleet, installed.version if release else None, others),
+        merge_patch(before, after),
+        differs,
+        ends_pending,
+        rolls_back,
+        forces=undoes_drift or (request.force_conflicts and bool(drift.conflicts(draft.in_force, after))),
+    )
+    if plan.impact.restarts_drivers:
+        occupants = draft.context.evidence.occupants_of_each(plan.impact.driver_nodes)
+        plan.gpu_users = {name: list(each.gpu_users()) for name, each in occupants.items()}
+    if plan.applies:
+        plan.fleet = assuming_values(draft.fleet, before, after, plan.impact, request.namespace)
+        # A value that only pins the chart's default changes nothing in force, but it is what the upgrade is for.
+        sides = differences(before, after) if plan.impact.changed else differences(installed.values, draft.values)
+        old, new = (redact(side, before, after) for side in sides)
+        if new_chart or (is_helm and not release):
+            old = {"(chart)": release.chart_version, **old} if release else old
+            new = {"(chart)": request.chart_version or "latest", **new}
+        plan.outcome.changed = True
+        plan.outcome.diff.append(Change(VALUES_SUBJECT, old, new))
+    return plan
+
+
+def _unfinished_revision(draft: Draft) -> Release | None:
+    """Return the failed or pending revision after the deployed one, unless the cluster shows that it wrote nothing."""
+    release, latest, operator = draft.installed.release, draft.installed.latest, draft.fleet.operator
+    if release is None or latest is None or latest is release:
+        return None
+    return latest if operator is None or may_be_in_force(latest, release, operator) else None
+
+
+def _other_transitions(
+    draft: Draft, after: Json, unfinished: Release | None, rolls_back: bool, rewrites: bool
+) -> Iterator[tuple[Json, Json]]:
+    """Yield what else the cluster may go through, besides the step from the deployed values to the new ones."""
+    in_force, drift = draft.visible(draft.in_force), draft.installed.drift
+    live = drift.applied_to(in_force)
+    if unfinished:
+        yield merge(unfinished.defaults, unfinished.values), in_force if rolls_back else after
+    if rolls_back:
+        yield from ((live, in_force), (in_force, after))
+    if not rewrites and live != in_force:  # Helm 3 leaves a hand edit alone, unless the values change that very field
+        yield live, merge(live, merge_patch(in_force, after))
+
+
+def _finishes_pending(draft: Draft) -> bool:
+    """Say whether the upgrade takes the place of the pending revision, with no rollback before it.
+
+    Helm 3 takes back only what the deployed revision wrote, so other values need the rollback. For the same values a
+    rollback would restart every operand twice. A first install has no revision to go back to.
+    """
+    request, release, pending = draft.request, draft.installed.release, draft.installed.latest
+    if request.hands_over or not release or not pending:
+        return False
+    same_chart = (request.chart_version or release.chart_version).lstrip("v") == pending.chart_version.lstrip("v")
+    return release.status != "deployed" or (same_chart and is_same(draft.values, pending.values))
