@@ -20,7 +20,7 @@ from ..module_utils._common.errors import InputError, located
 from ..module_utils._common.secrets import find_secrets
 from ..module_utils._common.sizes import MOST_BYTES, read_small, require_bounded, require_small
 from ..module_utils._config.options import Spec, option_names, require_selection
-from ..module_utils._config.text_input import understood
+from ..module_utils._config.text_input import parse_values
 from ..module_utils._config.variables import PREFIX, known_variables, refuse_unknown
 from ..module_utils._gpu import eksctl
 from ..module_utils._gpu.mig.config import render_file
@@ -95,7 +95,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
             declared = {
                 name: v for name, v in self._from_variables(options, variables).items() if name not in overruled
             }
-            arguments = {**understood(declared, spec), **arguments}
+            arguments = {**parse_values(declared, spec), **arguments}
         require_selection(arguments)
         if self._is_local and isinstance(arguments.get("kubeconfig"), str) and arguments["kubeconfig"]:
             paths = arguments["kubeconfig"].split(os.pathsep)

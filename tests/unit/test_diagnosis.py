@@ -4,7 +4,7 @@ import pytest
 
 from plugins.module_utils._common.times import format_timestamp
 from plugins.module_utils._gpu.diagnosis.chain import diagnose
-from plugins.module_utils._gpu.diagnosis.source import Clues
+from plugins.module_utils._gpu.diagnosis.source import DiagnosisSource
 from plugins.module_utils._gpu.driver import target_of
 from plugins.module_utils._kube.objects import parse_daemonset, parse_event, parse_revision
 from tests.unit.builders import NOW, gpu_node, operand
@@ -13,7 +13,7 @@ JUST_NOW = format_timestamp(NOW - 5)
 PAUSED = {"nvidia.com/gpu.deploy.device-plugin": "paused-for-driver-upgrade"}
 
 
-class Known(Clues):
+class Known(DiagnosisSource):
     def __init__(self, log="", event="", ago=5):
         self._log = log
         self._events = [
@@ -120,12 +120,12 @@ def test_what_only_an_event_shows():
 
 
 def test_no_runtime_is_a_symptom_until_the_driver_and_the_toolkit_are_up():
-    clues = Known(event='failed to get sandbox runtime: no runtime for "nvidia" is configured')
+    source = Known(event='failed to get sandbox runtime: no runtime for "nvidia" is configured')
     waiting = {"operator-validator": replace(operand("operator-validator", ready=False), phase="Pending")}
-    assert diagnose(gpu_node(pods=waiting | driver()), clues).cause.id == "driver-installing"
+    assert diagnose(gpu_node(pods=waiting | driver()), source).cause.id == "driver-installing"
     just_up = {"container-toolkit": operand("container-toolkit", since=JUST_NOW)}
-    assert diagnose(gpu_node(pods=waiting | just_up), clues).cause.id == "operand-starting"
-    found = diagnose(gpu_node(pods=waiting), clues)
+    assert diagnose(gpu_node(pods=waiting | just_up), source).cause.id == "operand-starting"
+    found = diagnose(gpu_node(pods=waiting), source)
     assert (found.cause.id, "CONTAINERD_CONFIG" in found.finding.remedy) == ("runtime-not-configured", True)
 
 
@@ -194,7 +194,7 @@ def test_a_build_that_has_outlived_the_one_that_failed_is_left_to_run(running_fo
 
 def test_a_probe_that_fails_after_the_install_is_no_slow_build():
     ended = {"exitCode": 137, "startedAt": format_timestamp(NOW - 1300), "finishedAt": JUST_NOW}
-    clues = Known("Done, now waiting for signal", "Startup probe failed: No devices were found")
-    found = diagnose(gpu_node(pods=driver(lastState={"terminated": ended})), clues)
+    source = Known("Done, now waiting for signal", "Startup probe failed: No devices were found")
+    found = diagnose(gpu_node(pods=driver(lastState={"terminated": ended})), source)
     assert (found.cause.id, found.finding.fix_values) == ("driver-probe-failing", None)
     assert "No devices were found" in found.finding.message

@@ -10,7 +10,7 @@ from plugins.module_utils._common.sizes import require_bounded
 from plugins.module_utils._common.times import format_duration, parse_clock_time, parse_duration, parse_timestamp
 from plugins.module_utils._config.steps import Step, next_step
 from plugins.module_utils._config.targets import Targets
-from plugins.module_utils._config.text_input import understood
+from plugins.module_utils._config.text_input import parse_values
 from plugins.module_utils._config.variables import known_variables, refuse_unknown
 from plugins.module_utils._gpu.eksctl import gpu_group_taints
 from plugins.module_utils._kube.quantities import parse_quantity
@@ -292,13 +292,13 @@ def test_each_step_runs_once_but_taints_may_follow_any_other():
     ],
 )
 def test_a_survey_answer(name, answer, meant):
-    assert understood({name: answer}, ARGUMENT_SPEC) == {name: meant}
+    assert parse_values({name: answer}, ARGUMENT_SPEC) == {name: meant}
 
 
 def test_a_blank_answer_is_left_out_unless_that_would_widen_the_run():
-    assert understood({"max_parallel": "", "drain": " ", "prune": False}, ARGUMENT_SPEC) == {"prune": False}
+    assert parse_values({"max_parallel": "", "drain": " ", "prune": False}, ARGUMENT_SPEC) == {"prune": False}
     for name in ("nodes", "selector", "pools", "taints"):
         with refused(f"{name}: is empty"):
-            understood({name: ""}, ARGUMENT_SPEC)
+            parse_values({name: ""}, ARGUMENT_SPEC)
     with refused("pools: not valid YAML at line 2"):
-        understood({"pools": "- name: a\n selector: b"}, ARGUMENT_SPEC)
+        parse_values({"pools": "- name: a\n selector: b"}, ARGUMENT_SPEC)

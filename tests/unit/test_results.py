@@ -3,7 +3,7 @@ import json
 import pytest
 
 from plugins.module_utils._ansible.module import perform
-from plugins.module_utils._ansible.progress_file import ModuleEnd, playbook_end
+from plugins.module_utils._ansible.progress_file import ProgressWriter, playbook_end
 from plugins.module_utils._ansible.result import build_result, failure_of, warnings_of
 from plugins.module_utils._cluster.context import Context
 from plugins.module_utils._common.errors import FleetError
@@ -37,7 +37,7 @@ def test_blocked_fails_and_skipped_warns():
 def test_the_link_carries_progress_and_tells_when_the_playbook_has_gone():
     shown = []
     with playbook_end(shown.append) as path:
-        module = ModuleEnd(path)
+        module = ProgressWriter(path)
         module.say("one\nline")
         assert not module.is_abandoned()
     assert (shown, module.is_abandoned()) == (["one line"], True)
@@ -67,7 +67,7 @@ def test_no_control_character_reaches_what_is_displayed_and_data_stays_exact(cha
             raise error(text)
 
     with playbook_end(progress.append) as path:
-        context = Context(connect=None, progress=ModuleEnd(path).say)
+        context = Context(connect=None, progress=ProgressWriter(path).say)
         result = perform(operation, context, {}, with_diff=True)
     assert result.pop("release_values") == result["findings"][-1].pop("fix_values") == {"a": text}
     lines = [*result["diff"][0].pop("after").split("\n"), *result.pop("exception", "").split("\n")]

@@ -10,7 +10,7 @@ Found = Mapping[str, Any]
 MOST_SUBJECTS = 100
 
 
-def alike(findings: Iterable[Found]) -> list[list[Found]]:
+def group_findings(findings: Iterable[Found]) -> list[list[Found]]:
     """Their messages may differ, since those quote each node's own pods."""
     groups: dict[tuple[str, ...], list[Found]] = {}
     for finding in findings:
@@ -27,7 +27,7 @@ def count_of(group: Sequence[Found]) -> int:
     return sum(finding.get("count", 1) for finding in group)
 
 
-def folded(group: Sequence[Found], most: int = MOST_SUBJECTS) -> dict[str, Any]:
+def merge_group(group: Sequence[Found], most: int = MOST_SUBJECTS) -> dict[str, Any]:
     """The first stands for them all."""
     others = {"count": count_of(group), "subjects": subjects_of(group)[:most]} if count_of(group) > 1 else {}
     return {**group[0], **others}

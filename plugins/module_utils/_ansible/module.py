@@ -20,7 +20,7 @@ from .._config.settings import time_limit
 from .._kube.client import Client
 from .._kube.connection import Connection
 from .._kube.transport import Transport
-from .progress_file import ModuleEnd
+from .progress_file import ProgressWriter
 from .result import build_result, failure_of, warnings_of
 
 Operation = Callable[[Context, Mapping[str, Any]], None]
@@ -36,7 +36,7 @@ def run_module(argument_spec: Spec, operation: Operation) -> None:
     module = FleetModule(argument_spec=argument_spec, supports_check_mode=True)
     context = Context(lambda: connect(module.params), module.check_mode)
     if module.params["progress_file"]:
-        link = ModuleEnd(module.params["progress_file"])
+        link = ProgressWriter(module.params["progress_file"])
         context.progress, context.abandoned = link.say, link.is_abandoned
     result = perform(operation, context, module.params, with_diff=module._diff)
     for warning in warnings_of(context.outcome, result["truncated"]):

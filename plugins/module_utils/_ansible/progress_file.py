@@ -20,7 +20,7 @@ from .._common.text import printable
 LOOK_EVERY = 0.2
 
 
-class ModuleEnd:
+class ProgressWriter:
     def __init__(self, path: str) -> None:
         self._path = path
 

@@ -10,7 +10,7 @@ from typing import Any
 from .._common.documents import dump
 from .._common.outcome import Change, Finding, Outcome, Severity, Status
 from .._common.text import counted, listed, printable
-from .finding_groups import alike, folded
+from .finding_groups import group_findings, merge_group
 
 # AWX drops an event over 700 KB. No module returns all four lists.
 BYTES_OF_LIST = {"nodes": 150_000, "findings": 150_000, "diff": 150_000, "gpu_nodes": 300_000}
@@ -40,7 +40,7 @@ def build_result(outcome: Outcome, with_diff: bool) -> dict[str, Any]:
     if not outcome.may_be_cut:
         return {**result, "truncated": {}}
     if cut_to(list(result["findings"]), BYTES_OF_LIST["findings"]):
-        result["findings"] = list(map(folded, alike(result["findings"])))
+        result["findings"] = list(map(merge_group, group_findings(result["findings"])))
     cuts = {name: cut_to(result[name], size) for name, size in BYTES_OF_LIST.items() if name in result}
     return {**result, "truncated": {name: count for name, count in cuts.items() if count}}
 

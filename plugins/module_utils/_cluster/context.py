@@ -8,7 +8,7 @@ from typing import Callable
 
 from .._common.outcome import Outcome
 from .._kube.client import Client
-from .reader import Evidence
+from .reader import ClusterReader
 
 ANNOUNCE_EVERY = 30  # seconds between progress lines during a wait
 
@@ -27,5 +27,5 @@ class Context:
         return self.connect()
 
     @cached_property
-    def evidence(self) -> Evidence:
-        return Evidence(self.client)
+    def reader(self) -> ClusterReader:
+        return ClusterReader(self.client)

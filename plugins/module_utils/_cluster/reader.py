@@ -11,7 +11,7 @@ from functools import cache
 from .._common.errors import FleetError
 from .._gpu.diagnosis.causes import Diagnosis
 from .._gpu.diagnosis.chain import diagnose
-from .._gpu.diagnosis.source import Clues
+from .._gpu.diagnosis.source import DiagnosisSource
 from .._gpu.fleet import Fleet, GpuNode
 from .._gpu.labels import DRIVER_VERSION, KERNEL, MIG_STATE, gpu_resources
 from .._gpu.mig.manager import PAUSED_BY_MANAGER, ManagerLog, resuming
@@ -29,7 +29,7 @@ from .mig_managers import MigManagers
 EVENTS_FRESH_FOR = 10
 
 
-class Evidence(Clues):
+class ClusterReader(DiagnosisSource):
     def __init__(self, client: Client) -> None:
         self._client = client
         self._logs: dict[tuple[str, str, int, bool], str] = {}

@@ -82,8 +82,8 @@ def _awaited(context: Context, fleet: Fleet, watches: Callable[[Node], bool] | N
     if watches is None:
         return []
     names = [node.name for node in fleet.nodes.values() if watches(node)]
-    diagnoses = {name: context.evidence.diagnose(fleet.gpu_node(name)) for name in names}
-    if starting := [f"{name} ({found})" for name, found in diagnoses.items() if found and found.is_passing]:
+    diagnoses = {name: context.reader.diagnose(fleet.gpu_node(name)) for name in names}
+    if starting := [f"{name} ({found})" for name, found in diagnoses.items() if found and found.is_transient]:
         return starting
     # A roll takes each node's GPUs away in turn. One that a broken pod holds up would never end.
     held_up = {

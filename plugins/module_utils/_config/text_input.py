@@ -16,7 +16,7 @@ NAME_LISTS = ("nodes", "daemonsets", "ignore_findings")
 TEXT_LISTS = ("src", "impersonate_groups")
 
 
-def understood(answers: Mapping[str, Any], spec: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+def parse_values(answers: Mapping[str, Any], spec: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
     """Blank answers are dropped, and lists and mappings read as YAML. Ansible converts numbers and booleans itself."""
     values = {}
     for name, value in answers.items():

@@ -36,16 +36,16 @@ def will_not_come_up(node: GpuNode, diagnosis: Diagnosis | None) -> bool:
     pod = node.pod(Operand.DRIVER)
     failing = failing_container(pod) if pod else None
     keeps_crashing = failing is not None and failing.restarts >= CRASHES_BEFORE_FAILURE
-    if diagnosis is None or diagnosis.is_passing or diagnosis.cause is causes.STUCK_TERMINATING:
+    if diagnosis is None or diagnosis.is_transient or diagnosis.cause is causes.STUCK_TERMINATING:
         return False
-    return diagnosis.outlook.is_hopeless or keeps_crashing
+    return diagnosis.outlook.is_permanent or keeps_crashing
 
 
 def is_stuck(node: GpuNode, diagnosis: Diagnosis | None) -> bool:
     """The controller has taken it, and will not get it any further. It sets no limit on a pull that fails."""
     state, pod = state_of(node), node.pod(Operand.DRIVER)
     if state == FAILED:  # it does finish a failed node whose pod turns out current and Ready
-        return has_outdated_pod(node) or not (pod is None or pod.ready or (diagnosis and diagnosis.is_passing))
+        return has_outdated_pod(node) or not (pod is None or pod.ready or (diagnosis and diagnosis.is_transient))
     awaits_pod = state in ("pod-restart-required", "validation-required") and not has_outdated_pod(node)
     return awaits_pod and will_not_come_up(node, diagnosis)
 

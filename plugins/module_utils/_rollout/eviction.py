@@ -87,10 +87,10 @@ class Drainer:
         return None
 
     def _plan(self, pods: Iterable[Pod]) -> DrainPlan:
-        return plan_drain(self._context.evidence.occupants(pods), self._options)
+        return plan_drain(self._context.reader.occupants(pods), self._options)
 
     def _fresh_plan(self) -> DrainPlan:
-        return self._plan(self._context.evidence.pods_on(self._claim.name))
+        return self._plan(self._context.reader.pods_on(self._claim.name))
 
     def _evict(self, pods: list[Pod]) -> None:
         """Side by side, because some budgets open only after other pods have left."""

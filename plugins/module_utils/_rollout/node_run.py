@@ -34,7 +34,7 @@ class NodeRun:
     def __init__(self, claim: Claim, work: Work, task: Task) -> None:
         self.client = claim.context.client
         self._claim, self._work, self._task = claim, work, task
-        self._diagnose = claim.context.evidence.diagnose
+        self._diagnose = claim.context.reader.diagnose
         self._store = StateStore(self.client)
         self._timeout = task.options.node_timeout or (task.need.timeout if task.need else ADOPTED_TIMEOUT)
         self._deadline = time.monotonic() + self._timeout
@@ -129,7 +129,7 @@ class NodeRun:
         earlier = None if self._task.need else self._task.record
         if earlier and not only_needs_verifying(node, diagnosis, self._work, earlier):
             raise BackOff(OK)  # to be decided on afresh
-        if diagnosis and diagnosis.outlook.is_hopeless:
+        if diagnosis and diagnosis.outlook.is_permanent:
             raise NodeFailure(str(diagnosis), diagnosis.finding)
         lacks = self._work.missing(node, diagnosis) if self._task.need else None
         return lacks or (str(diagnosis) if diagnosis else None)

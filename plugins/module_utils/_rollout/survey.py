@@ -31,7 +31,7 @@ class Survey:
         self._occupants: dict[str, Occupants] = {}
 
     def decide(self, node: GpuNode, state: SharedState) -> Decision:
-        decision = triage(node, self.context.evidence.diagnose(node), self.work, self.targets[node.name], state)
+        decision = triage(node, self.context.reader.diagnose(node), self.work, self.targets[node.name], state)
         if decision == OK and ANNOTATION not in node.node.annotations:
             self.healthy.add(node.name)
         is_ahead = isinstance(decision, Taken) or (isinstance(decision, Task) and decision.need)
@@ -49,7 +49,7 @@ class Survey:
         """Broken nodes first, since mending them makes room; then those that hold up their goal; then the emptiest."""
         tasks = list(tasks)
         unseen = (task.node.name for task in tasks if task.node.name not in self._occupants)
-        self._occupants.update(self.context.evidence.occupants_of_each(unseen))
+        self._occupants.update(self.context.reader.occupants_of_each(unseen))
         return sorted(
             tasks,
             key=lambda t: (not t.is_repair, not t.setback, len(self._occupants[t.node.name].gpu_users()), t.node.name),
@@ -57,9 +57,9 @@ class Survey:
 
     def obstacle(self, task: Task, afresh: bool = False) -> NodeResult | None:
         """Why the node cannot be drained now."""
-        evidence = self.context.evidence
+        reader = self.context.reader
         if afresh:
-            self._occupants[task.node.name] = evidence.occupants(evidence.pods_on(task.node.name), afresh=True)
+            self._occupants[task.node.name] = reader.occupants(reader.pods_on(task.node.name), afresh=True)
         plan = self._drain_plan(task)
         if plan and plan.hindrances and task.setback:  # or its other pods would be evicted night after night
             return failed_earlier(task.goal, f"not drained, and still {listed(plan.hindrances)}")
@@ -88,7 +88,7 @@ class Survey:
     def room_may_come(self, fleet: Fleet, usage: Usage) -> bool:
         """Whether a node that holds room is only starting up."""
         holders = [fleet.gpu_node(name) for name in usage.out if name in fleet.nodes and not fleet.nodes[name].cordoned]
-        return any(found and found.is_passing for found in map(self.context.evidence.diagnose, holders))
+        return any(found and found.is_transient for found in map(self.context.reader.diagnose, holders))
 
     def _predict_decision(
         self, node: GpuNode, state: SharedState, nodes: dict[str, Node], outcome: Outcome

@@ -67,7 +67,7 @@ def _after_record(
         return Tidy(
             node.node, record, record.finished(), f"released: its GPUs work again after {record.goal} had failed"
         )
-    is_recovering = is_own_kind and options.retries and diagnosis is not None and diagnosis.is_passing
+    is_recovering = is_own_kind and options.retries and diagnosis is not None and diagnosis.is_transient
     if (record.in_progress or is_recovering) and only_needs_verifying(node, diagnosis, work, record):
         return Task(node.node, options, None, record)
     if not is_own_kind:
@@ -107,7 +107,7 @@ def only_needs_verifying(node: GpuNode, diagnosis: Diagnosis | None, work: Work,
     """Whether waiting will settle an earlier run's work, one way or the other, with nothing applied again."""
     if record.work == work.name:
         return not isinstance(work.assess(node, diagnosis), Need)
-    return diagnosis is None or diagnosis.is_passing or diagnosis.outlook.is_hopeless
+    return diagnosis is None or diagnosis.is_transient or diagnosis.outlook.is_permanent
 
 
 def failed_earlier(goal: str, cause: str, diagnosis: Diagnosis | None = None) -> NodeResult:

@@ -8,7 +8,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from ...module_utils._ansible.finding_groups import alike, folded
+from ...module_utils._ansible.finding_groups import group_findings, merge_group
 from ...module_utils._ansible.result import cut_to
 from ...module_utils._common.stored import FORMAT
 from .model import Report, failure_in
@@ -22,7 +22,7 @@ def artifact(report: Report, lines: Sequence[str], clusters: int) -> dict[str, A
     core = {"format": FORMAT, **_core(report)}
     lists: dict[str, list[Any]] = {
         "lines": list(lines),
-        "findings": [folded(group, ARTIFACT_SUBJECTS) for group in alike(report.findings)],
+        "findings": [merge_group(group, ARTIFACT_SUBJECTS) for group in group_findings(report.findings)],
     }
     room = (ARTIFACT_BYTES // clusters - len(json.dumps(core))) // len(lists)
     return {**core, **lists, "truncated": {name: count for name in lists if (count := cut_to(lists[name], room))}}

@@ -13,7 +13,7 @@ from typing import Any
 
 import jinja2
 
-from ...module_utils._ansible.finding_groups import alike, count_of
+from ...module_utils._ansible.finding_groups import count_of, group_findings
 from ...module_utils._common.documents import dump
 from ...module_utils._common.outcome import Severity, Status
 from ...module_utils._common.text import counted, listed, pairs
@@ -48,7 +48,7 @@ def _cluster(name: str, cluster: Result) -> dict[str, Any]:
         **cluster,
         "name": name,
         "tone": "error" if cluster["failure"] or cluster["errors"] else worst or ("warning" if unfinished else "good"),
-        "problems": alike(findings),
+        "problems": group_findings(findings),
         "unfinished": _by_reason(unfinished),
         "changed": _by_reason([node for node in cluster["nodes"] if node["status"] == Status.CHANGED]),
         "gpu_nodes": nodes,

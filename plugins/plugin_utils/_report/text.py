@@ -7,7 +7,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Iterator, Sequence
 
-from ...module_utils._ansible.finding_groups import alike, count_of, subjects_of
+from ...module_utils._ansible.finding_groups import count_of, group_findings, subjects_of
 from ...module_utils._common.documents import dump
 from ...module_utils._common.outcome import Severity, Status
 from ...module_utils._common.text import counted, listed, pairs, printable, shortened
@@ -70,7 +70,7 @@ def _fleet_rows(fleet: Result) -> list[Row]:
 
 
 def _finding_lines(findings: Sequence[Result], with_remedy: bool = False) -> Iterator[str]:
-    for group in alike(findings):
+    for group in group_findings(findings):
         shown = group if count_of(group) <= MOST_ALIKE else group[:1]
         for found in shown:
             remedy = f" {found['remedy']}" if with_remedy else ""
@@ -80,7 +80,7 @@ def _finding_lines(findings: Sequence[Result], with_remedy: bool = False) -> Ite
 
 
 def _remedies(findings: Sequence[Result]) -> Iterator[Row]:
-    for first, *_ in alike(findings):
+    for first, *_ in group_findings(findings):
         shows_values = "fix_values" in first and first["id"] != TO_COMMIT
         values = f" fix_values: {json.dumps(first['fix_values'])}" if shows_values else ""
         yield first["id"], shortened(first["remedy"], LONGEST_LINE) + values

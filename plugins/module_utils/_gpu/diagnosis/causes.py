@@ -11,14 +11,14 @@ from ..fleet import GpuNode
 
 
 class Outlook(Enum):
-    PASSING = auto()  # it should clear by itself
+    TRANSIENT = auto()  # it should clear by itself
     STALLED = auto()  # it may or may not
     NEEDS_RESTART = auto()  # a drain and a new start cure it
     NEEDS_VALUES = auto()  # waiting cannot cure it, but other values can
     NEEDS_PERSON = auto()  # nothing that we can do cures it
 
     @property
-    def is_hopeless(self) -> bool:
+    def is_permanent(self) -> bool:
         return self in (Outlook.NEEDS_VALUES, Outlook.NEEDS_PERSON)
 
 
@@ -43,21 +43,21 @@ class Diagnosis:
         return self.cause.outlook
 
     @property
-    def is_passing(self) -> bool:
-        return self.outlook is Outlook.PASSING
+    def is_transient(self) -> bool:
+        return self.outlook is Outlook.TRANSIENT
 
     def __str__(self) -> str:
         return f"{self.cause.id}: {self.finding.message.rstrip('.')}"
 
 
-def _passing(id: str) -> Cause:
-    return Cause(id, Outlook.PASSING, "Wait; a restart would only begin it again.", Severity.INFO)
+def _transient(id: str) -> Cause:
+    return Cause(id, Outlook.TRANSIENT, "Wait; a restart would only begin it again.", Severity.INFO)
 
 
-LABELS_PENDING = _passing("labels-pending")
-DRIVER_INSTALLING = _passing("driver-installing")
-OPERAND_STARTING = _passing("operand-starting")
-MIG_CHANGING = _passing("mig-changing")
+LABELS_PENDING = _transient("labels-pending")
+DRIVER_INSTALLING = _transient("driver-installing")
+OPERAND_STARTING = _transient("operand-starting")
+MIG_CHANGING = _transient("mig-changing")
 
 NODE_NOT_READY = Cause("node-not-ready", Outlook.STALLED, "Check its kubelet and its network.", Severity.WARNING)
 OPERANDS_DISABLED = Cause("operands-disabled", Outlook.NEEDS_PERSON, "Remove the label to use its GPUs.", Severity.INFO)

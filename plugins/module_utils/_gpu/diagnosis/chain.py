@@ -20,43 +20,43 @@ from . import causes
 from .causes import Cause, Diagnosis
 from .driver_pod import diagnose_driver_pod, failing_container
 from .operand_pods import diagnose_operand_pod, earliest_unready
-from .source import Clues
+from .source import DiagnosisSource
 
 START_ALLOWANCE = 600  # for an operand, from the last sign of progress on the node
 REPORT_ALLOWANCE = 60  # for the kubelet to report what a Ready device plugin offers
 REBOOT_ALLOWANCE = 600  # for a reboot that the MIG manager has ordered to begin
 REFUSAL_STANDS_FOR = 1200  # the longest that the DaemonSet controller waits to try again
-NO_CLUES = Clues()
+NO_SOURCE = DiagnosisSource()
 
 
-def diagnose(node: GpuNode, clues: Clues = NO_CLUES) -> Diagnosis | None:
+def diagnose(node: GpuNode, source: DiagnosisSource = NO_SOURCE) -> Diagnosis | None:
     """None means that the node's pods and resources show working GPUs, or that it has no GPU."""
     if node.planned_repair:
         return None
     if not node.node.ready:
         return causes.NODE_NOT_READY.on(node, "The node is not Ready.")
     if not node.has_gpu:
-        return _undiscovered(node, clues)
+        return _undiscovered(node, source)
     return (
         _switched_off(node)
-        or _shut_out(node, clues)
-        or _unlabelled(node, clues)
+        or _shut_out(node, source)
+        or _unlabelled(node, source)
         or _deadlock(node)
-        or _driver(node, clues)
-        or _mig_manager(node, clues.manager_log(node))
-        or _paused_operands(node, clues)
+        or _driver(node, source)
+        or _mig_manager(node, source.manager_log(node))
+        or _paused_operands(node, source)
         or _dra(node)
-        or _layout(node, clues.manager_log(node))
-        or _operands(node, clues)
+        or _layout(node, source.manager_log(node))
+        or _operands(node, source)
         or _missing_gpus(node)
         or _resources(node)
     )
 
 
-def _undiscovered(node: GpuNode, clues: Clues) -> Diagnosis | None:
+def _undiscovered(node: GpuNode, source: DiagnosisSource) -> Diagnosis | None:
     if labels.is_inspected(node.node) or not node.operator:
         return None
-    if (pod := node.pod(Operand.NFD_WORKER)) and not pod.ready and (broken := diagnose_operand_pod(node, pod, clues)):
+    if (pod := node.pod(Operand.NFD_WORKER)) and not pod.ready and (broken := diagnose_operand_pod(node, pod, source)):
         return broken
     for worker in node.operator.daemonsets_of(Operand.NFD_WORKER):
         tolerated = all(is_tolerated(taint, worker.tolerations) for taint in lasting_taints(node.node))
@@ -71,9 +71,9 @@ def _switched_off(node: GpuNode) -> Diagnosis | None:
     return None
 
 
-def _shut_out(node: GpuNode, clues: Clues) -> Diagnosis | None:
+def _shut_out(node: GpuNode, source: DiagnosisSource) -> Diagnosis | None:
     """A NoSchedule taint leaves running pods alone, so it only breaks a node once one of them is gone."""
-    alone = [] if node.operator or node.resources else list(filter(is_essential, clues.daemonsets()))
+    alone = [] if node.operator or node.resources else list(filter(is_essential, source.daemonsets()))
     daemonsets = node.operator.daemonsets if node.operator else alone
     for daemonset in daemonsets if node.node.taints else ():
         operand = operand_of(daemonset.pod_labels)
@@ -85,12 +85,12 @@ def _shut_out(node: GpuNode, clues: Clues) -> Diagnosis | None:
     return None
 
 
-def _unlabelled(node: GpuNode, clues: Clues) -> Diagnosis | None:
+def _unlabelled(node: GpuNode, source: DiagnosisSource) -> Diagnosis | None:
     if not node.operator or any(label.startswith(labels.DEPLOY) for label in node.labels):
         return None
     if any(node.labels.get(label) == "true" for label in labels.PCI_PRESENT):
         return causes.LABELS_PENDING.on(node, "The operator has not labelled it yet.")
-    return _undiscovered(node, clues)
+    return _undiscovered(node, source)
 
 
 def _deadlock(node: GpuNode) -> Diagnosis | None:
@@ -100,14 +100,14 @@ def _deadlock(node: GpuNode) -> Diagnosis | None:
     return None
 
 
-def _driver(node: GpuNode, clues: Clues) -> Diagnosis | None:
+def _driver(node: GpuNode, source: DiagnosisSource) -> Diagnosis | None:
     pod = node.pod(Operand.DRIVER)
     if not node.expects(Operand.DRIVER) or (pod and pod.ready):
         return None
     if pod:
-        return diagnose_driver_pod(node, pod, clues)
+        return diagnose_driver_pod(node, pod, source)
     daemonset = node.driver_daemonset
-    refusal = clues.event_saying(daemonset, "Error creating") if daemonset else None
+    refusal = source.event_saying(daemonset, "Error creating") if daemonset else None
     changed = max((revision.created for revision in node.operator.revisions), default=0) if node.operator else 0
     if daemonset and refusal and refusal.last_seen >= max(changed, node.now - REFUSAL_STANDS_FOR):
         return causes.DRIVER_POD_REFUSED.on(node, f'{daemonset.name} reports "{shortened(refusal.message)}".')
@@ -132,9 +132,9 @@ def _mig_manager(node: GpuNode, log: ManagerLog) -> Diagnosis | None:
     )
 
 
-def _paused_operands(node: GpuNode, clues: Clues) -> Diagnosis | None:
+def _paused_operands(node: GpuNode, source: DiagnosisSource) -> Diagnosis | None:
     paused = paused_labels(node)
-    if paused and (abandoned_pauses(node, clues.manager_log(node)) or _quiet_for(node) > REPORT_ALLOWANCE):
+    if paused and (abandoned_pauses(node, source.manager_log(node)) or _quiet_for(node) > REPORT_ALLOWANCE):
         return causes.LABELS_PAUSED.on(node, f"No manager is at work, yet {listed(paused, 3)} remain paused.")
     return causes.OPERAND_STARTING.on(node, "Its operands are paused.") if paused else None
 
@@ -167,11 +167,11 @@ def _layout(node: GpuNode, manager: ManagerLog) -> Diagnosis | None:
     )
 
 
-def _operands(node: GpuNode, clues: Clues) -> Diagnosis | None:
+def _operands(node: GpuNode, source: DiagnosisSource) -> Diagnosis | None:
     if operand := earliest_unready(node):
         pod = node.pod(operand)
         evidence = f"{pod.name} is not Ready." if pod else f"It has no {operand.value} pod."
-        broken = diagnose_operand_pod(node, pod, clues) if pod else None
+        broken = diagnose_operand_pod(node, pod, source) if pod else None
         return broken or _slow_or_stalled(node, causes.OPERAND_STARTING, evidence)
     if node.expects(Operand.GFD) and labels.PRODUCT not in node.labels:
         return _slow_or_stalled(node, causes.LABELS_PENDING, "GPU feature discovery has not labelled it.")

@@ -12,7 +12,7 @@ from ..labels import KERNEL, system_of
 from ..values.tree import nested
 from . import causes
 from .causes import Diagnosis
-from .source import Clues
+from .source import DiagnosisSource
 
 # The first that matches wins, and `make` complains about whatever went wrong before it.
 LOG_SIGNATURES = {
@@ -42,9 +42,9 @@ def failing_container(pod: Pod) -> Container | None:
     return next((container for container in pod.containers if container.last_exit and not container.ready), None)
 
 
-def diagnose_driver_pod(node: GpuNode, pod: Pod, clues: Clues) -> Diagnosis:
+def diagnose_driver_pod(node: GpuNode, pod: Pod, source: DiagnosisSource) -> Diagnosis:
     if unpulled := next((container for container in pod.containers if container.waiting_for in CANNOT_PULL), None):
-        return _image(node, pod, unpulled, clues)
+        return _image(node, pod, unpulled, source)
     failing = failing_container(pod)
     if failing is None or _has_got_further(failing, node.now):
         return _installing(node, pod)
@@ -56,7 +56,7 @@ def diagnose_driver_pod(node: GpuNode, pod: Pod, clues: Clues) -> Diagnosis:
         )
         return causes.DRIVER_OOM.on(node, message, fix if limit else None)
     # A kill first: it interrupts `make`, which then reports an error of its own.
-    return _probe_kill(node, pod, failing, clues) or _by_log(node, pod, failing, clues)
+    return _probe_kill(node, pod, failing, source) or _by_log(node, pod, failing, source)
 
 
 def _has_got_further(container: Container, now: float) -> bool:
@@ -78,10 +78,10 @@ def _installing(node: GpuNode, pod: Pod) -> Diagnosis:
     )
 
 
-def _image(node: GpuNode, pod: Pod, container: Container, clues: Clues) -> Diagnosis:
+def _image(node: GpuNode, pod: Pod, container: Container, source: DiagnosisSource) -> Diagnosis:
     """In a back-off only an Event still has the registry's answer."""
     message = container.waiting_message
-    if not any(text in message for text in NO_SUCH_TAG) and (event := clues.event_saying(pod, "Failed to pull image")):
+    if not any(text in message for text in NO_SUCH_TAG) and (event := source.event_saying(pod, "Failed to pull image")):
         message = event.message
     if any(text in message for text in NO_SUCH_TAG) or container.waiting_for in NEVER_PULLED:
         said = f'There is no image {container.image} for {system_of(node.node)}: "{shortened(message, 200)}".'
@@ -89,17 +89,17 @@ def _image(node: GpuNode, pod: Pod, container: Container, clues: Clues) -> Diagn
     return causes.IMAGE_PULL_FAILING.on(node, f'{container.image} cannot be pulled: "{shortened(message)}".')
 
 
-def _probe_kill(node: GpuNode, pod: Pod, container: Container, clues: Clues) -> Diagnosis | None:
+def _probe_kill(node: GpuNode, pod: Pod, container: Container, source: DiagnosisSource) -> Diagnosis | None:
     if node.operator is None or container.is_init:
         return None
     lifetime, ended = killed_after(container, node.operator), container.last_exit.get("finishedAt")
-    event = clues.event_saying(pod, f"{container.name} {PROBE_KILL}")
+    event = source.event_saying(pod, f"{container.name} {PROBE_KILL}")
     if event and ended and abs(parse_timestamp(ended) - event.last_seen) > EVENT_SLACK:
         event = None  # of an earlier run
     if not lifetime and not event:
         return None
-    if any(INSTALLED in line for line in clues.useful_lines(pod, container)):
-        verdict = clues.event_saying(pod, "Startup probe failed")
+    if any(INSTALLED in line for line in source.useful_lines(pod, container)):
+        verdict = source.event_saying(pod, "Startup probe failed")
         said = f': "{shortened(verdict.message)}"' if verdict else ""
         return causes.PROBE_FAILING.on(node, f"The driver was installed, yet its probe never passed{said}.")
     budget = container.probe_budget or node.operator.probe_budget
@@ -110,8 +110,8 @@ def _probe_kill(node: GpuNode, pod: Pod, container: Container, clues: Clues) -> 
     )
 
 
-def _by_log(node: GpuNode, pod: Pod, container: Container, clues: Clues) -> Diagnosis:
-    lines = clues.useful_lines(pod, container)
+def _by_log(node: GpuNode, pod: Pod, container: Container, source: DiagnosisSource) -> Diagnosis:
+    lines = source.useful_lines(pod, container)
     if container.is_init and any(GAVE_UP_WAITING in line for line in lines):  # and nothing is stuck any longer
         return causes.DRIVER_INSTALLING.on(
             node, f"{container.name} gave up waiting for an operand, and will try again."
@@ -120,9 +120,9 @@ def _by_log(node: GpuNode, pod: Pod, container: Container, clues: Clues) -> Diag
         if line := next((line for line in lines if signature in line), None):
             evidence = f'On kernel {node.labels.get(KERNEL)}, {container.name} logged "{shortened(line)}".'
             kernels = [
-                k for k in clues.kernels_that_run(version_of_image(container.image)) if k != node.labels.get(KERNEL)
+                k for k in source.kernels_that_run(version_of_image(container.image)) if k != node.labels.get(KERNEL)
             ]
             if kernels and cause in (causes.HEADERS_MISSING, causes.BUILD_FAILED):
                 evidence += f" Elsewhere in the fleet this driver works on {listed(kernels)}."
             return cause.on(node, evidence)
-    return causes.DRIVER_FAILED.on(node, clues.ending(pod, container))
+    return causes.DRIVER_FAILED.on(node, source.ending(pod, container))

@@ -9,7 +9,7 @@ from ..operands import Operand
 from . import causes
 from .causes import Diagnosis
 from .driver_pod import CANNOT_PULL, failing_container
-from .source import Clues
+from .source import DiagnosisSource
 
 CHAIN = (Operand.TOOLKIT, Operand.VALIDATOR, Operand.PLUGIN, Operand.GFD, Operand.MIG_MANAGER)
 CRASHES_OF_A_LOOP = 3  # operands fail once or twice while what they need is starting
@@ -27,20 +27,20 @@ def earliest_unready(node: GpuNode) -> Operand | None:
     return unready[0] if unready else None
 
 
-def diagnose_operand_pod(node: GpuNode, pod: Pod, clues: Clues) -> Diagnosis | None:
+def diagnose_operand_pod(node: GpuNode, pod: Pod, source: DiagnosisSource) -> Diagnosis | None:
     """None if it may only be starting."""
     toolkit, failing = node.pod(Operand.TOOLKIT), failing_container(pod)
     if failing and failing.restarts >= CRASHES_OF_A_LOOP:
         is_stale = failing.name == "toolkit-validation" and toolkit is not None and toolkit.ready
         return (causes.TOOLKIT_STALE if is_stale else causes.OPERAND_NOT_READY).on(
-            node, f"In {pod.name}, {clues.ending(pod, failing)}"
+            node, f"In {pod.name}, {source.ending(pod, failing)}"
         )
     for container in pod.containers:
         if container.waiting_for in CANNOT_PULL:
             said = shortened(container.waiting_message)
             return causes.OPERAND_NOT_READY.on(node, f'{pod.name} cannot pull {container.image}: "{said}".')
     settled = max(toolkit.ready_changed if toolkit else 0, pod.created) + RUNTIME_ALLOWANCE
-    event = clues.event_saying(pod, NO_RUNTIME) if pod.phase == "Pending" and node.now > settled else None
+    event = source.event_saying(pod, NO_RUNTIME) if pod.phase == "Pending" and node.now > settled else None
     if event and event.last_seen > settled:
         return causes.RUNTIME_MISSING.on(
             node, f'The driver and the toolkit are up, yet {pod.name} gets "{shortened(event.message)}".'

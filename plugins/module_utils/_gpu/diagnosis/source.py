@@ -13,7 +13,7 @@ from ..mig.manager import ManagerLog
 EXIT_TRAP_LINES = ("Unloading NVIDIA driver", "Unmounting NVIDIA driver", "Stopping NVIDIA")  # they follow the error
 
 
-class Clues:
+class DiagnosisSource:
     """This one knows nothing."""
 
     def log(self, pod: Pod, container: Container) -> str:

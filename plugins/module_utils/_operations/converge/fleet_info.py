@@ -48,8 +48,8 @@ def inspect(context: Context, targets: Targets, detailed: bool) -> Fleet:
     state, names = StateStore(client).read_leniently(), list(targets.resolve(fleet.nodes))
     outcome.note(*(targets.gaps(fleet.nodes) if targets.selection.names != frozenset() else ()))
     outcome.note(*pauses(fleet, state, names), *holds(fleet, names), *_unreadable_state(fleet, state, names))
-    context.evidence.learn_from(fleet)
-    facts, diagnoses = [], {name: context.evidence.diagnose(fleet.gpu_node(name)) for name in names}
+    context.reader.learn_from(fleet)
+    facts, diagnoses = [], {name: context.reader.diagnose(fleet.gpu_node(name)) for name in names}
     outcome.note(*upgrade_findings(fleet, diagnoses), *(lag_findings(fleet) if fleet.nodes else ()))
     for node in map(fleet.gpu_node, names):
         diagnosis = diagnoses[node.name]

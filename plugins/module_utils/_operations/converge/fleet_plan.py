@@ -21,7 +21,7 @@ from ..._gpu.values.propagation import lag_findings
 from ..._rollout.ledger import StateStore
 from ..._rollout.survey import Survey
 from ..driver import stuck_pods
-from ..driver.cures import called_for
+from ..driver.cures import needed_fixes
 from ..driver.rollout import DriverRollout
 from ..mig.work import MigWork
 from ..taints import admission, daemonset_tolerations, node_taint
@@ -89,7 +89,7 @@ class Planner:
         plan = plan_values(Draft(self._context, request, fleet, will_apply=True), has_upgraded)
         self._awaits_commit = plan.differs and plan.route is Route.COMMIT
         self._refused |= plan.is_refused
-        self._revises_values = request.cures or bool(plan.draft.retreat and plan.draft.retreat.is_new)
+        self._revises_values = request.cures or bool(plan.draft.rollback and plan.draft.rollback.is_new)
         self._add(Step.OPERATOR, plan.outcome)
         if plan.applies:
             self._outcome.returns["changed_values"] = plan.impact.changed
@@ -113,7 +113,7 @@ class Planner:
         self.repairs(limits)
         if not self._with_work or Step.REPAIRS in done or self._context.check_mode:
             # Otherwise the release stays unread, and a recovery needs no right to its Secrets.
-            if Step.OPERATOR in done or called_for(self._context.evidence, self._fleet, self._settings):
+            if Step.OPERATOR in done or needed_fixes(self._context.reader, self._fleet, self._settings):
                 self.operator(request, has_upgraded=Step.OPERATOR in done)
             self.driver(limits)
 
@@ -152,7 +152,7 @@ class Planner:
         self._fleet = replace(self._fleet, planned_repairs=self._fleet.planned_repairs | mended)
 
     def mig(self) -> None:
-        work = MigWork(self._settings, self._context.evidence.mig_managers)
+        work = MigWork(self._settings, self._context.reader.mig_managers)
         checked = work.check(self._fleet)
         self._add_unless_refused(Step.MIG, checked)
         if not checked.errors:

@@ -35,7 +35,7 @@ ALLOWANCE = 240  # two of the controller's rounds, which are two minutes apart
 
 
 @dataclass(frozen=True)
-class Nudge:
+class Intervention:
     """Each kind is tried once on a node."""
 
     what: str
@@ -49,7 +49,7 @@ class Wait:
     awaited: str
 
 
-Advice = Union[NodeResult, Nudge, Wait]
+Advice = Union[NodeResult, Intervention, Wait]
 
 
 def with_controller(
@@ -59,7 +59,7 @@ def with_controller(
     chosen = []
     for node in map(fleet.gpu_node, settings):
         if node.is_upgraded_by_operator and target_of(node) and ANNOTATION not in node.node.annotations:
-            diagnosis, state = context.evidence.diagnose(node), upgrades.state_of(node)
+            diagnosis, state = context.reader.diagnose(node), upgrades.state_of(node)
             is_blocked = diagnosis is not None and diagnosis.cause in (causes.STUCK_TERMINATING, causes.DRIVER_IN_USE)
             is_behind = upgrades.has_outdated_pod(node) or state != upgrades.DONE
             is_broken = diagnosis is not None or state == upgrades.FAILED
@@ -67,7 +67,7 @@ def with_controller(
     return chosen
 
 
-class Adviser:
+class AutoUpgradePlanner:
     def __init__(
         self,
         context: Context,
@@ -80,7 +80,7 @@ class Adviser:
         self._nudged: dict[str, dict[str, float]] = {name: {} for name in settings}  # what was tried, and when
         self._deletions_left = max_deletions
 
-    def note_tried(self, name: str, nudge: Nudge) -> None:
+    def note_tried(self, name: str, nudge: Intervention) -> None:
         self._nudged[name][nudge.what] = time.monotonic()
         self._deletions_left -= len(nudge.stuck)
 
@@ -89,7 +89,7 @@ class Adviser:
             name for name, node in fleet.nodes.items() if node.labels.get(UPGRADE_STATE) not in (None, upgrades.DONE)
         ]
         diagnoses = {
-            n: self._context.evidence.diagnose(fleet.gpu_node(n)) for n in {*taken, *wanted} & fleet.nodes.keys()
+            n: self._context.reader.diagnose(fleet.gpu_node(n)) for n in {*taken, *wanted} & fleet.nodes.keys()
         }
         advice = {
             name: self._advice(fleet.gpu_node(name), diagnoses[name])
@@ -98,7 +98,7 @@ class Adviser:
             for name in wanted
         }
         holders = upgrades.holders_of_queue(fleet, diagnoses)
-        if holders and not any(isinstance(advice.get(name), (Nudge, Wait)) for name in holders):
+        if holders and not any(isinstance(advice.get(name), (Intervention, Wait)) for name in holders):
             finding = upgrades.blocked_finding(holders)
             queued = [
                 name
@@ -119,19 +119,19 @@ class Adviser:
         if state == upgrades.DONE and not outdated and diagnosis and diagnosis.cause is causes.DRA_NOT_VERIFIED:
             return NodeResult(Status.OK, finding=diagnosis.finding)
         remedy = self.remedy(node, diagnosis)
-        if isinstance(remedy, Nudge) and remedy.what not in tried:
+        if isinstance(remedy, Intervention) and remedy.what not in tried:
             paused = "the playbook was stopped" if self._context.abandoned() else paused_because(node.node, self._state)
             closed = window_closed(self.settings[node.name].rollout, self.started, node.now)
             return NodeResult(Status.SKIPPED, paused) if paused else closed or remedy
-        if isinstance(remedy, Nudge) and time.monotonic() - tried[remedy.what] < ALLOWANCE:
+        if isinstance(remedy, Intervention) and time.monotonic() - tried[remedy.what] < ALLOWANCE:
             return Wait("the controller to try again")  # it may pass through upgrade-failed on its way to done
         if isinstance(remedy, NodeResult):
             return remedy
         is_settled = state == upgrades.DONE and not outdated
-        is_hopeless = diagnosis is not None and (
-            diagnosis.outlook.is_hopeless or (not tried and upgrades.will_not_come_up(node, diagnosis))
+        is_permanent = diagnosis is not None and (
+            diagnosis.outlook.is_permanent or (not tried and upgrades.will_not_come_up(node, diagnosis))
         )
-        if upgrades.is_stuck(node, diagnosis) or (is_settled and is_hopeless):
+        if upgrades.is_stuck(node, diagnosis) or (is_settled and is_permanent):
             finding = diagnosis.finding if diagnosis else upgrades.failed_finding(node, None)
             return NodeResult(
                 Status.FAILED, f"the operator's upgrade is stuck in {state} ({diagnosis or finding.message})", finding
@@ -142,12 +142,12 @@ class Adviser:
             )
         return Wait(str(diagnosis or "the operator's upgrade controller"))
 
-    def remedy(self, node: GpuNode, diagnosis: Diagnosis | None) -> Nudge | NodeResult | None:
+    def remedy(self, node: GpuNode, diagnosis: Diagnosis | None) -> Intervention | NodeResult | None:
         """In this mode a freed driver manager neither evicts nor uncordons."""
         if stuck := tuple(pod for pod in stuck_pods(node) if not why_not_forced(pod)):
             if self._deletions_left < len(stuck):
                 return NodeResult(Status.SKIPPED, "it has a stuck pod, but max_deletions is used up")
-            return Nudge(f"stuck pod {listed(pod.name for pod in stuck)} force-deleted", stuck=stuck)
+            return Intervention(f"stuck pod {listed(pod.name for pod in stuck)} force-deleted", stuck=stuck)
         state, pod, own = upgrades.state_of(node), node.pod(Operand.DRIVER), self.settings[node.name]
         is_in_use = (
             diagnosis is not None
@@ -159,10 +159,10 @@ class Adviser:
         )
         if pod is None or not (is_in_use or is_retryable):
             return None
-        occupants = self._context.evidence.occupants(self._context.evidence.pods_on(node.name), afresh=True)
+        occupants = self._context.reader.occupants(self._context.reader.pods_on(node.name), afresh=True)
         users = occupants.gpu_users()
         if not users and not pod.ready:
-            return Nudge("its broken driver pod replaced", pod=pod)
+            return Intervention("its broken driver pod replaced", pod=pod)
         if why := _why_not_emptied(node, occupants):
             return NodeResult(
                 Status.FAILED, f"the operator cannot empty it: {why}", upgrades.failed_finding(node, diagnosis)
@@ -175,7 +175,7 @@ class Adviser:
             return NodeResult(
                 Status.SKIPPED, "its upgrade failed but its driver works; set allow_driver_restart to try again"
             )
-        return Nudge("handed back to the operator's upgrade controller", requeues=True)
+        return Intervention("handed back to the operator's upgrade controller", requeues=True)
 
 
 def _why_not_emptied(node: GpuNode, occupants: Occupants) -> str | None:

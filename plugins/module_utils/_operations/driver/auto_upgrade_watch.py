@@ -16,13 +16,13 @@ from ..._gpu.labels import UPGRADE_STATE
 from ..._kube.resources import NODES, PODS
 from ..._rollout.journal import Journal
 from ..._rollout.survey import window_closed
-from .auto_upgrade_plan import Adviser, Nudge, Wait
+from .auto_upgrade_plan import AutoUpgradePlanner, Intervention, Wait
 
 PAUSE = 0.5
 
 
-class Follower:
-    def __init__(self, context: Context, adviser: Adviser) -> None:
+class AutoUpgradeWatcher:
+    def __init__(self, context: Context, adviser: AutoUpgradePlanner) -> None:
         self._context, self._adviser = context, adviser
         self._journal = Journal(context, len(adviser.settings))
 
@@ -32,7 +32,7 @@ class Follower:
             if isinstance(advice, NodeResult):
                 outcome.add(name, advice)
             else:
-                outcome.add(name, NodeResult(Status.CHANGED, advice.what if isinstance(advice, Nudge) else ""))
+                outcome.add(name, NodeResult(Status.CHANGED, advice.what if isinstance(advice, Intervention) else ""))
                 self._report_upgrade(outcome, fleet.gpu_node(name))
         return outcome
 
@@ -51,7 +51,7 @@ class Follower:
         if any(earlier.get(name) and state != earlier[name] for name, state in self._states.items()):
             self._last_progress = time.monotonic()
         for name, advice in self._adviser.advise(fleet, sorted(self._waiting)).items():
-            if isinstance(advice, Nudge):
+            if isinstance(advice, Intervention):
                 self._nudge(fleet.gpu_node(name), advice)
             elif isinstance(advice, NodeResult):
                 self._finish(name, advice)
@@ -71,12 +71,12 @@ class Follower:
             self._report_upgrade(outcome, self._first.gpu_node(name))
         self._journal.ended(name, outcome.nodes[name])
 
-    def _nudge(self, seen: GpuNode, nudge: Nudge) -> None:
+    def _nudge(self, seen: GpuNode, nudge: Intervention) -> None:
         """Only if a fresh look calls for the same."""
         client, state = self._context.client, upgrades.state_of(seen)
         node = read_gpu_node(client, seen.name, seen.operator)
-        fresh = self._adviser.remedy(node, self._context.evidence.diagnose(node)) if node else None
-        if node is None or not isinstance(fresh, Nudge) or fresh.what != nudge.what:
+        fresh = self._adviser.remedy(node, self._context.reader.diagnose(node)) if node else None
+        if node is None or not isinstance(fresh, Intervention) or fresh.what != nudge.what:
             return
         self._adviser.note_tried(node.name, fresh)
         for pod in fresh.stuck:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from ..._cluster.reader import Evidence
+from ..._cluster.reader import ClusterReader
 from ..._gpu.diagnosis import causes
 from ..._gpu.fleet import Fleet
 from ..._gpu.upgrades import has_outdated_pod
@@ -16,14 +16,14 @@ CURABLE = (causes.DRIVER_OOM, causes.PROBE_TIMEOUT, causes.DRIVER_POD_REFUSED)
 FORESEEN = ("driver-memory-low", "probe-budget-short")
 
 
-def called_for(evidence: Evidence, fleet: Fleet, names: Iterable[str]) -> list[Json]:
+def needed_fixes(reader: ClusterReader, fleet: Fleet, names: Iterable[str]) -> list[Json]:
     """A pod that is outdated has not tried the present values yet, so it calls for none."""
-    diagnoses = (evidence.diagnose(node) for node in map(fleet.gpu_node, names) if not has_outdated_pod(node))
+    diagnoses = (reader.diagnose(node) for node in map(fleet.gpu_node, names) if not has_outdated_pod(node))
     return [diagnosis.finding.fix_values or {} for diagnosis in diagnoses if diagnosis and diagnosis.cause in CURABLE]
 
 
-def cures(evidence: Evidence, fleet: Fleet, names: Iterable[str], review: Review, effective: Json) -> Json:
-    if not (seen := called_for(evidence, fleet, names)):
+def cures(reader: ClusterReader, fleet: Fleet, names: Iterable[str], review: Review, effective: Json) -> Json:
+    if not (seen := needed_fixes(reader, fleet, names)):
         return {}
     # The checks see the next fault coming, which saves a build, and they know the LimitRange's maximum.
     foreseen = [finding.fix_values or {} for finding in review.findings(effective) if finding.id in FORESEEN]

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Callable
 
-from ..._cluster.reader import Evidence
+from ..._cluster.reader import ClusterReader
 from ..._common.outcome import Finding, Severity
 from ..._common.text import shortened
 from ..._common.times import format_timestamp
@@ -27,7 +27,7 @@ OF_A_VERSION = (causes.IMAGE_MISSING, causes.BUILD_FAILED, causes.DRIVER_FAILED)
 
 
 @dataclass(frozen=True)
-class Retreat:
+class Rollback:
     rejection: Rejection
     driver: Json  # the section of the values to use instead
     is_new: bool
@@ -48,20 +48,20 @@ class Retreat:
         )
 
 
-def retreat_from(
-    version: str, evidence: Evidence, fleet: Fleet, state: SharedState, history: Callable[[], Sequence[Release]]
-) -> Retreat | None:
+def plan_rollback(
+    version: str, reader: ClusterReader, fleet: Fleet, state: SharedState, history: Callable[[], Sequence[Release]]
+) -> Rollback | None:
     """Only from a version that is on its way in, and only to one that is known to work."""
     nodes = [
         node for node in map(fleet.gpu_node, fleet.nodes) if (target := target_of(node)) and target.version == version
     ]
-    failures = _failures(version, evidence, nodes, state)
+    failures = _failures(version, reader, nodes, state)
     working = [node for node in nodes if node.resources and node.name not in failures and _runs(node)]
     proven = {platform_of(node) for node in working if _runs(node) == version}
     rejection = None
     for name, cause in sorted(failures.items()):
         node = fleet.gpu_node(name) if name in fleet.nodes else None
-        diagnosis = evidence.diagnose(node) if node else None
+        diagnosis = reader.diagnose(node) if node else None
         if node and (diagnosis is None or diagnosis.outlook is Outlook.NEEDS_RESTART):
             continue
         # Once it works somewhere, only what may be the version's own doing, on another kind of node, counts against it.
@@ -77,15 +77,15 @@ def retreat_from(
     if earlier == version or (not others and _is_suspect(earlier, state)):
         return None
     section: Json = next((driver for found, driver in revisions if found == earlier), {})
-    return Retreat(rejection, {**section, "version": earlier}, is_new=True)
+    return Rollback(rejection, {**section, "version": earlier}, is_new=True)
 
 
-def _failures(version: str, evidence: Evidence, nodes: Sequence[GpuNode], state: SharedState) -> dict[str, str]:
+def _failures(version: str, reader: ClusterReader, nodes: Sequence[GpuNode], state: SharedState) -> dict[str, str]:
     """The cause, by node: from our ledger, and from the nodes on which the operator's controller is stuck."""
     failures = {f.node: f.cause for f in state.failures if f.goal.startswith(f"driver {version} ") and not f.drains}
     for node in nodes:
         if upgrades.state_of(node) != upgrades.DONE and not upgrades.has_outdated_pod(node):
-            diagnosis = evidence.diagnose(node)
+            diagnosis = reader.diagnose(node)
             failures.update({node.name: str(diagnosis)} if upgrades.is_stuck(node, diagnosis) else {})
     return failures
 

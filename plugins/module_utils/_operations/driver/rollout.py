@@ -14,8 +14,8 @@ from ..._gpu.fleet import Fleet
 from ..._rollout.engine import roll
 from ..._rollout.ledger import SharedState, StateStore
 from ..._rollout.survey import Survey
-from .auto_upgrade_plan import Adviser, with_controller
-from .auto_upgrade_watch import Follower
+from .auto_upgrade_plan import AutoUpgradePlanner, with_controller
+from .auto_upgrade_watch import AutoUpgradeWatcher
 from .work import DriverWork
 
 
@@ -42,11 +42,13 @@ class DriverRollout:
         max_deletions: int,
     ) -> None:
         self._context, self._fleet, self._state, self._started = context, fleet, state, started
-        context.evidence.learn_from(fleet)
+        context.reader.learn_from(fleet)
         theirs = set(with_controller(context, fleet, settings, only_broken))
         followed = {name: own for name, own in settings.items() if name in theirs}
-        self._follower = Follower(context, Adviser(context, followed, state, started, max_deletions))
-        self._work = DriverWork(settings, context.evidence, only_broken)
+        self._follower = AutoUpgradeWatcher(
+            context, AutoUpgradePlanner(context, followed, state, started, max_deletions)
+        )
+        self._work = DriverWork(settings, context.reader, only_broken)
         self._rollouts = {name: own.rollout for name, own in settings.items() if name not in theirs}
 
     def predict(self) -> tuple[Outcome, bool]:

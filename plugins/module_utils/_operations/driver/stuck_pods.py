@@ -177,10 +177,10 @@ class Breaker:
         return None
 
     def _gpu_users(self, node: GpuNode) -> list[Pod]:
-        return self._context.evidence.occupants(self._context.evidence.pods_on(node.name)).gpu_users()
+        return self._context.reader.occupants(self._context.reader.pods_on(node.name)).gpu_users()
 
     def _predict_resumption(self, node: GpuNode, repairs: Repairs) -> None:
-        earlier = abandoned_pauses(node, self._context.evidence.manager_log(node)) if paused_labels(node) else {}
+        earlier = abandoned_pauses(node, self._context.reader.manager_log(node)) if paused_labels(node) else {}
         if not earlier:
             repairs.outcome.add(node.name, OK)
         elif reason := paused_because(node.node, self._state):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 
-from ..._cluster.reader import Evidence
+from ..._cluster.reader import ClusterReader
 from ..._common.outcome import OK, Change, NodeResult, Severity, Status
 from ..._config.settings import NodeSettings
 from ..._gpu.deadlocks import stuck_pods, why_not_forced
@@ -30,8 +30,8 @@ CURED_ON_THE_WAY = (causes.STUCK_TERMINATING, causes.MIG_DRIFT, causes.PLUGIN_OU
 class DriverWork:
     name = "driver"
 
-    def __init__(self, settings: Mapping[str, NodeSettings], evidence: Evidence, only_broken: bool) -> None:
-        self._settings, self._evidence, self._only_broken = settings, evidence, only_broken
+    def __init__(self, settings: Mapping[str, NodeSettings], reader: ClusterReader, only_broken: bool) -> None:
+        self._settings, self._reader, self._only_broken = settings, reader, only_broken
         self._kept: set[str] = set()  # the nodes whose driver works, and stays, while something else is mended
 
     def assess(self, node: GpuNode, diagnosis: Diagnosis | None) -> Need | NodeResult:
@@ -51,7 +51,7 @@ class DriverWork:
         outdated &= not (works and self._only_broken)
         if not can_cure(node, diagnosis, is_rejected):
             return _left_alone(node, diagnosis, blocks=outdated or not works)
-        if not works and diagnosis and diagnosis.is_passing:
+        if not works and diagnosis and diagnosis.is_transient:
             return _left_alone(node, diagnosis, blocks=False)
         if not outdated and (works or not diagnosis or diagnosis.outlook is not Outlook.NEEDS_RESTART):
             return _left_alone(node, diagnosis, blocks=not works)
@@ -61,7 +61,7 @@ class DriverWork:
             return NodeResult(
                 Status.SKIPPED, "its driver works but is outdated; set allow_driver_restart to restart it"
             )
-        if works and diagnosis and not diagnosis.is_passing and diagnosis.cause not in CURED_ON_THE_WAY:
+        if works and diagnosis and not diagnosis.is_transient and diagnosis.cause not in CURED_ON_THE_WAY:
             return NodeResult(Status.SKIPPED, f"its driver is outdated, but it would fail verification ({diagnosis})")
         return replace(_need(node, target, is_repair=not works), uses_exec=bool(self._layout_to_restore(node)))
 
@@ -70,13 +70,13 @@ class DriverWork:
         node = hands.look()
         pod, target = node.pod(Operand.DRIVER), target_of(node)
         if node.name in self._kept:  # also if its trouble has passed during the drain
-            if (diagnosis := self._evidence.diagnose(node)) and diagnosis.cause is causes.TOOLKIT_STALE:
+            if (diagnosis := self._reader.diagnose(node)) and diagnosis.cause is causes.TOOLKIT_STALE:
                 restart(hands, node, Operand.TOOLKIT, Operand.VALIDATOR)
             return
         if pod and target and (is_outdated(pod, target) or failing_container(pod)):
             hands.client.delete(PODS, pod)
         if config := self._layout_to_restore(node):
-            by_exec(hands, hands.wait(self._not_loaded), self._evidence.mig_managers, config)
+            by_exec(hands, hands.wait(self._not_loaded), self._reader.mig_managers, config)
 
     def _layout_to_restore(self, node: GpuNode) -> str | None:
         """Unloading the driver wipes the layout, and a manager that hangs does not put it back."""
@@ -94,8 +94,8 @@ class DriverWork:
         return "the container toolkit restarted" if diagnosis.cause is causes.TOOLKIT_STALE else None
 
     def _not_loaded(self, node: GpuNode) -> str | None:
-        diagnosis, pod = self._evidence.diagnose(node), node.pod(Operand.DRIVER)
-        if diagnosis and diagnosis.outlook.is_hopeless:
+        diagnosis, pod = self._reader.diagnose(node), node.pod(Operand.DRIVER)
+        if diagnosis and diagnosis.outlook.is_permanent:
             raise NodeFailure(str(diagnosis), diagnosis.finding)
         return self.missing(node, diagnosis) or (None if pod and pod.ready else str(diagnosis))
 
@@ -160,11 +160,11 @@ def _left_alone(node: GpuNode, diagnosis: Diagnosis | None, blocks: bool) -> Nod
     finding = diagnosis.finding
     if finding.severity is Severity.ERROR and blocks:
         return NodeResult(Status.BLOCKED, str(diagnosis), finding)
-    is_starting = diagnosis.is_passing and node.has_gpu and not node.resources
+    is_starting = diagnosis.is_transient and node.has_gpu and not node.resources
     if is_starting or diagnosis.cause in (causes.DRIVER_INSTALLING, causes.NODE_NOT_READY):
         return NodeResult(Status.SKIPPED, str(diagnosis))
     return NodeResult(
-        Status.OK, finding=None if diagnosis.is_passing else replace(finding, severity=_milder(finding.severity))
+        Status.OK, finding=None if diagnosis.is_transient else replace(finding, severity=_milder(finding.severity))
     )
 
 

@@ -87,7 +87,7 @@ def _drain(context: Context, targets: Targets, reason: str, started: float | Non
     if refusal := _over_budget(context, fleet, rollouts, at_once):
         outcome.nodes.update(dict.fromkeys(rollouts, refusal))
         return
-    occupants = context.evidence.occupants_of_each(rollouts)
+    occupants = context.reader.occupants_of_each(rollouts)
     plans = {name: plan_drain(occupants[name], options.drain) for name, options in rollouts.items()}
     outcome.note(*filter(None, (holders_finding(name, plan) for name, plan in plans.items())))
     work = HoldWork(reason, rollouts, empty={name for name, plan in plans.items() if plan.is_empty})

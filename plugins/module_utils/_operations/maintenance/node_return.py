@@ -78,13 +78,13 @@ def run(context: Context, targets: Targets, request: Request) -> None:
 
 
 def _predict(context: Context, request: Request, node: GpuNode, settings: NodeSettings, release: Release) -> None:
-    diagnosis = context.evidence.diagnose(node) if request.verify else None
+    diagnosis = context.reader.diagnose(node) if request.verify else None
     restores = diagnosis and request.restore_mig and _restoration(context, node, settings, diagnosis)
     if restores:
         fleet = Fleet({node.name: node.node}, node.now, operator=node.operator, pods={node.name: node.pods})
         roll(context, restores, restores.rollouts, fleet, node.now)
     busy = other_controller(node.node, for_a_person=True) if request.verify else None
-    if busy or (diagnosis and not diagnosis.is_passing and not restores):
+    if busy or (diagnosis and not diagnosis.is_transient and not restores):
         reason = f"it stays cordoned unless this passes: {busy or diagnosis}"
         context.outcome.add(node.name, NodeResult(Status.BLOCKED, reason, diagnosis.finding if diagnosis else None))
     else:
@@ -102,7 +102,7 @@ def _restoration(context: Context, node: GpuNode, settings: NodeSettings, diagno
         settings.rollout, retry_own=True, start_within=None, start_before=None, is_named=True, drain=DrainOptions()
     )
     own = replace(settings, mig_config=node.labels[MIG_CONFIG], rollout=rollout)
-    work = MigWork({node.name: own}, context.evidence.mig_managers)
+    work = MigWork({node.name: own}, context.reader.mig_managers)
     assessed = work.assess(node, diagnosis)
     return work if isinstance(assessed, Need) or assessed.status.fails else None
 
@@ -147,7 +147,7 @@ class Return:
             return NodeResult(Status.SKIPPED, DELETED)
         if isinstance(plan := self._request.plan(node.node, self._at_first[name]), NodeResult):
             return plan
-        diagnosis = self._context.evidence.diagnose(node) if self._request.verify else None
+        diagnosis = self._context.reader.diagnose(node) if self._request.verify else None
         awaited = self._unsettled(node, plan)
         if not awaited and not diagnosis:
             return plan
@@ -184,7 +184,7 @@ class Return:
         failing = failing_container(pod) if pod else None
         crash = failing.last_exit if failing else {}
         is_news = self._old_crashes.setdefault(node.name, crash) != crash
-        return diagnosis.cause is causes.GPU_MISSING or (diagnosis.outlook.is_hopeless and (is_news or not crash))
+        return diagnosis.cause is causes.GPU_MISSING or (diagnosis.outlook.is_permanent and (is_news or not crash))
 
     def _restore_layout(self, name: str, work: MigWork) -> None:
         """Through the engine, under the node's hold."""

@@ -47,7 +47,7 @@ def run(context: Context, params: Mapping[str, Any]) -> None:
     if not targets.declared("mig_config"):
         raise InputError("config: name one, here or as mig_config in a pool.")
     fleet = read_fleet(context.client)
-    work = MigWork(targets.resolve(fleet.nodes), context.evidence.mig_managers)
+    work = MigWork(targets.resolve(fleet.nodes), context.reader.mig_managers)
     checked = work.check(fleet)
     context.outcome.note(*targets.gaps(fleet.nodes))
     context.outcome.absorb(checked)

@@ -139,7 +139,7 @@ def predict(
 
 def _evictions(context: Context, node: Node, plan: TaintPlan, settings: NodeSettings) -> NodeResult:
     evicting = [taint for taint in plan.added if taint.effect == "NoExecute"]
-    pods = [pod for pod in context.evidence.pods_on(node.name) if not pod.finished] if evicting else []
+    pods = [pod for pod in context.reader.pods_on(node.name) if not pod.finished] if evicting else []
     victims = [pod for pod in pods if not all(is_tolerated(taint, pod.tolerations) for taint in evicting)]
     if not victims:
         return OK

@@ -29,7 +29,7 @@ from ..._kube.reconcilers import K3S, has_helm_chart
 from ..._kube.taints import Taint, covering, is_tolerated
 from ..._rollout.ledger import StateStore
 from ..driver.cures import cures
-from ..driver.rollback import Retreat, retreat_from
+from ..driver.rollback import Rollback, plan_rollback
 from .owner import Installation, Route
 from .request import Request
 
@@ -56,8 +56,8 @@ class Draft:
         self.start = self.declared if request.files else merge(self.installed.values, self.declared)
         self.fixed: list[Finding] = []
         completed = self._with_mig_configs(self._with_control_pods(self._with_remedies(self.start), may_add=False))
-        self.retreat = self._retreat(completed)
-        values = self.retreat.applied_to(completed) if self.retreat else completed
+        self.rollback = self._rollback(completed)
+        values = self.rollback.applied_to(completed) if self.rollback else completed
         self.values = self._with_control_pods(values, may_add=self._may_add_for_control_pods(values))
 
     @property
@@ -116,7 +116,7 @@ class Draft:
             self.fixed += cured
         if request.cures:
             names = request.targets.resolve(self.fleet.nodes)
-            values = merge(values, cures(self.context.evidence, self.fleet, names, self.review, self.effective(values)))
+            values = merge(values, cures(self.context.reader, self.fleet, names, self.review, self.effective(values)))
         return values
 
     def _earlier_taints(self) -> list[Taint]:
@@ -151,9 +151,9 @@ class Draft:
         if self.installed.route is Route.COMMIT:
             return toleration_lists(self.effective(values)) != toleration_lists(self.in_force)
         is_upgrade = self.is_new(values) or self.has_new_chart
-        return is_upgrade or (not self.retreat and adds_taints(self.fleet, self._taints_by_node))
+        return is_upgrade or (not self.rollback and adds_taints(self.fleet, self._taints_by_node))
 
-    def _retreat(self, values: Json) -> Retreat | None:
+    def _rollback(self, values: Json) -> Rollback | None:
         version, release = str(lookup(self.effective(values), "driver.version")), self.installed.release
         is_in_force = version == str(lookup(self.in_force, "driver.version"))
         if self.fleet.operator is None or (is_in_force and not self.request.rolls_back_driver):
@@ -161,14 +161,14 @@ class Draft:
         client = self.context.client
         state = StateStore(client).read()
         if is_in_force:
-            return retreat_from(
+            return plan_rollback(
                 version,
-                self.context.evidence,
+                self.context.reader,
                 self.fleet,
                 state,
                 lambda: read_revisions(client, release.name, release.namespace, SUPERSEDED) if release else (),
             )
         for rejection in state.rejections:
             if rejection.version == version and parse_timestamp(rejection.since) + 1 >= self.request.retries_before:
-                return Retreat(rejection, self.installed.values.get("driver") or {}, is_new=False)
+                return Rollback(rejection, self.installed.values.get("driver") or {}, is_new=False)
         return None

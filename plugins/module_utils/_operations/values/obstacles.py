@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from ..._cluster.reader import Evidence
+from ..._cluster.reader import ClusterReader
 from ..._common.outcome import Finding, Severity
 from ..._common.times import format_duration
 from ..._gpu.diagnosis import causes
@@ -60,14 +60,14 @@ def chart_only_keys(declared: Json) -> Iterator[Finding]:
         yield Finding("chart-only-key", Severity.ERROR, path, message, f"{remedy[:-1]}, or remove it.")
 
 
-def disturbed_layouts(evidence: Evidence, fleet: Fleet) -> Iterator[Finding]:
+def disturbed_layouts(reader: ClusterReader, fleet: Fleet) -> Iterator[Finding]:
     """A manager that starts makes the GPUs match the label, one by one, with no drain."""
     for node in map(fleet.gpu_node, fleet.nodes):
-        diagnosis = evidence.diagnose(node) if node.resources and has_selected_layout(node) is False else None
+        diagnosis = reader.diagnose(node) if node.resources and has_selected_layout(node) is False else None
         if diagnosis is None or diagnosis.cause is not causes.MIG_DRIFT or is_bound_to_hang(node):
             continue
-        users = evidence.occupants(evidence.pods_on(node.name)).gpu_users()
-        if users and not evidence.mig_managers.log(node).is_hung:
+        users = reader.occupants(reader.pods_on(node.name)).gpu_users()
+        if users and not reader.mig_managers.log(node).is_hung:
             message = f"These values restart its MIG manager, which would change the GPUs under {names(users)}. "
             remedy = "Apply a config that it knows with mig_config_apply first, or drain it."
             yield Finding(

@@ -52,8 +52,8 @@ def _carry_out(context: Context, params: Mapping[str, Any], plan: ValuesPlan) ->
         context.outcome.returns["helm"] = hand_over(context, params, draft.request, plan)
     if context.check_mode:
         return
-    if draft.will_apply and draft.retreat and draft.retreat.is_new:
-        StateStore(context.client).reject(draft.retreat.rejection)  # before Helm, in case the run dies in between
+    if draft.will_apply and draft.rollback and draft.rollback.is_new:
+        StateStore(context.client).reject(draft.rollback.rejection)  # before Helm, in case the run dies in between
     if plan.edit:
         plan.edit.write()
         context.outcome.changed = True

@@ -80,7 +80,7 @@ def compare(draft: Draft) -> ValuesPlan:
         forces=undoes_drift or (request.force_conflicts and bool(drift.conflicts(draft.in_force, after))),
     )
     if plan.impact.restarts_drivers:
-        occupants = draft.context.evidence.occupants_of_each(plan.impact.driver_nodes)
+        occupants = draft.context.reader.occupants_of_each(plan.impact.driver_nodes)
         plan.gpu_users = {name: list(each.gpu_users()) for name, each in occupants.items()}
     if plan.applies:
         plan.fleet = assuming_values(draft.fleet, before, after, plan.impact, request.namespace)

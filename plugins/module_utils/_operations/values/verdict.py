@@ -60,8 +60,8 @@ def _about_the_input(draft: Draft) -> Iterator[Finding]:
         if found.unseen:
             message = f"The values that are applied also depend on {listed(found.unseen)}."
             yield Finding("values-incomplete", Severity.WARNING, path, message, "Add what you can to src.")
-    if draft.retreat:
-        yield draft.retreat.finding
+    if draft.rollback:
+        yield draft.rollback.finding
 
 
 def _reviewed(plan: ValuesPlan) -> Iterator[Finding]:
@@ -70,7 +70,7 @@ def _reviewed(plan: ValuesPlan) -> Iterator[Finding]:
     if draft.installed.release and draft.request.chart_version and lookup(draft.values, "driver.version") is None:
         default = lookup(assumed_defaults(draft.installed.version), "driver.version")
         to_be = merge(to_be, nested("driver.version", default))
-    is_mending = draft.request.cures or draft.retreat is not None
+    is_mending = draft.request.cures or draft.rollback is not None
     is_lenient = draft.will_apply and draft.fleet.operator and (is_mending or not plan.impact.driver_causes)
     standing = {(f.id, f.subject) for f in draft.review.findings(draft.in_force)} if is_lenient else set()
     for finding in draft.review.findings(to_be):
@@ -95,7 +95,7 @@ def _about_the_effects(plan: ValuesPlan, has_upgraded: bool) -> Iterator[Finding
         yield Finding("host-driver-unverified", Severity.WARNING, "driver.enabled", message, remedy)
     yield from mig_findings(draft.fleet, plan.fleet)
     if Operand.MIG_MANAGER.value in plan.impact.operands:
-        yield from obstacles.disturbed_layouts(draft.context.evidence, draft.fleet)
+        yield from obstacles.disturbed_layouts(draft.context.reader, draft.fleet)
     if draft.request.cures:
         message = f"The cure sets {listed(plan.impact.changed)}. Working drivers are outdated, not restarted."
         remedy = "If files or variables set these, put fix_values there too, or set fix."
