@@ -3,13 +3,14 @@ import json
 import pytest
 
 from plugins.module_utils._ansible.result import build_result
+from plugins.module_utils._common.codes import Code
 from plugins.module_utils._common.errors import FleetError
 from plugins.module_utils._common.outcome import Finding, NodeResult, Outcome, Severity, Status
 from plugins.plugin_utils._report import data, files, model, text
 
 
 def result(*nodes, **rest):
-    listed = [dict(zip(("name", "status", "reason"), node, strict=True)) for node in nodes]
+    listed = [NodeResult.of(Status(status), Code.BUSY, reason).as_entry(name) for name, status, reason in nodes]
     return {"summary": {"ok": 1, **{node["status"]: 1 for node in listed}}, "nodes": listed, **rest}
 
 
@@ -17,7 +18,7 @@ def huge(status):
     outcome = Outcome()
     for name in map("ip-10-0-{:04}.eu-west-1.compute.internal".format, range(5000)):
         finding = Finding("driver-oom", Severity.ERROR, name, f"The pod on {name} was killed. " * 9, "Raise it.")
-        outcome.add(name, NodeResult(status, f"about {name} " * 4, finding if status.fails else None))
+        outcome.add(name, NodeResult.of(status, Code.BUSY, f"about {name} " * 4, finding if status.fails else None))
     return build_result(outcome, with_diff=False)
 
 

@@ -6,6 +6,7 @@ from plugins.module_utils._ansible.module import perform
 from plugins.module_utils._ansible.progress_file import ProgressWriter, playbook_end
 from plugins.module_utils._ansible.result import build_result, failure_of, warnings_of
 from plugins.module_utils._cluster.context import Context
+from plugins.module_utils._common.codes import Code
 from plugins.module_utils._common.errors import FleetError
 from plugins.module_utils._common.outcome import Change, Finding, NodeResult, Outcome, Severity, Status
 
@@ -13,9 +14,12 @@ from plugins.module_utils._common.outcome import Change, Finding, NodeResult, Ou
 def test_a_huge_result_stays_under_awxs_limit_keeps_the_worst_and_says_so():
     outcome = Outcome()
     for name in map("node-{:04}".format, range(5000)):
-        outcome.add(name, NodeResult(Status.CHANGED, "r" * 200, Finding("id", Severity.WARNING, name, "m" * 200, "r")))
+        outcome.add(
+            name,
+            NodeResult.of(Status.CHANGED, Code.BUSY, "r" * 200, Finding("id", Severity.WARNING, name, "m" * 200, "r")),
+        )
         outcome.diff.append(Change(name, {"a": "b" * 100}, {}))
-    outcome.add("node-4999", NodeResult(Status.FAILED, "broken"))
+    outcome.add("node-4999", NodeResult.of(Status.FAILED, Code.BUSY, "broken"))
     result = build_result(outcome, with_diff=True)
     assert len(json.dumps(result)) < 700_000
     assert (result["nodes"][0]["name"], result["summary"]["changed"]) == ("node-4999", 4999)
@@ -28,9 +32,9 @@ def test_a_huge_result_stays_under_awxs_limit_keeps_the_worst_and_says_so():
 
 def test_blocked_fails_and_skipped_warns():
     outcome = Outcome()
-    outcome.add("a", NodeResult(Status.SKIPPED, "busy"))
+    outcome.add("a", NodeResult.of(Status.SKIPPED, Code.BUSY, "busy"))
     assert (failure_of(outcome), warnings_of(outcome, {})) == (None, ["Work is left undone on 1 node: a (busy)."])
-    outcome.add("b", NodeResult(Status.BLOCKED, "bare pod"))
+    outcome.add("b", NodeResult.of(Status.BLOCKED, Code.BUSY, "bare pod"))
     assert failure_of(outcome) == "b: bare pod."
 
 
@@ -57,8 +61,10 @@ def test_no_control_character_reaches_what_is_displayed_and_data_stays_exact(cha
     text, progress = f"größer{character}[31m", []
 
     def operation(context, params):
-        context.outcome.add("a", NodeResult(Status.SKIPPED, text, Finding("id", Severity.WARNING, text, text, text)))
-        context.outcome.add("b", NodeResult(Status.FAILED, text))
+        context.outcome.add(
+            "a", NodeResult.of(Status.SKIPPED, Code.BUSY, text, Finding("id", Severity.WARNING, text, text, text))
+        )
+        context.outcome.add("b", NodeResult.of(Status.FAILED, Code.BUSY, text))
         context.outcome.note(Finding("cure", Severity.INFO, "s", "m", "r", fix_values={"a": text}))
         context.outcome.diff.append(Change(text, {}, {"hold": text}))
         context.outcome.returns.update(gpu_nodes=[{"rollout": {"holds": [text]}}], release_values={"a": text})

@@ -26,11 +26,7 @@ def build_result(outcome: Outcome, with_diff: bool) -> dict[str, Any]:
         **outcome.returns,
         "changed": outcome.changed,
         "summary": {status.value: counts[status] for status in Status},
-        "nodes": [
-            {"name": name, "status": node.status.value, "reason": node.reason}
-            for name, node in outcome.worst_first()
-            if node.status is not Status.OK
-        ],
+        "nodes": [node.as_entry(name) for name, node in outcome.worst_first() if node.status is not Status.OK],
         "findings": [
             _finding(finding) for finding in sorted(outcome.findings, key=lambda f: list(Severity).index(f.severity))
         ],

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import Any
+
+from .codes import Code
 
 
 class Status(str, Enum):
@@ -42,10 +44,44 @@ class Finding:
 
 
 @dataclass(frozen=True)
+class Reason:
+    """Why something happened to a node, or did not. Logic and tests read only the code."""
+
+    code: Code
+    text: str
+
+
+@dataclass(frozen=True)
 class NodeResult:
     status: Status
-    reason: str = ""
+    code: Code | None = None  # of the first reason that gave the node this status
+    reasons: tuple[Reason, ...] = ()
     finding: Finding | None = None
+
+    @classmethod
+    def of(cls, status: Status, code: Code, text: str, finding: Finding | None = None) -> NodeResult:
+        return cls(status, code, (Reason(code, text),), finding)
+
+    @property
+    def reason(self) -> str:
+        """Return every reason as one line for display, with no clause twice."""
+        return "; ".join(dict.fromkeys(part for reason in self.reasons for part in reason.text.split("; ") if part))
+
+    def merged_with(self, later: NodeResult) -> NodeResult:
+        """Return the worse status of the two, with the reasons of both."""
+        worst = max(self, later, key=lambda result: list(Status).index(result.status))
+        return NodeResult(worst.status, worst.code or later.code, tuple(dict.fromkeys(self.reasons + later.reasons)))
+
+    def as_entry(self, name: str) -> dict[str, Any]:
+        """Return the node's entry in the `nodes` of a module's result or of a report."""
+        codes = list(dict.fromkeys(reason.code.value for reason in self.reasons))
+        code = self.code.value if self.code else None
+        return {"name": name, "status": self.status.value, "reason": self.reason, "code": code, "codes": codes}
+
+    @classmethod
+    def from_entry(cls, entry: Mapping[str, Any]) -> NodeResult:
+        reasons = tuple(Reason(Code(code), entry["reason"]) for code in entry["codes"])
+        return cls(Status(entry["status"]), entry["code"] and Code(entry["code"]), reasons)
 
 
 OK = NodeResult(Status.OK)
@@ -76,12 +112,8 @@ class Outcome:
     _findings: dict[tuple[str, str], Finding] = field(default_factory=dict)
 
     def add(self, name: str, result: NodeResult) -> None:
-        """A node takes the worst status that it is given, and every reason."""
-        earlier = self.nodes.get(name, OK)
-        reasons = dict.fromkeys(
-            reason for text in (earlier.reason, result.reason) for reason in text.split("; ") if reason
-        )
-        self.nodes[name] = NodeResult(max(earlier.status, result.status, key=list(Status).index), "; ".join(reasons))
+        """Add a result. A node takes the worst status that it is given, and every reason."""
+        self.nodes[name] = self.nodes.get(name, OK).merged_with(result)
         self.changed |= result.status is Status.CHANGED
         if result.finding:
             self.note(result.finding)
@@ -109,7 +141,7 @@ class Outcome:
 
     def held_back(self) -> Outcome:
         """This prediction, once an error has stopped every write."""
-        skipped = NodeResult(Status.SKIPPED, "left alone, because the request was refused")
+        skipped = NodeResult.of(Status.SKIPPED, Code.REQUEST_REFUSED, "left alone, because the request was refused")
         nodes = {name: skipped if result.status is Status.CHANGED else result for name, result in self.nodes.items()}
         return replace(self, changed=False, diff=[], nodes=nodes)
 

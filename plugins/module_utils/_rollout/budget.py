@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from .._common.codes import Code
 from .._common.outcome import NodeResult, Status
 from .._common.text import listed
 from .._config.rollout_options import RolloutOptions
@@ -29,7 +30,13 @@ class Refusal:
 
     @property
     def result(self) -> NodeResult:
-        return NodeResult(Status.BLOCKED if self.lack is Lack.CONFIDENCE else Status.SKIPPED, self.reason)
+        return NodeResult.of(
+            Status.BLOCKED if self.lack is Lack.CONFIDENCE else Status.SKIPPED,
+            {Lack.SLOT: Code.MAX_PARALLEL, Lack.ROOM: Code.MAX_UNAVAILABLE, Lack.CONFIDENCE: Code.GOAL_STOPPED}[
+                self.lack
+            ],
+            self.reason,
+        )
 
 
 def failure_of(name: str, record: Record) -> Failure:

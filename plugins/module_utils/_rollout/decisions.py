@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Union
 
+from .._common.codes import Code
 from .._common.outcome import Change, Finding, NodeResult, Severity, Status
 from .._config.rollout_options import RolloutOptions
 from .._gpu.census import gpus_now
@@ -74,9 +75,13 @@ class Task:
 
     def done(self, drained: DrainPlan | None) -> NodeResult:
         if self.need is None or drained is None:
-            return NodeResult(Status.CHANGED, f"{self.goal}, which an interrupted run began, verified")
+            return NodeResult.of(
+                Status.CHANGED, Code.RELEASED, f"{self.goal}, which an interrupted run began, verified"
+            )
         evicted = f", evicting {names(drained.to_evict)}" if drained.to_evict else ""
-        return NodeResult(Status.CHANGED, self.need.summary + evicted, holders_finding(self.node.name, drained))
+        return NodeResult.of(
+            Status.CHANGED, Code.DRIVER_REPLACED, self.need.summary + evicted, holders_finding(self.node.name, drained)
+        )
 
 
 def holders_finding(node: str, plan: DrainPlan) -> Finding | None:

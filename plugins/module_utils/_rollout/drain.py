@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from .._common.codes import Code
 from .._common.outcome import NodeResult, Status
 from .._common.text import listed
 from .._config.rollout_options import DrainOptions
@@ -87,5 +88,9 @@ def _blockers(
 def _obstacle(spared: list[Pod], blockers: list[str]) -> NodeResult | None:
     if spared:
         busy = f"busy with {names(spared)}; drain.busy can wait for them or evict them"
-        return NodeResult(Status.SKIPPED, "; ".join([busy, *blockers]))
-    return NodeResult(Status.BLOCKED, f"cannot be drained: {'; '.join(blockers)}") if blockers else None
+        return NodeResult.of(Status.SKIPPED, Code.BUSY, "; ".join([busy, *blockers]))
+    return (
+        NodeResult.of(Status.BLOCKED, Code.DRAIN_BLOCKED, f"cannot be drained: {'; '.join(blockers)}")
+        if blockers
+        else None
+    )

@@ -11,6 +11,7 @@ from itertools import islice
 from .._cluster.context import Context
 from .._cluster.live import LiveFleet
 from .._cluster.snapshot import read_gpu_node, read_nodes
+from .._common.codes import Code
 from .._common.outcome import NodeResult, Status
 from .._common.times import format_timestamp
 from .._config.rollout_options import RolloutOptions
@@ -71,7 +72,10 @@ class Rollout:
             # After an error the nodes in hand have run to their end, and what they did must still be reported.
             for future, task in self._running.items():
                 self._report(
-                    task, NodeResult(Status.FAILED, str(future.exception())) if future.exception() else future.result()
+                    task,
+                    NodeResult.of(Status.FAILED, Code.API_ERROR, str(future.exception()))
+                    if future.exception()
+                    else future.result(),
                 )
             self._skip_pending("the run ended before its turn")
 
@@ -104,7 +108,7 @@ class Rollout:
     def _triage(self, fleet: Fleet, state: SharedState) -> tuple[list[Task], bool, int]:
         tasks, tidied, taken = [], False, 0
         for name in list(self._pending):
-            gone = NodeResult(Status.SKIPPED, DELETED)
+            gone = NodeResult.of(Status.SKIPPED, Code.NODE_DELETED, DELETED)
             decision = self._survey.decide(fleet.gpu_node(name), state) if name in fleet.nodes else gone
             if isinstance(decision, Task):
                 tasks.append(decision)
@@ -161,7 +165,7 @@ class Rollout:
         if tidy.after and tidy.after.phase is Phase.FAILED and tidy.record.in_progress:
             self._store.remember(failure_of(name, tidy.after))
         self._client.update(NODES, tidy.node, lambda now: tidy.patch if readable_record(now) == tidy.record else None)
-        self._context.outcome.add(name, NodeResult(Status.CHANGED, tidy.reason))
+        self._context.outcome.add(name, NodeResult.of(Status.CHANGED, Code.RELEASED, tidy.reason))
         self._context.outcome.diff.append(tidy.change)
         self._journal.say(name, tidy.reason)
         self._journal.event(tidy.node, tidy.after, tidy.reason)
@@ -192,4 +196,4 @@ class Rollout:
 
     def _skip_pending(self, reason: str | None = None) -> None:
         for name, waiting_for in list(self._pending.items()):
-            self._finish(name, NodeResult(Status.SKIPPED, reason or waiting_for))
+            self._finish(name, NodeResult.of(Status.SKIPPED, Code.RUN_STOPPED, reason or waiting_for))

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 
+from .._common.codes import Code
 from .._common.errors import FleetError
 from .._common.outcome import NodeResult, Status
 from .._common.text import listed
@@ -120,4 +121,4 @@ class Drainer:
         return f", after evicting {names(self._evicted.values())}" if self._evicted else ""
 
     def _back_off(self, reason: str, status: Status = Status.SKIPPED) -> BackOff:
-        return BackOff(NodeResult(status, reason + self._so_far()))
+        return BackOff(NodeResult.of(status, Code.BUSY, reason + self._so_far()))

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Callable
 
+from .._common.codes import Code
 from .._common.errors import FleetError
 from .._common.outcome import OK, NodeResult, Status
 from .._common.text import shortened
@@ -43,7 +44,7 @@ class NodeRun:
         try:
             return self._run()
         except Lost as lost:
-            return NodeResult(Status.SKIPPED, str(lost))
+            return NodeResult.of(Status.SKIPPED, Code.NODE_DELETED, str(lost))
         except FleetError as error:
             with suppress(FleetError, Lost):
                 self._give_back(str(error))
@@ -149,7 +150,11 @@ class NodeRun:
         self._remember(cause, drains=1 + (self._task.setback.drains if self._task.setback else 0))
         self._give_back(cause)
         stays = "it stays cordoned, as it was" if self._task.node.cordoned else "our cordon is lifted"
-        return NodeResult(Status.FAILED, f"{self._task.goal} failed ({cause}); nothing else was changed, and {stays}")
+        return NodeResult.of(
+            Status.FAILED,
+            Code.DRAIN_FAILED,
+            f"{self._task.goal} failed ({cause}); nothing else was changed, and {stays}",
+        )
 
     def _fail(self, failure: NodeFailure) -> NodeResult:
         cause = shortened(str(failure), LONGEST_CAUSE)
@@ -157,7 +162,9 @@ class NodeRun:
         if paused := left_paused(self.look().node):
             self.patch_node({"metadata": {"labels": paused}})
         self._claim.advance(Phase.FAILED, cause)
-        return NodeResult(Status.FAILED, f"{self._task.goal} failed ({cause}); it stays cordoned", failure.finding)
+        return NodeResult.of(
+            Status.FAILED, Code.ACTION_FAILED, f"{self._task.goal} failed ({cause}); it stays cordoned", failure.finding
+        )
 
     def _remember(self, cause: str, drains: int = 0) -> None:
         record, now = self._claim.record, format_timestamp(self.client.now())

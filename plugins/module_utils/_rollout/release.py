@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
+from .._common.codes import Code
 from .._common.outcome import OK, Change, Finding, NodeResult, Severity, Status
 from .._common.stored import UnreadableFormat
 from .._kube.objects import Json, Node
@@ -29,13 +30,15 @@ def plan_release(
     try:
         record = record_of(node)
     except UnreadableFormat as error:
-        return NodeResult(Status.BLOCKED, str(error))
+        return NodeResult.of(Status.BLOCKED, Code.STATE_UNREADABLE, str(error))
     foreign = record.was_cordoned if record else node.cordoned
     lifts_foreign = foreign and lift_any_cordon
     if lifts_foreign and (busy := other_controller(node, for_a_person=True)):
-        return NodeResult(Status.BLOCKED, f"not uncordoned: {busy}")
+        return NodeResult.of(Status.BLOCKED, Code.OTHER_TOOL, f"not uncordoned: {busy}")
     if record is None and not lifts_foreign:
-        refused = NodeResult(Status.BLOCKED, "its cordon is someone else's; lift_any_cordon lifts it")
+        refused = NodeResult.of(
+            Status.BLOCKED, Code.FOREIGN_CORDON, "its cordon is someone else's; lift_any_cordon lifts it"
+        )
         return refused if foreign and not expects_others else OK
     others = tuple(hold for hold in record.holds if hold not in lifted) if record else ()
     after = replace(record, holds=others).finished() if record else None
@@ -50,8 +53,8 @@ def plan_release(
 
 def _result(released: Node, other_holds: tuple[str, ...]) -> NodeResult:
     if not released.cordoned:
-        return NodeResult(Status.CHANGED, "returned to service")
+        return NodeResult.of(Status.CHANGED, Code.RELEASED, "returned to service")
     why = f"it is also held: {', '.join(other_holds)}" if other_holds else "it was cordoned before we came"
     remedy = "Uncordon it again when that is over." if other_holds else "lift_any_cordon lifts that cordon too."
     finding = Finding("still-cordoned", Severity.WARNING, released.name, f"It stays out of service: {why}.", remedy)
-    return NodeResult(Status.CHANGED, f"released, but {why}", finding)
+    return NodeResult.of(Status.CHANGED, Code.RELEASED, f"released, but {why}", finding)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from .._cluster.context import Context
+from .._common.codes import Code
 from .._common.outcome import OK, NodeResult, Outcome, Status
 from .._common.text import listed
 from .._common.times import format_duration, format_timestamp, parse_clock_time
@@ -95,12 +96,12 @@ class Survey:
     ) -> Decision:
         decision = self.decide(node, state)
         while isinstance(decision, Tidy):
-            outcome.add(node.name, NodeResult(Status.CHANGED, decision.reason))
+            outcome.add(node.name, NodeResult.of(Status.CHANGED, Code.RELEASED, decision.reason))
             outcome.diff.append(decision.change)
             nodes[node.name] = decision.node_after
             decision = self.decide(replace(node, node=decision.node_after), state)
         if isinstance(decision, Taken):
-            outcome.add(node.name, NodeResult(Status.SKIPPED, decision.reason))
+            outcome.add(node.name, NodeResult.of(Status.SKIPPED, Code.OTHER_RUN, decision.reason))
         elif isinstance(decision, NodeResult):
             outcome.add(node.name, decision)
         return decision
@@ -111,7 +112,7 @@ class Survey:
         if plan and plan.hindrances:
             limit = format_duration(task.options.drain.timeout)
             reason = f"the drain fails unless this changes within {limit}: {'; '.join(plan.hindrances)}"
-            outcome.add(name, NodeResult(Status.BLOCKED, reason))
+            outcome.add(name, NodeResult.of(Status.BLOCKED, Code.DRAIN_BLOCKED, reason))
             return
         outcome.add(name, task.done(plan))
         outcome.diff += task.changes(plan)
@@ -126,5 +127,7 @@ def window_closed(options: RolloutOptions, started: float, now: float) -> NodeRe
     ends = [started + options.start_within] if options.start_within is not None else []
     ends += [parse_clock_time(options.start_before, started)] if options.start_before else []
     if ends and now >= min(ends):
-        return NodeResult(Status.SKIPPED, f"the maintenance window closed at {format_timestamp(min(ends))}")
+        return NodeResult.of(
+            Status.SKIPPED, Code.WINDOW_CLOSED, f"the maintenance window closed at {format_timestamp(min(ends))}"
+        )
     return None

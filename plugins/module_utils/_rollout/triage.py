@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from .._common.codes import Code
 from .._common.outcome import OK, NodeResult, Status
 from .._common.stored import UnreadableFormat
 from .._config.rollout_options import RolloutOptions
@@ -26,7 +27,7 @@ def triage(
     try:
         record = record_of(node.node)
     except UnreadableFormat as error:
-        return NodeResult(Status.SKIPPED, str(error))
+        return NodeResult.of(Status.SKIPPED, Code.STATE_UNREADABLE, str(error))
     if record and record.in_progress and record.run in state.live_runs:
         return Taken(f"run {record.run} is {record.phase.value} it for {record.goal}")
     if record and (paused := left_paused(node.node)):
@@ -71,7 +72,9 @@ def _after_record(
     if (record.in_progress or is_recovering) and only_needs_verifying(node, diagnosis, work, record):
         return Task(node.node, options, None, record)
     if not is_own_kind:
-        return NodeResult(Status.SKIPPED, f"out of service until {record.goal} is mended ({diagnosis})")
+        return NodeResult.of(
+            Status.SKIPPED, Code.NODE_UNHEALTHY, f"out of service until {record.goal} is mended ({diagnosis})"
+        )
     return failed_earlier(record.goal, record.cause, diagnosis)
 
 
@@ -95,12 +98,14 @@ def _same_goal_again(node: Node, diagnosis: Diagnosis | None, record: Record) ->
 def _under_hold(record: Record, options: RolloutOptions, assessed: Need | NodeResult) -> NodeResult | None:
     """A person is at work there, so a run only mends it, unless it names the node. Its troubles fail no run."""
     if isinstance(assessed, NodeResult):
-        return OK if assessed.status is Status.OK else NodeResult(Status.SKIPPED, record.state)
+        return OK if assessed.status is Status.OK else NodeResult.of(Status.SKIPPED, Code.ON_HOLD, record.state)
     if record.cause and assessed.goal == record.goal and not options.retries:
-        return NodeResult(Status.SKIPPED, f"{record.state}, after {record.goal} failed; retry_failed tries again")
+        return NodeResult.of(
+            Status.SKIPPED, Code.ON_HOLD, f"{record.state}, after {record.goal} failed; retry_failed tries again"
+        )
     if assessed.is_repair or options.is_named:
         return None
-    return NodeResult(Status.SKIPPED, f"{record.state}; name it in nodes to change it under its hold")
+    return NodeResult.of(Status.SKIPPED, Code.ON_HOLD, f"{record.state}; name it in nodes to change it under its hold")
 
 
 def only_needs_verifying(node: GpuNode, diagnosis: Diagnosis | None, work: Work, record: Record) -> bool:
@@ -111,8 +116,10 @@ def only_needs_verifying(node: GpuNode, diagnosis: Diagnosis | None, work: Work,
 
 
 def failed_earlier(goal: str, cause: str, diagnosis: Diagnosis | None = None) -> NodeResult:
-    result = NodeResult(
-        Status.FAILED, f"{goal} failed here in an earlier run ({cause}); mend the cause, or set retry_failed"
+    result = NodeResult.of(
+        Status.FAILED,
+        Code.FAILED_EARLIER,
+        f"{goal} failed here in an earlier run ({cause}); mend the cause, or set retry_failed",
     )
     return replace(result, finding=diagnosis.finding) if diagnosis else result
 
@@ -129,4 +136,4 @@ def _after_ledger(task: Task, work: Work, state: SharedState) -> Decision:
 
 def _hands_off(task: Task, state: SharedState) -> NodeResult | None:
     reason = paused_because(task.node, state) or other_controller(task.node, for_a_person=bool(task.hold))
-    return NodeResult(Status.SKIPPED, reason) if reason else None
+    return NodeResult.of(Status.SKIPPED, Code.PAUSED, reason) if reason else None

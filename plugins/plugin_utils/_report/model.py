@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from ...module_utils._common.codes import Code
 from ...module_utils._common.outcome import OK, NodeResult, Outcome, Severity, Status
 from ...module_utils._common.text import listed
 from ...module_utils._gpu.diagnosis import causes
@@ -106,7 +107,7 @@ def _report(outcome: Outcome, results: Sequence[Result], done: Sequence[Result],
         check_mode,
         summary=_tally(outcome, results, done),
         changes={subject: "" for result in done for subject in result.get("changed_objects", ())},
-        nodes=[{"name": n, "status": r.status.value, "reason": r.reason} for n, r in outcome.worst_first()],
+        nodes=[result.as_entry(name) for name, result in outcome.worst_first()],
         findings=_worst_first(list(findings.values())),
         failure=failures[0] if failures else None,
         errors=[text for result in results if result.get("aborted", True) and (text := failure_in(result))],
@@ -156,11 +157,11 @@ def _node_outcome(steps: Sequence[Result], plan: Result | None, is_prediction: b
     for node in (node for step in steps for node in step.get("nodes", ())):
         # A skip is dropped once a later step has resolved it, or the plan has a newer reason for it.
         if node["status"] != Status.SKIPPED or plan is None or still_open.get(node["name"]) is Status.CHANGED:
-            outcome.add(node["name"], NodeResult(Status(node["status"]), node["reason"]))
+            outcome.add(node["name"], NodeResult.from_entry(node))
     for node in plan.get("nodes", ()) if plan else ():
         name, status = node["name"], Status(node["status"])
         if status is Status.CHANGED and not is_prediction:
-            outcome.add(name, NodeResult(Status.SKIPPED, f"not done: {node['reason']}"))
+            outcome.add(name, NodeResult.of(Status.SKIPPED, Code.NOT_DONE, f"not done: {node['reason']}"))
         elif not outcome.nodes.get(name, OK).status.fails:
-            outcome.add(name, NodeResult(status, node["reason"]))
+            outcome.add(name, NodeResult.from_entry(node))
     return outcome

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from ..._common.codes import Code
 from ..._common.errors import FleetError
 from ..._common.outcome import Finding, NodeResult, Severity, Status
 from ..._common.text import did_you_mean, listed
@@ -37,9 +38,9 @@ def request_for(node: GpuNode, name: str) -> MigRequest | NodeResult:
     if operator is None or not operator.enables(Operand.MIG_MANAGER):
         remedy = "Install the GPU Operator, with migManager.enabled."
         finding = Finding("mig-manager-missing", Severity.ERROR, "migManager", "No MIG manager runs here.", remedy)
-        return NodeResult(Status.BLOCKED, "the cluster has no MIG manager", finding)
+        return NodeResult.of(Status.BLOCKED, Code.MIG_UNAVAILABLE, "the cluster has no MIG manager", finding)
     if node.labels.get(MIG_CAPABLE) == "false":
-        return NodeResult(Status.SKIPPED, f"{node.labels.get(PRODUCT)} cannot do MIG")
+        return NodeResult.of(Status.SKIPPED, Code.MIG_UNAVAILABLE, f"{node.labels.get(PRODUCT)} cannot do MIG")
     try:
         definitions, entry = definitions_for(operator, node.name), current_entry(operator, name)
     except FleetError as error:
@@ -48,7 +49,7 @@ def request_for(node: GpuNode, name: str) -> MigRequest | NodeResult:
         hint = did_you_mean(name, definitions).strip() or f"Define it in mig_configs, or use {listed(definitions, 8)}."
         return _invalid(node, f"its MIG manager knows no config {name}", hint)
     if not node.has_gpu and is_inspected(node.node):
-        return NodeResult(Status.SKIPPED, f"it has no GPU for MIG config {name}")
+        return NodeResult.of(Status.SKIPPED, Code.MIG_UNAVAILABLE, f"it has no GPU for MIG config {name}")
     if not has_gpu_labels(node):
         return MigRequest(name, entry, definitions[entry])
     return _checked(node, name, _entry_for(node, name, entry, definitions), definitions)
@@ -80,7 +81,7 @@ def _checked(node: GpuNode, name: str, entry: str, definitions: Mapping[str, Def
 
 def _invalid(node: GpuNode, problem: str, remedy: str) -> NodeResult:
     finding = Finding("mig-layout-invalid", Severity.ERROR, node.name, _sentence(problem), remedy)
-    return NodeResult(Status.BLOCKED, problem, finding)
+    return NodeResult.of(Status.BLOCKED, Code.MIG_INVALID, problem, finding)
 
 
 def _sentence(text: str) -> str:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Union
 
 from ..._cluster.context import Context
+from ..._common.codes import Code
 from ..._common.outcome import OK, NodeResult, Status
 from ..._common.text import listed
 from ..._config.rollout_options import DrainOptions
@@ -94,7 +95,7 @@ class AutoUpgradePlanner:
         advice = {
             name: self._advice(fleet.gpu_node(name), diagnoses[name])
             if name in fleet.nodes
-            else NodeResult(Status.SKIPPED, DELETED)
+            else NodeResult.of(Status.SKIPPED, Code.NODE_DELETED, DELETED)
             for name in wanted
         }
         holders = upgrades.holders_of_queue(fleet, diagnoses)
@@ -107,7 +108,13 @@ class AutoUpgradePlanner:
             ]
             advice.update(
                 dict.fromkeys(
-                    queued, NodeResult(Status.BLOCKED, f"not started, because of {listed(sorted(holders))}", finding)
+                    queued,
+                    NodeResult.of(
+                        Status.BLOCKED,
+                        Code.UPGRADE_STUCK,
+                        f"not started, because of {listed(sorted(holders))}",
+                        finding,
+                    ),
                 )
             )
         return advice
@@ -122,7 +129,7 @@ class AutoUpgradePlanner:
         if isinstance(remedy, Intervention) and remedy.what not in tried:
             paused = "the playbook was stopped" if self._context.abandoned() else paused_because(node.node, self._state)
             closed = window_closed(self.settings[node.name].rollout, self.started, node.now)
-            return NodeResult(Status.SKIPPED, paused) if paused else closed or remedy
+            return NodeResult.of(Status.SKIPPED, Code.PAUSED, paused) if paused else closed or remedy
         if isinstance(remedy, Intervention) and time.monotonic() - tried[remedy.what] < ALLOWANCE:
             return Wait("the controller to try again")  # it may pass through upgrade-failed on its way to done
         if isinstance(remedy, NodeResult):
@@ -133,12 +140,17 @@ class AutoUpgradePlanner:
         )
         if upgrades.is_stuck(node, diagnosis) or (is_settled and is_permanent):
             finding = diagnosis.finding if diagnosis else upgrades.failed_finding(node, None)
-            return NodeResult(
-                Status.FAILED, f"the operator's upgrade is stuck in {state} ({diagnosis or finding.message})", finding
+            return NodeResult.of(
+                Status.FAILED,
+                Code.UPGRADE_STUCK,
+                f"the operator's upgrade is stuck in {state} ({diagnosis or finding.message})",
+                finding,
             )
         if node.labels.get(upgrades.SKIP) == "true" and state in (upgrades.REQUIRED, upgrades.DONE) and outdated:
-            return NodeResult(
-                Status.SKIPPED, f"the label {upgrades.SKIP} keeps the operator's upgrade controller off it"
+            return NodeResult.of(
+                Status.SKIPPED,
+                Code.LEFT_TO_OPERATOR,
+                f"the label {upgrades.SKIP} keeps the operator's upgrade controller off it",
             )
         return Wait(str(diagnosis or "the operator's upgrade controller"))
 
@@ -146,7 +158,9 @@ class AutoUpgradePlanner:
         """In this mode a freed driver manager neither evicts nor uncordons."""
         if stuck := tuple(pod for pod in stuck_pods(node) if not why_not_forced(pod)):
             if self._deletions_left < len(stuck):
-                return NodeResult(Status.SKIPPED, "it has a stuck pod, but max_deletions is used up")
+                return NodeResult.of(
+                    Status.SKIPPED, Code.MAX_DELETIONS, "it has a stuck pod, but max_deletions is used up"
+                )
             return Intervention(f"stuck pod {listed(pod.name for pod in stuck)} force-deleted", stuck=stuck)
         state, pod, own = upgrades.state_of(node), node.pod(Operand.DRIVER), self.settings[node.name]
         is_in_use = (
@@ -164,16 +178,23 @@ class AutoUpgradePlanner:
         if not users and not pod.ready:
             return Intervention("its broken driver pod replaced", pod=pod)
         if why := _why_not_emptied(node, occupants):
-            return NodeResult(
-                Status.FAILED, f"the operator cannot empty it: {why}", upgrades.failed_finding(node, diagnosis)
+            return NodeResult.of(
+                Status.FAILED,
+                Code.DRAIN_BLOCKED,
+                f"the operator cannot empty it: {why}",
+                upgrades.failed_finding(node, diagnosis),
             )
         if users and own.rollout.drain.busy != "evict":
-            return NodeResult(
-                Status.SKIPPED, f"starting its upgrade again would evict {names(users)}; drain.busy: evict allows that"
+            return NodeResult.of(
+                Status.SKIPPED,
+                Code.BUSY,
+                f"starting its upgrade again would evict {names(users)}; drain.busy: evict allows that",
             )
         if pod.ready and not own.allow_driver_restart:
-            return NodeResult(
-                Status.SKIPPED, "its upgrade failed but its driver works; set allow_driver_restart to try again"
+            return NodeResult.of(
+                Status.SKIPPED,
+                Code.RESTART_NOT_ALLOWED,
+                "its upgrade failed but its driver works; set allow_driver_restart to try again",
             )
         return Intervention("handed back to the operator's upgrade controller", requeues=True)
 

@@ -7,6 +7,7 @@ import time
 from ..._cluster.context import Context
 from ..._cluster.live import LiveFleet
 from ..._cluster.snapshot import read_gpu_node
+from ..._common.codes import Code
 from ..._common.outcome import OK, Change, NodeResult, Outcome, Status
 from ..._common.times import format_duration
 from ..._gpu import upgrades
@@ -32,7 +33,12 @@ class AutoUpgradeWatcher:
             if isinstance(advice, NodeResult):
                 outcome.add(name, advice)
             else:
-                outcome.add(name, NodeResult(Status.CHANGED, advice.what if isinstance(advice, Intervention) else ""))
+                outcome.add(
+                    name,
+                    NodeResult.of(
+                        Status.CHANGED, Code.UPGRADE_RESTARTED, advice.what if isinstance(advice, Intervention) else ""
+                    ),
+                )
                 self._report_upgrade(outcome, fleet.gpu_node(name))
         return outcome
 
@@ -88,7 +94,7 @@ class AutoUpgradeWatcher:
             client.update(
                 NODES, node.node, lambda now: requeue if now.labels.get(UPGRADE_STATE, upgrades.DONE) == state else None
             )
-        self._context.outcome.add(node.name, NodeResult(Status.CHANGED, nudge.what))
+        self._context.outcome.add(node.name, NodeResult.of(Status.CHANGED, Code.UPGRADE_RESTARTED, nudge.what))
         self._journal.say(node.name, nudge.what)
 
     def _patience(self, node: GpuNode, wait: Wait, idle: float) -> NodeResult | None:
@@ -96,22 +102,28 @@ class AutoUpgradeWatcher:
         options = self._adviser.settings[node.name].rollout
         limit = options.node_timeout or time_to_working(node)
         if self._context.abandoned():
-            return NodeResult(Status.SKIPPED, "the playbook was stopped")
+            return NodeResult.of(Status.SKIPPED, Code.RUN_STOPPED, "the playbook was stopped")
         if closed := window_closed(options, self._adviser.started, node.now):
-            return NodeResult(Status.SKIPPED, f"left to the operator's upgrade controller: {closed.reason}")
+            return NodeResult.of(
+                Status.SKIPPED, Code.WINDOW_CLOSED, f"left to the operator's upgrade controller: {closed.reason}"
+            )
         if idle <= limit:
             return None
         is_expected = upgrades.state_of(node) in (upgrades.REQUIRED, "wait-for-jobs-required")
         reason = (
             f"still {upgrades.state_of(node)} after {format_duration(limit)} in which no node moved ({wait.awaited})"
         )
-        return NodeResult(Status.SKIPPED if is_expected else Status.FAILED, reason)
+        return NodeResult.of(Status.SKIPPED if is_expected else Status.FAILED, Code.UPGRADE_STUCK, reason)
 
     def _report_upgrade(self, outcome: Outcome, before: GpuNode) -> None:
         running, target = running_version(before), target_of(before)
         if target and (upgrades.has_outdated_pod(before) or upgrades.state_of(before) != upgrades.DONE):
             outcome.add(
                 before.name,
-                NodeResult(Status.CHANGED, f"driver {target.version}, by the operator's upgrade controller"),
+                NodeResult.of(
+                    Status.CHANGED,
+                    Code.UPGRADED_BY_OPERATOR,
+                    f"driver {target.version}, by the operator's upgrade controller",
+                ),
             )
             outcome.diff.append(Change(f"node {before.name}", {"driver": running}, {"driver": target.version}))

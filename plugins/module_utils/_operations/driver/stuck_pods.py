@@ -9,6 +9,7 @@ from typing import Any
 from ..._cluster.context import Context
 from ..._cluster.live import LiveFleet
 from ..._cluster.snapshot import read_fleet, read_gpu_node
+from ..._common.codes import Code
 from ..._common.errors import located
 from ..._common.outcome import OK, Change, Finding, NodeResult, Outcome, Severity, Status
 from ..._common.text import counted, listed
@@ -83,7 +84,10 @@ class Breaker:
             if not stuck:
                 self._predict_resumption(node, repairs)
             elif reason := self._why_not(node, stuck):
-                repairs.outcome.add(node.name, NodeResult(Status.SKIPPED, f"{_names(stuck)} is stuck, but {reason}"))
+                repairs.outcome.add(
+                    node.name,
+                    NodeResult.of(Status.SKIPPED, Code.POD_NOT_FORCED, f"{_names(stuck)} is stuck, but {reason}"),
+                )
             else:
                 doomed, spared = stuck[: max(room, 0)], stuck[max(room, 0) :]
                 room, left = room - len(doomed), left + len(spared)
@@ -93,7 +97,11 @@ class Breaker:
                 if spared:
                     repairs.outcome.add(
                         node.name,
-                        NodeResult(Status.SKIPPED, f"{_names(spared)} is stuck, but max_deletions is used up"),
+                        NodeResult.of(
+                            Status.SKIPPED,
+                            Code.MAX_DELETIONS,
+                            f"{_names(spared)} is stuck, but max_deletions is used up",
+                        ),
                     )
         if left:
             message = (
@@ -108,7 +116,7 @@ class Breaker:
         client, outcome = self._context.client, self._context.outcome
         node = read_gpu_node(client, name, fleet.operator)
         if reason := self._why_not(node, pods) if node else "the node was deleted":
-            outcome.add(name, NodeResult(Status.SKIPPED, reason))
+            outcome.add(name, NodeResult.of(Status.SKIPPED, Code.POD_NOT_FORCED, reason))
             return
         for pod in pods:
             client.delete(PODS, pod, force=True)
@@ -118,7 +126,7 @@ class Breaker:
             after = client.get(PODS, pod.name, pod.namespace)
             if after and after.uid == pod.uid:  # the server answers 200 even when a finalizer keeps the pod
                 reason = why_not_forced(after) or f"{pod.name} is still there after a forced delete"
-                outcome.add(name, NodeResult(Status.FAILED, reason))
+                outcome.add(name, NodeResult.of(Status.FAILED, Code.POD_NOT_FORCED, reason))
                 return
         _report_freed(outcome, name, pods)
 
@@ -151,7 +159,10 @@ class Breaker:
                     Finding("still-blocked", Severity.WARNING, name, message, "Run the playbook diagnose.")
                 )
             self._context.outcome.add(
-                name, NodeResult(Status.CHANGED, f"{manager} has {'not ' * (name in waiting)}moved on")
+                name,
+                NodeResult.of(
+                    Status.CHANGED, Code.PODS_FORCE_DELETED, f"{manager} has {'not ' * (name in waiting)}moved on"
+                ),
             )
 
     def _stuck(self, node: GpuNode) -> list[Pod]:
@@ -184,7 +195,9 @@ class Breaker:
         if not earlier:
             repairs.outcome.add(node.name, OK)
         elif reason := paused_because(node.node, self._state):
-            repairs.outcome.add(node.name, NodeResult(Status.SKIPPED, f"its operands were left paused, but {reason}"))
+            repairs.outcome.add(
+                node.name, NodeResult.of(Status.SKIPPED, Code.PAUSED, f"its operands were left paused, but {reason}")
+            )
         else:
             repairs.resumed[node.name] = earlier
             _report_resumed(repairs.outcome, node.node, earlier)
@@ -196,11 +209,14 @@ def _names(pods: list[Pod]) -> str:
 
 def _report_freed(outcome: Outcome, name: str, pods: list[Pod]) -> None:
     outcome.diff.append(Change(f"node {name}", {"stuck pods": [pod.name for pod in pods]}, {"stuck pods": []}))
-    outcome.add(name, NodeResult(Status.CHANGED, f"stuck pod {_names(pods)} force-deleted"))
+    outcome.add(name, NodeResult.of(Status.CHANGED, Code.PODS_FORCE_DELETED, f"stuck pod {_names(pods)} force-deleted"))
 
 
 def _report_resumed(outcome: Outcome, node: Node, earlier: dict[str, str]) -> None:
     outcome.diff.append(
         Change(f"node {node.name}", {"labels": {key: node.labels[key] for key in earlier}}, {"labels": earlier})
     )
-    outcome.add(node.name, NodeResult(Status.CHANGED, f"{counted(len(earlier), 'paused label')} restored"))
+    outcome.add(
+        node.name,
+        NodeResult.of(Status.CHANGED, Code.OPERANDS_RESUMED, f"{counted(len(earlier), 'paused label')} restored"),
+    )

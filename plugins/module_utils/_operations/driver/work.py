@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from ..._cluster.reader import ClusterReader
+from ..._common.codes import Code
 from ..._common.outcome import OK, Change, NodeResult, Severity, Status
 from ..._config.settings import NodeSettings
 from ..._gpu.deadlocks import stuck_pods, why_not_forced
@@ -56,13 +57,23 @@ class DriverWork:
         if not outdated and (works or not diagnosis or diagnosis.outlook is not Outlook.NEEDS_RESTART):
             return _left_alone(node, diagnosis, blocks=not works)
         if node.is_upgraded_by_operator:
-            return NodeResult(Status.SKIPPED, f"driver {target.version} is left to the operator's upgrade controller")
+            return NodeResult.of(
+                Status.SKIPPED,
+                Code.LEFT_TO_OPERATOR,
+                f"driver {target.version} is left to the operator's upgrade controller",
+            )
         if works and not self._settings[node.name].allow_driver_restart:
-            return NodeResult(
-                Status.SKIPPED, "its driver works but is outdated; set allow_driver_restart to restart it"
+            return NodeResult.of(
+                Status.SKIPPED,
+                Code.RESTART_NOT_ALLOWED,
+                "its driver works but is outdated; set allow_driver_restart to restart it",
             )
         if works and diagnosis and not diagnosis.is_transient and diagnosis.cause not in CURED_ON_THE_WAY:
-            return NodeResult(Status.SKIPPED, f"its driver is outdated, but it would fail verification ({diagnosis})")
+            return NodeResult.of(
+                Status.SKIPPED,
+                Code.NODE_UNHEALTHY,
+                f"its driver is outdated, but it would fail verification ({diagnosis})",
+            )
         return replace(_need(node, target, is_repair=not works), uses_exec=bool(self._layout_to_restore(node)))
 
     def apply(self, hands: Hands) -> None:
@@ -150,7 +161,7 @@ def _not_verifiable(node: GpuNode, diagnosis: Diagnosis | None, target: DriverTa
     if left.status is not Status.OK or not has_outdated_pod(node):
         return left
     reason = f"driver {target.version} is not rolled, because we cannot verify GPUs that DRA offers"
-    return NodeResult(Status.SKIPPED, reason, left.finding)
+    return NodeResult.of(Status.SKIPPED, Code.NOT_VERIFIED, reason, left.finding)
 
 
 def _left_alone(node: GpuNode, diagnosis: Diagnosis | None, blocks: bool) -> NodeResult:
@@ -159,10 +170,10 @@ def _left_alone(node: GpuNode, diagnosis: Diagnosis | None, blocks: bool) -> Nod
         return OK
     finding = diagnosis.finding
     if finding.severity is Severity.ERROR and blocks:
-        return NodeResult(Status.BLOCKED, str(diagnosis), finding)
+        return NodeResult.of(Status.BLOCKED, Code.NODE_UNHEALTHY, str(diagnosis), finding)
     is_starting = diagnosis.is_transient and node.has_gpu and not node.resources
     if is_starting or diagnosis.cause in (causes.DRIVER_INSTALLING, causes.NODE_NOT_READY):
-        return NodeResult(Status.SKIPPED, str(diagnosis))
+        return NodeResult.of(Status.SKIPPED, Code.NODE_UNHEALTHY, str(diagnosis))
     return NodeResult(
         Status.OK, finding=None if diagnosis.is_transient else replace(finding, severity=_milder(finding.severity))
     )

@@ -9,6 +9,7 @@ from typing import Any
 
 from ..._cluster.context import Context
 from ..._cluster.snapshot import read_fleet, read_nodes
+from ..._common.codes import Code
 from ..._common.errors import FleetError, InputError
 from ..._common.outcome import OK, Change, NodeResult, Severity, Status
 from ..._common.stored import UnreadableFormat
@@ -94,7 +95,7 @@ def _drain(context: Context, targets: Targets, reason: str, started: float | Non
     roll(context, work, rollouts, fleet, started or fleet.now)
     for name, result in outcome.nodes.items():  # the next task may well be a reboot
         if result.status is Status.SKIPPED and DELETED not in result.reason:
-            outcome.nodes[name] = NodeResult(Status.BLOCKED, f"not drained: {result.reason}")
+            outcome.nodes[name] = NodeResult.of(Status.BLOCKED, Code.DRAIN_BLOCKED, f"not drained: {result.reason}")
 
 
 def _over_budget(
@@ -106,14 +107,17 @@ def _over_budget(
     for options in {options.max_unavailable: options for options in rollouts.values()}.values():
         room = options.max_unavailable.of(usage.total)
         if at_once > max(room, 1) and any(has_gpu(fleet.nodes[name]) for name in rollouts):
-            return NodeResult(
+            return NodeResult.of(
                 Status.BLOCKED,
+                Code.MAX_UNAVAILABLE,
                 f"{at_once} nodes at once are more than max_unavailable ({room}); lower serial, or raise that",
             )
         if refusal := usage.lack_of_room((fleet.nodes[name] for name in rollouts), options):
             advice = "select fewer, or raise max_unavailable"
-            return NodeResult(
-                Status.BLOCKED, f"no room for {counted(len(rollouts), 'node')} ({refusal.reason}); {advice}"
+            return NodeResult.of(
+                Status.BLOCKED,
+                Code.MAX_UNAVAILABLE,
+                f"no room for {counted(len(rollouts), 'node')} ({refusal.reason}); {advice}",
             )
     return None
 
@@ -124,8 +128,14 @@ def _cordon(context: Context, targets: Targets, reason: str) -> None:
     chosen = [node for node in nodes.values() if targets.selection.covers(node)]
     outcome.note(*(replace(gap, severity=Severity.ERROR) for gap in targets.selection_gaps(nodes)))
     for name in (targets.selection.names or frozenset()) - nodes.keys():
-        outcome.add(name, NodeResult(Status.FAILED, f"there is no node {name!r}.{did_you_mean(name, nodes)}"))
-    now, held = format_timestamp(context.client.now()), NodeResult(Status.CHANGED, f"cordoned and held: {reason}")
+        outcome.add(
+            name,
+            NodeResult.of(Status.FAILED, Code.NODE_NOT_FOUND, f"there is no node {name!r}.{did_you_mean(name, nodes)}"),
+        )
+    now, held = (
+        format_timestamp(context.client.now()),
+        NodeResult.of(Status.CHANGED, Code.HELD, f"cordoned and held: {reason}"),
+    )
     changes: dict[str, Change] = {}
 
     def hold(node: Node) -> Json | None:
@@ -139,8 +149,10 @@ def _cordon(context: Context, targets: Targets, reason: str) -> None:
         try:
             after = context.client.update(NODES, node, hold)
         except FleetError as error:
-            return NodeResult(Status.FAILED, str(error)), None
-        return (held if node.name in changes else OK) if after else NodeResult(Status.SKIPPED, DELETED), after
+            return NodeResult.of(Status.FAILED, Code.API_ERROR, str(error)), None
+        return (held if node.name in changes else OK) if after else NodeResult.of(
+            Status.SKIPPED, Code.NODE_DELETED, DELETED
+        ), after
 
     with ThreadPoolExecutor(CONCURRENCY) as pool:
         results = list(pool.map(cordon, chosen))
@@ -156,7 +168,9 @@ def _without_hold(result: NodeResult, node: Node) -> NodeResult:
     try:
         record_of(node)
     except UnreadableFormat as error:
-        return NodeResult(result.status, "cordoned, but the hold is not recorded", error.as_warning())
+        return NodeResult.of(
+            result.status, Code.STATE_UNREADABLE, "cordoned, but the hold is not recorded", error.as_warning()
+        )
     return result
 
 
@@ -178,4 +192,7 @@ def _acknowledge(context: Context, names: Collection[str]) -> None:
     if failures and not context.check_mode:
         store.forget(lambda failure: failure.node in names)
     for failure in failures:
-        context.outcome.add(failure.node, NodeResult(Status.CHANGED, f"the failure of {failure.goal} is acknowledged"))
+        context.outcome.add(
+            failure.node,
+            NodeResult.of(Status.CHANGED, Code.FAILURE_ACKNOWLEDGED, f"the failure of {failure.goal} is acknowledged"),
+        )

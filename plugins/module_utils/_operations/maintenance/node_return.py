@@ -12,6 +12,7 @@ from ..._cluster.context import Context
 from ..._cluster.heartbeats import Heartbeats
 from ..._cluster.live import LiveFleet
 from ..._cluster.snapshot import read_fleet, read_gpu_node
+from ..._common.codes import Code
 from ..._common.outcome import Finding, NodeResult, Severity, Status
 from ..._common.times import format_duration
 from ..._config.rollout_options import DrainOptions
@@ -86,7 +87,10 @@ def _predict(context: Context, request: Request, node: GpuNode, settings: NodeSe
     busy = other_controller(node.node, for_a_person=True) if request.verify else None
     if busy or (diagnosis and not diagnosis.is_transient and not restores):
         reason = f"it stays cordoned unless this passes: {busy or diagnosis}"
-        context.outcome.add(node.name, NodeResult(Status.BLOCKED, reason, diagnosis.finding if diagnosis else None))
+        context.outcome.add(
+            node.name,
+            NodeResult.of(Status.BLOCKED, Code.NOT_VERIFIED, reason, diagnosis.finding if diagnosis else None),
+        )
     else:
         context.outcome.add(node.name, release.result)
         context.outcome.diff.append(release.change)
@@ -144,7 +148,7 @@ class Return:
     def _verdict(self, name: str, node: GpuNode | None) -> Release | NodeResult | None:
         """None is to wait."""
         if node is None:
-            return NodeResult(Status.SKIPPED, DELETED)
+            return NodeResult.of(Status.SKIPPED, Code.NODE_DELETED, DELETED)
         if isinstance(plan := self._request.plan(node.node, self._at_first[name]), NodeResult):
             return plan
         diagnosis = self._context.reader.diagnose(node) if self._request.verify else None
@@ -164,7 +168,7 @@ class Return:
         if is_late or self._context.abandoned() or (not awaited and diagnosis and self._is_final(node, diagnosis)):
             after = f" after {format_duration(limit)}" if is_late else ""
             reason = f"it stays cordoned, because its GPUs are not verified{after} ({awaited or diagnosis})"
-            return NodeResult(Status.FAILED, reason, diagnosis.finding if diagnosis else None)
+            return NodeResult.of(Status.FAILED, Code.NOT_VERIFIED, reason, diagnosis.finding if diagnosis else None)
         self._journal.waiting(name, "verifying", awaited or str(diagnosis))
         return None
 
@@ -193,7 +197,10 @@ class Return:
         roll(self._context, work, work.rollouts, fleet, fleet.now)
         result = self._context.outcome.nodes[name]
         if result.status is Status.SKIPPED or result.status.fails:
-            self._finish(name, NodeResult(Status.FAILED, "its MIG layout is not restored, so it stays cordoned"))
+            self._finish(
+                name,
+                NodeResult.of(Status.FAILED, Code.NOT_VERIFIED, "its MIG layout is not restored, so it stays cordoned"),
+            )
 
     def _release(self, node: Node, release: Release) -> None:
         def if_unchanged(now: Node) -> Json | None:

@@ -8,6 +8,7 @@ from typing import Any
 from ..._cluster.context import Context
 from ..._cluster.mig_managers import MigManagers
 from ..._cluster.snapshot import read_fleet
+from ..._common.codes import Code
 from ..._common.errors import InputError
 from ..._common.outcome import OK, Change, NodeResult, Outcome, Status
 from ..._common.stored import UnreadableFormat
@@ -82,21 +83,29 @@ class MigWork:
         try:
             applied.read_note(node.node)
         except UnreadableFormat as error:  # then an edited definition could pass for the one that is in place
-            return NodeResult(Status.SKIPPED, str(error))
+            return NodeResult.of(Status.SKIPPED, Code.STATE_UNREADABLE, str(error))
         is_selected = node.labels.get(MIG_CONFIG) == request.entry
         is_stuck = diagnosis is not None and diagnosis.cause is causes.MIG_STUCK
         if not is_stuck and not has_gpu_labels(node):
-            return NodeResult(Status.SKIPPED, f"MIG config {request.name} is waiting for the node's GPU labels")
+            return NodeResult.of(
+                Status.SKIPPED, Code.LABELS_AWAITED, f"MIG config {request.name} is waiting for the node's GPU labels"
+            )
         if is_selected and not is_stuck and _is_converged(node, request) and not self._was_edited_unseen(node, request):
             return OK
         if diagnosis and not self._may_proceed(node, diagnosis, request, is_selected):
             if diagnosis.cause is causes.MIG_REBOOT_NEEDED:
-                return NodeResult(Status.BLOCKED, str(diagnosis), diagnosis.finding)
-            return NodeResult(Status.SKIPPED, f"MIG config {request.name} has to wait ({diagnosis})")
+                return NodeResult.of(Status.BLOCKED, Code.NODE_UNHEALTHY, str(diagnosis), diagnosis.finding)
+            return NodeResult.of(
+                Status.SKIPPED, Code.NODE_UNHEALTHY, f"MIG config {request.name} has to wait ({diagnosis})"
+            )
         if not node.expects(Operand.MIG_MANAGER) or not (node.resources or is_stuck or node.expects(Operand.PLUGIN)):
-            return NodeResult(Status.SKIPPED, f"MIG config {request.name} needs a MIG manager and a device plugin")
+            return NodeResult.of(
+                Status.SKIPPED,
+                Code.MIG_UNAVAILABLE,
+                f"MIG config {request.name} needs a MIG manager and a device plugin",
+            )
         if hang := self._hang(node, fresh_for=float("inf")):
-            return NodeResult(Status.BLOCKED, f"{hang}; {causes.USE_EXEC}", hang.finding)
+            return NodeResult.of(Status.BLOCKED, Code.MIG_UNAVAILABLE, f"{hang}; {causes.USE_EXEC}", hang.finding)
         return self._need(node, request, is_selected)
 
     def apply(self, hands: Hands) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 
 from ..._cluster.context import Context
 from ..._cluster.snapshot import read_outline
+from ..._common.codes import Code
 from ..._common.errors import InputError, located
 from ..._common.outcome import OK, Change, Finding, NodeResult, Outcome, Severity, Status
 from ..._common.text import did_you_mean
@@ -62,7 +63,7 @@ def run(context: Context, params: Mapping[str, Any]) -> None:
     for daemonset in chosen:  # also those that an earlier run patched, whose pods may never have come
         for name in _await_pods(context, _tolerating(daemonset, taints), names, deadline):
             reason = f"{daemonset.key} has no Ready pod there after {format_duration(timeout)}"
-            outcome.add(name, NodeResult(Status.FAILED, reason))
+            outcome.add(name, NodeResult.of(Status.FAILED, Code.NOT_VERIFIED, reason))
 
 
 def choose(fleet: Fleet, named: Sequence[str] | None) -> list[DaemonSet]:

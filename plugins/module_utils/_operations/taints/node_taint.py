@@ -9,6 +9,7 @@ from typing import Any, Callable
 
 from ..._cluster.context import Context
 from ..._cluster.snapshot import read_outline
+from ..._common.codes import Code
 from ..._common.errors import InputError, located
 from ..._common.outcome import OK, Change, Finding, NodeResult, Outcome, Severity, Status
 from ..._common.stored import UnreadableFormat
@@ -80,7 +81,7 @@ def _follow(context: Context, fleet: Fleet, seconds: float, targets: Targets, pl
             try:
                 settings.update(targets.resolve({name: node}, are_all=False))
             except InputError as conflict:
-                outcome.add(name, NodeResult(Status.BLOCKED, str(conflict).rstrip(".")))
+                outcome.add(name, NodeResult.of(Status.BLOCKED, Code.TAINT_REFUSED, str(conflict).rstrip(".")))
         _carry_out(context, batch, settings, planner, predict(context, batch, settings, planner))
         for name, before in earlier.items():
             if (result := outcome.nodes.get(name, OK)) not in (before, OK):
@@ -119,7 +120,7 @@ def predict(
         try:
             plan = planner(node, own)
         except UnreadableFormat as error:
-            outcome.add(name, NodeResult(Status.BLOCKED, str(error)))
+            outcome.add(name, NodeResult.of(Status.BLOCKED, Code.STATE_UNREADABLE, str(error)))
             continue
         for taint in plan.added if own.toleration_check != "skip" else ():
             for daemonset in shut_out(fleet.daemonsets, node, taint):
@@ -128,7 +129,10 @@ def predict(
                     daemonset
                 )
                 if refuses:
-                    outcome.add(name, NodeResult(Status.BLOCKED, f"the GPU stack does not tolerate {taint}"))
+                    outcome.add(
+                        name,
+                        NodeResult.of(Status.BLOCKED, Code.TAINT_REFUSED, f"the GPU stack does not tolerate {taint}"),
+                    )
         _record(outcome, node, plan, _evictions(context, node, plan, own))
     for (taint, severity), daemonsets in sorted(excluded.items(), key=lambda item: item[0][1] is Severity.ERROR):
         outcome.note(
@@ -144,22 +148,30 @@ def _evictions(context: Context, node: Node, plan: TaintPlan, settings: NodeSett
     if not victims:
         return OK
     if settings.allow_eviction:
-        return NodeResult(Status.CHANGED, f"evicting {names(victims)}")
+        return NodeResult.of(Status.CHANGED, Code.PODS_EVICTED, f"evicting {names(victims)}")
     message = f"The taint {listed(map(str, evicting))} would evict {names(victims)}, whatever their disruption budgets."
     finding = Finding("taint-evicts-pods", Severity.ERROR, node.name, message, "Set allow_eviction, or use NoSchedule.")
-    return NodeResult(Status.BLOCKED, "a NoExecute taint would evict running pods", finding)
+    return NodeResult.of(Status.BLOCKED, Code.TAINT_REFUSED, "a NoExecute taint would evict running pods", finding)
 
 
 def _record(outcome: Outcome, node: Node, plan: TaintPlan, evictions: NodeResult = OK) -> None:
     is_refused = evictions.status.fails or outcome.nodes.get(node.name, OK).status is Status.BLOCKED
-    outcome.add(node.name, NodeResult(Status.CHANGED, plan.summary) if plan.has_changes and not is_refused else OK)
+    outcome.add(
+        node.name,
+        NodeResult.of(Status.CHANGED, Code.TAINTS_CHANGED, plan.summary) if plan.has_changes and not is_refused else OK,
+    )
     outcome.add(node.name, evictions)
     if plan.has_changes:
         before, after = ({"taints": [str(Taint.from_api(raw)) for raw in side]} for side in (node.taints, plan.taints))
         outcome.diff.append(Change(f"node {node.name}", before, after))
     if plan.awaited_labels:
         status = Status.CHANGED if plan.has_changes else Status.SKIPPED
-        outcome.add(node.name, NodeResult(status, f"a taint is waiting for the label {listed(plan.awaited_labels)}"))
+        outcome.add(
+            node.name,
+            NodeResult.of(
+                status, Code.LABELS_AWAITED, f"a taint is waiting for the label {listed(plan.awaited_labels)}"
+            ),
+        )
 
 
 def _write_all(context: Context, nodes: list[tuple[Node, NodeSettings]], planner: Planner) -> None:
@@ -182,10 +194,10 @@ def _write_all(context: Context, nodes: list[tuple[Node, NodeSettings]], planner
                 break
     for future, name in writes.items():
         if future.cancelled():
-            context.outcome.add(name, NodeResult(Status.SKIPPED, "the run ended before its turn"))
+            context.outcome.add(name, NodeResult.of(Status.SKIPPED, Code.RUN_STOPPED, "the run ended before its turn"))
         elif error := future.exception():
-            context.outcome.add(name, NodeResult(Status.FAILED, str(error)))
+            context.outcome.add(name, NodeResult.of(Status.FAILED, Code.API_ERROR, str(error)))
         elif written := future.result():
             _record(context.outcome, *written)
         else:
-            context.outcome.add(name, NodeResult(Status.SKIPPED, "the node was deleted"))
+            context.outcome.add(name, NodeResult.of(Status.SKIPPED, Code.NODE_DELETED, "the node was deleted"))

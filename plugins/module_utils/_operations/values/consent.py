@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from ..._common.codes import Code
 from ..._common.errors import InputError
 from ..._common.outcome import Finding, NodeResult, Severity, Status
 from ..._common.text import counted, listed
@@ -40,11 +41,14 @@ def consent_findings(plan: ValuesPlan) -> Iterator[Finding]:
 def outage_results(plan: ValuesPlan) -> dict[str, NodeResult]:
     """Return what an outage does to each node, so that a dry run names every job that dies."""
     results = dict.fromkeys(
-        plan.impact.outage_nodes, NodeResult(Status.CHANGED, "new pods get no GPU from the operator")
+        plan.impact.outage_nodes,
+        NodeResult.of(Status.CHANGED, Code.GPU_OUTAGE, "new pods get no GPU from the operator"),
     )
     for name in plan.impact.losing_drivers:
         jobs = f", which ends {_named(pods)}" if (pods := plan.gpu_pods_on([name])) else ""
-        results[name] = NodeResult(Status.CHANGED, f"its driver goes at once, outside the rollout{jobs}")
+        results[name] = NodeResult.of(
+            Status.CHANGED, Code.GPU_OUTAGE, f"its driver goes at once, outside the rollout{jobs}"
+        )
     return results
 
 

@@ -1,0 +1,70 @@
+"""The reason codes of node results. They are public, and docs/reasons.md explains each."""
+
+from __future__ import annotations
+
+from enum import Enum
+
+
+class Code(str, Enum):
+    # Changes
+    DRIVER_REPLACED = "driver-replaced"
+    MIG_APPLIED = "mig-applied"
+    TOOLKIT_RESTARTED = "toolkit-restarted"
+    PODS_FORCE_DELETED = "pods-force-deleted"
+    PODS_EVICTED = "pods-evicted"
+    OPERANDS_RESUMED = "operands-resumed"
+    TAINTS_CHANGED = "taints-changed"
+    GPU_OUTAGE = "gpu-outage"
+    HELD = "held"
+    RELEASED = "released"
+    CORDON_RESTORED = "cordon-restored"
+    MARKS_REMOVED = "marks-removed"
+    FAILURE_ACKNOWLEDGED = "failure-acknowledged"
+    UPGRADED_BY_OPERATOR = "upgraded-by-operator"
+    UPGRADE_RESTARTED = "upgrade-restarted"
+
+    # The scheduler's rules
+    PAUSED = "paused"
+    OTHER_TOOL = "other-tool"
+    OTHER_RUN = "other-run"
+    WINDOW_CLOSED = "window-closed"
+    GOAL_STOPPED = "goal-stopped"
+    CANARY = "canary"
+    MAX_UNAVAILABLE = "max-unavailable"
+    MAX_PARALLEL = "max-parallel"
+    MAX_DELETIONS = "max-deletions"
+
+    # Drains
+    BUSY = "busy"
+    DRAIN_BLOCKED = "drain-blocked"
+    DRAIN_FAILED = "drain-failed"
+    CORDON_TOLERATED = "cordon-tolerated"
+
+    # Other reasons to leave a node alone
+    ON_HOLD = "on-hold"
+    GOAL_CHANGED = "goal-changed"
+    RUN_STOPPED = "run-stopped"
+    REQUEST_REFUSED = "request-refused"
+    NOT_DONE = "not-done"
+    NODE_DELETED = "node-deleted"
+    NODE_REPLACED = "node-replaced"
+    NODE_NOT_FOUND = "node-not-found"
+    NODE_UNHEALTHY = "node-unhealthy"
+    RESTART_NOT_ALLOWED = "restart-not-allowed"
+    LEFT_TO_OPERATOR = "left-to-operator"
+    MIG_UNAVAILABLE = "mig-unavailable"
+    MIG_INVALID = "mig-invalid"
+    LABELS_AWAITED = "labels-awaited"
+    POD_NOT_FORCED = "pod-not-forced"
+    TAINT_REFUSED = "taint-refused"
+    FOREIGN_CORDON = "foreign-cordon"
+    CORDON_LIFTED = "cordon-lifted"
+    STATE_UNREADABLE = "state-unreadable"
+
+    # Failures
+    ACTION_FAILED = "action-failed"
+    NOT_VERIFIED = "not-verified"
+    FAILED_EARLIER = "failed-earlier"
+    CANARY_LOST = "canary-lost"
+    UPGRADE_STUCK = "upgrade-stuck"
+    API_ERROR = "api-error"
