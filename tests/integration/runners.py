@@ -29,6 +29,14 @@ def reason(result, name):
     return next(node["reason"] for node in result["nodes"] if node["name"] == name)
 
 
+def code(result, name):
+    return codes(result)[name]
+
+
+def codes(result):
+    return {node["name"]: node["code"] for node in result["nodes"]}
+
+
 def finding(result, id):
     return next(found for found in result["findings"] if found["id"] == id)
 
