@@ -5,14 +5,6 @@
 class ModuleDocFragment:
     DOCUMENTATION = r"""
 options:
-  stuck_for:
-    description: How far past its deletion deadline a pod must be, by the API server's clock.
-    type: str
-    default: "120"
-  max_deletions:
-    description: How many pods one run may force-delete.
-    type: int
-    default: 10
   confirm_within:
     description: How long to look whether the manager that waited for a deleted pod goes on.
     type: str

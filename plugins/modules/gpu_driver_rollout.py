@@ -24,11 +24,8 @@ extends_documentation_fragment:
   - gpuops.fleet._rollout
   - gpuops.fleet._driver_restart
   - gpuops.fleet._mig_method
+  - gpuops.fleet._deletions
 options:
-  max_deletions:
-    description: How many stuck pods may be force-deleted while following the operator's controller.
-    type: int
-    default: 10
   only_broken:
     description: Leave drivers that work alone, even if they are outdated.
     type: bool
@@ -78,9 +75,9 @@ ARGUMENT_SPEC: options.Spec = {
     **options.CONNECTION,
     **options.SELECTION,
     **options.ROLLOUT,
+    **options.DELETIONS,
     **options.DRIVER_RESTART,
     **options.MIG_METHOD,
-    "max_deletions": options.BREAKER["max_deletions"],
     "only_broken": {"type": "bool", "default": False},
 }
 

@@ -24,6 +24,7 @@ extends_documentation_fragment:
   - gpuops.fleet._tainting
   - gpuops.fleet._rollout
   - gpuops.fleet._driver_restart
+  - gpuops.fleet._deletions
   - gpuops.fleet._breaker
   - gpuops.fleet._operator
   - gpuops.fleet._mig_method
@@ -112,6 +113,7 @@ ARGUMENT_SPEC: options.Spec = {
     **options.TAINTING,
     **options.ROLLOUT,
     **options.DRIVER_RESTART,
+    **options.DELETIONS,
     **options.BREAKER,
     **options.OPERATOR,
     **options.MIG_METHOD,

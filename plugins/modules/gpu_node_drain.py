@@ -21,6 +21,7 @@ extends_documentation_fragment:
   - gpuops.fleet._selection
   - gpuops.fleet._rollout.for_holds
   - gpuops.fleet._mig_method
+  - gpuops.fleet._deletions
 options:
   state:
     description:
@@ -114,6 +115,7 @@ ARGUMENT_SPEC: options.Spec = {
     **options.CONNECTION,
     **options.SELECTION,
     **options.ROLLOUT,
+    **options.DELETIONS,
     "drain": options.drain_with_defaults(scope="all", busy="evict", ignore_daemonsets=True),
     "state": {"type": "str", "default": "drained", "choices": ["drained", "cordoned", "uncordoned"]},
     "reason": {"type": "str"},

@@ -21,6 +21,7 @@ extends_documentation_fragment:
   - gpuops.fleet._module
   - gpuops.fleet._selection
   - gpuops.fleet._rollout
+  - gpuops.fleet._deletions
 options:
   config:
     description: The name of a config that the nodes' MIG manager knows. Needed unless O(pools) name theirs.
@@ -80,6 +81,7 @@ ARGUMENT_SPEC: options.Spec = {
     **options.CONNECTION,
     **options.SELECTION,
     **options.ROLLOUT,
+    **options.DELETIONS,
     "config": {"type": "str", "aliases": ["mig_config"]},
     "method": {**options.MIG_METHOD["mig_method"], "aliases": ["mig_method"]},
 }

@@ -20,6 +20,7 @@ extends_documentation_fragment:
   - gpuops.fleet._connection
   - gpuops.fleet._module
   - gpuops.fleet._selection
+  - gpuops.fleet._deletions
   - gpuops.fleet._breaker
 """
 
@@ -63,6 +64,7 @@ from ..module_utils._operations.driver.stuck_pods import run
 ARGUMENT_SPEC: options.Spec = {
     **options.CONNECTION,
     **options.SELECTION,
+    **options.DELETIONS,
     **options.BREAKER,
 }
 

@@ -127,9 +127,13 @@ DRIVER_RESTART: Spec = {"allow_driver_restart": {"type": "bool", "default": _NOD
 
 MIG_METHOD: Spec = {"mig_method": {"type": "str", "default": _NODE.mig_method, "choices": list(CHOICES["mig_method"])}}
 
-BREAKER: Spec = {
+DELETIONS: Spec = {
     "stuck_for": {"type": "str", "default": f"{STUCK_FOR:g}"},
     "max_deletions": {"type": "int", "default": 10},
+    "already_deleted": {"type": "int", "default": 0},
+}
+
+BREAKER: Spec = {
     "confirm_within": {"type": "str", "default": "60"},
     "remove_finalizers": {"type": "bool", "default": False},
     "force_driver_pods": {"type": "bool", "default": False},

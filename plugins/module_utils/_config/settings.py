@@ -26,6 +26,7 @@ class NodeSettings:
     mig_method: str = "label"
     allow_driver_restart: bool = False
     rollout: RolloutOptions = field(default_factory=RolloutOptions)
+    undecided: tuple[str, ...] = ()  # options with no safe value until the node's pool is known
 
 
 def _boolean(value: Any) -> bool:

@@ -20,6 +20,7 @@ NOT_VARIABLES = (
     "progress_file",
     "steps",
     "done",
+    "already_deleted",
     "started_at",
     "overrides",
     "src",

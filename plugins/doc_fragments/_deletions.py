@@ -1,0 +1,21 @@
+# Copyright: the gpuops.fleet contributors
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+
+class ModuleDocFragment:
+    DOCUMENTATION = r"""
+options:
+  stuck_for:
+    description: How far past its deletion deadline a pod must be, by the API server's clock.
+    type: str
+    default: "120"
+  max_deletions:
+    description: How many pods one run may force-delete.
+    type: int
+    default: 10
+  already_deleted:
+    description: How many pods earlier tasks of this converge have force-deleted. They count against O(max_deletions).
+    type: int
+    default: 0
+    version_added: 1.1.0
+"""

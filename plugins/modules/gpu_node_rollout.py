@@ -1,0 +1,101 @@
+#!/usr/bin/python
+# Copyright: the gpuops.fleet contributors
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: gpu_node_rollout
+short_description: Make all of a node's changes, driver and MIG layout, in one drain
+version_added: 1.1.0
+description:
+  - Does the work of M(gpuops.fleet.gpu_driver_rollout) and M(gpuops.fleet.mig_config_apply) together. A node that needs
+    both is drained once, gets its driver and then its layout, and returns to service once both are verified.
+  - The budget, the canaries and the handling of failures are those of the two modules.
+author:
+  - The gpuops.fleet contributors
+extends_documentation_fragment:
+  - gpuops.fleet._connection
+  - gpuops.fleet._module
+  - gpuops.fleet._selection
+  - gpuops.fleet._rollout
+  - gpuops.fleet._driver_restart
+  - gpuops.fleet._mig_method
+  - gpuops.fleet._deletions
+options:
+  only_broken:
+    description: Leave drivers that work alone, even if they are outdated.
+    type: bool
+    default: false
+  mig_config:
+    description: The MIG config for nodes whose pool names none.
+    type: str
+  steps:
+    description:
+      - Which changes to make. V(driver_rollout) is the driver, and V(mig) is the MIG layout.
+      - The other steps of a converge are accepted and ignored, so that its list of steps can be passed as it is.
+    type: list
+    elements: str
+    choices: [operator, tolerations, taints, driver_recovery, driver_rollout, mig]
+    default: [driver_rollout, mig]
+"""
+
+EXAMPLES = r"""
+- name: Update the driver and slice the GPUs of idle nodes during the night
+  gpuops.fleet.gpu_node_rollout:
+    mig_config: all-1g.10gb
+    allow_driver_restart: true
+    max_parallel: 2
+    start_before: "05:00"
+"""
+
+RETURN = r"""
+summary:
+  description: The number of nodes with each status, which is V(ok), V(changed), V(skipped), V(blocked) or V(failed).
+  returned: always
+  type: dict
+nodes:
+  description: The C(name), C(status) and C(reason) of each node that is not V(ok), worst first.
+  returned: always
+  type: list
+  elements: dict
+findings:
+  description: The C(id), C(severity), C(subject), C(message) and C(remedy) of each finding, and C(fix_values) where
+    values cure it.
+  returned: always
+  type: list
+  elements: dict
+changed_objects:
+  description: What changed besides nodes.
+  returned: always
+  type: list
+  elements: str
+truncated:
+  description: How many entries were cut from each list to keep the result small.
+  returned: always
+  type: dict
+"""
+
+from ..module_utils._ansible.module import run_module
+from ..module_utils._config import options
+from ..module_utils._operations.converge.node_rollout import run
+
+ARGUMENT_SPEC: options.Spec = {
+    **options.CONNECTION,
+    **options.SELECTION,
+    **options.ROLLOUT,
+    **options.DELETIONS,
+    **options.DRIVER_RESTART,
+    **options.MIG_METHOD,
+    "only_broken": {"type": "bool", "default": False},
+    "mig_config": options.OPERATOR["mig_config"],
+    "steps": {**options.OPERATOR["steps"], "default": ["driver_rollout", "mig"]},
+}
+
+
+def main() -> None:
+    run_module(ARGUMENT_SPEC, run)
+
+
+if __name__ == "__main__":
+    main()
