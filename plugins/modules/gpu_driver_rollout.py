@@ -69,7 +69,7 @@ truncated:
 
 from ..module_utils._ansible.module import run_module
 from ..module_utils._config import options
-from ..module_utils._operations.driver.rollout import run
+from ..module_utils._operations.converge.node_rollout import run_driver as run
 
 ARGUMENT_SPEC: options.Spec = {
     **options.CONNECTION,

@@ -75,7 +75,7 @@ truncated:
 
 from ..module_utils._ansible.module import run_module
 from ..module_utils._config import options
-from ..module_utils._operations.mig.work import run
+from ..module_utils._operations.converge.node_rollout import run_mig as run
 
 ARGUMENT_SPEC: options.Spec = {
     **options.CONNECTION,

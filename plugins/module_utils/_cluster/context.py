@@ -23,7 +23,7 @@ class Context:
 
     @cached_property
     def client(self) -> Client:
-        """Made at first use, so that bad input is refused without a cluster."""
+        """Connect at first use, so that bad input is refused without a cluster."""
         return self.connect()
 
     @cached_property

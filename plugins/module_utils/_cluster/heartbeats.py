@@ -1,8 +1,6 @@
-"""Whether a node's status is current. For some time after a reboot it still shows what ran before."""
+"""Counting the renewals of kubelets' leases. For some time after a reboot a node's status still shows what ran before."""
 
 from __future__ import annotations
-
-from collections import defaultdict
 
 from .._kube.client import Client, Scope
 from .._kube.errors import unless_forbidden
@@ -11,22 +9,24 @@ from .._kube.objects import Document
 from .._kube.resources import LEASES
 
 NAMESPACE = "kube-node-lease"
-RENEWALS = 2  # a kubelet that has just started may renew its lease once before it reports anything else
 
 
 class Heartbeats:
-    """Close it when done."""
+    """Close it when done. Its watch wakes nobody, because a large fleet renews hundreds of leases a second."""
 
-    def __init__(self, client: Client, changed: Changes) -> None:
+    def __init__(self, client: Client) -> None:
         self._leases: Mirror[Document] | None = None
-        self._versions: dict[str, set[str]] = defaultdict(set)
+        self._seen: dict[str, tuple[str, int]] = {}  # the lease's latest version and the count, by node
         with unless_forbidden():
-            self._leases = Mirror(client, LEASES, Scope(NAMESPACE), changed, group_by=lambda lease: lease.name)
+            self._leases = Mirror(client, LEASES, Scope(NAMESPACE), Changes(), group_by=lambda lease: lease.name)
 
-    def has_reported(self, node: str) -> bool:
-        """Since this was first asked. A node with no lease is taken at its word."""
-        self._versions[node].update(lease.version for lease in (self._leases.group(node) if self._leases else ()))
-        return not 0 < len(self._versions[node]) <= RENEWALS
+    def renewals(self, node: str) -> int | None:
+        """Return how often these calls have found the node's lease renewed, or None if it has no lease that we can see."""
+        for lease in self._leases.group(node) if self._leases else ():
+            version, count = self._seen.get(node, (lease.version, 0))
+            self._seen[node] = lease.version, count + (lease.version != version)
+            return self._seen[node][1]
+        return None
 
     def close(self) -> None:
         if self._leases:

@@ -11,14 +11,14 @@ from .._gpu.operands import DRIVER_SELECTOR
 from .._kube.client import EVERYTHING, Client, Scope
 from .._kube.errors import unless_forbidden
 from .._kube.mirror import Changes, Mirror
-from .._kube.objects import Document
+from .._kube.objects import Document, Node
 from .._kube.pods import Pod
 from .._kube.resources import CONFIG_MAPS, DAEMONSETS, NODES, PODS, REVISIONS, Resource, T
 from .snapshot import CLUSTER_POLICIES, GPU_CLUSTERS, NVIDIA_DRIVERS
 
 
 class LiveFleet:
-    """Use as a context manager. Where there is no operator, and so no namespace, it follows only the nodes."""
+    """Watches the nodes and the operator's objects, or only the nodes if there is no operator. A context manager."""
 
     def __init__(self, client: Client, namespace: str | None) -> None:
         self._client, self._namespace, self._open = client, namespace, ExitStack()
@@ -46,7 +46,7 @@ class LiveFleet:
         self._open.close()
 
     def operator(self) -> Operator | None:
-        """Built again only after a change: it holds a ConfigMap for each MIG node, and every wait asks for it."""
+        """Return the operator. It is rebuilt only after a change, since it holds a ConfigMap for each MIG node."""
         if not self._namespace:
             return None
         with self.changed:
@@ -67,6 +67,18 @@ class LiveFleet:
         files = self._config_maps.all()
         return Operator.observed(policy, self._daemonsets.all(), self._revisions.all(), files, drivers)
 
+    def nodes(self) -> Sequence[Node]:
+        return self._nodes.all()
+
+    def await_node(self, written: Node, seconds: float) -> bool:
+        """Wait until the watch has delivered a node that we wrote, and so every change to any node before it."""
+        return bool(self.wait(lambda: self._nodes.has_delivered(written), seconds, pause=0))
+
+    def list_nodes_again(self) -> None:
+        """Replace a watch of the nodes that has fallen behind."""
+        behind, self._nodes = self._nodes, self._follow(NODES, EVERYTHING)
+        behind.close()
+
     def gpu_node(self, name: str) -> GpuNode | None:
         with self.changed:
             found = self._nodes.group(name)
@@ -85,7 +97,7 @@ class LiveFleet:
         return self._open.enter_context(closing(Mirror(self._client, resource, scope, self.changed, **grouping)))
 
     def _follow_if_allowed(self, resource: Resource[T]) -> Mirror[T] | None:
-        """An account that an earlier version made has no right to the operator's newer kinds."""
+        """Return None after a 403: an account that an earlier release made may not watch the newer kinds."""
         with unless_forbidden():
             return self._follow(resource, EVERYTHING)
         return None

@@ -27,6 +27,7 @@ from .._kube.resources import CLAIM_VERSIONS, DAEMONSETS, EVENTS, PODS
 from .mig_managers import MigManagers
 
 EVENTS_FRESH_FOR = 10
+UNFINISHED = Scope(fields="spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed")
 
 
 class ClusterReader(DiagnosisSource):
@@ -41,7 +42,7 @@ class ClusterReader(DiagnosisSource):
         self.mig_managers = MigManagers(client)
 
     def learn_from(self, fleet: Fleet) -> None:
-        """So that one node's diagnosis can point to the others."""
+        """Keep the fleet, so that one node's diagnosis can point to other nodes."""
         self._fleet = fleet
 
     def diagnose(self, node: GpuNode) -> Diagnosis | None:
@@ -84,30 +85,41 @@ class ClusterReader(DiagnosisSource):
         return self._client.list(PODS, on_node(name))
 
     def occupants_of_each(self, names: Iterable[str]) -> dict[str, Occupants]:
+        """Return the pods on each node: by one paged list for a large part of the fleet, or else node by node."""
         wanted = list(names)
+        if len(wanted) > max(CONCURRENCY, len(self._fleet.nodes) / 4):
+            by_node: dict[str, list[Pod]] = {name: [] for name in wanted}
+            for pod in self._client.list(PODS, UNFINISHED):
+                by_node.get(pod.node, []).append(pod)
+            return {name: self.occupants(pods) for name, pods in by_node.items()}
         with ThreadPoolExecutor(CONCURRENCY) as pool:
             return dict(zip(wanted, map(self.occupants, pool.map(self.pods_on, wanted))))
 
-    def occupants(self, pods: Iterable[Pod], afresh: bool = False) -> Occupants:
-        """These pods, with what must be known to judge them. Only the budgets change often enough to read afresh."""
+    def forget_budgets(self) -> None:
+        """Have the disruption budgets read again when they are next needed. Only they change often enough for that."""
+        self._budgets = None
+
+    def occupants(self, pods: Iterable[Pod]) -> Occupants:
+        """Return these pods, with what must be known to judge them."""
         running = [pod for pod in pods if not pod.finished]
         claims = {key for pod in running for key in pod.claims}
         daemonsets = {pod.daemonset for pod in running if pod.daemonset and not operand_of(pod.labels)}
-        if afresh or self._budgets is None:
-            self._budgets = ()
+        if (budgets := self._budgets) is None:
+            budgets = ()
             with unless_forbidden():  # then a budget shows only when it refuses an eviction
-                self._budgets = self._client.list(BUDGETS)
+                budgets = self._client.list(BUDGETS)
+            self._budgets = budgets
         return Occupants(
             running,
             self._client.now(),
             gpu_claims=frozenset(filter(self._is_gpu_claim, claims)),
             lost_daemonsets=frozenset(filter(self._is_lost, daemonsets)),
-            budgets=self._budgets,
+            budgets=budgets,
             own=self._own_pod,
         )
 
     def _read_is_gpu_claim(self, key: str) -> bool:
-        """In doubt it is, since the other mistake would pull a GPU from under a job."""
+        """Return whether the claim is for a GPU. An unreadable claim counts as one, to protect its job."""
         namespace, name = key.split("/")
         with unless_forbidden():
             for claim in filter(None, (self._client.get(claims, name, namespace) for claims in CLAIM_VERSIONS)):

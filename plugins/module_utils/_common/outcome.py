@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum
+from functools import reduce
 from typing import Any
 
 from .codes import Code
@@ -56,11 +57,16 @@ class NodeResult:
     status: Status
     code: Code | None = None  # of the first reason that gave the node this status
     reasons: tuple[Reason, ...] = ()
-    finding: Finding | None = None
+    findings: tuple[Finding, ...] = ()
 
     @classmethod
     def of(cls, status: Status, code: Code, text: str, finding: Finding | None = None) -> NodeResult:
-        return cls(status, code, (Reason(code, text),), finding)
+        return cls(status, code, (Reason(code, text),), (finding,) if finding else ())
+
+    @classmethod
+    def noting(cls, finding: Finding | None) -> NodeResult:
+        """Return the result for a node that is fine, or has only this finding."""
+        return cls(Status.OK, findings=(finding,) if finding else ())
 
     @property
     def reason(self) -> str:
@@ -68,9 +74,11 @@ class NodeResult:
         return "; ".join(dict.fromkeys(part for reason in self.reasons for part in reason.text.split("; ") if part))
 
     def merged_with(self, later: NodeResult) -> NodeResult:
-        """Return the worse status of the two, with the reasons of both."""
+        """Return the worse status of the two, with the reasons and findings of both."""
         worst = max(self, later, key=lambda result: list(Status).index(result.status))
-        return NodeResult(worst.status, worst.code or later.code, tuple(dict.fromkeys(self.reasons + later.reasons)))
+        reasons = tuple(dict.fromkeys(self.reasons + later.reasons))
+        findings = self.findings + tuple(finding for finding in later.findings if finding not in self.findings)
+        return NodeResult(worst.status, worst.code or later.code, reasons, findings)
 
     def as_entry(self, name: str) -> dict[str, Any]:
         """Return the node's entry in the `nodes` of a module's result or of a report."""
@@ -85,6 +93,10 @@ class NodeResult:
 
 
 OK = NodeResult(Status.OK)
+
+
+def merged(*results: NodeResult) -> NodeResult:
+    return reduce(NodeResult.merged_with, results, OK)
 
 
 @dataclass(frozen=True)
@@ -113,10 +125,9 @@ class Outcome:
 
     def add(self, name: str, result: NodeResult) -> None:
         """Add a result. A node takes the worst status that it is given, and every reason."""
-        self.nodes[name] = self.nodes.get(name, OK).merged_with(result)
+        self.nodes[name] = self.nodes.get(name, OK).merged_with(replace(result, findings=()))
         self.changed |= result.status is Status.CHANGED
-        if result.finding:
-            self.note(result.finding)
+        self.note(*result.findings)
 
     def note(self, *findings: Finding) -> None:
         """One finding for each id and subject: the latest, unless that would hide an error."""

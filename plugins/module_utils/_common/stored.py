@@ -18,6 +18,7 @@ PREFIX = "gpuops.fleet/"
 PAUSED = PREFIX + "paused"
 MANAGED = PREFIX + "managed"
 ROLLOUT = PREFIX + "rollout"
+HELD_TAINT = PREFIX + "held"
 FORMAT = 1
 
 

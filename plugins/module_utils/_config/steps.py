@@ -24,13 +24,14 @@ def parse_steps(params: Mapping[str, Any]) -> list[Step]:
 
 
 def is_recovery(params: Mapping[str, Any]) -> bool:
-    """On its own, this step also changes the values that cure a driver, and replaces the broken pods."""
+    """Return whether driver_recovery runs on its own. It then also cures the values, and replaces broken drivers."""
     return parse_steps(params) == [Step.REPAIRS]
 
 
 def next_step(with_work: Collection[Step], done: Sequence[str], revises_values: bool) -> Step | None:
-    """Each runs once after the values are set. Taints follow the labels, which any other step may bring or change.
+    """Return the step to run next.
 
+    Each runs once after the values are set, except taints, which follow labels that any other step may change.
     Only a cure or a rollback revises the values, in answer to what a step has shown.
     """
     since_values = list(takewhile(lambda name: name != Step.OPERATOR, reversed(done)))

@@ -10,7 +10,7 @@ from typing import Any, Callable
 
 from .._common.errors import FleetError
 from .deadline import in_background
-from .errors import ApiError
+from .errors import ApiError, Unreachable
 from .objects import Json
 from .pods import Pod
 from .resources import PODS, Resource, T
@@ -24,7 +24,7 @@ FIELD_MANAGER = "gpuops.fleet"
 
 @dataclass(frozen=True)
 class Scope:
-    """Which of a resource's objects."""
+    """Selects some of a resource's objects."""
 
     namespace: str = ""
     labels: str = ""
@@ -53,7 +53,7 @@ class Client:
         return resource.parse(found) if found else None
 
     def list(self, resource: Resource[T], scope: Scope = EVERYTHING) -> Sequence[T]:
-        """A kind that is not installed has no objects."""
+        """Return the objects in scope. A kind that is not installed has none."""
         return self.list_with_version(resource, scope)[0]
 
     def serves(self, resource: Resource[T]) -> bool:
@@ -79,14 +79,14 @@ class Client:
             yield event["type"], event["object"]
 
     def create(self, resource: Resource[T], body: Json, namespace: str = "") -> T | None:
-        """Return None if it exists. That may be our own doing, if the first answer was lost."""
+        """Create an object, or return None if it exists. That may be our own doing, if the first answer was lost."""
         query = {"fieldManager": FIELD_MANAGER}
         request = Request(resource.action("create", namespace), "POST", resource.path(namespace), query, body)
         created = self._json(request, absent=(409,))
         return resource.parse(created) if created else None
 
     def try_create(self, resource: Resource[T], body: Json) -> T:
-        """The object as admission would leave it. Nothing is stored, but RBAC asks for `create` all the same."""
+        """Return the object as admission would leave it. Nothing is stored, but RBAC asks for `create` all the same."""
         query = {"fieldManager": FIELD_MANAGER, "dryRun": "All"}
         return resource.parse(self._json(Request(resource.action("create"), "POST", resource.path(), query, body)))
 
@@ -95,7 +95,6 @@ class Client:
 
         `change` returns None to leave the object alone. The result is the object as it now is, or None if it is gone.
         """
-        action, path = resource.action("patch", known.namespace, known.name), resource.path(known.namespace, known.name)
         unread = [known]
 
         def attempt() -> T | None:
@@ -103,13 +102,24 @@ class Client:
             if current is None or current.uid != known.uid:
                 return None
             patch = change(current)
-            if patch is None:
-                return current
-            body = {**patch, "metadata": {**patch.get("metadata", {}), "resourceVersion": current.version}}
-            written = self._json(Request(action, "PATCH", path, {"fieldManager": FIELD_MANAGER}, body), absent=(404,))
-            return resource.parse(written) if written else None
+            return current if patch is None else self._patch(resource, current, patch)
 
         return self.transport.retry.run(attempt, self.transport.retry.for_conflict)
+
+    def update_once(self, resource: Resource[T], known: T, change: Callable[[T], Json | None]) -> T | None:
+        """Like `update`, but send the patch only once, for a write that must not arrive late.
+
+        After a conflict or an outage the object is read again, so the caller can see whether the patch was applied.
+        """
+        patch = change(known)
+        try:
+            return known if patch is None else self._patch(resource, known, patch, is_retried=False)
+        except (ApiError, Unreachable) as error:
+            retry = self.transport.retry
+            if not (retry.for_conflict(error) or retry.for_request(error, contacted=True)):
+                raise
+        current = self.get(resource, known.name, known.namespace)
+        return current if current and current.uid == known.uid else None
 
     def delete(self, resource: Resource[T], target: T, force: bool = False, if_unchanged: bool = False) -> None:
         """Delete this very object. It is no failure that it is gone, or that another has taken its name."""
@@ -137,12 +147,19 @@ class Client:
         return None
 
     def log(self, pod: Pod, container: str, previous: bool = False, timestamps: bool = False) -> str:
-        """The end of a container's log. Raises at once, because a dead kubelet is not worth waiting for."""
+        """Return the end of a container's log. Raises at once, because a dead kubelet is not worth waiting for."""
         flags = {"previous": previous and "true", "timestamps": timestamps and "true"}
         query = {"container": container, **flags, "tailLines": 200, "limitBytes": 65536}
         action, path = f"get pods/log of {pod.key}", PODS.path(pod.namespace, pod.name) + "/log"
         request = Request(action, "GET", path, query, is_final=lambda error: True)
         return self.transport.send(request).decode(errors="replace")
+
+    def _patch(self, resource: Resource[T], known: T, patch: Json, is_retried: bool = True) -> T | None:
+        action, path = resource.action("patch", known.namespace, known.name), resource.path(known.namespace, known.name)
+        body = {**patch, "metadata": {**patch.get("metadata", {}), "resourceVersion": known.version}}
+        request = Request(action, "PATCH", path, {"fieldManager": FIELD_MANAGER}, body, is_retried=is_retried)
+        written = self._json(request, absent=(404,))
+        return resource.parse(written) if written else None
 
     def _pages(self, resource: Resource[T], scope: Scope) -> tuple[Sequence[T], str]:
         action, path = resource.action("list", scope.namespace), resource.path(scope.namespace)
@@ -177,6 +194,6 @@ class Client:
 
 
 def _is_refusal(error: ApiError) -> bool:
-    """An answer about this pod, as against trouble with the server."""
+    """Return whether the server refused to evict this pod, as opposed to being in trouble itself."""
     named = any(cause.get("reason") in ("DisruptionBudget", "NamespaceTerminating") for cause in error.causes)
     return named or any(text in error.detail for text in ("more than one PodDisruptionBudget", "denied "))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 
 from .._common.errors import FleetError
 from .._common.stored import TIME, Place, Shape, require_shape
@@ -25,7 +25,7 @@ def holder_of(lease: Document) -> str:
 
 
 def is_expired(lease: Document, now: float) -> bool:
-    """Raises UnreadableFormat for a time that the API server takes and Python does not, such as the year 0."""
+    """Return whether the lease has run out. Raises UnreadableFormat for a time that Python cannot hold."""
     spec, remedy = lease.body.get("spec", {}), _removal(lease.namespace, lease.name)
     require_shape(lease.body, Place(f"Lease {lease.key}", f"The Lease {lease.key}", remedy), SHAPE)
     renewed = parse_timestamp(spec["renewTime"]) if spec.get("renewTime") else lease.created
@@ -40,6 +40,7 @@ class Lease:
     def __init__(self, client: Client, namespace: str, name: str, holder: str) -> None:
         self._client, self._namespace, self._name, self._holder = client, namespace, name, holder
         self._held: Document | None = None
+        self._first_uid = ""
 
     @contextmanager
     def held(self) -> Iterator[None]:
@@ -52,6 +53,24 @@ class Lease:
                     + _removal(self._namespace, self._name)
                 )
             time.sleep(0.1)
+        with self._renewed():
+            yield
+
+    @contextmanager
+    def held_if_free(self) -> Iterator[bool]:
+        """Try once to take the lease, and give whether that worked. If so, keep it renewed and give it back."""
+        is_taken = self._take()
+        with self._renewed() if is_taken else nullcontext():
+            yield is_taken
+
+    def is_unbroken(self) -> bool:
+        """Return whether the lease has been ours ever since we took it. After an expiry it is another object."""
+        lease = self._client.get(LEASES, self._name, self._namespace)
+        return lease is not None and lease.uid == self._first_uid and not is_expired(lease, self._client.now())
+
+    @contextmanager
+    def _renewed(self) -> Iterator[None]:
+        self._first_uid = self._held.uid if self._held else ""
         done = threading.Event()
         renewer = threading.Thread(target=self._keep_renewed, args=(done,), daemon=True)
         renewer.start()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from typing import Callable, Generic, TypeVar
 
 from .client import Client, Scope
@@ -16,6 +16,7 @@ BURST = 0.05
 WATCH_SECONDS = 120
 PAUSE = 0.2  # between watches, so that a server that ends them at once is not hammered
 UNSERVED_PAUSE = 5
+REMEMBERED_VERSIONS = 2000
 LEAST_LIFE = 1  # seconds after which a watch that brought no event has shown that there was none to bring
 
 
@@ -30,13 +31,16 @@ class Changes(threading.Condition):
             self.notify_all()
 
     def pause_until_beyond(self, count: int, seconds: float, least: float = BURST) -> None:
-        """`least` lets a burst of changes pass. It ends within a second, as some conditions depend on the time."""
+        """Wait for a change after the given count, for a second at most, as some conditions depend on the time.
+
+        The pause of `least` lets a burst of changes pass first.
+        """
         time.sleep(min(least, seconds))
         with self:
             self.wait_for(lambda: self.count > count, min(seconds, 1))
 
     def until(self, condition: Callable[[], R | None], seconds: float, pause: float = BURST) -> R | None:
-        """The condition's first true value, or None at the deadline."""
+        """Return the condition's first true value, or None at the deadline."""
         deadline = time.monotonic() + seconds
         while True:
             seen, result = self.count, condition()
@@ -47,7 +51,7 @@ class Changes(threading.Condition):
 
 
 class Mirror(Generic[T]):
-    """Close it when done."""
+    """The objects of one resource, kept current by a thread. Close it when done."""
 
     def __init__(
         self,
@@ -61,6 +65,7 @@ class Mirror(Generic[T]):
         self._changed, self._group_by = changed, group_by
         self._items: dict[str, T] = {}
         self._groups: dict[str, dict[str, T]] = defaultdict(dict)
+        self._delivered: deque[str] = deque(maxlen=REMEMBERED_VERSIONS)
         self._closed = False
         self._failure: Exception | None = None
         self._version = ""
@@ -78,8 +83,15 @@ class Mirror(Generic[T]):
             self._check()
             return list(self._groups.get(name, {}).values())
 
+    def has_delivered(self, item: T) -> bool:
+        """Return whether this version of an object has arrived. Versions are opaque, so the latest few are kept."""
+        with self._changed:
+            self._check()
+            current = self._items.get(item.key)
+            return item.version in self._delivered or (current is not None and current.version == item.version)
+
     def _check(self) -> None:
-        """A copy that has stopped following must not be taken for the truth."""
+        """Raise the error that ended the watch, so that a stale copy is not taken for the truth."""
         if self._failure:
             raise self._failure
 
@@ -148,4 +160,5 @@ class Mirror(Generic[T]):
             self._changed.announce()
 
     def _store(self, item: T) -> None:
+        self._delivered.append(item.version)
         self._items[item.key] = self._groups[self._group_by(item)][item.key] = item

@@ -48,6 +48,7 @@ class Pod(Object):
     has_empty_dir: bool
     has_empty_dir_data: bool  # an emptyDir that is more than shared memory
     config_maps: frozenset[str]
+    owner: str = ""  # the UID of the controller that would replace it
 
     @property
     def finished(self) -> bool:
@@ -127,4 +128,5 @@ def parse_pod(raw: Json) -> Pod:
         has_empty_dir=bool(empty_dirs),
         has_empty_dir_data=not all(_is_shared_memory(volume, [c for c, _ in specs]) for volume in empty_dirs),
         config_maps=interned(mounted_config_maps(spec)),
+        owner=interned(next((o.get("uid", "") for o in meta.get("ownerReferences") or () if o.get("controller")), "")),
     )

@@ -30,6 +30,7 @@ class Request:
     query: dict[str, Any] = field(default_factory=dict)
     body: Any = None
     is_final: Callable[[ApiError], bool] = lambda error: False  # an answer that is no use retrying
+    is_retried: bool = True
 
     @property
     def target(self) -> str:
@@ -49,13 +50,13 @@ class Transport:
         self.session = self._log_in(lambda: Session(connection))
 
     def now(self) -> float:
-        """The API server's time, to within a second. Deadlines in the cluster are not judged by our own clock."""
+        """Return the API server's time, to within a second. Deadlines in the cluster are not judged by our own clock."""
         return time.monotonic() + self._clock_offset
 
     def send(self, request: Request) -> bytes:
         def patience(error: Exception) -> float:
             is_final = isinstance(error, ApiError) and request.is_final(error)
-            return 0 if is_final else self.retry.for_request(error, self._contacted)
+            return 0 if is_final or not request.is_retried else self.retry.for_request(error, self._contacted)
 
         def attempt() -> bytes:
             return within(self._timeout, lambda: self._read(request), Silence(self.session.host, self._timeout))
@@ -63,7 +64,7 @@ class Transport:
         return self.retry.run(attempt, patience)
 
     def stream(self, request: Request, seconds: float) -> Iterator[Any]:
-        """One JSON object for each line of a response that the server ends within `seconds`. Not retried."""
+        """Yield a JSON object for each line of a response that the server ends within `seconds`. Not retried."""
         silence = Silence(self.session.host, self._timeout)
         response = within(self._timeout, lambda: self._open(request, seconds + self._timeout, {}), silence)
         pending, accepted = b"", time.monotonic()
@@ -78,7 +79,7 @@ class Transport:
             response.close()
 
     def log_in_again(self, rejected: Session) -> Session:
-        """The session to use after a 401. Threads whose requests were rejected together share one new login."""
+        """Return the session to use after a 401. Threads whose requests were rejected together share one new login."""
         with self._logging_in:
             if self.session is rejected:
                 self.session = self._log_in(rejected.renewed)

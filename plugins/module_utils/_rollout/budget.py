@@ -1,49 +1,28 @@
-"""Whether one more node may be taken. Counted over the whole cluster, whichever run or person took the others."""
+"""Which nodes are out of service, in progress or failed. Counted over the whole cluster, whoever took them."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
-from enum import Enum, auto
 
-from .._common.codes import Code
-from .._common.outcome import NodeResult, Status
 from .._common.text import listed
 from .._config.rollout_options import RolloutOptions
-from .._gpu.labels import gpu_resources, has_gpu
+from .._gpu.fleet import Fleet
+from .._gpu.labels import has_gpu
+from .._gpu.supply import Supply, supply_of
 from .._kube.objects import Node
-from .decisions import Task
-from .ledger import Failure, SharedState
+from .goals import Goal
 from .record import ANNOTATION, Phase, Record, readable_record
+from .state import Failure, SharedState
 
 
-class Lack(Enum):
-    SLOT = auto()  # ends when a node in progress does
-    ROOM = auto()  # may never end
-    CONFIDENCE = auto()  # the goal has failed too often
+def failures_of(name: str, record: Record) -> list[Failure]:
+    """Return the failures that a failed node's record stands for."""
+    return [Failure(goal, name, record.run, record.since, record.cause, work) for work, goal in record.unverified.items()]
 
 
-@dataclass(frozen=True)
-class Refusal:
-    lack: Lack
-    reason: str
-
-    @property
-    def result(self) -> NodeResult:
-        return NodeResult.of(
-            Status.BLOCKED if self.lack is Lack.CONFIDENCE else Status.SKIPPED,
-            {Lack.SLOT: Code.MAX_PARALLEL, Lack.ROOM: Code.MAX_UNAVAILABLE, Lack.CONFIDENCE: Code.GOAL_STOPPED}[
-                self.lack
-            ],
-            self.reason,
-        )
-
-
-def failure_of(name: str, record: Record) -> Failure:
-    return Failure(record.goal, name, record.run, record.since, record.cause, record.work)
-
-
-def why_out(node: Node) -> str | None:
+def why_out(node: Node, fleet: Fleet) -> str | None:
+    """Return why a node is out of service. A node whose supply of GPUs we cannot see counts as serving."""
     if ANNOTATION in node.annotations:
         record = readable_record(node)
         return (record.state if record.phase is Phase.HELD else record.phase.value) if record else "in a rollout"
@@ -51,63 +30,55 @@ def why_out(node: Node) -> str | None:
         return "not Ready"
     if node.cordoned:
         return "cordoned"
-    return None if gpu_resources(node.allocatable) else "offers no GPU"
+    return "offers no GPU" if supply_of(node, fleet) is Supply.OUT else None
 
 
 @dataclass
 class Usage:
-    total: int
+    total: int  # GPU nodes
     out: dict[str, str]  # why, by node
-    in_progress: dict[str, str]  # goal, by node
+    in_progress: dict[str, tuple[Goal, ...]]  # the nodes that live runs have, with their goals
+    unverified: dict[str, tuple[Goal, ...]]  # the nodes that a dead run changed, with their goals
     failures: list[Failure]
 
     @classmethod
-    def count(cls, nodes: Mapping[str, Node], state: SharedState) -> Usage:
-        gpu_nodes = [node for node in nodes.values() if has_gpu(node)]
-        records = {name: record for name, node in nodes.items() if (record := readable_record(node))}
-        failed = [failure_of(name, record) for name, record in records.items() if record.phase is Phase.FAILED]
-        return cls(
-            total=len(gpu_nodes),
-            out={node.name: why for node in gpu_nodes if (why := why_out(node))},
-            in_progress={name: r.goal for name, r in records.items() if r.in_progress and r.run in state.live_runs},
-            failures=[*state.failures, *failed],
-        )
+    def count(cls, fleet: Fleet, state: SharedState) -> Usage:
+        gpu_nodes = [node for node in fleet.nodes.values() if has_gpu(node)]
+        usage = cls(len(gpu_nodes), {}, {}, {}, list(state.failures))
+        usage.out = {node.name: why for node in gpu_nodes if (why := why_out(node, fleet))}
+        for name, record in ((name, readable_record(node)) for name, node in fleet.nodes.items()):
+            if record and record.in_progress and record.run in state.live_runs:
+                usage.in_progress[name] = record.all_goals
+            elif record and record.in_progress and record.applied:
+                usage.unverified[name] = record.all_goals
+            elif record and record.phase is Phase.FAILED:
+                usage.failures += failures_of(name, record)
+        return usage
 
-    def expect_back(self, names: Iterable[str], nodes: Mapping[str, Node]) -> None:
-        """Count as if work on these nodes had ended well. A hold, and someone else's cordon, outlast it."""
-        for name in list(names):
-            record = readable_record(nodes[name])
-            if not (record.was_cordoned or record.holds if record else nodes[name].cordoned):
-                self.out.pop(name, None)
-            self.in_progress.pop(name, None)
+    def copy(self) -> Usage:
+        return Usage(self.total, dict(self.out), dict(self.in_progress), dict(self.unverified), list(self.failures))
 
-    def refusal(self, task: Task, run: str, proven: Collection[str]) -> Refusal | None:
-        """`proven` holds the cohorts that have worked on a node in this run. Any other gets one node at a time."""
-        if refusal := self._lack_of_confidence(task, run) or self.lack_of_room([task.node], task.options):
-            return refusal
-        if len(self.in_progress) >= task.options.max_parallel:
-            return Refusal(Lack.SLOT, f"max_parallel is taken by {listed(sorted(self.in_progress))}")
-        if task.cohort not in proven and task.goal in self.in_progress.values() and not task.hold:
-            return Refusal(Lack.SLOT, f"{task.goal} has yet to prove itself on its first node")
-        return None
+    def take(self, node: Node, goals: tuple[Goal, ...]) -> None:
+        """Count a node as claimed for these goals."""
+        if has_gpu(node):
+            self.out[node.name] = Phase.DRAINING.value
+        self.in_progress[node.name] = goals or self.unverified.get(node.name, ())
+        self.unverified.pop(node.name, None)
 
-    def lack_of_room(self, nodes: Iterable[Node], options: RolloutOptions) -> Refusal | None:
-        """For taking all of these out at once."""
+    def expect_back(self, nodes: Iterable[Node]) -> None:
+        """Count as if the work on these nodes had ended well. A hold, and someone else's cordon, outlast that work."""
+        for node in list(nodes):
+            record = readable_record(node)
+            if not (record.was_cordoned or record.holds if record else node.cordoned):
+                self.out.pop(node.name, None)
+            self.in_progress.pop(node.name, None)
+            self.unverified.pop(node.name, None)
+
+    def lack_of_room(self, nodes: Iterable[Node], options: RolloutOptions) -> str | None:
+        """Return why these nodes cannot all be out of service at once, or None."""
         more = sum(has_gpu(node) and node.name not in self.out for node in nodes)
         room = options.max_unavailable.of(self.total)
         if not more or len(self.out) + more <= room:
             return None
         holders = listed(f"{holder} ({why})" for holder, why in sorted(self.out.items()))
-        return Refusal(Lack.ROOM, f"max_unavailable allows {room} of {self.total} out of service: {holders or 'none'}")
-
-    def _lack_of_confidence(self, task: Task, run: str) -> Refusal | None:
-        counted = [f for f in self.failures if f.goal == task.goal and (f.run == run or not task.options.retry_failed)]
-        if task.setback:  # earlier drains that timed out say nothing against trying one of them again
-            counted = [failure for failure in counted if not failure.drains or failure.run == run]
-        failed = sorted({failure.node for failure in counted})
-        if len(failed) <= task.options.max_failures or (task.is_repair and task.node.name in self.out):
-            return None
-        if retried := [name for name in failed if name in self.in_progress]:
-            return Refusal(Lack.SLOT, f"{task.goal} failed on {listed(retried)}, which is being tried again")
-        reason = f"not started, because {task.goal} failed on {listed(failed)} ({counted[0].cause})"
-        return Refusal(Lack.CONFIDENCE, f"{reason}; mend that, or set retry_failed or max_failures")
+        return f"max_unavailable allows {room} of {self.total} out of service: {holders or 'none'}"

@@ -1,109 +1,136 @@
-"""A node that this run has taken. Every write is a compare-and-swap that first checks that it is still ours."""
+"""Taking a node for this run: count the budget under the shared lease, then cordon and record in one patch."""
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Callable
 
-from .._cluster.context import Context
-from .._cluster.live import LiveFleet
-from .._cluster.snapshot import read_gpu_node
+from .._common.codes import Code
+from .._common.errors import FleetError
+from .._common.stored import NAMESPACE
 from .._common.times import format_timestamp
-from .._gpu.fleet import GpuNode
+from .._gpu.census import gpus_now
+from .._gpu.fleet import Fleet
 from .._kube.objects import Json, Node
-from .._kube.resources import NODES
-from .journal import Journal
+from .budget import Usage
+from .interfaces import Clock, Cluster
+from .marks import Marks
+from .model import NodePlan, NodeView, Run
+from .observe import Observer
+from .others import has_foreign_cordon
+from .permissions import to_carry_out, to_take_nodes
 from .record import Phase, Record, readable_record
+from .schedule import Candidate, Refusal, admit
 
-CATCH_UP = 10
-DELETED = "the node was deleted"
-
-
-class Lost(Exception):
-    """The node is gone, or no longer ours."""
+PATIENCE = 120  # for a lease that stays taken, or for claims that keep being lost
+TRY_AGAIN = Refusal.for_now(Code.OTHER_RUN, "another run or a change to the node came between")
+Replan = Callable[[NodeView], "NodePlan | None"]
 
 
+@dataclass(frozen=True)
 class Claim:
-    """A person may add a hold at any moment, so each new record is made from the one that is on the node."""
+    plan: NodePlan
+    before: NodeView
+    node: Node  # as the claim left it
 
-    def __init__(self, context: Context, live: LiveFleet, journal: Journal, node: Node, record: Record) -> None:
-        self.context, self.live, self.record, self.name = context, live, record, node.name
-        self._journal, self._node = journal, node
 
-    def take(self) -> bool:
-        """Cordon and record in one patch, unless the node's record or cordon has changed since we decided."""
-        seen = (readable_record(self._node), self._node.cordoned)
-        try:
-            self._write(lambda node: self.record.as_patch() if (readable_record(node), node.cordoned) == seen else None)
-        except Lost:
+class Claimer:
+    def __init__(self, cluster: Cluster, clock: Clock, observer: Observer, marks: Marks) -> None:
+        self._cluster, self._clock, self._observer, self._marks = cluster, clock, observer, marks
+        self._failing_since: float | None = None
+        self._tried_at = 0.0
+
+    def claim(self, candidate: Candidate, replan: Replan, run: Run) -> Claim | Refusal:
+        """Plan and schedule the node again on fresh reads, and claim it if it may still start."""
+        namespace = candidate.node.gpu.operator.namespace if candidate.node.gpu.operator else None
+        needed = to_carry_out(candidate.plan, candidate.options.drain, candidate.drain, namespace)
+        self._cluster.require(needed | to_take_nodes(namespace))
+        self._cluster.announce_run()
+        with self._cluster.claim_lease() as is_held:
+            result = self._claim(candidate, replan, run, is_held) if is_held else TRY_AGAIN
+        self._note(is_stuck=result is TRY_AGAIN, name=candidate.plan.node)
+        return result
+
+    def _claim(self, candidate: Candidate, replan: Replan, run: Run, is_held: Callable[[], bool]) -> Claim | Refusal:
+        cordoned = self._cluster.read_cordoned_nodes()  # what other runs have claimed, even if our watch lags
+        node = self._observer.fresh(candidate.plan.node)
+        if node is None or (plan := replan(node)) is None:
+            return TRY_AGAIN
+        fresh = replace(candidate, plan=plan, node=replace(node, occupants=candidate.node.occupants))
+        admitted = admit(fresh, Usage.count(self._fleet_with(*cordoned, node.node), node.state.whole()), run)
+        if isinstance(admitted, Refusal):
+            return admitted
+        record = claimed_record(admitted, node.node, run.id, format_timestamp(self._clock.now()))
+        if not is_held():
+            return TRY_AGAIN
+        # A patch that is retried through an outage could arrive after the lease has passed to another run.
+        patch = self._marks.recording(node.node, record)
+        written = self._cluster.update_node(node.node, lambda _: patch, retries=False)
+        if written is None or readable_record(written) != record:
+            return TRY_AGAIN
+        if not self._is_confirmed(replace(fresh, plan=admitted), run, is_held):
+            self._undo(written, record, node.record)
+            return TRY_AGAIN
+        return Claim(admitted, node, written)
+
+    def _is_confirmed(self, candidate: Candidate, run: Run, is_held: Callable[[], bool]) -> bool:
+        """Count the budget again. The watch has shown our own patch by now, and so every claim before it."""
+        fleet = self._fleet_with(candidate.node.node)
+        if not is_held():
             return False
-        return True
+        recounted = admit(candidate, Usage.count(fleet, self._observer.state()), run)
+        return isinstance(recounted, NodePlan) and recounted.actions == candidate.plan.actions
 
-    def look(self) -> GpuNode:
-        """The node as the API server has it now."""
-        node = read_gpu_node(self.context.client, self.name, self.live.operator())
-        if node is None:
-            raise Lost(DELETED)
-        self._require_ours(node.node)
-        return node
+    def _undo(self, node: Node, record: Record, earlier: Record | None) -> None:
+        def change(now: Node) -> Json | None:
+            own = readable_record(now)
+            if own is None or own.run != record.run:
+                return None
+            return self._marks.replacing(now, own, given_back(own, earlier, record.holds))
 
-    def glance(self) -> GpuNode:
-        """The node as the watch has it, which costs no request."""
-        node = self.live.gpu_node(self.name)
-        return node if node and self._own_record(node.node) else self.look()
+        self._cluster.update_node(node, change)
 
-    def patch(self, patch: Json) -> None:
-        self._rewrite(lambda own: patch)
+    def _fleet_with(self, *newer: Node) -> Fleet:
+        fleet = self._cluster.cached_fleet()
+        return replace(fleet, nodes={**fleet.nodes, **{node.name: node for node in newer}})
 
-    def keep_cordon(self, node: Node) -> None:
-        """NVIDIA's driver manager lifts any cordon, whoever set it."""
-        if not node.cordoned:
-            self._node = node
-            self._rewrite(Record.as_patch)
+    def _note(self, is_stuck: bool, name: str) -> None:
+        """Raise once claims have come to nothing for too long, so that a run cannot go on trying for ever."""
+        now = self._clock.monotonic()
+        if not is_stuck:
+            self._failing_since = None
+        elif self._failing_since is None or now - self._tried_at > PATIENCE / 4:
+            self._failing_since = now
+        elif now - self._failing_since > PATIENCE:
+            raise FleetError(
+                f"For {PATIENCE} seconds {name} could not be claimed: its patch was not accepted, or another run held "
+                f"the Lease {NAMESPACE}/claim. If no other run is under way, check the admission webhooks for nodes, "
+                f"and remove the Lease with `kubectl delete lease claim -n {NAMESPACE}`."
+            )
+        self._tried_at = now
 
-    def advance(self, phase: Phase, cause: str = "") -> None:
-        since = format_timestamp(self.context.client.now())
-        self.record = replace(self.record, phase=phase, since=since, applied=True, cause=cause)
-        self._rewrite(lambda own: replace(self.record, holds=own.holds).as_patch())
-        self.announce_phase()
 
-    def end(self, remaining: Callable[[Record], Record | None], why: str) -> None:
-        """Replace our record with what remains of it. With nothing, the node is back as we found it."""
-        self._rewrite(lambda own: own.patch_to(remaining(own)), stays_ours=False)
-        self._journal.event(self._node, readable_record(self._node), why)
+def claimed_record(plan: NodePlan, node: Node, run: str, since: str) -> Record:
+    """Return the record with which a run takes a node, or adds actions to its visit there."""
+    earlier, goals = readable_record(node), plan.goals
+    if earlier is None:
+        first = Record(Phase.DRAINING, "", "", run, since, has_foreign_cordon(node), gpus=gpus_now(node))
+        return first.working_on(goals[0], goals)
+    claimed = replace(earlier, phase=Phase.DRAINING if goals else Phase.VERIFYING, run=run, since=since)
+    if plan.hold:  # the node is out of service already, and what happened to it must not be forgotten
+        return claimed.holding([plan.hold])
+    if not goals:
+        return replace(claimed, cause="")
+    if earlier.in_progress and earlier.run == run and earlier.phase is Phase.VERIFYING:
+        return replace(earlier, goals=tuple(dict.fromkeys(map(str, (*earlier.all_goals, *goals)))))
+    attempts = earlier.attempts + 1 if earlier.in_progress and earlier.goal in map(str, goals) else 1
+    return replace(claimed, cause="", attempts=attempts).working_on(goals[0], goals)
 
-    def announce_phase(self) -> None:
-        text = f"{self.record.phase.value} for {self.record.goal}"
-        self._journal.say(self.name, text)
-        self._journal.event(self._node, self.record, f"{text}: {self.record.cause}" if self.record.cause else text)
 
-    def announce_wait(self, awaited: str) -> None:
-        self._journal.waiting(self.name, self.record.phase.value, awaited)
-
-    def _rewrite(self, change: Callable[[Record], Json], stays_ours: bool = True) -> None:
-        self._write(lambda node: change(own) if (own := self._own_record(node)) else None, stays_ours)
-
-    def _write(self, change: Callable[[Node], Json | None], stays_ours: bool = True) -> None:
-        written = self.context.client.update(NODES, self._node, change)
-        if written is None:
-            raise Lost(DELETED)
-        if stays_ours:
-            self._require_ours(written)
-        self._node = written
-
-        def is_visible() -> bool:
-            seen = self.live.gpu_node(self.name)
-            return seen is None or readable_record(seen.node) == readable_record(written)
-
-        # Whoever reads the watch next must not find the node as it was before.
-        self.live.wait(is_visible, CATCH_UP, pause=0)
-
-    def _require_ours(self, node: Node) -> None:
-        if node.uid != self._node.uid:
-            raise Lost(DELETED)
-        if not self._own_record(node):
-            raise Lost("another run or a person took the node over")
-
-    def _own_record(self, node: Node) -> Record | None:
-        record = readable_record(node)
-        return record if record and record.run == self.record.run else None
+def given_back(record: Record, earlier: Record | None, holds_at_claim: tuple[str, ...]) -> Record | None:
+    """Return what remains of a claim under which nothing was applied. Holds that others added meanwhile stand."""
+    if earlier is None:
+        return record.finished()
+    added = [hold for hold in record.holds if hold not in holds_at_claim]
+    restored = replace(earlier, was_cordoned=record.was_cordoned)
+    return restored.holding(added) if added else restored

@@ -1,7 +1,8 @@
-"""Judging a node's pods before anything is evicted. The rules are kubectl's, and a few more."""
+"""Deciding which of a node's pods must go, and which block the drain. The rules are kubectl's, and a few more."""
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -13,6 +14,9 @@ from .._gpu.deadlocks import overdue_by
 from .._gpu.occupants import Occupants
 from .._kube.disruption import guarding, is_protected, shortfalls
 from .._kube.pods import Pod
+from .._kube.taints import Taint, is_tolerated
+
+CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,20 @@ class DrainPlan:
     @property
     def is_empty(self) -> bool:
         return not (self.leaving or self.jobs or self.to_evict)
+
+    @property
+    def tolerations(self) -> list[str]:
+        """Describe each pod to evict whose replacement may land on the cordoned node again."""
+        return [toleration_of(pod) for pod in self.to_evict if pod.owner and tolerates_cordon(pod)]
+
+
+def tolerates_cordon(pod: Pod) -> bool:
+    return is_tolerated(CORDON, pod.tolerations)
+
+
+def toleration_of(pod: Pod) -> str:
+    toleration = next((each for each in pod.tolerations if is_tolerated(CORDON, [each])), {})
+    return f"{pod.key} tolerates the cordon with {json.dumps(toleration)}"
 
 
 def names(pods: Iterable[Pod]) -> str:
@@ -43,7 +61,7 @@ def plan_drain(occupants: Occupants, options: DrainOptions) -> DrainPlan:
     protected = [pod for pod in staying if is_protected(pod, now) and not options.ignore_do_not_disrupt]
     jobs = [pod for pod in staying if options.busy != "evict" and (pod.key in users or pod in protected)]
     to_evict = [pod for pod in staying if pod not in jobs]
-    if options.busy != "evict":  # one that is still writing its last checkpoint is a job like any other
+    if options.busy != "evict":  # a pod that is still writing its last checkpoint is a job like any other
         jobs += [pod for pod in leaving if pod.key in users and -overdue_by(pod, now) > options.timeout]
     holders = [pod for pod in pods if pod.key in bound & users and not pod.terminating]
 
@@ -89,8 +107,5 @@ def _obstacle(spared: list[Pod], blockers: list[str]) -> NodeResult | None:
     if spared:
         busy = f"busy with {names(spared)}; drain.busy can wait for them or evict them"
         return NodeResult.of(Status.SKIPPED, Code.BUSY, "; ".join([busy, *blockers]))
-    return (
-        NodeResult.of(Status.BLOCKED, Code.DRAIN_BLOCKED, f"cannot be drained: {'; '.join(blockers)}")
-        if blockers
-        else None
-    )
+    blocked = NodeResult.of(Status.BLOCKED, Code.DRAIN_BLOCKED, f"cannot be drained: {'; '.join(blockers)}")
+    return blocked if blockers else None

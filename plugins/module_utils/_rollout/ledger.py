@@ -1,4 +1,4 @@
-"""What runs share, in our namespace: who is alive, whether work is paused, and which goals have failed."""
+"""Reading and writing the shared state, which is kept in our namespace: its pause, its Leases and the ledger."""
 
 from __future__ import annotations
 
@@ -24,6 +24,7 @@ from .._kube.client import Client, Scope
 from .._kube.lease import Lease, holder_of, is_expired
 from .._kube.objects import Document, Json
 from .._kube.resources import CONFIG_MAPS, LEASES, NAMESPACES
+from .state import Failure, Rejection, SharedState
 
 RUN_LEASE, CLAIM_LEASE = "run-", "claim"
 LEDGER, LEDGER_KEY = "failures", "failures.json"
@@ -31,52 +32,16 @@ REJECTED_KEY = "rejected.json"
 LEDGER_LENGTH = 500
 
 
-@dataclass(frozen=True)
-class Failure:
-    """Kept apart from the node, because an autoscaler removes an empty, cordoned node along with its record."""
-
-    goal: str
-    node: str
-    run: str
-    since: str
-    cause: str
-    work: str = ""
-    drains: int = 0  # how many timed out in a row, if that was the failure
-
-
-@dataclass(frozen=True)
-class Rejection:
-    """A driver version that was rolled back."""
-
-    version: str
-    node: str
-    since: str
-    cause: str
-
-
-@dataclass(frozen=True)
-class SharedState:
-    paused: str | None = None
-    live_runs: frozenset[str] = frozenset()
-    failures: Sequence[Failure] = ()
-    has_dead_leases: bool = False
-    rejections: Sequence[Rejection] = ()
-    unreadable: Sequence[UnreadableFormat] = ()  # what the other fields leave out
-
-
 class StateStore:
     def __init__(self, client: Client) -> None:
         self._client = client
 
     def read(self) -> SharedState:
-        """Raises UnreadableFormat, because no work may rest on a part of the state."""
-        state = self.read_leniently()
-        if state.unreadable:
-            raise state.unreadable[0]
-        return state
+        """Return the shared state. Raises UnreadableFormat if a part of it cannot be read."""
+        return self.read_leniently().whole()
 
     def read_leniently(self) -> SharedState:
-        """As much as can be read, for a report."""
+        """Return as much of the shared state as can be read."""
         namespace = self._client.get(NAMESPACES, NAMESPACE)
         if namespace is None:
             return SharedState()
@@ -125,7 +90,7 @@ class StateStore:
             self._client.update(CONFIG_MAPS, ledger, change)
 
     def _ledger(self) -> Document | None:
-        """Made at first need."""
+        """Return the ledger's ConfigMap, which is made at first need."""
         if self._client.get(CONFIG_MAPS, LEDGER, NAMESPACE) is None:
             self._client.create(CONFIG_MAPS, {"metadata": {"name": LEDGER}}, NAMESPACE)
         return self._client.get(CONFIG_MAPS, LEDGER, NAMESPACE)
@@ -148,7 +113,7 @@ class StateStore:
 
 
 def failures_in(ledger: Document | None) -> list[Failure]:
-    shape: Shape = {**dict.fromkeys(("goal", "node", "run", "since", "cause", "work?"), TEXT), "drains?": COUNT}
+    shape: Shape = {**dict.fromkeys(("goal", "node", "run", "since", "cause", "work?", "code?"), TEXT), "drains?": COUNT}
     return [Failure(**known_fields(Failure, entry)) for entry in _entries(ledger, LEDGER_KEY, "failures", shape)]
 
 

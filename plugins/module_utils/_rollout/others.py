@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
+import json
+from collections.abc import Iterable
+from contextlib import suppress
+
 from .._common.stored import PAUSED
 from .._gpu.labels import UPGRADE_STATE, UPGRADE_WAS_CORDONED
-from .._kube.objects import Node
-from .ledger import SharedState
+from .._kube.objects import DaemonSet, Node
+from .model import NodeView
+from .state import SharedState
 
 NVSENTINEL_STATE = "dgxc.nvidia.com/nvsentinel-state"
+KURED_LOCK = "weave.works/kured-node-lock"
+# By the start of the taint's key.
 BY_TAINT = {
     "ToBeDeletedByClusterAutoscaler": "an autoscaler is removing it",
     "karpenter.sh/disrupted": "an autoscaler is removing it",
@@ -16,12 +23,15 @@ BY_TAINT = {
     "medik8s.io/drain": "the Node Maintenance Operator has it",
     "kubevirt.io/drain": "KubeVirt is draining it",
 }
-# With the value that shows it, or None for any.
+# By the start of the annotation's key, with the value that shows the work, or None for any value.
 BY_ANNOTATION = {
     "weave.works/kured-reboot-in-progress": (None, "kured is rebooting it"),
     "machineconfiguration.openshift.io/state": ("Working", "OpenShift is updating it"),
     "flatcar-linux-update.v1.flatcar-linux.net/reboot-in-progress": ("true", "Flatcar's updater is rebooting it"),
+    "skyhook.nvidia.com/cordon_": (None, "Skyhook has cordoned it"),
 }
+# By the label of an unfinished pod on the node.
+BY_POD_LABEL = {"upgrade.cattle.io/node": "Rancher's upgrade controller is upgrading it"}
 
 
 def paused_because(node: Node, state: SharedState) -> str | None:
@@ -30,8 +40,18 @@ def paused_because(node: Node, state: SharedState) -> str | None:
     return f"paused: {node.annotations[PAUSED]}" if PAUSED in node.annotations else None
 
 
+def other_tool(node: NodeView, for_a_person: bool = False) -> str | None:
+    """Return which other tool is at work on the node, by the node's own marks, the tools' locks and its pods."""
+    pods = node.occupants.pods if node.occupants else ()
+    by_pod = next((reason for label, reason in BY_POD_LABEL.items() for pod in pods if label in pod.labels), None)
+    return other_controller(node.node, for_a_person) or node.state.locked.get(node.name) or by_pod
+
+
 def other_controller(node: Node, for_a_person: bool = False) -> str | None:
-    """A person may have a node that a controller has yet to reach, or has given up on: that is how it gets mended."""
+    """Return which other controller has marked the node.
+
+    A person may take a node that a controller has yet to reach, or has given up on, because that is how it gets mended.
+    """
     idle = ("", "upgrade-done", *(("upgrade-required", "upgrade-failed") if for_a_person else ()))
     if (state := node.labels.get(UPGRADE_STATE, "")) not in idle:
         return f"the operator's upgrade controller has it in {state}"
@@ -40,13 +60,33 @@ def other_controller(node: Node, for_a_person: bool = False) -> str | None:
     for prefix, reason in BY_TAINT.items():
         if any(taint["key"].startswith(prefix) for taint in node.taints):
             return reason
-    for key, (value, reason) in BY_ANNOTATION.items():
-        if key in node.annotations and value in (None, node.annotations[key]):
+    for prefix, (wanted, reason) in BY_ANNOTATION.items():
+        if any(key.startswith(prefix) and wanted in (None, value) for key, value in node.annotations.items()):
             return reason
     return None
 
 
+def may_hold_lock(daemonset: DaemonSet) -> bool:
+    """Return whether this is kured's DaemonSet. Unless kured is told to annotate nodes, its only mark is there."""
+    images = [container.get("image", "") for container in daemonset.pod_spec["containers"]]
+    return KURED_LOCK in daemonset.annotations or any("kured" in name for name in (daemonset.name, *images))
+
+
+def locked_nodes(daemonsets: Iterable[DaemonSet]) -> dict[str, str]:
+    """Return the nodes that hold kured's lock. The lock names one node, or with `--concurrency` lists several."""
+    locked = {}
+    for daemonset in (each for each in daemonsets if KURED_LOCK in each.annotations):
+        with suppress(ValueError, LookupError, TypeError):  # kured cannot act under a lock that it cannot read
+            lock = json.loads(daemonset.annotations[KURED_LOCK])
+            holders = lock["locks"] if "locks" in lock else [lock]
+            locked.update({holder["nodeID"]: "kured is rebooting it" for holder in holders})
+    return locked
+
+
 def has_foreign_cordon(node: Node) -> bool:
-    """For a node with no record. The upgrade controller's would end under ours, and we would keep it for ever."""
+    """Return whether a node with no record has a cordon that must outlast ours.
+
+    The upgrade controller's cordon does not count: it would end unseen under ours, and we would keep it for ever.
+    """
     upgrading = node.labels.get(UPGRADE_STATE, "") not in ("", "upgrade-done", "upgrade-required")
     return node.cordoned and (not upgrading or UPGRADE_WAS_CORDONED in node.annotations)

@@ -9,14 +9,15 @@ from .._common.text import listed
 from .._kube.client import Client
 from .._kube.permissions import Permission, allowing, lacking
 from .._kube.resources import CONFIG_MAPS, DAEMONSETS, LEASES, NODES, PODS, REVISIONS
-from .decisions import Task
+from .model import NodePlan
+from .._config.rollout_options import DrainOptions
 from .drain import DrainPlan
 
 Permissions = frozenset[Permission]
 
 
 def to_take_nodes(operator_namespace: str | None) -> Permissions:
-    """Besides the reads that any plan has made by then."""
+    """Return what claims need, besides the reads that any plan has made by then."""
     own = allowing("get watch patch", NODES) | allowing("watch", PODS)
     own |= allowing("get create patch delete", LEASES, NAMESPACE) | allowing("create patch", CONFIG_MAPS, NAMESPACE)
     if operator_namespace is None:
@@ -34,17 +35,19 @@ def to_restart_operands(operator_namespace: str) -> Permissions:
 
 
 def to_exec(operator_namespace: str) -> Permissions:
-    """A WebSocket opens with a GET. Newer servers ask for `create` as well."""
+    """Return both verbs of an exec: a WebSocket opens with a GET, and newer servers ask for `create` as well."""
     return allowing("get create", PODS, operator_namespace, "exec")
 
 
-def to_carry_out(task: Task, drain: DrainPlan | None, operator_namespace: str | None) -> Permissions:
+def to_carry_out(
+    plan: NodePlan, options: DrainOptions, drain: DrainPlan | None, operator_namespace: str | None
+) -> Permissions:
     needed: set[Permission] = set()
     for namespace in {pod.namespace for pod in drain.to_evict} if drain else ():
-        needed |= allowing("delete", PODS, namespace) if task.options.drain.disable_eviction else to_evict(namespace)
-    if operator_namespace and task.need and not task.hold:
+        needed |= allowing("delete", PODS, namespace) if options.disable_eviction else to_evict(namespace)
+    if operator_namespace and plan.actions and not plan.hold:
         needed |= to_restart_operands(operator_namespace)
-        needed |= to_exec(operator_namespace) if task.need.uses_exec else set()
+        needed |= to_exec(operator_namespace) if any(action.uses_exec for action in plan.actions) else set()
     return frozenset(needed)
 
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from enum import Enum
+from functools import lru_cache
 
 from .._common.stored import (
     BOOLEAN,
@@ -20,7 +21,8 @@ from .._common.stored import (
     pack,
     unpack,
 )
-from .._kube.objects import Json, Node
+from .._kube.objects import Node
+from .goals import Goal
 
 ANNOTATION = ROLLOUT
 
@@ -45,22 +47,26 @@ SHAPE: dict[str, Shape] = {
     "holds?": [TEXT],
     "attempts?": COUNT,
     "gpus?": COUNT,
+    "goals?": [TEXT],
 }
 
 
 @dataclass(frozen=True)
 class Record:
+    """`work` and `goal` name the visit's current action, so a release that does not know `goals` can finish it."""
+
     phase: Phase
-    work: str  # which kind: driver, mig or drain
+    work: str
     goal: str
     run: str
     since: str
     was_cordoned: bool  # by someone else, before any run of ours came
     applied: bool = False  # something may have changed, so the node must be verified before it returns
     cause: str = ""  # why the goal failed
-    holds: tuple[str, ...] = ()  # the reasons for which people keep it out of service; they outlast any work
-    attempts: int = 1  # runs in a row that took it for this goal
-    gpus: int = 0  # how many it had when we came, if known; as many must come back
+    holds: tuple[str, ...] = ()  # the reasons for which people keep the node out of service; they outlast any work
+    attempts: int = 1  # runs in a row that took the node for this goal
+    gpus: int = 0  # how many GPUs the node had when we came, if known; as many must come back
+    goals: tuple[str, ...] = ()  # if there are several: all those of the visit, or all those that failed
 
     @property
     def in_progress(self) -> bool:
@@ -70,46 +76,38 @@ class Record:
     def state(self) -> str:
         return f"held: {', '.join(self.holds)}" if self.phase is Phase.HELD else f"{self.goal}: {self.phase.value}"
 
+    @property
+    def all_goals(self) -> tuple[Goal, ...]:
+        return tuple(map(Goal.parse, self.goals or (self.goal,)))
+
+    @property
+    def unverified(self) -> dict[str, str]:
+        """Return the goals that may have broken the node, by kind of work."""
+        failed = {} if self.in_progress else {Goal.parse(goal).kind: goal for goal in self.goals}
+        return {**failed, self.work: self.goal} if self.applied else {}
+
+    def working_on(self, goal: Goal, goals: Sequence[Goal]) -> Record:
+        texts = tuple(dict.fromkeys(map(str, goals)))
+        return replace(self, work=goal.kind, goal=str(goal), goals=texts if len(texts) > 1 else ())
+
     def holding(self, reasons: Iterable[str]) -> Record:
-        """Work in progress goes on, and ends in the hold."""
+        """Return the record with further holds. Work in progress goes on, and ends in the hold."""
         holds = tuple(dict.fromkeys((*self.holds, *reasons)))
         return replace(self, holds=holds, phase=self.phase if self.in_progress else Phase.HELD)
 
     def finished(self) -> Record | None:
-        """What remains once the node needs nothing more from us."""
-        return replace(self, phase=Phase.HELD, applied=False, cause="", attempts=1) if self.holds else None
+        """Return what remains of the record once the node needs nothing more from us."""
+        return replace(self, phase=Phase.HELD, applied=False, cause="", attempts=1, goals=()) if self.holds else None
 
-    def as_patch(self) -> Json:
-        """Every step repeats the cordon, so a record never stands on a node that takes new pods."""
-        content = {
-            f.name: getattr(self, f.name) for f in fields(self) if f.name in SHAPE or getattr(self, f.name) != f.default
-        }
-        return {"metadata": {"annotations": {ANNOTATION: pack(content)}}, "spec": {"unschedulable": True}}
-
-    def patch_to(self, after: Record | None) -> Json:
-        """With no record after this one, our cordon goes too."""
-        release = {
-            "metadata": {"annotations": {ANNOTATION: None}},
-            "spec": {"unschedulable": self.was_cordoned or None},
-        }
-        return after.as_patch() if after else release
-
-
-def patched(node: Node, patch: Json) -> Node:
-    """The node as one of these patches leaves it."""
-    annotations = {**node.annotations, **patch["metadata"]["annotations"]}
-    kept = {key: value for key, value in annotations.items() if value is not None}
-    labels = {**node.labels, **patch["metadata"].get("labels", {})}
-    return replace(node, labels=labels, annotations=kept, cordoned=bool(patch["spec"]["unschedulable"]))
+    def as_text(self) -> str:
+        """Return the annotation's value. An optional field is left out while it has its default."""
+        values = {field: getattr(self, field.name) for field in fields(self)}
+        return pack({f.name: value for f, value in values.items() if f.name in SHAPE or value != f.default})
 
 
 def record_of(node: Node) -> Record | None:
-    """Raises UnreadableFormat for a record that this version must leave alone."""
-    if ANNOTATION not in node.annotations:
-        return None
-    content = unpack(node.annotations[ANNOTATION], Place.on_node(node.name, ANNOTATION), SHAPE)
-    content.update(phase=Phase(content["phase"]), holds=tuple(content.get("holds", ())))
-    return Record(**known_fields(Record, content))
+    """Return the node's record. Raises UnreadableFormat for a record that this version must leave alone."""
+    return _parse(node.name, node.annotations[ANNOTATION]) if ANNOTATION in node.annotations else None
 
 
 def readable_record(node: Node) -> Record | None:
@@ -117,3 +115,10 @@ def readable_record(node: Node) -> Record | None:
         return record_of(node)
     except UnreadableFormat:
         return None
+
+
+@lru_cache(maxsize=1024)
+def _parse(node: str, text: str) -> Record:
+    content = unpack(text, Place.on_node(node, ANNOTATION), SHAPE)
+    content.update({name: tuple(content.get(name, ())) for name in ("holds", "goals")}, phase=Phase(content["phase"]))
+    return Record(**known_fields(Record, content))

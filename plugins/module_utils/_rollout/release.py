@@ -1,60 +1,63 @@
-"""Deciding what a person's request to return a node to service comes to. Pure."""
+"""What remains on a node when it is released: other people's holds, and a cordon that was there before ours."""
 
 from __future__ import annotations
 
-from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from .._common.codes import Code
-from .._common.outcome import OK, Change, Finding, NodeResult, Severity, Status
+from .._common.outcome import OK, Finding, NodeResult, Severity, Status
 from .._common.stored import UnreadableFormat
 from .._kube.objects import Json, Node
-from .decisions import record_change
+from .marks import Marks, has_leftover_marks, releasing
+from .model import ReturnRequest
 from .others import other_controller
-from .record import Record, patched, record_of
+from .record import Record, record_of
+
+AFTER_WORK = ReturnRequest(holds=(), expects_others=True)  # a rollout lifts only its own cordon
 
 
 @dataclass(frozen=True)
 class Release:
-    record: Record | None
     after: Record | None  # other people's holds
-    patch: Json
-    result: NodeResult
-    change: Change
+    stays_cordoned: bool
+
+    def patch_for(self, node: Node, marks: Marks) -> Json:
+        return marks.recording(node, self.after) if self.after else releasing(node, self.stays_cordoned)
+
+    def finding(self, name: str) -> Finding | None:
+        """Return a warning if the node stays out of service."""
+        if not self.stays_cordoned:
+            return None
+        remedy = "Uncordon it again when that is over." if self.after else "lift_any_cordon lifts that cordon too."
+        return Finding("still-cordoned", Severity.WARNING, name, f"It stays out of service: {self._why}.", remedy)
+
+    def result(self, name: str) -> NodeResult:
+        """Return the result for the person who asked for the node."""
+        text = f"released, but {self._why}" if self.stays_cordoned else "returned to service"
+        return NodeResult.of(Status.CHANGED, Code.RELEASED, text, self.finding(name))
+
+    @property
+    def _why(self) -> str:
+        return f"it is also held: {', '.join(self.after.holds)}" if self.after else "it was cordoned before we came"
 
 
-def plan_release(
-    node: Node, lifted: Collection[str], lift_any_cordon: bool, expects_others: bool
-) -> Release | NodeResult:
-    """Holds that are not `lifted` stand. Unless others are expected, being unable to do anything is a failure."""
+def plan_release(node: Node, request: ReturnRequest) -> Release | NodeResult:
+    """Return what releasing the node comes to, or a result if that would change nothing or is not allowed."""
     try:
         record = record_of(node)
     except UnreadableFormat as error:
         return NodeResult.of(Status.BLOCKED, Code.STATE_UNREADABLE, str(error))
-    foreign = record.was_cordoned if record else node.cordoned
-    lifts_foreign = foreign and lift_any_cordon
-    if lifts_foreign and (busy := other_controller(node, for_a_person=True)):
-        return NodeResult.of(Status.BLOCKED, Code.OTHER_TOOL, f"not uncordoned: {busy}")
-    if record is None and not lifts_foreign:
-        refused = NodeResult.of(
-            Status.BLOCKED, Code.FOREIGN_CORDON, "its cordon is someone else's; lift_any_cordon lifts it"
-        )
-        return refused if foreign and not expects_others else OK
-    others = tuple(hold for hold in record.holds if hold not in lifted) if record else ()
-    after = replace(record, holds=others).finished() if record else None
-    patch = record.patch_to(after) if record else {"metadata": {"annotations": {}}}
-    if after is None:
-        patch["spec"] = {"unschedulable": (foreign and not lifts_foreign) or None}
-    released = patched(node, patch)
-    if released == node:
-        return NodeResult(Status.OK, finding=_result(node, others).finding)
-    return Release(record, after, patch, _result(released, others), record_change(node, record, released, after))
-
-
-def _result(released: Node, other_holds: tuple[str, ...]) -> NodeResult:
-    if not released.cordoned:
-        return NodeResult.of(Status.CHANGED, Code.RELEASED, "returned to service")
-    why = f"it is also held: {', '.join(other_holds)}" if other_holds else "it was cordoned before we came"
-    remedy = "Uncordon it again when that is over." if other_holds else "lift_any_cordon lifts that cordon too."
-    finding = Finding("still-cordoned", Severity.WARNING, released.name, f"It stays out of service: {why}.", remedy)
-    return NodeResult.of(Status.CHANGED, Code.RELEASED, f"released, but {why}", finding)
+    is_foreign = record.was_cordoned and not request.forgets_foreign_cordon if record else node.cordoned
+    lifts_foreign = is_foreign and request.lifts_any_cordon
+    if lifts_foreign and (tool := other_controller(node, for_a_person=True)):
+        return NodeResult.of(Status.BLOCKED, Code.OTHER_TOOL, f"not uncordoned: {tool}")
+    if record is None and not lifts_foreign and not has_leftover_marks(node):
+        refused = NodeResult.of(Status.BLOCKED, Code.FOREIGN_CORDON, "its cordon is someone else's; lift_any_cordon lifts it")
+        return refused if is_foreign and not request.expects_others else OK
+    after = None
+    if record:
+        holds = tuple(hold for hold in record.holds if hold not in request.holds)
+        after = replace(record, holds=holds, was_cordoned=is_foreign).finished()
+    release = Release(after, stays_cordoned=after is not None or (is_foreign and not lifts_foreign))
+    is_unchanged = after is not None and after == record and node.cordoned
+    return NodeResult.noting(release.finding(node.name)) if is_unchanged else release

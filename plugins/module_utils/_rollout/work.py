@@ -1,66 +1,98 @@
-"""What a kind of disruptive work tells the engine: is it needed, can it work, apply it, is it done."""
+"""What a kind of disruptive work tells the engine, and the request that joins kinds of work into a rollout."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Callable, Protocol
 
-from .._common.outcome import Change, Finding, NodeResult
-from .._gpu.diagnosis.causes import Diagnosis
+from .._common.outcome import Finding, NodeResult
+from .._config.settings import NodeSettings
+from .._gpu.diagnosis.causes import Cause
 from .._gpu.fleet import GpuNode
-from .._kube.client import Client
 from .._kube.objects import Json
+from .._kube.pods import Pod
+from .deletions import DeletionAllowance
+from .goals import Goal
+from .model import Action, Done, NodeView, Retarget, ReturnRequest, Verdict
 
 
-@dataclass(frozen=True)
-class Need:
-    goal: str  # the same in every run that wants the same thing; failures are counted by it
-    summary: str
-    change: Change
-    timeout: float
-    is_repair: bool = False  # the node's GPUs do not work as it is
-    platform: str = ""  # each has a canary of its own
-    uses_exec: bool = False
-    hold: str | None = None  # nothing is applied: the drained node stays out of service, for this reason
-
-
-class NodeFailure(Exception):
-    """The work on one node cannot succeed."""
+class ActionFailed(Exception):
+    """Raised by `Work.perform` when the action cannot succeed."""
 
     def __init__(self, cause: str, finding: Finding | None = None) -> None:
         super().__init__(cause)
         self.finding = finding
 
 
-class Hands(Protocol):
-    """What the engine lends to `Work.apply`, on a node that is cordoned and drained."""
+class ClaimedNode(Protocol):
+    """What `Work.perform` may do to a node that is cordoned and drained."""
 
-    client: Client
+    def read(self) -> GpuNode:
+        """Return the node as the API server has it now."""
 
-    def look(self) -> GpuNode:
-        """The node as the API server has it now."""
+    def read_pods(self) -> Sequence[Pod]:
+        """Return the node's pods of every namespace."""
 
-    def patch_node(self, patch: Json) -> None:
-        """Write to the node, provided that it is still ours."""
+    def patch(self, patch: Json) -> None:
+        """Write to the node, provided that this run still has it."""
+
+    def delete(self, pod: Pod) -> None:
+        """Delete an operand's pod, so that its DaemonSet makes a new one."""
 
     def time_left(self) -> float:
-        """Until the node's deadline."""
+        """Return the seconds until the action's deadline."""
 
     def wait(self, missing: Callable[[GpuNode], str | None]) -> GpuNode:
-        """Wait until a fresh look shows nothing missing, holding the cordon. Fails the node at its deadline."""
+        """Wait until a fresh read shows nothing missing. Raises ActionFailed at the deadline."""
 
 
-class Work(Protocol):
-    name: str
+class Work:
+    """A kind of disruptive work. It keeps nothing between calls: what it must remember is in `Action.args`.
 
-    def assess(self, node: GpuNode, diagnosis: Diagnosis | None) -> Need | NodeResult:
-        """Writes nothing. A result means that there is nothing to do, or nothing that could work."""
+    The defaults suit a work that has nothing to add to the engine's drain and verification.
+    """
 
-    def apply(self, hands: Hands) -> None:
-        """Must be safe to repeat: a run may be killed anywhere in it."""
+    kind = ""
+    cures: Collection[Cause] = ()  # the diagnoses under which it may follow another action in the same visit
 
-    def missing(self, node: GpuNode, diagnosis: Diagnosis | None) -> str | None:
-        """What the goal still lacks, besides working GPUs. Raises NodeFailure where waiting is no use."""
+    def plan(self, node: NodeView) -> Action | NodeResult | None:
+        """Return the node's action, or a result that says why it gets none. None means that nothing is declared."""
+        raise NotImplementedError
 
-    def conclude(self, hands: Hands, node: GpuNode) -> None:
-        """The node is verified, and about to be released."""
+    def is_current(self, action: Action, node: NodeView) -> bool:
+        """Return whether the action's goal is still the one that is declared for the node."""
+        return True
+
+    def perform(self, action: Action, claimed: ClaimedNode) -> None:
+        """Make the change. This must be safe to repeat, because a run can be killed anywhere in it."""
+
+    def check(self, action: Action, node: NodeView) -> Verdict | Retarget:
+        """Return whether the action has had its effect. The verifier judges the node's GPUs."""
+        return Done()
+
+    def resume(self, goal: Goal, node: NodeView) -> Action | None:
+        """Return the action to check for a goal that an interrupted run performed, if the diagnosis is not enough."""
+        return None
+
+    def annotations(self, node: NodeView) -> dict[str, str]:
+        """Return what to note on a node that this work has changed, once the node is verified."""
+        return {}
+
+    def is_reached(self, node: NodeView) -> bool:
+        """Return whether a node for which `plan` found nothing to do has all that is declared for it."""
+        return True
+
+
+@dataclass(frozen=True)
+class Rollout:
+    """What the engine is asked to do."""
+
+    works: Sequence[Work]  # in the order in which a node gets their actions
+    targets: Mapping[str, NodeSettings]
+    started: float
+    deletions: DeletionAllowance
+    returns: Mapping[str, ReturnRequest] = field(default_factory=dict)  # the targets that a person asks back
+
+    def work_for(self, goal: Goal) -> Work:
+        return next((work for work in self.works if work.kind == goal.kind), Work())

@@ -3,6 +3,7 @@
   gpuops.fleet.gpu_fleet_plan:
     fleet_variables: true
     steps: "{{ __gpu_fleet_steps | default(omit) }}"
+    already_deleted: "{{ __gpu_fleet_deleted }}"
     done: "{{ __gpu_fleet_done }}"
     started_at: "{{ __gpu_fleet_plan.started_at if __gpu_fleet_done else omit }}"
   register: __gpu_fleet_plan

@@ -2,6 +2,7 @@
 - name: Start with no step done
   ansible.builtin.set_fact:
     __gpu_fleet_done: []
+    __gpu_fleet_deleted: 0
     __gpu_fleet_results: []
 
 - name: Plan and act

@@ -1,7 +1,9 @@
 ---
-- name: Roll the driver
-  gpuops.fleet.gpu_driver_rollout:
+- name: Roll the driver, with each node's other changes in the same drain
+  gpuops.fleet.gpu_node_rollout:
     fleet_variables: true
+    steps: "{{ __gpu_fleet_plan.next_steps }}"
+    already_deleted: "{{ __gpu_fleet_deleted }}"
     only_broken: "{{ __gpu_fleet_plan.only_broken }}"
     started_at: "{{ __gpu_fleet_plan.started_at }}"
   register: __gpu_fleet_step

@@ -33,14 +33,14 @@ def has_gpu_labels(node: GpuNode) -> bool:
 
 
 def request_for(node: GpuNode, name: str) -> MigRequest | NodeResult:
-    """Unchecked while the node lacks its GPU labels. A result with a finding is a mistake in the request."""
+    """Return the entry to select on the node, or why there is none. It is unchecked while the GPU labels are missing."""
     operator = node.operator
     if operator is None or not operator.enables(Operand.MIG_MANAGER):
         remedy = "Install the GPU Operator, with migManager.enabled."
         finding = Finding("mig-manager-missing", Severity.ERROR, "migManager", "No MIG manager runs here.", remedy)
         return NodeResult.of(Status.BLOCKED, Code.MIG_UNAVAILABLE, "the cluster has no MIG manager", finding)
     if node.labels.get(MIG_CAPABLE) == "false":
-        return NodeResult.of(Status.SKIPPED, Code.MIG_UNAVAILABLE, f"{node.labels.get(PRODUCT)} cannot do MIG")
+        return _not_applicable(str(node.labels.get(PRODUCT)), f"This model cannot do MIG, so {name} does not apply to it.")
     try:
         definitions, entry = definitions_for(operator, node.name), current_entry(operator, name)
     except FleetError as error:
@@ -49,14 +49,14 @@ def request_for(node: GpuNode, name: str) -> MigRequest | NodeResult:
         hint = did_you_mean(name, definitions).strip() or f"Define it in mig_configs, or use {listed(definitions, 8)}."
         return _invalid(node, f"its MIG manager knows no config {name}", hint)
     if not node.has_gpu and is_inspected(node.node):
-        return NodeResult.of(Status.SKIPPED, Code.MIG_UNAVAILABLE, f"it has no GPU for MIG config {name}")
+        return _not_applicable(node.name, f"It has no GPU, so MIG config {name} does not apply to it.")
     if not has_gpu_labels(node):
         return MigRequest(name, entry, definitions[entry])
     return _checked(node, name, _entry_for(node, name, entry, definitions), definitions)
 
 
 def _entry_for(node: GpuNode, name: str, current: str, definitions: Mapping[str, Definition]) -> str:
-    """An edit that concerns only other models is no reason to move a node."""
+    """Return the entry for the node. It keeps an earlier one if the edit since concerns only other models."""
     selected = node.labels.get(MIG_CONFIG, "")
     is_earlier = selected in definitions and (selected == name or is_derived_from(selected, name))
     return selected if is_earlier and lays_out_alike(node, definitions[selected], definitions[current]) else current
@@ -77,6 +77,12 @@ def _checked(node: GpuNode, name: str, entry: str, definitions: Mapping[str, Def
             name, entry, definition, (Finding("mig-unchecked", Severity.WARNING, subject, message, remedy),)
         )
     return MigRequest(name, entry, definition)
+
+
+def _not_applicable(subject: str, message: str) -> NodeResult:
+    """Return the result for a node on which MIG is impossible. It is `ok`, because no work remains there."""
+    remedy = "If that is not meant, set mig_config only for a pool of the nodes that can do MIG."
+    return NodeResult.noting(Finding("mig-not-applicable", Severity.INFO, subject, message, remedy))
 
 
 def _invalid(node: GpuNode, problem: str, remedy: str) -> NodeResult:

@@ -29,8 +29,9 @@ from ..._gpu.values.propagation import lag_findings
 from ..._gpu.values.tree import lookup
 from ..._kube.objects import Json
 from ..._kube.taints import Taint
-from ..._rollout.ledger import SharedState, StateStore
-from ..._rollout.record import Phase, readable_record, record_of
+from ..._rollout.ledger import StateStore
+from ..._rollout.state import SharedState
+from ..._rollout.record import Phase, Record, readable_record, record_of
 
 
 def run(context: Context, params: Mapping[str, Any]) -> None:
@@ -78,7 +79,7 @@ def holds(fleet: Fleet, names: Iterable[str]) -> Iterator[Finding]:
 
 
 def _unreadable_state(fleet: Fleet, state: SharedState, names: Iterable[str]) -> Iterator[Finding]:
-    """One finding for each object, however many of its documents are broken."""
+    """Yield one finding for each object, however many of its documents are broken."""
     errors = list(state.unreadable)
     for name, read in product(names, (record_of, noted_taints, applied.read_note)):
         with collecting(errors):
@@ -117,8 +118,13 @@ def _node_facts(node: GpuNode, diagnosis: Diagnosis | None) -> Json:
         "driver_outdated": bool(pod and target and is_outdated(pod, target)),
         "mig_config": node.labels.get(labels.MIG_CONFIG),
         "taints": [str(Taint.from_api(taint)) for taint in node.node.taints],
-        "rollout": {**asdict(record), "phase": record.phase.value, "holds": list(record.holds)} if record else None,
+        "rollout": _record_facts(record) if record else None,
     }
+
+
+def _record_facts(record: Record) -> Json:
+    goals = list(record.goals or [record.goal])
+    return {**asdict(record), "phase": record.phase.value, "holds": list(record.holds), "goals": goals}
 
 
 def _details(node: GpuNode, targets: Targets) -> Json:

@@ -19,11 +19,9 @@ from ..._gpu.tolerations import operator_tolerates
 from ..._gpu.values.control_pods import operator_shut_out
 from ..._gpu.values.propagation import lag_findings
 from ..._rollout.ledger import StateStore
-from ..._rollout.survey import Survey
 from ..driver import stuck_pods
 from ..driver.cures import needed_fixes
-from ..driver.rollout import DriverRollout
-from ..mig.work import MigWork
+from ..mig.work import check_requests
 from ..taints import admission, daemonset_tolerations, node_taint
 from ..taints.tolerated import Tolerated
 from ..values.draft import Draft
@@ -31,6 +29,7 @@ from ..values.owner import Route
 from ..values.request import Request
 from ..values.verdict import plan_values
 from .fleet_info import holds, pauses
+from .node_rollout import NodeRollout, Scope
 
 
 def run(context: Context, params: Mapping[str, Any]) -> None:
@@ -57,10 +56,8 @@ def run(context: Context, params: Mapping[str, Any]) -> None:
         planner.taints(params["taint_at_admission"])
     if Step.REPAIRS in steps:
         planner.repairs(limits)
-    if Step.DRIVER in steps:
-        planner.driver(limits)
-    if Step.MIG in steps:
-        planner.mig()
+    if Step.DRIVER in steps or Step.MIG in steps:
+        planner.rollout(steps, limits)
     planner.conclude(done)
 
 
@@ -72,6 +69,7 @@ class Planner:
         self._state = StateStore(context.client).read()
         self._with_work: list[Step] = []
         self._predictions: list[Outcome] = []
+        self._rollout_steps: list[Step] = []
         self._losing_drivers: frozenset[str] = frozenset()  # in an outage, so no rollout is predicted for them
         self._refused = bool(self._outcome.errors)
         self._awaits_commit = self._revises_values = self._only_broken = False
@@ -108,14 +106,14 @@ class Planner:
             self._outcome.note(replace(finding, severity=Severity.WARNING) if self._with_work else finding)
 
     def recovery(self, request: Request, limits: stuck_pods.Limits, done: list[str]) -> None:
-        """Deadlocks first, since what lies behind one shows only once it is broken."""
+        """Plan a recovery. Deadlocks come first, since they hide whatever else is wrong with a node."""
         self._only_broken = True
         self.repairs(limits)
         if not self._with_work or Step.REPAIRS in done or self._context.check_mode:
             # Otherwise the release stays unread, and a recovery needs no right to its Secrets.
             if Step.OPERATOR in done or needed_fixes(self._context.reader, self._fleet, self._settings):
                 self.operator(request, has_upgraded=Step.OPERATOR in done)
-            self.driver(limits)
+            self.rollout([Step.DRIVER], limits)
 
     def tolerations(self, tolerated: Tolerated, named: list[str] | None) -> None:
         fleet, taints = self._fleet, tolerated.taints(self._fleet)
@@ -134,41 +132,37 @@ class Planner:
     def repairs(self, limits: stuck_pods.Limits) -> None:
         repairs = stuck_pods.Breaker(self._context, self._state, limits).predict(self._fleet, self._settings)
         self._add(Step.REPAIRS, repairs.outcome)
-        self._fleet = replace(self._fleet, planned_repairs=frozenset({*repairs.doomed, *repairs.resumed}))
+        self._fleet = replace(self._fleet, planned_repairs=frozenset({*repairs.to_delete, *repairs.resumed}))
+        limits.deletions.used += sum(map(len, repairs.to_delete.values()))
 
-    def driver(self, limits: stuck_pods.Limits) -> None:
-        rollout = DriverRollout(
-            self._context,
-            self._fleet,
-            self._state,
-            {name: own for name, own in self._settings.items() if name not in self._losing_drivers},
-            self._started,
-            self._only_broken,
-            limits.max_deletions,
+    def rollout(self, steps: Sequence[Step], limits: stuck_pods.Limits) -> None:
+        """Predict the drivers and the MIG layouts together, since a node gets both in one visit."""
+        self._rollout_steps = [step for step in (Step.DRIVER, Step.MIG) if step in steps]
+        if Step.MIG in steps:
+            self._add_unless_refused(Step.MIG, checked := check_requests(self._fleet, self._settings))
+            if checked.errors:
+                self._rollout_steps.remove(Step.MIG)
+        drivers = {name: own for name, own in self._settings.items() if name not in self._losing_drivers}
+        scope = Scope(
+            drivers=drivers if Step.DRIVER in steps else {},
+            layouts=self._settings if Step.MIG in self._rollout_steps else {},
+            only_broken=self._only_broken,
         )
-        prediction, has_work = rollout.predict()
-        self._add(Step.DRIVER, prediction, has_work)
-        mended = {name for name, result in prediction.nodes.items() if result.status is Status.CHANGED}
-        self._fleet = replace(self._fleet, planned_repairs=self._fleet.planned_repairs | mended)
-
-    def mig(self) -> None:
-        work = MigWork(self._settings, self._context.reader.mig_managers)
-        checked = work.check(self._fleet)
-        self._add_unless_refused(Step.MIG, checked)
-        if not checked.errors:
-            self._add(
-                Step.MIG, *Survey(self._context, work, work.rollouts, self._started).predict(self._fleet, self._state)
-            )
+        prediction = NodeRollout(self._context, self._fleet, scope, self._started, limits.deletions).predict(self._state)
+        self._predictions.append(prediction.outcome)
+        self._with_work += prediction.with_work
 
     def conclude(self, done: list[str]) -> None:
         for prediction in self._predictions:  # after a refusal, no node may be said to get its change
             self._outcome.absorb(replace(prediction.held_back(), diff=prediction.diff) if self._refused else prediction)
         upcoming = None if self._refused else next_step(self._with_work, done, self._revises_values)
+        together: Sequence[Step | None] = self._rollout_steps if upcoming is Step.DRIVER else [upcoming]
         self._outcome.changed = self._context.check_mode and self._outcome.changed
         self._outcome.provisional = upcoming is not None and not self._context.check_mode
         self._outcome.returns.update(
             steps=[step.value for step in self._with_work],
             next_step=upcoming.value if upcoming else None,
+            next_steps=[step.value for step in together if step],
             refused=self._refused,
             started_at=self._started,
             only_broken=self._only_broken,
@@ -179,11 +173,11 @@ class Planner:
             self._outcome.note(*operator_shut_out(self._fleet, request.tolerated.by_node(self._fleet)))
 
     def _add_unless_refused(self, step: Step, prediction: Outcome) -> None:
-        """An error in the request stops the whole run; one that a pending commit explains stops only its step."""
+        """Add a prediction. Its errors stop the whole run, or only this step if a pending commit explains them."""
         self._refused |= bool(prediction.errors) and not self._awaits_commit
         self._add(step, prediction.held_back() if prediction.errors else prediction)
 
-    def _add(self, step: Step, prediction: Outcome, has_work: bool = False) -> None:
+    def _add(self, step: Step, prediction: Outcome) -> None:
         self._predictions.append(prediction)
-        if has_work or prediction.changed:
+        if prediction.changed:
             self._with_work.append(step)

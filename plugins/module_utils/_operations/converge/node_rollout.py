@@ -1,16 +1,144 @@
-"""gpu_node_rollout."""
+"""gpu_node_rollout, gpu_driver_rollout and mig_config_apply: one rollout, with some or all of the kinds of work."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..._cluster.context import Context
-from ..driver import rollout
-from ..mig import work
+from ..._cluster.snapshot import read_fleet
+from ..._common.errors import InputError
+from ..._common.outcome import Outcome, Status
+from ..._config.settings import NodeSettings
+from ..._config.steps import Step, parse_steps
+from ..._config.targets import Targets
+from ..._gpu.fleet import Fleet
+from ..._rollout import engine
+from ..._rollout.deletions import DeletionAllowance
+from ..._rollout.goals import MIG
+from ..._rollout.ledger import StateStore
+from ..._rollout.state import SharedState
+from ..._rollout.work import Rollout
+from ..driver.auto_upgrade_plan import AutoUpgradePlanner, with_controller
+from ..driver.auto_upgrade_watch import AutoUpgradeWatcher
+from ..driver.repair import RepairWork
+from ..driver.work import DriverWork
+from ..mig.work import MigWork, check_requests
 
 
 def run(context: Context, params: Mapping[str, Any]) -> None:
-    rollout.run(context, params)
-    if params["mig_config"]:
-        work.run(context, {**params, "config": params["mig_config"], "method": params["mig_method"]})
+    _run(context, params, Targets.parse(params), parse_steps(params))
+
+
+def run_driver(context: Context, params: Mapping[str, Any]) -> None:
+    _run(context, params, Targets.parse(params), [Step.DRIVER])
+
+
+def run_mig(context: Context, params: Mapping[str, Any]) -> None:
+    targets = Targets.parse({**params, "mig_config": params["config"], "mig_method": params["method"]})
+    if not targets.declared("mig_config"):
+        raise InputError("config: name one, here or as mig_config in a pool.")
+    _run(context, params, targets, [Step.MIG])
+
+
+def _run(context: Context, params: Mapping[str, Any], targets: Targets, steps: Collection[Step]) -> None:
+    deletions, outcome = DeletionAllowance.parse(params), context.outcome
+    fleet = read_fleet(context.client)
+    settings = targets.resolve(fleet.nodes)
+    outcome.note(*targets.gaps(fleet.nodes))
+    outcome.returns["force_deleted"] = deletions.used
+    if Step.MIG in steps:
+        outcome.absorb(checked := check_requests(fleet, settings))
+        if checked.errors:
+            return
+    scope = Scope(
+        drivers=settings if Step.DRIVER in steps else {},
+        layouts=settings if Step.MIG in steps else {},
+        only_broken=bool(params.get("only_broken")),
+    )
+    try:
+        NodeRollout(context, fleet, scope, params["started_at"] or fleet.now, deletions).run()
+    finally:
+        outcome.returns["force_deleted"] = deletions.used
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The nodes whose driver, and those whose MIG layout, a rollout looks after."""
+
+    drivers: Mapping[str, NodeSettings]
+    layouts: Mapping[str, NodeSettings]
+    only_broken: bool = False
+
+
+@dataclass
+class StepsPrediction:
+    outcome: Outcome = field(default_factory=Outcome)
+    with_work: list[Step] = field(default_factory=list)
+
+
+class NodeRollout:
+    """A node's driver is either ours to roll or NVIDIA's upgrade controller's, whose nodes get their layout last."""
+
+    def __init__(self, context: Context, fleet: Fleet, scope: Scope, started: float, deletions: DeletionAllowance) -> None:
+        self._context, self._fleet, self._scope, self._started = context, fleet, scope, started
+        self._deletions = deletions
+        context.reader.learn_from(fleet)
+        theirs = with_controller(context, fleet, scope.drivers, scope.only_broken)
+        self._theirs = {name: scope.drivers[name] for name in theirs}
+        self._layouts = {name: own for name, own in scope.layouts.items() if own.mig_config}
+
+    def predict(self, state: SharedState) -> StepsPrediction:
+        ours = engine.predict(self._context, self._ours(), self._fleet, state)
+        upgrades = self._watcher(state).predict(self._fleet)
+        upgraded = {name for name, result in upgrades.nodes.items() if result.status is Status.CHANGED}
+        afterwards = replace(self._fleet, planned_repairs=self._fleet.planned_repairs | upgraded)
+        layouts = engine.predict(self._context, self._after_controller(), afterwards, state)
+        prediction = StepsPrediction(ours.outcome)
+        prediction.outcome.absorb(upgrades)
+        prediction.outcome.absorb(layouts.outcome)
+        if upgrades.changed or ours.kinds - {MIG} or (ours.has_chores and self._scope.drivers):
+            prediction.with_work.append(Step.DRIVER)
+        if layouts.has_work or MIG in ours.kinds or (ours.has_chores and self._layouts):
+            prediction.with_work.append(Step.MIG)
+        return prediction
+
+    def run(self) -> None:
+        context, store = self._context, StateStore(self._context.client)
+        if context.check_mode:
+            context.outcome.absorb(self.predict(store.read()).outcome)
+            return
+        engine.roll(context, self._ours(), self._fleet)
+        if not self._theirs:
+            return
+        watcher = self._watcher(store.read())
+        if (upgrades := watcher.predict(self._fleet)).changed:
+            watcher.follow(self._fleet)
+        else:
+            context.outcome.absorb(upgrades)
+        if (layouts := self._after_controller()).targets:
+            fleet = read_fleet(context.client)
+            remaining = {name: own for name, own in layouts.targets.items() if name in fleet.nodes}
+            engine.roll(context, replace(layouts, targets=remaining), fleet)
+
+    def _ours(self) -> Rollout:
+        drivers = {name: own for name, own in self._scope.drivers.items() if name not in self._theirs}
+        return self._rollout(drivers, {name: own for name, own in self._layouts.items() if name not in self._theirs})
+
+    def _after_controller(self) -> Rollout:
+        return self._rollout({}, {name: own for name, own in self._layouts.items() if name in self._theirs})
+
+    def _rollout(self, drivers: Mapping[str, NodeSettings], layouts: Mapping[str, NodeSettings]) -> Rollout:
+        """Every kind of work takes part, also with no nodes of its own, so that it can finish what a dead run began."""
+        reader, deletions, only_broken = self._context.reader, self._deletions, self._scope.only_broken
+        works = (
+            RepairWork(drivers, reader, deletions, only_broken),
+            DriverWork(drivers, reader, deletions, only_broken),
+            MigWork(layouts, reader.mig_managers),
+        )
+        return Rollout(works, dict(sorted({**layouts, **drivers}.items())), self._started, deletions)
+
+    def _watcher(self, state: SharedState) -> AutoUpgradeWatcher:
+        planner = AutoUpgradePlanner(self._context, self._theirs, state, self._started, self._deletions)
+        return AutoUpgradeWatcher(self._context, planner)

@@ -1,4 +1,4 @@
-"""What to do about a node that the operator's upgrade controller drives: wait, nudge it on, or give up."""
+"""What to do about a node that the operator's upgrade controller drives: wait, intervene, or give up."""
 
 from __future__ import annotations
 
@@ -24,12 +24,14 @@ from ..._gpu.occupants import Occupants
 from ..._gpu.operands import Operand
 from ..._gpu.values.tree import lookup
 from ..._kube.pods import Pod
-from ..._rollout.claim import DELETED
+from ..._rollout.deletions import DeletionAllowance
 from ..._rollout.drain import names, plan_drain
-from ..._rollout.ledger import SharedState
+from ..._rollout.model import Wait
 from ..._rollout.others import paused_because
 from ..._rollout.record import ANNOTATION
-from ..._rollout.survey import window_closed
+from ..._rollout.results import GONE, STOPPED
+from ..._rollout.schedule import window_closed
+from ..._rollout.state import SharedState
 from .work import can_cure
 
 ALLOWANCE = 240  # two of the controller's rounds, which are two minutes apart
@@ -37,17 +39,16 @@ ALLOWANCE = 240  # two of the controller's rounds, which are two minutes apart
 
 @dataclass(frozen=True)
 class Intervention:
-    """Each kind is tried once on a node."""
+    """Something that we do to get the controller going again. Each kind is tried once on a node."""
 
     what: str
     stuck: tuple[Pod, ...] = ()  # to force-delete
     pod: Pod | None = None  # to delete
     requeues: bool = False
 
-
-@dataclass(frozen=True)
-class Wait:
-    awaited: str
+    @property
+    def result(self) -> NodeResult:
+        return NodeResult.of(Status.CHANGED, Code.PODS_FORCE_DELETED if self.stuck else Code.UPGRADE_RESTARTED, self.what)
 
 
 Advice = Union[NodeResult, Intervention, Wait]
@@ -56,7 +57,7 @@ Advice = Union[NodeResult, Intervention, Wait]
 def with_controller(
     context: Context, fleet: Fleet, settings: Mapping[str, NodeSettings], only_broken: bool
 ) -> list[str]:
-    """The nodes that it has work on, or should have. One with a record of ours stays with the engine."""
+    """Return the nodes that the controller has work on, or should have. A node with our record stays with the engine."""
     chosen = []
     for node in map(fleet.gpu_node, settings):
         if node.is_upgraded_by_operator and target_of(node) and ANNOTATION not in node.node.annotations:
@@ -75,15 +76,15 @@ class AutoUpgradePlanner:
         settings: Mapping[str, NodeSettings],
         state: SharedState,
         started: float,
-        max_deletions: int,
+        deletions: DeletionAllowance,
     ) -> None:
         self._context, self.settings, self._state, self.started = context, settings, state, started
-        self._nudged: dict[str, dict[str, float]] = {name: {} for name in settings}  # what was tried, and when
-        self._deletions_left = max_deletions
+        self._tried: dict[str, dict[str, float]] = {name: {} for name in settings}  # what was tried, and when
+        self._deletions = deletions
 
-    def note_tried(self, name: str, nudge: Intervention) -> None:
-        self._nudged[name][nudge.what] = time.monotonic()
-        self._deletions_left -= len(nudge.stuck)
+    def note_tried(self, name: str, intervention: Intervention) -> None:
+        self._tried[name][intervention.what] = time.monotonic()
+        self._deletions.used += len(intervention.stuck)
 
     def advise(self, fleet: Fleet, wanted: Collection[str]) -> dict[str, Advice]:
         taken = [
@@ -95,7 +96,7 @@ class AutoUpgradePlanner:
         advice = {
             name: self._advice(fleet.gpu_node(name), diagnoses[name])
             if name in fleet.nodes
-            else NodeResult.of(Status.SKIPPED, Code.NODE_DELETED, DELETED)
+            else GONE
             for name in wanted
         }
         holders = upgrades.holders_of_queue(fleet, diagnoses)
@@ -106,28 +107,21 @@ class AutoUpgradePlanner:
                 for name, each in advice.items()
                 if isinstance(each, Wait) and upgrades.state_of(fleet.gpu_node(name)) == upgrades.REQUIRED
             ]
-            advice.update(
-                dict.fromkeys(
-                    queued,
-                    NodeResult.of(
-                        Status.BLOCKED,
-                        Code.UPGRADE_STUCK,
-                        f"not started, because of {listed(sorted(holders))}",
-                        finding,
-                    ),
-                )
-            )
+            text = f"not started, because of {listed(sorted(holders))}"
+            advice.update(dict.fromkeys(queued, NodeResult.of(Status.BLOCKED, Code.UPGRADE_STUCK, text, finding)))
         return advice
 
     def _advice(self, node: GpuNode, diagnosis: Diagnosis | None) -> Advice:
-        state, outdated, tried = upgrades.state_of(node), upgrades.has_outdated_pod(node), self._nudged[node.name]
+        state, outdated, tried = upgrades.state_of(node), upgrades.has_outdated_pod(node), self._tried[node.name]
         if state == upgrades.DONE and not outdated and diagnosis is None:
             return OK
         if state == upgrades.DONE and not outdated and diagnosis and diagnosis.cause is causes.DRA_NOT_VERIFIED:
-            return NodeResult(Status.OK, finding=diagnosis.finding)
+            return NodeResult.noting(diagnosis.finding)
         remedy = self.remedy(node, diagnosis)
         if isinstance(remedy, Intervention) and remedy.what not in tried:
-            paused = "the playbook was stopped" if self._context.abandoned() else paused_because(node.node, self._state)
+            if self._context.abandoned():
+                return STOPPED
+            paused = paused_because(node.node, self._state)
             closed = window_closed(self.settings[node.name].rollout, self.started, node.now)
             return NodeResult.of(Status.SKIPPED, Code.PAUSED, paused) if paused else closed or remedy
         if isinstance(remedy, Intervention) and time.monotonic() - tried[remedy.what] < ALLOWANCE:
@@ -155,12 +149,10 @@ class AutoUpgradePlanner:
         return Wait(str(diagnosis or "the operator's upgrade controller"))
 
     def remedy(self, node: GpuNode, diagnosis: Diagnosis | None) -> Intervention | NodeResult | None:
-        """In this mode a freed driver manager neither evicts nor uncordons."""
-        if stuck := tuple(pod for pod in stuck_pods(node) if not why_not_forced(pod)):
-            if self._deletions_left < len(stuck):
-                return NodeResult.of(
-                    Status.SKIPPED, Code.MAX_DELETIONS, "it has a stuck pod, but max_deletions is used up"
-                )
+        """Return what would get the node's upgrade going again. In this mode a freed driver manager evicts nothing."""
+        if refusal := self._deletions.refusal(node):
+            return refusal
+        if stuck := tuple(self._deletions.due(node)):
             return Intervention(f"stuck pod {listed(pod.name for pod in stuck)} force-deleted", stuck=stuck)
         state, pod, own = upgrades.state_of(node), node.pod(Operand.DRIVER), self.settings[node.name]
         is_in_use = (
@@ -173,7 +165,8 @@ class AutoUpgradePlanner:
         )
         if pod is None or not (is_in_use or is_retryable):
             return None
-        occupants = self._context.reader.occupants(self._context.reader.pods_on(node.name), afresh=True)
+        self._context.reader.forget_budgets()
+        occupants = self._context.reader.occupants_of_each([node.name])[node.name]
         users = occupants.gpu_users()
         if not users and not pod.ready:
             return Intervention("its broken driver pod replaced", pod=pod)
@@ -200,7 +193,7 @@ class AutoUpgradePlanner:
 
 
 def _why_not_emptied(node: GpuNode, occupants: Occupants) -> str | None:
-    """The controller evicts the pods that ask for a GPU, and drains the node only if that fails and it may."""
+    """Return why the controller cannot empty the node. It evicts pods that ask for a GPU, and drains only if it may."""
     policy = lookup(node.operator.spec if node.operator else {}, "driver.upgradePolicy") or {}
     ways = [policy.get("podDeletion") or {}, *([policy["drain"]] if lookup(policy, "drain.enable") else [])]
     force, empty_dirs = (any(way.get(consent) for way in ways) for consent in ("force", "deleteEmptyDir"))

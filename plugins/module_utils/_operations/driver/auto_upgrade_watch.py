@@ -16,38 +16,37 @@ from ..._gpu.fleet import Fleet, GpuNode
 from ..._gpu.labels import UPGRADE_STATE
 from ..._kube.resources import NODES, PODS
 from ..._rollout.journal import Journal
-from ..._rollout.survey import window_closed
-from .auto_upgrade_plan import AutoUpgradePlanner, Intervention, Wait
+from ..._rollout.model import Wait
+from ..._rollout.results import STOPPED
+from ..._rollout.schedule import window_closed
+from .auto_upgrade_plan import AutoUpgradePlanner, Intervention
 
 PAUSE = 0.5
 
 
 class AutoUpgradeWatcher:
-    def __init__(self, context: Context, adviser: AutoUpgradePlanner) -> None:
-        self._context, self._adviser = context, adviser
-        self._journal = Journal(context, len(adviser.settings))
+    def __init__(self, context: Context, planner: AutoUpgradePlanner) -> None:
+        self._context, self._planner = context, planner
+        self._journal = Journal(context.progress, time.monotonic, len(planner.settings))
 
     def predict(self, fleet: Fleet) -> Outcome:
         outcome = Outcome()
-        for name, advice in self._adviser.advise(fleet, self._adviser.settings).items():
+        for name, advice in self._planner.advise(fleet, self._planner.settings).items():
             if isinstance(advice, NodeResult):
                 outcome.add(name, advice)
             else:
-                outcome.add(
-                    name,
-                    NodeResult.of(
-                        Status.CHANGED, Code.UPGRADE_RESTARTED, advice.what if isinstance(advice, Intervention) else ""
-                    ),
-                )
+                if isinstance(advice, Intervention):
+                    outcome.add(name, advice.result)
                 self._report_upgrade(outcome, fleet.gpu_node(name))
+                outcome.add(name, NodeResult.of(Status.CHANGED, Code.UPGRADED_BY_OPERATOR, ""))
         return outcome
 
     def follow(self, first: Fleet) -> None:
-        self._first, self._waiting = first, set(self._adviser.settings)
+        self._first, self._waiting = first, set(self._planner.settings)
         self._states: dict[str, str | None] = {}
         self._last_progress = time.monotonic()
         with LiveFleet(self._context.client, first.operator_namespace) as live:
-            live.wait(lambda: self._round(live.fleet()), float("inf"), pause=PAUSE)  # `_patience` ends every wait
+            live.wait(lambda: self._round(live.fleet()), float("inf"), pause=PAUSE)  # `_why_stop_waiting` ends every wait
 
     def _round(self, fleet: Fleet) -> bool:
         earlier, self._states = (
@@ -56,12 +55,12 @@ class AutoUpgradeWatcher:
         )
         if any(earlier.get(name) and state != earlier[name] for name, state in self._states.items()):
             self._last_progress = time.monotonic()
-        for name, advice in self._adviser.advise(fleet, sorted(self._waiting)).items():
+        for name, advice in self._planner.advise(fleet, sorted(self._waiting)).items():
             if isinstance(advice, Intervention):
-                self._nudge(fleet.gpu_node(name), advice)
+                self._intervene(fleet.gpu_node(name), advice)
             elif isinstance(advice, NodeResult):
                 self._finish(name, advice)
-            elif ending := self._patience(fleet.gpu_node(name), advice, time.monotonic() - self._last_progress):
+            elif ending := self._why_stop_waiting(fleet.gpu_node(name), advice, time.monotonic() - self._last_progress):
                 self._finish(name, ending)
             elif (state := self._states[name]) != upgrades.REQUIRED:
                 if state != earlier.get(name):
@@ -77,14 +76,14 @@ class AutoUpgradeWatcher:
             self._report_upgrade(outcome, self._first.gpu_node(name))
         self._journal.ended(name, outcome.nodes[name])
 
-    def _nudge(self, seen: GpuNode, nudge: Intervention) -> None:
-        """Only if a fresh look calls for the same."""
+    def _intervene(self, seen: GpuNode, intervention: Intervention) -> None:
+        """Carry out the intervention, if a fresh read of the node calls for the same one."""
         client, state = self._context.client, upgrades.state_of(seen)
         node = read_gpu_node(client, seen.name, seen.operator)
-        fresh = self._adviser.remedy(node, self._context.reader.diagnose(node)) if node else None
-        if node is None or not isinstance(fresh, Intervention) or fresh.what != nudge.what:
+        fresh = self._planner.remedy(node, self._context.reader.diagnose(node)) if node else None
+        if node is None or not isinstance(fresh, Intervention) or fresh.what != intervention.what:
             return
-        self._adviser.note_tried(node.name, fresh)
+        self._planner.note_tried(node.name, fresh)
         for pod in fresh.stuck:
             client.delete(PODS, pod, force=True)
         if fresh.pod:
@@ -94,16 +93,16 @@ class AutoUpgradeWatcher:
             client.update(
                 NODES, node.node, lambda now: requeue if now.labels.get(UPGRADE_STATE, upgrades.DONE) == state else None
             )
-        self._context.outcome.add(node.name, NodeResult.of(Status.CHANGED, Code.UPGRADE_RESTARTED, nudge.what))
-        self._journal.say(node.name, nudge.what)
+        self._context.outcome.add(node.name, intervention.result)
+        self._journal.say(node.name, intervention.what)
 
-    def _patience(self, node: GpuNode, wait: Wait, idle: float) -> NodeResult | None:
-        """The controller goes on without us."""
-        options = self._adviser.settings[node.name].rollout
+    def _why_stop_waiting(self, node: GpuNode, wait: Wait, idle: float) -> NodeResult | None:
+        """Return a result if we should stop waiting for NVIDIA's controller, which then goes on without us."""
+        options = self._planner.settings[node.name].rollout
         limit = options.node_timeout or time_to_working(node)
         if self._context.abandoned():
-            return NodeResult.of(Status.SKIPPED, Code.RUN_STOPPED, "the playbook was stopped")
-        if closed := window_closed(options, self._adviser.started, node.now):
+            return STOPPED
+        if closed := window_closed(options, self._planner.started, node.now):
             return NodeResult.of(
                 Status.SKIPPED, Code.WINDOW_CLOSED, f"left to the operator's upgrade controller: {closed.reason}"
             )
@@ -118,12 +117,6 @@ class AutoUpgradeWatcher:
     def _report_upgrade(self, outcome: Outcome, before: GpuNode) -> None:
         running, target = running_version(before), target_of(before)
         if target and (upgrades.has_outdated_pod(before) or upgrades.state_of(before) != upgrades.DONE):
-            outcome.add(
-                before.name,
-                NodeResult.of(
-                    Status.CHANGED,
-                    Code.UPGRADED_BY_OPERATOR,
-                    f"driver {target.version}, by the operator's upgrade controller",
-                ),
-            )
+            text = f"driver {target.version}, by the operator's upgrade controller"
+            outcome.add(before.name, NodeResult.of(Status.CHANGED, Code.UPGRADED_BY_OPERATOR, text))
             outcome.diff.append(Change(f"node {before.name}", {"driver": running}, {"driver": target.version}))

@@ -17,7 +17,7 @@ FORESEEN = ("driver-memory-low", "probe-budget-short")
 
 
 def needed_fixes(reader: ClusterReader, fleet: Fleet, names: Iterable[str]) -> list[Json]:
-    """A pod that is outdated has not tried the present values yet, so it calls for none."""
+    """Return the values that the nodes' diagnoses ask for. An outdated pod has not tried the present values yet."""
     diagnoses = (reader.diagnose(node) for node in map(fleet.gpu_node, names) if not has_outdated_pod(node))
     return [diagnosis.finding.fix_values or {} for diagnosis in diagnoses if diagnosis and diagnosis.cause in CURABLE]
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Callable
 
 from ..._cluster.reader import ClusterReader
+from ..._common.codes import Code
 from ..._common.outcome import Finding, Severity
 from ..._common.text import shortened
 from ..._common.times import format_timestamp
@@ -20,7 +21,8 @@ from ..._gpu.operands import Operand
 from ..._gpu.values.tree import lookup, merge
 from ..._kube.helm_releases import Release
 from ..._kube.objects import Json
-from ..._rollout.ledger import Rejection, SharedState
+from ..._rollout.goals import DRIVER, Goal
+from ..._rollout.state import Rejection, SharedState
 
 REJECTED = "driver-rejected"
 OF_A_VERSION = (causes.IMAGE_MISSING, causes.BUILD_FAILED, causes.DRIVER_FAILED)
@@ -33,7 +35,7 @@ class Rollback:
     is_new: bool
 
     def applied_to(self, values: Json) -> Json:
-        """Who drives upgrades is no part of the driver that failed."""
+        """Return the values with the earlier driver. The upgrade policy stays, as it is no part of what failed."""
         policy = lookup(values, "driver.upgradePolicy")
         section = {key: value for key, value in self.driver.items() if key != "upgradePolicy"}
         return {**values, "driver": {**section, **({"upgradePolicy": policy} if policy else {})}}
@@ -51,7 +53,7 @@ class Rollback:
 def plan_rollback(
     version: str, reader: ClusterReader, fleet: Fleet, state: SharedState, history: Callable[[], Sequence[Release]]
 ) -> Rollback | None:
-    """Only from a version that is on its way in, and only to one that is known to work."""
+    """Return the rollback, if the version is still being rolled out, has failed, and an earlier one is known to work."""
     nodes = [
         node for node in map(fleet.gpu_node, fleet.nodes) if (target := target_of(node)) and target.version == version
     ]
@@ -81,8 +83,9 @@ def plan_rollback(
 
 
 def _failures(version: str, reader: ClusterReader, nodes: Sequence[GpuNode], state: SharedState) -> dict[str, str]:
-    """The cause, by node: from our ledger, and from the nodes on which the operator's controller is stuck."""
-    failures = {f.node: f.cause for f in state.failures if f.goal.startswith(f"driver {version} ") and not f.drains}
+    """Return why the version failed, by node: from our ledger, and from nodes on which NVIDIA's controller is stuck."""
+    own = (f for f in state.failures if f.counts_against(Goal(DRIVER, version)))
+    failures = {f.node: f.cause for f in own if not f.drains and f.code != Code.CANARY_LOST}
     for node in nodes:
         if upgrades.state_of(node) != upgrades.DONE and not upgrades.has_outdated_pod(node):
             diagnosis = reader.diagnose(node)
@@ -91,7 +94,7 @@ def _failures(version: str, reader: ClusterReader, nodes: Sequence[GpuNode], sta
 
 
 def _is_suspect(version: str, state: SharedState) -> bool:
-    has_failed = any(failure.goal.startswith(f"driver {version} ") for failure in state.failures)
+    has_failed = any(failure.counts_against(Goal(DRIVER, version)) for failure in state.failures)
     return has_failed or any(rejection.version == version for rejection in state.rejections)
 
 

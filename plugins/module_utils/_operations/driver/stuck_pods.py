@@ -1,4 +1,4 @@
-"""stuck_pod_breaker."""
+"""stuck_pod_breaker: force-deleting the stuck pods of idle nodes, and resuming operands that were left paused."""
 
 from __future__ import annotations
 
@@ -23,14 +23,16 @@ from ..._kube.objects import Json, Node
 from ..._kube.pods import Pod
 from ..._kube.resources import NODES, PODS
 from ..._rollout.drain import names
-from ..._rollout.ledger import SharedState, StateStore
+from ..._rollout.deletions import DeletionAllowance
+from ..._rollout.ledger import StateStore
+from ..._rollout.results import force_deleted
+from ..._rollout.state import SharedState
 from ..._rollout.others import paused_because
 
 
 @dataclass(frozen=True)
 class Limits:
-    stuck_for: float
-    max_deletions: int
+    deletions: DeletionAllowance
     confirm_within: float
     remove_finalizers: bool
     force_driver_pods: bool
@@ -38,18 +40,16 @@ class Limits:
 
     @classmethod
     def parse(cls, params: Mapping[str, Any]) -> Limits:
-        def duration(name: str) -> float:
-            with located(name):
-                return parse_duration(params[name])
-
+        with located("confirm_within"):
+            confirm_within = parse_duration(params["confirm_within"])
         consents = (params[name] for name in ("remove_finalizers", "force_driver_pods", "force_user_pods"))
-        return cls(duration("stuck_for"), params["max_deletions"], duration("confirm_within"), *consents)
+        return cls(DeletionAllowance.parse(params), confirm_within, *consents)
 
 
 @dataclass
 class Repairs:
     outcome: Outcome = field(default_factory=Outcome)
-    doomed: dict[str, list[Pod]] = field(default_factory=dict)  # by node
+    to_delete: dict[str, list[Pod]] = field(default_factory=dict)  # by node
     resumed: dict[str, dict[str, str]] = field(default_factory=dict)  # labels, by node
 
 
@@ -58,19 +58,20 @@ def run(context: Context, params: Mapping[str, Any]) -> None:
     fleet = read_fleet(context.client)
     breaker = Breaker(context, StateStore(context.client).read(), limits)
     outcome.note(*targets.gaps(fleet.nodes))
+    outcome.returns["force_deleted"] = limits.deletions.used
     repairs = breaker.predict(fleet, targets.resolve(fleet.nodes))
     if context.check_mode:
         outcome.absorb(repairs.outcome)
         return
     outcome.note(*repairs.outcome.findings)
     for name, result in repairs.outcome.nodes.items():
-        if name in repairs.doomed:
-            breaker.free(fleet, name, repairs.doomed[name])
+        if name in repairs.to_delete:
+            breaker.free(fleet, name, repairs.to_delete[name])
         elif name in repairs.resumed:
             breaker.resume(fleet.nodes[name], repairs.resumed[name])
         else:
             outcome.add(name, result)
-    breaker.confirm(fleet, [name for name in repairs.doomed if outcome.nodes[name].status is Status.CHANGED])
+    breaker.confirm(fleet, [name for name in repairs.to_delete if outcome.nodes[name].status is Status.CHANGED])
 
 
 class Breaker:
@@ -78,7 +79,7 @@ class Breaker:
         self._context, self._state, self._limits = context, state, limits
 
     def predict(self, fleet: Fleet, nodes: Iterable[str]) -> Repairs:
-        repairs, room, left = Repairs(), self._limits.max_deletions, 0
+        repairs, room, left = Repairs(), self._limits.deletions.left, 0
         for node in map(fleet.gpu_node, nodes):
             stuck = self._stuck(node)
             if not stuck:
@@ -86,14 +87,14 @@ class Breaker:
             elif reason := self._why_not(node, stuck):
                 repairs.outcome.add(
                     node.name,
-                    NodeResult.of(Status.SKIPPED, Code.POD_NOT_FORCED, f"{_names(stuck)} is stuck, but {reason}"),
+                    NodeResult.of(Status.SKIPPED, Code.PAUSED if paused_because(node.node, self._state) else Code.POD_NOT_FORCED, f"{_names(stuck)} is stuck, but {reason}"),
                 )
             else:
-                doomed, spared = stuck[: max(room, 0)], stuck[max(room, 0) :]
-                room, left = room - len(doomed), left + len(spared)
-                if doomed:
-                    repairs.doomed[node.name] = doomed
-                    _report_freed(repairs.outcome, node.name, doomed)
+                to_delete, spared = stuck[: max(room, 0)], stuck[max(room, 0) :]
+                room, left = room - len(to_delete), left + len(spared)
+                if to_delete:
+                    repairs.to_delete[node.name] = to_delete
+                    _report_freed(repairs.outcome, node.name, to_delete)
                 if spared:
                     repairs.outcome.add(
                         node.name,
@@ -120,7 +121,8 @@ class Breaker:
             return
         for pod in pods:
             client.delete(PODS, pod, force=True)
-            outcome.changed = True
+            self._limits.deletions.used += 1
+            outcome.changed, outcome.returns["force_deleted"] = True, self._limits.deletions.used
             if pod.finalizers:
                 client.update(PODS, pod, lambda _: {"metadata": {"finalizers": None}})
             after = client.get(PODS, pod.name, pod.namespace)
@@ -167,19 +169,19 @@ class Breaker:
 
     def _stuck(self, node: GpuNode) -> list[Pod]:
         users = self._gpu_users(node) if self._limits.force_user_pods and node.node.ready else []
-        return stuck_pods(node, self._limits.stuck_for) + [
-            p for p in users if overdue_by(p, node.now) >= self._limits.stuck_for
+        return stuck_pods(node, self._limits.deletions.stuck_for) + [
+            p for p in users if overdue_by(p, node.now) >= self._limits.deletions.stuck_for
         ]
 
     def _why_not(self, node: GpuNode, stuck: list[Pod]) -> str | None:
-        """A freed driver manager goes on to evict GPU pods and to lift the cordon."""
+        """Return why these pods must not be forced: a freed driver manager goes on to evict GPU pods and to uncordon."""
         limits = self._limits
         refusals = (why_not_forced(pod, limits.force_driver_pods, limits.remove_finalizers) for pod in stuck)
         if reason := paused_because(node.node, self._state) or next(filter(None, refusals), None):
             return reason
         if not node.node.ready:
             return "the node is not Ready"
-        if not blocked_manager(node) and not (node.expects(Operand.DRIVER) and stuck_pods(node, limits.stuck_for)):
+        if not blocked_manager(node) and not (node.expects(Operand.DRIVER) and stuck_pods(node, limits.deletions.stuck_for)):
             return None  # no manager waits for these, nor will
         if node.node.cordoned:
             return "the freed driver manager would lift the node's cordon; gpu_driver_rollout can free it"
@@ -209,7 +211,7 @@ def _names(pods: list[Pod]) -> str:
 
 def _report_freed(outcome: Outcome, name: str, pods: list[Pod]) -> None:
     outcome.diff.append(Change(f"node {name}", {"stuck pods": [pod.name for pod in pods]}, {"stuck pods": []}))
-    outcome.add(name, NodeResult.of(Status.CHANGED, Code.PODS_FORCE_DELETED, f"stuck pod {_names(pods)} force-deleted"))
+    outcome.add(name, force_deleted(pods))
 
 
 def _report_resumed(outcome: Outcome, node: Node, earlier: dict[str, str]) -> None:

@@ -13,7 +13,7 @@ from ..._gpu.deadlocks import stuck_pods, why_not_forced
 from ..._gpu.diagnosis import causes
 from ..._gpu.diagnosis.causes import Diagnosis, Outlook
 from ..._gpu.diagnosis.driver_pod import failing_container
-from ..._gpu.driver import DriverTarget, is_outdated, platform_of, running_version, target_of, time_to_working
+from ..._gpu.driver import DriverTarget, is_outdated, platform_of, revision_of, running_version, target_of, time_to_working
 from ..._gpu.fleet import GpuNode
 from ..._gpu.labels import DRIVER_VERSION, MIG_CONFIG
 from ..._gpu.mig.layout import selected_definition
@@ -21,115 +21,142 @@ from ..._gpu.operands import Operand
 from ..._gpu.upgrades import has_outdated_pod, will_not_come_up
 from ..._gpu.values.tree import lookup
 from ..._kube.resources import PODS
-from ..._rollout.record import readable_record
-from ..._rollout.work import Hands, Need, NodeFailure
-from ..mig.methods import by_exec, restart
+from ..._rollout.deletions import DeletionAllowance
+from ..._rollout.goals import DRIVER, Goal
+from ..._rollout.model import Action, Done, Fail, NodeView, Retarget, Verdict, Wait
+from ..._rollout.work import ActionFailed, ClaimedNode, Work
+from ..mig.methods import by_exec
 
 CURED_ON_THE_WAY = (causes.STUCK_TERMINATING, causes.MIG_DRIFT, causes.PLUGIN_OUTDATED, causes.TOOLKIT_STALE)
 
 
-class DriverWork:
-    name = "driver"
+class DriverWork(Work):
+    kind = DRIVER
 
-    def __init__(self, settings: Mapping[str, NodeSettings], reader: ClusterReader, only_broken: bool) -> None:
-        self._settings, self._reader, self._only_broken = settings, reader, only_broken
-        self._kept: set[str] = set()  # the nodes whose driver works, and stays, while something else is mended
+    def __init__(
+        self, settings: Mapping[str, NodeSettings], reader: ClusterReader, deletions: DeletionAllowance, only_broken: bool
+    ) -> None:
+        self._settings, self._reader, self._deletions, self._only_broken = settings, reader, deletions, only_broken
 
-    def assess(self, node: GpuNode, diagnosis: Diagnosis | None) -> Need | NodeResult:
-        pod, target = node.pod(Operand.DRIVER), target_of(node)
-        if not pod or not target or not node.operator or not node.node.ready:
-            return _left_alone(node, diagnosis, blocks=node.expects(Operand.DRIVER))
-        if node.operator.uses_dra:
-            return _not_verifiable(node, diagnosis, target)
-        # A driver can load and still fail our verification. Replacing that one is a repair.
-        record = readable_record(node.node)
-        is_rejected = bool(diagnosis and record and record.work == self.name)
-        outdated, works = is_outdated(pod, target), node.planned_repair or (pod.ready and not is_rejected)
-        if summary := self._lesser_repair(node, diagnosis):
-            self._kept.add(node.name)
-            return replace(_need(node, target, is_repair=True), summary=summary)
-        self._kept.discard(node.name)
-        outdated &= not (works and self._only_broken)
-        if not can_cure(node, diagnosis, is_rejected):
-            return _left_alone(node, diagnosis, blocks=outdated or not works)
+    def plan(self, node: NodeView) -> Action | NodeResult | None:
+        gpu, diagnosis, record = node.gpu, node.diagnosis, node.record
+        if node.name not in self._settings:
+            return None
+        pod, target = gpu.pod(Operand.DRIVER), target_of(gpu)
+        if not pod or not target or not gpu.operator or not gpu.node.ready:
+            return _left_alone(gpu, diagnosis, blocks=gpu.expects(Operand.DRIVER))
+        if gpu.operator.uses_dra:
+            return _not_verifiable(gpu, diagnosis, target)
+        # A driver can load and still fail our verification. Replacing such a driver is a repair.
+        is_rejected = bool(diagnosis and record and DRIVER in record.unverified)
+        works = gpu.planned_repair or (pod.ready and not is_rejected)
+        outdated = is_outdated(pod, target) and not (works and self._only_broken)
+        if not can_cure(gpu, diagnosis, is_rejected):
+            return _left_alone(gpu, diagnosis, blocks=outdated or not works)
         if not works and diagnosis and diagnosis.is_transient:
-            return _left_alone(node, diagnosis, blocks=False)
+            return _left_alone(gpu, diagnosis, blocks=False)
         if not outdated and (works or not diagnosis or diagnosis.outlook is not Outlook.NEEDS_RESTART):
-            return _left_alone(node, diagnosis, blocks=not works)
-        if node.is_upgraded_by_operator:
-            return NodeResult.of(
-                Status.SKIPPED,
-                Code.LEFT_TO_OPERATOR,
-                f"driver {target.version} is left to the operator's upgrade controller",
-            )
-        if works and not self._settings[node.name].allow_driver_restart:
-            return NodeResult.of(
-                Status.SKIPPED,
-                Code.RESTART_NOT_ALLOWED,
-                "its driver works but is outdated; set allow_driver_restart to restart it",
-            )
-        if works and diagnosis and not diagnosis.is_transient and diagnosis.cause not in CURED_ON_THE_WAY:
-            return NodeResult.of(
-                Status.SKIPPED,
-                Code.NODE_UNHEALTHY,
-                f"its driver is outdated, but it would fail verification ({diagnosis})",
-            )
-        return replace(_need(node, target, is_repair=not works), uses_exec=bool(self._layout_to_restore(node)))
+            return _left_alone(gpu, diagnosis, blocks=not works)
+        return self._why_not_restart(node, target, works) or self._action(gpu, target, is_repair=not works)
 
-    def apply(self, hands: Hands) -> None:
-        """A pod that is current and only waits on a stuck operand stays: the engine frees it."""
-        node = hands.look()
+    def is_current(self, action: Action, node: NodeView) -> bool:
+        """A driver that has recovered by itself is a working one again, whose restart needs consent."""
+        gpu, is_allowed = node.gpu, self._settings[node.name].allow_driver_restart and not self._only_broken
+        needs_consent = node.diagnosis is None and has_outdated_pod(gpu)
+        is_declared = target_of(gpu) == _target(action) and not gpu.is_upgraded_by_operator
+        return is_declared and (is_allowed or not needs_consent)
+
+    def perform(self, action: Action, claimed: ClaimedNode) -> None:
+        """Delete the driver's pod. A pod that is current and only waits for a stuck operand stays: the engine frees it."""
+        node = claimed.read()
         pod, target = node.pod(Operand.DRIVER), target_of(node)
-        if node.name in self._kept:  # also if its trouble has passed during the drain
-            if (diagnosis := self._reader.diagnose(node)) and diagnosis.cause is causes.TOOLKIT_STALE:
-                restart(hands, node, Operand.TOOLKIT, Operand.VALIDATOR)
-            return
         if pod and target and (is_outdated(pod, target) or failing_container(pod)):
-            hands.client.delete(PODS, pod)
+            claimed.delete(pod)
         if config := self._layout_to_restore(node):
-            by_exec(hands, hands.wait(self._not_loaded), self._reader.mig_managers, config)
+            loaded = claimed.wait(lambda now: self._not_loaded(action, now))
+            by_exec(claimed, loaded, self._reader.mig_managers, config)
+
+    def check(self, action: Action, node: NodeView) -> Verdict | Retarget:
+        return _check(action, node.gpu, node.diagnosis)
+
+    def is_reached(self, node: NodeView) -> bool:
+        """With `only_broken`, an outdated driver that works needs nothing, though it has not reached its goal."""
+        return not has_outdated_pod(node.gpu)
+
+    def _why_not_restart(self, node: NodeView, target: DriverTarget, works: bool) -> NodeResult | None:
+        diagnosis = node.diagnosis
+        if node.gpu.is_upgraded_by_operator:
+            text = f"driver {target.version} is left to the operator's upgrade controller"
+            return NodeResult.of(Status.SKIPPED, Code.LEFT_TO_OPERATOR, text)
+        if works and not self._settings[node.name].allow_driver_restart:
+            text = "its driver works but is outdated; set allow_driver_restart to restart it"
+            return NodeResult.of(Status.SKIPPED, Code.RESTART_NOT_ALLOWED, text)
+        if works and diagnosis and not diagnosis.is_transient and diagnosis.cause not in CURED_ON_THE_WAY:
+            text = f"its driver is outdated, but it would fail verification ({diagnosis})"
+            return NodeResult.of(Status.SKIPPED, Code.NODE_UNHEALTHY, text)
+        return self._deletions.refusal(node.gpu) if diagnosis else None
+
+    def _action(self, node: GpuNode, target: DriverTarget, is_repair: bool) -> Action:
+        pod = node.pod(Operand.DRIVER)
+        args = {"pod": pod.uid if pod else "", "version": running_version(node)}
+        uses_exec = bool(self._layout_to_restore(node))
+        unnamed = Action(Goal(DRIVER, ""), Code.DRIVER_REPLACED, "", Change("", {}, {}), time_to_working(node), args)
+        return _aimed_at(replace(unnamed, is_repair=is_repair, uses_exec=uses_exec), node, target)
 
     def _layout_to_restore(self, node: GpuNode) -> str | None:
-        """Unloading the driver wipes the layout, and a manager that hangs does not put it back."""
+        """Return the config to apply by exec: unloading a driver wipes the layout, and a hung manager leaves it so."""
         is_sliced = any(entry.enabled for entry in selected_definition(node) or ())
         return node.labels.get(MIG_CONFIG) if is_sliced and self._settings[node.name].mig_method == "exec" else None
 
-    def _lesser_repair(self, node: GpuNode, diagnosis: Diagnosis | None) -> str | None:
-        """What mends the node with no restart of its driver, unless that is due anyway."""
-        pod = node.pod(Operand.DRIVER)
-        is_due = has_outdated_pod(node) and not self._only_broken and self._settings[node.name].allow_driver_restart
-        if not diagnosis or not pod or not pod.ready or is_due:
-            return None
-        if diagnosis.cause is causes.STUCK_TERMINATING and not all(map(why_not_forced, stuck_pods(node))):
-            return "its stuck pods force-deleted"
-        return "the container toolkit restarted" if diagnosis.cause is causes.TOOLKIT_STALE else None
-
-    def _not_loaded(self, node: GpuNode) -> str | None:
-        diagnosis, pod = self._reader.diagnose(node), node.pod(Operand.DRIVER)
+    def _not_loaded(self, action: Action, node: GpuNode) -> str | None:
+        diagnosis = self._reader.diagnose(node)
         if diagnosis and diagnosis.outlook.is_permanent:
-            raise NodeFailure(str(diagnosis), diagnosis.finding)
-        return self.missing(node, diagnosis) or (None if pod and pod.ready else str(diagnosis))
+            raise ActionFailed(str(diagnosis), diagnosis.finding)
+        verdict = _check(action, node, diagnosis)
+        if isinstance(verdict, Retarget):
+            verdict = _check(verdict.action, node, diagnosis)
+        if isinstance(verdict, Fail):
+            raise ActionFailed(verdict.cause, verdict.finding)
+        return verdict.awaited if isinstance(verdict, Wait) else None
 
-    def conclude(self, hands: Hands, node: GpuNode) -> None:
-        """The pod's revision says all that there is to say."""
 
-    def missing(self, node: GpuNode, diagnosis: Diagnosis | None) -> str | None:
-        pod, target = node.pod(Operand.DRIVER), target_of(node)
-        if node.name in self._kept:
-            return None
-        if not pod or not target or is_outdated(pod, target):
-            return "the new driver pod has not appeared"
-        if diagnosis and will_not_come_up(node, diagnosis):
-            raise NodeFailure(str(diagnosis), diagnosis.finding)
-        # A precompiled driver names only its branch, and a digest no version at all.
-        loaded = node.labels.get(DRIVER_VERSION)
-        if not diagnosis and loaded and ":" not in target.version and not f"{loaded}.".startswith(f"{target.version}."):
-            return f"the loaded driver is still {loaded}"
-        return None
+def _check(action: Action, node: GpuNode, diagnosis: Diagnosis | None) -> Verdict | Retarget:
+    """Judge the pod that the node got, which has another template than we planned if the values changed meanwhile."""
+    pod, target = node.pod(Operand.DRIVER), _target(action)
+    if pod is None or (is_outdated(pod, target) and pod.uid == action.args["pod"]):
+        return Wait("the new driver pod has not appeared")
+    if is_outdated(pod, target):
+        return Retarget(_aimed_at(action, node, DriverTarget(str(running_version(node)), revision_of(pod))))
+    if diagnosis and will_not_come_up(node, diagnosis):
+        return Fail(str(diagnosis), diagnosis.finding)
+    if not pod.ready:
+        return Wait(str(diagnosis or f"{pod.name} is not Ready"))
+    # A precompiled driver names only its branch, and a digest no version at all.
+    loaded = node.labels.get(DRIVER_VERSION)
+    if not diagnosis and loaded and ":" not in target.version and not f"{loaded}.".startswith(f"{target.version}."):
+        return Wait(f"the loaded driver is still {loaded}")
+    return Done()
+
+
+def _target(action: Action) -> DriverTarget:
+    return DriverTarget(action.goal.target, action.goal.revision)
+
+
+def _aimed_at(action: Action, node: GpuNode, target: DriverTarget) -> Action:
+    """Return the action with the goal, summary and diff of this target."""
+    running = action.args["version"]
+    same = running == target.version
+    before = {"driver": f"{running} ({'broken' if action.is_repair else 'outdated pod'})" if same else running}
+    return replace(
+        action,
+        goal=Goal(DRIVER, target.version, target.revision, platform_of(node)),
+        summary=f"driver {running} restarted" if same else f"driver {running} -> {target.version}",
+        change=Change(f"node {node.name}", before, {"driver": target.version}),
+    )
 
 
 def can_cure(node: GpuNode, diagnosis: Diagnosis | None, is_rejected: bool) -> bool:
-    """Whether a pod from the present template could fare better. `is_rejected`: this pod is what broke the node."""
+    """Return whether a pod from the present template could fare better. `is_rejected` says that this pod broke the node."""
     if diagnosis is None or not (diagnosis.outlook is Outlook.NEEDS_PERSON or diagnosis.cause is causes.IMAGE_MISSING):
         return True
     pod, target, daemonset = node.pod(Operand.DRIVER), target_of(node), node.driver_daemonset
@@ -141,31 +168,17 @@ def can_cure(node: GpuNode, diagnosis: Diagnosis | None, is_rejected: bool) -> b
     return is_another and (is_rejected or is_precompiled or diagnosis.cause is causes.IMAGE_MISSING)
 
 
-def _need(node: GpuNode, target: DriverTarget, is_repair: bool) -> Need:
-    running = running_version(node)
-    same = running == target.version
-    before = {"driver": f"{running} ({'broken' if is_repair else 'outdated pod'})" if same else running}
-    return Need(
-        goal=f"driver {target.version} ({target.revision})",
-        summary=f"driver {running} restarted" if same else f"driver {running} -> {target.version}",
-        change=Change(f"node {node.name}", before, {"driver": target.version}),
-        timeout=time_to_working(node),
-        is_repair=is_repair,
-        platform=platform_of(node),
-    )
-
-
 def _not_verifiable(node: GpuNode, diagnosis: Diagnosis | None, target: DriverTarget) -> NodeResult:
-    """Take no node that DRA serves: it could never be verified, and so would never return."""
+    """Return the result for a node that DRA serves. We take none, since it could not be verified and would not return."""
     left = _left_alone(node, diagnosis, blocks=not node.has_ready_driver_pod)
     if left.status is not Status.OK or not has_outdated_pod(node):
         return left
     reason = f"driver {target.version} is not rolled, because we cannot verify GPUs that DRA offers"
-    return NodeResult.of(Status.SKIPPED, Code.NOT_VERIFIED, reason, left.finding)
+    return left.merged_with(NodeResult.of(Status.SKIPPED, Code.NOT_VERIFIED, reason))
 
 
 def _left_alone(node: GpuNode, diagnosis: Diagnosis | None, blocks: bool) -> NodeResult:
-    """A fault further down the chain than the driver is worth a warning, but is not this module's failure."""
+    """Return the result for a node that gets no new driver. A fault beyond the driver is a warning, not a failure."""
     if diagnosis is None:
         return OK
     finding = diagnosis.finding
@@ -174,9 +187,7 @@ def _left_alone(node: GpuNode, diagnosis: Diagnosis | None, blocks: bool) -> Nod
     is_starting = diagnosis.is_transient and node.has_gpu and not node.resources
     if is_starting or diagnosis.cause in (causes.DRIVER_INSTALLING, causes.NODE_NOT_READY):
         return NodeResult.of(Status.SKIPPED, Code.NODE_UNHEALTHY, str(diagnosis))
-    return NodeResult(
-        Status.OK, finding=None if diagnosis.is_transient else replace(finding, severity=_milder(finding.severity))
-    )
+    return OK if diagnosis.is_transient else NodeResult.noting(replace(finding, severity=_milder(finding.severity)))
 
 
 def _milder(severity: Severity) -> Severity:

@@ -1,4 +1,4 @@
-"""mig_config_apply."""
+"""Changing a node's MIG layout through the engine."""
 
 from __future__ import annotations
 
@@ -23,13 +23,15 @@ from ..._gpu.fleet import Fleet, GpuNode
 from ..._gpu.labels import MIG_CONFIG, MIG_STATE, PRODUCT
 from ..._gpu.mig import applied, manager
 from ..._gpu.mig.config import fingerprint
-from ..._gpu.mig.layout import expected_resources, has_selected_layout, selected_definition
+from ..._gpu.mig.layout import expected_resources, gpu_count, has_selected_layout, selected_definition
 from ..._gpu.mig.request import MigRequest, has_gpu_labels, request_for
 from ..._gpu.mig.sources import OUR_CONFIG_MAP, custom_config_map, manager_setting
 from ..._gpu.operands import Operand
-from ..._rollout.engine import roll
+from ..._gpu.mig.models import bare_product
+from ..._rollout.goals import MIG, Goal
+from ..._rollout.model import Action, Done, Fail, NodeView, Verdict, Wait
 from ..._rollout.record import readable_record
-from ..._rollout.work import Hands, Need, NodeFailure
+from ..._rollout.work import ActionFailed, ClaimedNode, Work
 from . import methods as mig_methods
 
 NODE_TIMEOUT = 900
@@ -43,40 +45,33 @@ NO_BAR_TO_A_NEW_LAYOUT = (
 )
 
 
-def run(context: Context, params: Mapping[str, Any]) -> None:
-    targets = Targets.parse({**params, "mig_config": params["config"], "mig_method": params["method"]})
-    if not targets.declared("mig_config"):
-        raise InputError("config: name one, here or as mig_config in a pool.")
-    fleet = read_fleet(context.client)
-    work = MigWork(targets.resolve(fleet.nodes), context.reader.mig_managers)
-    checked = work.check(fleet)
-    context.outcome.note(*targets.gaps(fleet.nodes))
-    context.outcome.absorb(checked)
-    if not checked.errors:
-        roll(context, work, work.rollouts, fleet, started=params.get("started_at") or fleet.now)
+BY_EXEC = " by exec"
 
 
-class MigWork:
-    name = "mig"
+def check_requests(fleet: Fleet, settings: Mapping[str, NodeSettings]) -> Outcome:
+    """Return what is wrong with the configs. One that cannot work on a node is a mistake, so no node is touched."""
+    outcome = Outcome()
+    for name, own in settings.items():
+        request = request_for(fleet.gpu_node(name), own.mig_config) if own.mig_config else OK
+        if isinstance(request, MigRequest):
+            outcome.note(*request.warnings)
+        elif request.findings:
+            outcome.add(name, request)
+    return outcome
+
+
+class MigWork(Work):
+    kind = MIG
+    cures = (causes.MIG_DRIFT, causes.MIG_STUCK, causes.MIG_REBOOT_NEEDED, causes.PLUGIN_OUTDATED)
 
     def __init__(self, settings: Mapping[str, NodeSettings], managers: MigManagers) -> None:
         self._settings = {name: own for name, own in settings.items() if own.mig_config}
         self._managers = managers
-        self._asked_for: dict[str, str] = {}  # the entry, by node
-        self.rollouts: dict[str, RolloutOptions] = {name: own.rollout for name, own in self._settings.items()}
 
-    def check(self, fleet: Fleet) -> Outcome:
-        """A config that cannot work on one of its nodes is a mistake in the request, so no node is touched."""
-        outcome = Outcome()
-        for name in self._settings:
-            request = self._request(fleet.gpu_node(name))
-            if isinstance(request, MigRequest):
-                outcome.note(*request.warnings)
-            elif request.finding:
-                outcome.add(name, request)
-        return outcome
+    def plan(self, node: NodeView) -> Action | NodeResult | None:
+        return self._plan(node.gpu, node.diagnosis) if node.name in self._settings else None
 
-    def assess(self, node: GpuNode, diagnosis: Diagnosis | None) -> Need | NodeResult:
+    def _plan(self, node: GpuNode, diagnosis: Diagnosis | None) -> Action | NodeResult:
         request = self._request(node)
         if isinstance(request, NodeResult):
             return request
@@ -104,55 +99,57 @@ class MigWork:
                 Code.MIG_UNAVAILABLE,
                 f"MIG config {request.name} needs a MIG manager and a device plugin",
             )
-        if hang := self._hang(node, fresh_for=float("inf")):
+        if not self._uses_exec(node) and (hang := self._hang(node, fresh_for=float("inf"))):
             return NodeResult.of(Status.BLOCKED, Code.MIG_UNAVAILABLE, f"{hang}; {causes.USE_EXEC}", hang.finding)
-        return self._need(node, request, is_selected)
+        return self._action(node, request, is_selected)
 
-    def apply(self, hands: Hands) -> None:
-        node = mig_methods.clear_up_after_manager(hands)
-        request = self._request(node)
-        if (
-            isinstance(request, MigRequest)
-            and node.labels.get(MIG_CONFIG) != request.entry
-            and not has_gpu_labels(node)
-        ):
-            # Paused operands took the labels with them, and a new layout is never applied unchecked.
-            node = hands.wait(lambda now: None if has_gpu_labels(now) else "its GPU labels have not arrived")
-            request = self._request(node)
+    def is_current(self, action: Action, node: NodeView) -> bool:
+        request = self._request(node.gpu)
         if isinstance(request, NodeResult):
-            raise NodeFailure(request.reason, request.finding)
-        self._asked_for[node.name] = request.entry
-        if self._uses_exec(node):
-            mig_methods.by_exec(hands, node, self._managers, request.entry)
+            return False
+        # Without its GPU labels, a node's request cannot tell that an earlier entry lays its GPUs out alike.
+        return not has_gpu_labels(node.gpu) or self._target(node.gpu, request) == action.goal.target
+
+    def perform(self, action: Action, claimed: ClaimedNode) -> None:
+        node, entry = mig_methods.clear_up_after_manager(claimed), action.args["entry"]
+        if node.labels.get(MIG_CONFIG) != entry and not has_gpu_labels(node):
+            # Paused operands took the labels with them, and a new layout is never applied unchecked.
+            node = claimed.wait(lambda now: None if has_gpu_labels(now) else "its GPU labels have not arrived")
+        if isinstance(request := self._request(node), NodeResult):
+            raise ActionFailed(request.reason or "it cannot do MIG", *request.findings)
+        if action.uses_exec:
+            mig_methods.by_exec(claimed, node, self._managers, entry)
         else:
-            mig_methods.by_label(hands, node, request.entry)
+            mig_methods.by_label(claimed, node, entry)
 
-    def missing(self, node: GpuNode, diagnosis: Diagnosis | None) -> str | None:
-        state = node.labels.get(MIG_STATE)
-        if node.labels.get(MIG_CONFIG) != self._asked_for[node.name]:
-            raise NodeFailure(f"someone else changed the label {MIG_CONFIG} to {node.labels.get(MIG_CONFIG)}")
+    def check(self, action: Action, node: NodeView) -> Verdict:
+        return self._check(action, node.gpu, node.diagnosis)
+
+    def _check(self, action: Action, node: GpuNode, diagnosis: Diagnosis | None) -> Verdict:
+        entry = action.args["entry"]
+        state, cause = node.labels.get(MIG_STATE), diagnosis.cause if diagnosis else None
+        if node.labels.get(MIG_CONFIG) != entry:
+            return Fail(f"someone else changed the label {MIG_CONFIG} to {node.labels.get(MIG_CONFIG)}")
         if state == "failed":
-            raise self._managers_failure(node)
-        if state is None and (hang := self._hang(node)):
-            raise NodeFailure(f"{hang}; {causes.USE_EXEC}", hang.finding)
-        if (
-            state is None
-            and (log := self._managers.log(node)).is_idle
-            and log.error
-            and log.config == self._asked_for[node.name]
-        ):
-            raise NodeFailure(f'the MIG manager gave up before it set a state: "{log.error}"')
-        if diagnosis and (
-            diagnosis.cause is causes.MIG_STUCK or (state == "success" and diagnosis.cause is causes.MIG_DRIFT)
-        ):
-            raise NodeFailure(str(diagnosis), diagnosis.finding)
+            return self._managers_failure(node)
+        if state is None and not action.uses_exec and (hang := self._hang(node)):
+            return Fail(f"{hang}; {causes.USE_EXEC}", hang.finding)
+        if state is None and (log := self._managers.log(node)).is_idle and log.error and log.config == entry:
+            return Fail(f'the MIG manager gave up before it set a state: "{log.error}"')
+        if diagnosis and (cause is causes.MIG_STUCK or (state == "success" and cause is causes.MIG_DRIFT)):
+            return Fail(str(diagnosis), diagnosis.finding)
         if state != "success":
-            return f"the MIG manager {f'reports {state}' if state else 'has not answered'}"
-        return f"it offers {pairs(node.resources)}" if has_selected_layout(node) is False else None
+            return Wait(f"the MIG manager {f'reports {state}' if state else 'has not answered'}")
+        return Wait(f"it offers {pairs(node.resources)}") if has_selected_layout(node) is False else Done()
 
-    def conclude(self, hands: Hands, node: GpuNode) -> None:
-        if definition := selected_definition(node):
-            hands.patch_node({"metadata": {"annotations": applied.note_of(node, definition)}})
+    def resume(self, goal: Goal, node: NodeView) -> Action | None:
+        """Two layouts can offer the same resources, so only the manager's answer shows that the new one is in place."""
+        args, change = {"entry": node.gpu.labels.get(MIG_CONFIG)}, Change(f"node {node.name}", {}, {})
+        return Action(goal, Code.MIG_APPLIED, str(goal), change, NODE_TIMEOUT, args, uses_exec=goal.target.endswith(BY_EXEC))
+
+    def annotations(self, node: NodeView) -> dict[str, str]:
+        definition = selected_definition(node.gpu)
+        return applied.note_of(node.gpu, definition) if definition else {}
 
     def _request(self, node: GpuNode) -> MigRequest | NodeResult:
         return request_for(node, str(self._settings[node.name].mig_config))
@@ -161,7 +158,10 @@ class MigWork:
         return self._settings[node.name].mig_method == "exec"
 
     def _was_edited_unseen(self, node: GpuNode, request: MigRequest) -> bool:
-        """Under `single`, 14 devices are two GPUs in sevens or seven in twos. With no note of ours, ask mig-parted."""
+        """Return whether the definition was edited in a way that the node's resources cannot show.
+
+        Under `single`, 14 devices are two GPUs in sevens or seven in twos. With no note of ours, mig-parted is asked.
+        """
         name = custom_config_map(node.operator) if node.operator else None
         files = node.operator.config_maps.get(name) if node.operator and name and name != OUR_CONFIG_MAP else None
         plugin, is_ambiguous = (
@@ -179,14 +179,12 @@ class MigWork:
         if diagnosis.cause not in (causes.OPERAND_STARTING, causes.OPERAND_NOT_READY) or not (pod and pod.ready):
             return False
         if not is_selected:  # what an interrupted run left is not worth waiting for
-            return bool((record := readable_record(node.node)) and record.work == self.name and record.applied)
+            return bool((record := readable_record(node.node)) and MIG in record.unverified)
         # The resources cannot yet tell a lost layout from a plugin that is starting, but mig-parted can.
         can_ask = self._uses_exec(node) and has_selected_layout(node) is False
         return can_ask and self._managers.has_lost(node, request.entry)
 
     def _hang(self, node: GpuNode, **freshness: float) -> Diagnosis | None:
-        if self._uses_exec(node):
-            return None
         if version := manager.is_bound_to_hang(node):
             return causes.MIG_MANAGER_HUNG.on(node, f"MIG manager {version} hangs on Talos, which has no systemd.")
         log = self._managers.log(node, **freshness)
@@ -196,16 +194,20 @@ class MigWork:
             return causes.MIG_MANAGER_HUNG.on(node, f'The log of its MIG manager stops at "{manager.STARTED}".')
         return None
 
-    def _managers_failure(self, node: GpuNode) -> NodeFailure:
+    def _managers_failure(self, node: GpuNode) -> Fail:
         log, pod = self._managers.log(node, fresh_for=0), node.pod(Operand.MIG_MANAGER)
         said = f': "{log.error}"' if log.error else f"; read the log of {pod.name if pod else 'its pod'}"
         cause = f"the MIG manager reports failed{said}"
         if log.needs_reboot:
             diagnosis = causes.MIG_REBOOT_NEEDED.on(node, f"The new MIG mode needs a reboot, and {cause}.")
-            return NodeFailure(str(diagnosis), diagnosis.finding)
-        return NodeFailure(cause)
+            return Fail(str(diagnosis), diagnosis.finding)
+        return Fail(cause)
 
-    def _need(self, node: GpuNode, request: MigRequest, is_selected: bool) -> Need:
+    def _target(self, node: GpuNode, request: MigRequest) -> str:
+        """The method is part of the target, because a config that a hung manager failed may well work by exec."""
+        return f"{request.name} ({fingerprint(request.definition)})" + BY_EXEC * self._uses_exec(node)
+
+    def _action(self, node: GpuNode, request: MigRequest, is_selected: bool) -> Action:
         expected = expected_resources(node, request.definition)
         before = {"mig config": node.labels.get(MIG_CONFIG), "resources": node.resources}
         after: dict[str, Any] = {
@@ -216,8 +218,11 @@ class MigWork:
             after["gpus"] = applied.layout_of(node, request.definition)
         may_reboot = node.operator is not None and manager_setting(node.operator, "WITH_REBOOT") == "true"
         is_edit = is_selected and applied.was_redefined(node, request.definition)
-        return Need(
-            goal=f"MIG config {request.name} ({fingerprint(request.definition)})" + " by exec" * self._uses_exec(node),
+        cohort = f"{gpu_count(node)} x {bare_product(node.labels.get(PRODUCT, ''))}"
+        return Action(
+            goal=Goal(MIG, self._target(node, request), cohort=cohort),
+            code=Code.MIG_APPLIED,
+            args={"entry": request.entry},
             summary=f"MIG config {request.name} {'restored' if is_selected and not is_edit else 'applied'}",
             change=Change(f"node {node.name}", before, after),
             timeout=NODE_TIMEOUT + (time_to_working(node) if may_reboot else 0),

@@ -15,7 +15,7 @@ from ..._kube.objects import Json
 from ..._kube.pods import Pod
 from ..._kube.selectors import parse_selector
 from ..._rollout.ledger import StateStore
-from ..._rollout.survey import window_closed
+from ..._rollout.schedule import window_closed
 from ..converge.fleet_info import pauses
 from .plan import ValuesPlan
 

@@ -1,0 +1,62 @@
+"""The repairs that leave a working driver alone: freeing stuck operand pods, and restarting the container toolkit."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from ..._cluster.reader import ClusterReader
+from ..._common.codes import Code
+from ..._common.outcome import OK, Change, NodeResult
+from ..._config.settings import NodeSettings
+from ..._gpu.diagnosis import causes
+from ..._gpu.driver import platform_of, target_of, time_to_working
+from ..._gpu.operands import Operand
+from ..._gpu.upgrades import has_outdated_pod
+from ..._rollout.deletions import DeletionAllowance
+from ..._rollout.goals import REPAIR, Goal
+from ..._rollout.model import Action, NodeView
+from ..._rollout.work import ClaimedNode, Work
+from ..mig.methods import restart
+
+
+class RepairWork(Work):
+    """A repair has a goal of its own, so that it neither proves a driver nor counts against one."""
+
+    kind = REPAIR
+
+    def __init__(
+        self, settings: Mapping[str, NodeSettings], reader: ClusterReader, deletions: DeletionAllowance, only_broken: bool
+    ) -> None:
+        self._settings, self._reader, self._deletions, self._only_broken = settings, reader, deletions, only_broken
+
+    def plan(self, node: NodeView) -> Action | NodeResult | None:
+        gpu, cause = node.gpu, node.diagnosis.cause if node.diagnosis else None
+        if node.name not in self._settings:
+            return None
+        restarts_driver = self._settings[node.name].allow_driver_restart and not self._only_broken
+        is_cured_by_driver = restarts_driver and has_outdated_pod(gpu)
+        is_ours = target_of(gpu) and gpu.operator and not gpu.operator.uses_dra and gpu.node.ready
+        if not is_ours or not gpu.has_ready_driver_pod or is_cured_by_driver:
+            return OK
+        if cause is causes.TOOLKIT_STALE:
+            return _action(node, "the container toolkit", Code.TOOLKIT_RESTARTED, "the container toolkit restarted")
+        if cause is causes.STUCK_TERMINATING and (refusal := self._deletions.refusal(gpu)):
+            return refusal
+        if cause is causes.STUCK_TERMINATING and self._deletions.due(gpu):
+            return _action(node, "stuck pods", Code.PODS_FORCE_DELETED, "its stuck pods force-deleted")
+        return OK
+
+    def perform(self, action: Action, claimed: ClaimedNode) -> None:
+        """Restart the toolkit if it is still stale. The engine itself frees the stuck pods of any node that it changes."""
+        node = claimed.read()
+        if (diagnosis := self._reader.diagnose(node)) and diagnosis.cause is causes.TOOLKIT_STALE:
+            restart(claimed, node, Operand.TOOLKIT, Operand.VALIDATOR)
+
+    def is_reached(self, node: NodeView) -> bool:
+        return node.diagnosis is None
+
+
+def _action(node: NodeView, target: str, code: Code, summary: str) -> Action:
+    change = Change(f"node {node.name}", {target: "broken"}, {target: "repaired"})
+    goal = Goal(REPAIR, target, cohort=platform_of(node.gpu))
+    return Action(goal, code, summary, change, time_to_working(node.gpu), is_repair=True)

@@ -1,0 +1,101 @@
+"""gpu_node_drain with `state: cordoned`, the emergency brake.
+
+It takes no lease and heeds no budget, and one node that cannot be written does not stop the others.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+
+from ..._cluster.context import Context
+from ..._cluster.snapshot import read_nodes
+from ..._common.codes import Code
+from ..._common.errors import FleetError
+from ..._common.outcome import OK, Change, Finding, NodeResult, Severity, Status
+from ..._common.stored import UnreadableFormat
+from ..._common.text import did_you_mean
+from ..._common.times import format_timestamp
+from ..._config.targets import Targets
+from ..._gpu.census import gpus_now
+from ..._gpu.fleet import Fleet
+from ..._kube.client import CONCURRENCY
+from ..._kube.objects import DaemonSet, Json, Node
+from ..._kube.resources import DAEMONSETS, NODES
+from ..._rollout.cluster import record_transition
+from ..._rollout.goals import HOLD
+from ..._rollout.marks import Marks, change_of, patched
+from ..._rollout.others import has_foreign_cordon, other_controller
+from ..._rollout.record import ANNOTATION, Phase, Record, readable_record, record_of
+from ..._rollout.results import GONE
+
+
+def run(context: Context, targets: Targets, reason: str) -> None:
+    nodes, outcome = read_nodes(context.client), context.outcome
+    chosen = [node for node in nodes.values() if targets.selection.covers(node)]
+    outcome.note(*(replace(gap, severity=Severity.ERROR) for gap in targets.selection_gaps(nodes)))
+    for name in (targets.selection.names or frozenset()) - nodes.keys():
+        text = f"there is no node {name!r}.{did_you_mean(name, nodes)}"
+        outcome.add(name, NodeResult.of(Status.FAILED, Code.NODE_NOT_FOUND, text))
+    now, marks = context.client.now(), Marks(_daemonsets(context))
+    held = NodeResult.of(Status.CHANGED, Code.HELD, f"cordoned and held: {reason}")
+    changes: dict[str, Change] = {}
+
+    def hold(node: Node) -> Json | None:
+        patch = holding(node, reason, format_timestamp(now), marks)
+        if patched(node, patch) == node:
+            return None
+        changes[node.name] = change_of(node, patch)
+        return None if context.check_mode else patch
+
+    def cordon(node: Node) -> tuple[NodeResult, Node | None]:
+        try:
+            after = context.client.update(NODES, node, hold)
+        except FleetError as error:
+            return NodeResult.of(Status.FAILED, Code.API_ERROR, str(error)), None
+        return GONE if after is None else held if node.name in changes else OK, after
+
+    with ThreadPoolExecutor(CONCURRENCY) as pool:
+        results = list(pool.map(cordon, chosen))
+    for node, (result, after) in zip(chosen, results):
+        outcome.add(node.name, _without_hold(result, after) if after else result)
+        if result == held and after:
+            outcome.diff.append(changes[node.name])
+            outcome.note(*unprotected(node, marks))
+            if not context.check_mode:
+                record_transition(context, after, readable_record(after), held.reason)
+
+
+def holding(node: Node, reason: str, now: str, marks: Marks) -> Json:
+    """Return the patch that adds a hold. A record that we cannot read is left as it is, and the node only cordoned."""
+    record = readable_record(node)
+    if record is None and ANNOTATION in node.annotations:
+        return {"spec": {"unschedulable": True}}
+    first = Record(Phase.HELD, HOLD, "a hold", "", now, has_foreign_cordon(node), gpus=gpus_now(node))
+    return marks.recording(node, (record or first).holding([reason]))
+
+
+def unprotected(before: Node, marks: Marks) -> Iterator[Finding]:
+    """Yield a warning for a hold that was laid during someone else's work, if only its cordon keeps the node closed."""
+    is_anothers = other_controller(before, for_a_person=True) or (before.cordoned and ANNOTATION not in before.annotations)
+    if is_anothers and (finding := marks.unprotected_hold(before)):
+        yield finding
+
+
+def _daemonsets(context: Context) -> Sequence[DaemonSet] | None:
+    """Return the DaemonSets, which decide whether a hold gets its taint. The brake works without them."""
+    with suppress(FleetError):
+        return context.client.list(DAEMONSETS)
+    return None
+
+
+def _without_hold(result: NodeResult, node: Node) -> NodeResult:
+    """Return the result, corrected for a node whose unreadable record left no place for the hold."""
+    try:
+        record_of(node)
+    except UnreadableFormat as error:
+        text = "cordoned, but the hold is not recorded"
+        return NodeResult.of(result.status, Code.STATE_UNREADABLE, text, error.as_warning())
+    return result

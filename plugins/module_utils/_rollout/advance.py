@@ -1,0 +1,234 @@
+"""Choosing a visit's next command. A pure function of the visit, a view of its node and the time."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from .._common.codes import Code
+from .._common.outcome import OK, NodeResult, Status
+from .._common.text import listed
+from .._common.times import format_duration
+from .drain import DrainPlan, names, plan_drain, tolerates_cordon, toleration_of
+from .goals import Goal
+from .model import Action, Done, Fail, NodePlan, NodeView, Retarget, Run, Verdict, Wait
+from .others import paused_because
+from .plan import assess, needs_only_verifying, plan_follow_up
+from .release import AFTER_WORK, plan_release
+from .results import DELETED, STOPPED
+from .schedule import hands_off, stopping_failures
+from .verify import verify
+from .visit import (
+    Command,
+    Drop,
+    Evict,
+    Extend,
+    FailDrain,
+    FailNode,
+    ForceDelete,
+    Leave,
+    Lose,
+    Perform,
+    Proceed,
+    RestoreCordon,
+    Stage,
+    Stop,
+    Visit,
+)
+from .work import Rollout
+
+PROMPT_RESTORES = 5  # after so many, something keeps lifting the cordon
+RESTORE_EVERY = 5
+REPLACEMENT_WITHIN = 5  # seconds in which an evicted pod's replacement would land on the node
+MOST_ACTIONS = 6  # in one visit, so that a declared state that keeps changing cannot keep a node out
+
+
+def advance(visit: Visit, node: NodeView | None, rollout: Rollout, run: Run, now: float) -> Command:
+    """Return what to do next on a visited node. `node` is None if the node no longer exists."""
+    if node is None or node.node.uid != visit.plan.uid:
+        return Wait("") if visit.is_busy else _lost(visit, is_replaced=node is not None, run=run)
+    record = node.record
+    if visit.is_claimed and not (record and record.run == run.id):
+        result = NodeResult.of(Status.SKIPPED, Code.OTHER_RUN, "another run or a person took the node over")
+        return Wait("") if visit.is_busy else Lose(result)
+    command = _keep_cordon(visit, node, now) or _free_stuck_pods(visit, node, rollout)
+    if command or visit.is_busy:
+        return command or Wait("")
+    if visit.stage is Stage.DRAINING:
+        return _why_not_begin(visit, node, rollout, run) or _drain(visit, node, now)
+    return _why_leave(visit, node, rollout, run, now) or _verify(visit, node, rollout, run, now)
+
+
+def _lost(visit: Visit, is_replaced: bool, run: Run) -> Lose:
+    """A canary that is removed after it has cost jobs stops its goal, or every node in turn would lose its jobs."""
+    what = "the node was deleted, and registered again" if is_replaced else DELETED
+    unproven = tuple(goal for goal in visit.goals if goal not in run.proven)
+    if visit.evictions.evicted and unproven and not visit.plan.hold:
+        text = f"{what} before it could prove {listed(map(str, unproven))}"
+        return Lose(NodeResult.of(Status.FAILED, Code.CANARY_LOST, text), unproven)
+    return Lose(NodeResult.of(Status.SKIPPED, Code.NODE_REPLACED if is_replaced else Code.NODE_DELETED, what))
+
+
+def _keep_cordon(visit: Visit, node: NodeView, now: float) -> Command | None:
+    """NVIDIA's driver manager lifts any cordon. Before anything is applied, it was the cordon's owner who lifted it."""
+    record, request = node.record, visit.plan.returning
+    if node.node.cordoned or record is None or (request and not request.verify):
+        return None
+    if len(visit.restored_at) >= PROMPT_RESTORES:
+        if visit.is_untouched and not visit.is_busy:
+            text = f"something lifted its cordon {len(visit.restored_at)} times, so it cannot be drained"
+            return Stop(NodeResult.of(Status.SKIPPED, Code.CORDON_LIFTED, text))
+        if now < visit.restored_at[-1] + RESTORE_EVERY:
+            return None
+    may_be_driver_manager = node.diagnosis is not None or record.applied
+    return RestoreCordon(forgets_foreign_cordon=visit.is_untouched and not may_be_driver_manager)
+
+
+def _free_stuck_pods(visit: Visit, node: NodeView, rollout: Rollout) -> ForceDelete | None:
+    if not visit.is_claimed or visit.stage is Stage.DRAINING or paused_because(node.node, node.state):
+        return None
+    forced = {pod.uid for pod in visit.forced}
+    due = [pod for pod in rollout.deletions.due(node.gpu) if pod.uid not in forced][: rollout.deletions.left]
+    return ForceDelete(tuple(due)) if due else None
+
+
+def _why_not_begin(visit: Visit, node: NodeView, rollout: Rollout, run: Run) -> Command | None:
+    """Return the command that keeps the next action from beginning. It is asked before every eviction, too."""
+    action, holds = visit.todo[0], node.record.holds if node.record else ()
+    if run.is_stopped:
+        return Stop(STOPPED)
+    if added := [hold for hold in holds if hold not in visit.holds]:
+        return Stop(NodeResult.of(Status.SKIPPED, Code.ON_HOLD, f"someone put it on hold: {', '.join(added)}"))
+    if result := hands_off(node, for_a_person=bool(action.hold)):
+        return Stop(result)
+    if not rollout.work_for(action.goal).is_current(action, node):
+        result = NodeResult.of(Status.CHANGED, Code.GOAL_CHANGED, f"given back: {action.goal} is no longer declared")
+    elif not action.is_repair and stopping_failures(action, visit.plan, node.state.failures, visit.options, run):
+        result = NodeResult.of(Status.CHANGED, Code.GOAL_STOPPED, f"given back: {action.goal} has failed elsewhere")
+    else:
+        return None
+    has_others = any(not later.follows_repair for later in visit.todo[1:])
+    return Drop() if has_others else Stop(result, plans_again=True)
+
+
+def _drain(visit: Visit, node: NodeView, now: float) -> Command:
+    if node.occupants is None:
+        raise ValueError("A drain needs a view with the node's pods.")
+    plan, so_far = plan_drain(node.occupants, visit.options.drain), visit.evictions
+    if plan.obstacle:  # a pod landed just before the cordon
+        return Stop(plan.obstacle)
+    returning = {pod.owner for pod in so_far.evicted.values() if pod.owner and tolerates_cordon(pod)}
+    for pod in (pod for pod in plan.to_evict if pod.owner in returning and pod.uid not in so_far.known):
+        return FailDrain(Code.CORDON_TOLERATED, f"an evicted pod's replacement landed on it: {toleration_of(pod)}")
+    is_late = now >= visit.deadline
+    if plan.is_empty and node.node.cordoned:  # with the cordon off, a pod may have landed since
+        lingers = returning and now < so_far.last_occupied + REPLACEMENT_WITHIN and not is_late
+        return Wait("whether an evicted pod comes back") if lingers else Perform(tuple(plan.holders))
+    if plan.to_evict and not plan.jobs and now >= so_far.retry_at and not (is_late and so_far.known):
+        return Evict(tuple(plan.to_evict))
+    if not is_late:
+        return Wait(f"{names(plan.jobs)} to finish" if plan.jobs else _remaining(visit, plan))
+    limit = format_duration(visit.limit)
+    if plan.jobs:
+        return Stop(NodeResult.of(Status.SKIPPED, Code.BUSY, f"busy with {names(plan.jobs)}, which outlasted {limit}"))
+    return FailDrain(Code.DRAIN_FAILED, f"not drained after {limit}: {_remaining(visit, plan)}")
+
+
+def _remaining(visit: Visit, plan: DrainPlan) -> str:
+    """List the pods that are still there. Those whose eviction was refused come first, since a long list is cut."""
+    refusals = visit.evictions.refusals
+    pods = sorted(plan.to_evict + plan.leaving, key=lambda pod: pod.uid not in refusals)
+    return listed(f"{pod.key} ({refusals.get(pod.uid, 'still terminating')})" for pod in pods) or "its cordon"
+
+
+def _why_leave(visit: Visit, node: NodeView, rollout: Rollout, run: Run, now: float) -> Command | None:
+    """Return the command for a visit that only verifies, if the node is no longer one to verify."""
+    record, request = node.record, visit.plan.returning
+    if visit.performed:
+        return None
+    if request:
+        if isinstance(release := plan_release(node.node, request), NodeResult):
+            return Leave(release)
+        if record and record.in_progress and record.run in node.state.live_runs - {run.id}:
+            awaited = Wait(f"run {record.run} is {record.phase.value} it for {record.goal}")
+            return _unless_late(visit, node, awaited, (), run, now)
+        return None if request.verify else release
+    if result := hands_off(node, for_a_person=True):
+        return Leave(result)
+    if visit.is_claimed and visit.earlier:
+        is_verifiable = needs_only_verifying(node, visit.earlier, assess(node, rollout.works))
+    else:
+        is_verifiable = record == visit.earlier and node.diagnosis is None
+    return None if is_verifiable else Leave(OK, plans_again=True)
+
+
+def _verify(visit: Visit, node: NodeView, rollout: Rollout, run: Run, now: float) -> Command:
+    """Check the latest action, go on to the next, and release the node when none is left."""
+    latest = (*visit.plan.resumed, *visit.performed)[-1:]
+    checks: list[Verdict] = []
+    for action in latest:
+        if isinstance(check := rollout.work_for(action.goal).check(action, node), Retarget):
+            return check
+        checks.append(check)
+    is_done = all(isinstance(check, Done) for check in checks)
+    verdict = verify(node, checks, visit.baseline)
+    if is_done and not isinstance(verdict, Fail) and (command := _next_action(visit, node, rollout, run, verdict, now)):
+        return command
+    if isinstance(verdict, Done):
+        release = plan_release(node.node, visit.plan.returning or AFTER_WORK)
+        return Leave(release) if isinstance(release, NodeResult) else release
+    return _unless_late(visit, node, verdict, () if is_done else latest, run, now)
+
+
+def _next_action(
+    visit: Visit, node: NodeView, rollout: Rollout, run: Run, verdict: Verdict, now: float
+) -> Command | None:
+    """Return the command that begins or drops a further action, once the node is ready for that decision."""
+    diagnosis = node.diagnosis
+    # Only the diagnosis may be missing from the verification: not a heartbeat, nor the end of another tool's work.
+    if not isinstance(verify(replace(node, diagnosis=None), (), visit.baseline), Done):
+        return None
+    if visit.todo:
+        action, work = visit.todo[0], rollout.work_for(visit.todo[0].goal)
+        answer = work.plan(node) if diagnosis is None or diagnosis.cause in work.cures else None
+        if isinstance(answer, Action):
+            return Proceed() if str(answer.goal) == str(action.goal) else Drop()
+        return None if diagnosis else Drop()
+    is_return = visit.plan.returning is not None
+    if run.is_stopped or len(visit.performed) >= MOST_ACTIONS or (is_return and (diagnosis is None or visit.performed)):
+        return None
+    further = plan_follow_up(node, rollout, {*visit.goals, *visit.declined})
+    if isinstance(further, NodePlan) and (isinstance(verdict, Done) or now < visit.deadline):
+        return Extend(further, verdict.awaited if isinstance(verdict, Wait) else None)
+    return Stop(further) if is_return and isinstance(further, NodeResult) and further.status.fails else None
+
+
+def _unless_late(
+    visit: Visit, node: NodeView, verdict: Wait | Fail, unfinished: tuple[Action, ...], run: Run, now: float
+) -> Command:
+    """Return the wait, or the failure if waiting is of no use or has lasted too long.
+
+    A failed action counts against its own goal, and a failed verification against all the goals that were applied.
+    """
+    is_late, finding = now >= visit.deadline, node.diagnosis.finding if node.diagnosis else None
+    was_changed = bool(visit.performed) or (visit.is_claimed and not visit.plan.returning)
+    if isinstance(verdict, Wait) and not is_late and (was_changed or not run.is_stopped):
+        return verdict
+    cause = verdict.awaited if isinstance(verdict, Wait) else verdict.cause
+    finding = verdict.finding if isinstance(verdict, Fail) else finding
+    after = f" after {format_duration(visit.limit)}" if is_late and isinstance(verdict, Wait) else ""
+    if not was_changed:
+        text = f"it stays cordoned, because its GPUs are not verified{after} ({cause})"
+        status = Status.FAILED if visit.plan.returning else Status.SKIPPED
+        return Leave(NodeResult.of(status, Code.NOT_VERIFIED, text, finding))
+    cause = f"gave up{after}: {cause}" if after else cause
+    if unfinished:
+        return FailNode(Code.ACTION_FAILED, cause, (unfinished[0].goal,), finding)
+    return FailNode(Code.NOT_VERIFIED, cause, _applied_goals(visit), finding)
+
+
+def _applied_goals(visit: Visit) -> tuple[Goal, ...]:
+    """Return the goals that this visit performed, or else those that the run before it had reached."""
+    if visit.performed or not visit.earlier:
+        return tuple(action.goal for action in visit.performed)
+    goals, current = visit.earlier.all_goals, Goal.parse(visit.earlier.goal)
+    return goals[: goals.index(current) + 1] if current in goals else (current,)

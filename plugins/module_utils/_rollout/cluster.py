@@ -1,0 +1,182 @@
+"""The loop's Clock and Cluster for a real API server. This is all of the engine's I/O, and its only threads."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from concurrent.futures import Future
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Callable
+
+from .._cluster.context import Context
+from .._cluster.heartbeats import Heartbeats
+from .._cluster.live import LiveFleet
+from .._cluster.snapshot import read_gpu_node
+from .._common.errors import FleetError
+from .._common.outcome import Finding, Severity
+from .._gpu.diagnosis.causes import Diagnosis
+from .._gpu.fleet import Fleet, GpuNode
+from .._gpu.occupants import Occupants
+from .._kube.client import CONCURRENCY, Client, Scope, on_node
+from .._kube.deadline import in_background
+from .._kube.events import record_event
+from .._kube.mirror import Mirror
+from .._kube.objects import Node
+from .._kube.pods import Pod
+from .._kube.resources import DAEMONSETS, NODES, PODS
+from .interfaces import NodeChange, R
+from .ledger import StateStore
+from .others import locked_nodes, may_hold_lock
+from .permissions import Permissions, require
+from .record import Phase, Record
+from .state import Failure, SharedState
+
+CATCH_UP = 10  # seconds for the watch to show our own write, after which the nodes are listed again
+CORDONED = Scope(fields="spec.unschedulable=true")
+
+
+class ServerClock:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+
+    def now(self) -> float:
+        return self._client.now()
+
+    def monotonic(self) -> float:
+        return time.monotonic()
+
+
+class KubernetesCluster:
+    """Implements Cluster. Use it as a context manager, which ends its watches and gives up the run's lease."""
+
+    def __init__(self, context: Context, first: Fleet, run: str) -> None:
+        self._context, self._client, self._reader, self._run = context, context.client, context.reader, run
+        self._store, self._open = StateStore(context.client), ExitStack()
+        self._namespace = first.operator_namespace
+        self._elsewhere = [daemonset for daemonset in first.daemonsets if daemonset.namespace != self._namespace]
+        self._lock_holders = list(filter(may_hold_lock, first.daemonsets))
+        self._pods: dict[str, Mirror[Pod]] = {}
+        self._granted: Permissions = frozenset()
+        self._is_announced = False
+        self._waiter = threading.local()
+        self._evictions = threading.Semaphore(CONCURRENCY)
+
+    def __enter__(self) -> KubernetesCluster:
+        return self
+
+    def __exit__(self, *exception: Any) -> None:
+        for name in list(self._pods):
+            self.stop_watching(name)
+        self._open.close()
+
+    @cached_property
+    def _live(self) -> LiveFleet:
+        return self._open.enter_context(LiveFleet(self._client, self._namespace))
+
+    @cached_property
+    def _heartbeats(self) -> Heartbeats:
+        return self._open.enter_context(closing(Heartbeats(self._client)))
+
+    def cached_fleet(self) -> Fleet:
+        fleet = self._live.fleet()
+        return replace(fleet, daemonsets=[*fleet.daemonsets, *self._elsewhere])
+
+    def cached_nodes(self) -> Sequence[Node]:
+        return self._live.nodes()
+
+    def cached_node(self, name: str) -> GpuNode | None:
+        return self._live.gpu_node(name)
+
+    def cached_occupants(self, name: str) -> Occupants:
+        if name not in self._pods:
+            self._pods[name] = Mirror(self._client, PODS, on_node(name), self._live.changed)
+        return self._reader.occupants(self._pods[name].all())
+
+    def stop_watching(self, name: str) -> None:
+        if pods := self._pods.pop(name, None):
+            pods.close()
+
+    def heartbeats(self, name: str) -> int | None:
+        return self._heartbeats.renewals(name)
+
+    def read_node(self, name: str) -> GpuNode | None:
+        return read_gpu_node(self._client, name, self._live.operator())
+
+    def read_cordoned_nodes(self) -> Sequence[Node]:
+        return self._client.list(NODES, CORDONED)
+
+    def read_occupants(self, names: Collection[str]) -> Mapping[str, Occupants]:
+        self._reader.forget_budgets()
+        return self._reader.occupants_of_each(names)
+
+    def read_state(self) -> SharedState:
+        holders = (self._client.get(DAEMONSETS, each.name, each.namespace) for each in self._lock_holders)
+        return replace(self._store.read_leniently(), locked=locked_nodes(filter(None, holders)))
+
+    def diagnose(self, node: GpuNode) -> Diagnosis | None:
+        return self._reader.diagnose(node)
+
+    def require(self, permissions: Permissions) -> None:
+        if untested := permissions - self._granted:
+            require(self._client, untested)
+            self._granted |= untested
+
+    def announce_run(self) -> None:
+        if not self._is_announced:
+            self._store.prepare()
+            self._open.enter_context(self._store.run_lease(self._run).held())
+            self._is_announced = True
+
+    @contextmanager
+    def claim_lease(self) -> Iterator[Callable[[], bool] | None]:
+        lease = self._store.claim_lease(self._run)
+        with lease.held_if_free() as is_ours:
+            yield lease.is_unbroken if is_ours else None
+
+    def update_node(self, known: Node, change: NodeChange, retries: bool = True) -> Node | None:
+        written = (self._client.update if retries else self._client.update_once)(NODES, known, change)
+        if written and written.version != known.version and not self._live.await_node(written, CATCH_UP):
+            self._live.list_nodes_again()
+        return written
+
+    def remember(self, failure: Failure) -> None:
+        self._store.remember(failure)
+
+    def forget(self, is_over: Callable[[Failure], bool]) -> None:
+        self._store.forget(is_over)
+
+    def evict(self, pod: Pod, bypasses_budgets: bool) -> str | None:
+        with self._evictions:
+            if not bypasses_budgets:
+                return self._client.evict(pod)
+            self._client.delete(PODS, pod)
+            return None
+
+    def delete(self, pod: Pod, force: bool = False) -> None:
+        self._client.delete(PODS, pod, force)
+
+    def record_event(self, node: Node, record: Record | None, message: str) -> None:
+        record_transition(self._context, node, record, message)
+
+    def start(self, call: Callable[[], R]) -> Future[R]:
+        task = in_background(call)
+        task.add_done_callback(lambda _: self._live.changed.announce())
+        return task
+
+    def wait(self) -> None:
+        changes = self._live.changed
+        changes.pause_until_beyond(getattr(self._waiter, "seen", 0), 1)
+        self._waiter.seen = changes.count
+
+
+def record_transition(context: Context, node: Node, record: Record | None, message: str) -> None:
+    """Record an Event that is named after the node's new state. No work depends on an Event, so a failure only warns."""
+    reason = f"GpuFleet{record.phase.value.title() if record else 'Released'}"
+    try:
+        record_event(context.client, node, reason, message, bool(record and record.phase is Phase.FAILED))
+    except FleetError as error:
+        remedy = "The work itself is not affected."
+        context.outcome.note(Finding("events-not-recorded", Severity.WARNING, "events", str(error), remedy))

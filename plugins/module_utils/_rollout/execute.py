@@ -1,0 +1,414 @@
+"""Carrying out the commands of one visit."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Callable
+
+from .._common.codes import Code
+from .._common.errors import FleetError
+from .._common.outcome import OK, NodeResult, Outcome, Status
+from .._common.text import listed, shortened
+from .._common.times import format_timestamp
+from .._gpu.mig.manager import left_paused
+from .._kube.objects import Json, Node
+from .._kube.pods import Pod
+from . import results
+from .claim import Claim, Claimer, given_back
+from .claimed import NodeLost, OwnNode
+from .goals import Goal
+from .interfaces import Clock, Cluster, Task
+from .journal import Journal
+from .marks import Marks, change_of, with_metadata
+from .model import NodePlan, NodeView, Retarget, Run, without
+from .observe import Observer
+from .plan import plan_follow_up
+from .record import ANNOTATION, Phase, Record, readable_record
+from .release import Release
+from .schedule import Candidate, Refusal
+from .state import Failure
+from .visit import (
+    Command,
+    Drop,
+    Evict,
+    Extend,
+    FailDrain,
+    FailNode,
+    ForceDelete,
+    Leave,
+    Lose,
+    Perform,
+    Proceed,
+    RestoreCordon,
+    Stage,
+    Stop,
+    Visit,
+)
+from .work import Rollout
+
+RETRY_EVICTIONS_EVERY = 2.0
+LONGEST_CAUSE = 800
+ADOPTED_TIMEOUT = 1800  # for an interrupted run's node, whose own limit is not recorded
+HEARTBEAT_TIMEOUT = 60  # for a failed node that works again, which lacks nothing else
+
+
+@dataclass(frozen=True)
+class Engine:
+    """What all the visits of a run share."""
+
+    rollout: Rollout
+    cluster: Cluster
+    clock: Clock
+    observer: Observer
+    claimer: Claimer
+    marks: Marks
+    journal: Journal
+    outcome: Outcome
+
+
+@dataclass(frozen=True)
+class Ending:
+    result: NodeResult
+    proven: tuple[Goal, ...] = ()
+    plans_again: bool = False  # the node may need more than this visit gave it
+
+
+class Executor:
+    """Each command is executed on the fresh view that it was decided on."""
+
+    def __init__(self, engine: Engine, visit: Visit) -> None:
+        self.visit, self._engine, self._cluster, self._clock = visit, engine, engine.cluster, engine.clock
+        self.action: tuple[Task[None], OwnNode] | None = None
+        self.evicting: list[tuple[Pod, Task[str | None]]] = []
+        self.is_queued = False  # further actions wait for their turn
+        self.ending: Ending | None = None
+        self._has_left_work = bool(visit.plan.left) or not visit.plan.actions
+        self._handlers: dict[type, Callable[[Any, NodeView, Run], None]] = {
+            RestoreCordon: self._restore_cordon,
+            Evict: self._evict,
+            ForceDelete: self._force_delete,
+            Perform: self._perform,
+            Retarget: self._retarget,
+            Proceed: self._proceed,
+            Extend: self._extend,
+            Drop: self._drop,
+            Stop: self._stop,
+            Leave: self._leave,
+            FailDrain: self._fail_drain,
+            FailNode: self._fail_node,
+            Release: self._release,
+        }
+
+    def begin(self, claim: Claim | None) -> None:
+        """Start the visit's first stage. A visit that only verifies a node under its record has no claim."""
+        if claim:
+            self._take_over(claim)
+        if not self.visit.todo:
+            self._begin_verifying()
+
+    def execute(self, command: Command, node: NodeView | None, run: Run) -> None:
+        """Raises NodeLost if the node's record is no longer the one that the command was decided on."""
+        if isinstance(command, Lose):
+            self._remember(command.goals, command.result.reason, Code.CANARY_LOST, run)
+            self.end(command.result)
+        elif node:
+            self._handlers[type(command)](command, node, run)
+
+    def finish_action(self, node: Node, run: Run) -> None:
+        """Record that the action has been performed. Its deadline runs on."""
+        self._advance(node, run, Phase.VERIFYING)
+
+    def end(self, result: NodeResult, plans_again: bool = False) -> None:
+        """End a visit that did not reach all its goals. The result and the diff still say what it cost."""
+        evicted = self.visit.evictions.evicted.values()
+        self._engine.outcome.diff += results.changes(self.visit.name, (), evicted)
+        for left in () if plans_again else self.visit.plan.left:
+            self._engine.outcome.add(self.visit.name, left)
+        self.ending = Ending(results.naming_evictions(result, evicted), plans_again=plans_again)
+
+    def give_back(self, node: Node, run: Run, why: str) -> None:
+        """Leave the node as we found it: in service, or with an earlier run's record."""
+        visit, marks = self.visit, self._engine.marks
+        if visit.is_claimed:
+            written = self._write(
+                node, run, lambda now, own: marks.replacing(now, own, given_back(own, visit.earlier, visit.holds))
+            )
+            self._cluster.record_event(written, readable_record(written), f"given back: {why}")
+
+    def _take_over(self, claim: Claim) -> None:
+        visit, record = self.visit, readable_record(claim.node)
+        if not visit.is_claimed and record:
+            visit.is_claimed, visit.earlier, visit.holds = True, claim.before.record, record.holds
+            self._announce(claim.node)
+        self._engine.outcome.changed = True
+        visit.todo = claim.plan.actions
+        if visit.todo:
+            visit.begin(Stage.DRAINING, self._clock.monotonic(), visit.options.drain.timeout)
+
+    def _begin_verifying(self) -> None:
+        visit, request = self.visit, self.visit.plan.returning
+        default = ADOPTED_TIMEOUT if visit.is_claimed else HEARTBEAT_TIMEOUT
+        limit = request.timeout if request else visit.options.node_timeout or default
+        visit.begin(Stage.VERIFYING, self._clock.monotonic(), limit)
+
+    def _restore_cordon(self, command: RestoreCordon, node: NodeView, run: Run) -> None:
+        def change(now: Node) -> Json | None:
+            if now.cordoned or not (record := readable_record(now)):
+                return None
+            forgets = command.forgets_foreign_cordon and record.run == run.id
+            return self._engine.marks.recording(now, replace(record, was_cordoned=False) if forgets else record)
+
+        self.visit.restored_at.append(self._clock.monotonic())
+        self._cluster.update_node(node.node, change)
+
+    def _evict(self, command: Evict, node: NodeView, run: Run) -> None:
+        """Evict side by side, because some disruption budgets open only after other pods have left."""
+        evictions, bypasses = self.visit.evictions, self.visit.options.drain.disable_eviction
+        evictions.known = evictions.known or {pod.uid for pod in (node.occupants.pods if node.occupants else ())}
+        evictions.retry_at = self._clock.monotonic() + RETRY_EVICTIONS_EVERY
+        self.evicting = [(pod, self._cluster.start(partial(self._cluster.evict, pod, bypasses))) for pod in command.pods]
+        self.visit.is_busy = True
+
+    def _force_delete(self, command: ForceDelete, node: NodeView, run: Run) -> None:
+        for pod in command.pods:
+            self._cluster.delete(pod, force=True)
+            self.visit.forced.append(pod)
+            self._engine.rollout.deletions.used += 1
+        result = results.force_deleted(command.pods)
+        self._engine.outcome.add(node.name, result)
+        self._engine.journal.say(node.name, result.reason)
+
+    def _perform(self, command: Perform, node: NodeView, run: Run) -> None:
+        visit, action = self.visit, self.visit.todo[0]
+        visit.evictions.holders = list(command.holders)
+        self._cluster.stop_watching(node.name)
+        if action.hold:
+            self._hold(node, run)
+            return
+        written = self._advance(node.node, run, Phase.APPLYING, action.goal, visit.goals, expected=node)
+        visit.todo, visit.performed = visit.todo[1:], (*visit.performed, action)
+        visit.begin(Stage.APPLYING, self._clock.monotonic(), visit.options.node_timeout or action.timeout)
+        visit.baseline = replace(visit.baseline, after_person=False)
+        own, work = OwnNode(self._cluster, self._clock, visit, written, run.id), self._engine.rollout.work_for(action.goal)
+        self.action, visit.is_busy = (self._cluster.start(partial(work.perform, action, own)), own), True
+
+    def _hold(self, node: NodeView, run: Run) -> None:
+        visit, holds = self.visit, [self.visit.plan.hold or ""]
+        self._forget(run, lambda failure: failure.drains > 0)
+        written = self._write(
+            node.node, run, lambda now, own: self._engine.marks.recording(now, replace(own, phase=Phase.HELD).holding(holds))
+        )
+        visit.todo, visit.performed = (), visit.todo
+        self._succeed(written, OK)
+
+    def _retarget(self, command: Retarget, node: NodeView, run: Run) -> None:
+        visit, goal = self.visit, command.action.goal
+        visit.performed = (*visit.performed[:-1], command.action)
+        self._advance(node.node, run, Phase.VERIFYING, goal, visit.goals)
+
+    def _proceed(self, command: Proceed, node: NodeView, run: Run) -> None:
+        self._note_layout(node, run)
+        self.visit.begin(Stage.DRAINING, self._clock.monotonic(), self.visit.options.drain.timeout)
+
+    def _extend(self, command: Extend, node: NodeView, run: Run) -> None:
+        visit, engine = self.visit, self._engine
+
+        def replan(fresh: NodeView) -> NodePlan | None:
+            plan = plan_follow_up(fresh, engine.rollout, {*visit.goals, *visit.declined})
+            return plan if isinstance(plan, NodePlan) and fresh.record == node.record else None
+
+        if visit.is_claimed:
+            self._note_layout(node, run)
+        verified = [action.goal for action in visit.performed] if command.awaited is None else []
+        run = replace(run, proven=run.proven.union(verified))
+        claim = engine.claimer.claim(Candidate(command.plan, node, visit.options), replan, run)
+        self.is_queued = isinstance(claim, Refusal) and claim.may_pass and command.awaited is not None
+        if isinstance(claim, Claim):
+            self._has_left_work |= bool(claim.plan.left)
+            self._take_over(claim)
+        elif self.is_queued:
+            engine.journal.waiting(visit.name, "queued", claim.result.reason)
+            if claim.result.code is Code.MAX_PARALLEL:  # another node's work must not use up this node's time
+                visit.deadline = self._clock.monotonic() + visit.limit
+        elif visit.plan.returning:
+            self._stop(Stop(claim.result), node, run)
+        else:
+            visit.declined.update(command.plan.goals)
+            self._has_left_work = True
+
+    def _drop(self, command: Drop, node: NodeView, run: Run) -> None:
+        visit = self.visit
+        visit.todo, self._has_left_work = without(visit.todo, visit.todo[0]), True
+        if visit.is_untouched:
+            self._write(
+                node.node, run, lambda now, own: self._engine.marks.recording(now, own.working_on(visit.goals[0], visit.goals))
+            )
+        else:
+            self._resume_verifying()
+
+    def _stop(self, command: Stop, node: NodeView, run: Run) -> None:
+        visit = self.visit
+        if visit.plan.returning and not visit.performed:
+            text = "its MIG layout is not restored, so it stays cordoned"
+            self._engine.outcome.add(visit.name, command.result)
+            self._leave(Leave(NodeResult.of(Status.FAILED, Code.NOT_VERIFIED, text)), node, run)
+        elif visit.is_untouched:
+            self._leave(Leave(command.result, command.plans_again), node, run)
+        else:
+            if not command.plans_again:
+                self._engine.outcome.add(visit.name, command.result)
+            visit.declined.update(action.goal for action in visit.todo)
+            visit.todo, self._has_left_work = (), command.plans_again
+            self._resume_verifying()
+
+    def _resume_verifying(self) -> None:
+        self._cluster.stop_watching(self.visit.name)
+        if self.visit.stage is Stage.DRAINING:
+            self._begin_verifying()
+
+    def _leave(self, command: Leave, node: NodeView, run: Run) -> None:
+        self.give_back(node.node, run, command.result.reason.removeprefix("given back: ") or "it is planned again")
+        self.end(command.result, command.plans_again)
+
+    def _fail_drain(self, command: FailDrain, node: NodeView, run: Run) -> None:
+        visit, cause = self.visit, shortened(command.cause, LONGEST_CAUSE)
+        goals, earlier = [action.goal for action in visit.todo], visit.plan.failed_drain
+        self._remember(goals, cause, command.code, run, drains=1 + (earlier.drains if earlier else 0))
+        text = f"{listed(map(str, goals))} failed ({cause})"
+        if visit.is_untouched:
+            was_cordoned = visit.earlier is not None or (node.record is not None and node.record.was_cordoned)
+            stays = "it stays cordoned, as it was" if was_cordoned else "our cordon is lifted"
+            text += f"; nothing else was changed, and {stays}"
+        self._stop(Stop(NodeResult.of(Status.FAILED, command.code, text)), node, run)
+
+    def _fail_node(self, command: FailNode, node: NodeView, run: Run) -> None:
+        """The ledger comes first: it stops the goal even if the node is removed before its record is written."""
+        visit, goals, cause = self.visit, command.goals, shortened(command.cause, LONGEST_CAUSE)
+        self._remember(goals, cause, command.code, run)
+        with suppress(NodeLost):
+            self._advance(node.node, run, Phase.FAILED, goals[-1], goals, cause)
+        text = f"{listed(map(str, goals))} failed ({cause}); it stays cordoned"
+        passed = [action for action in visit.performed if action.goal not in goals]
+        self._engine.outcome.add(visit.name, results.performed(passed, ()))
+        self._engine.outcome.diff += results.changes(visit.name, passed, ())
+        self.end(NodeResult.of(Status.FAILED, command.code, text, command.finding))
+
+    def _release(self, command: Release, node: NodeView, run: Run) -> None:
+        visit, kinds = self.visit, {"", *(action.goal.kind for action in self.visit.performed)}
+        if visit.performed:
+            self._forget(run, lambda failure: failure.work in kinds)
+        patch = with_metadata(command.patch_for(node.node, self._engine.marks), "annotations", self._annotations(node))
+        written = self._write_if_unchanged(node, patch)
+        if visit.plan.returning or not visit.is_claimed:
+            self._engine.outcome.diff.append(change_of(node.node, patch))
+        if visit.plan.returning:
+            self._succeed(written, command.result(visit.name))
+            return
+        warning = NodeResult.noting(None if command.after else command.finding(visit.name))
+        adopted = results.verified(visit.earlier) if visit.earlier and not visit.plan.actions else OK
+        self._succeed(written, adopted.merged_with(warning))
+
+    def _succeed(self, node: Node, result: NodeResult) -> None:
+        visit, evicted = self.visit, self.visit.evictions.evicted.values()
+        holders = NodeResult.noting(results.holders_finding(visit.name, visit.evictions.holders))
+        result = results.performed(visit.performed, evicted).merged_with(result).merged_with(holders)
+        self._engine.outcome.diff += results.changes(visit.name, visit.performed, evicted)
+        self._cluster.record_event(node, readable_record(node), result.reason)
+        plans_again = self._has_left_work and not (visit.plan.returning or visit.plan.hold)
+        self.ending = Ending(result, tuple(action.goal for action in visit.performed), plans_again)
+
+    def _annotations(self, node: NodeView) -> dict[str, str]:
+        """Return what the works note on a node once their actions are done."""
+        works = (self._engine.rollout.work_for(a.goal) for a in (*self.visit.plan.resumed, *self.visit.performed))
+        return {key: value for work in works for key, value in work.annotations(node).items()}
+
+    def _note_layout(self, node: NodeView, run: Run) -> None:
+        """Write the notes before a further action, which may fail and leave no later moment for them."""
+        notes = self._annotations(node) if node.diagnosis is None else {}
+        if not notes.items() <= node.node.annotations.items():
+            self._write(node.node, run, lambda now, own: {"metadata": {"annotations": notes}})
+
+    def _remember(self, goals: Iterable[Goal], cause: str, code: Code, run: Run, drains: int = 0) -> None:
+        since = format_timestamp(self._clock.now())
+        for goal in goals:
+            self._cluster.remember(Failure(str(goal), self.visit.name, run.id, since, cause, goal.kind, drains, code.value))
+
+    def _forget(self, run: Run, is_disproved: Callable[[Failure], bool]) -> None:
+        """Forget failures on this node that the visit has disproved, and with `retry_failed` its goals' earlier ones."""
+        visit = self.visit
+
+        def is_over(failure: Failure) -> bool:
+            is_retried = visit.options.retry_failed and failure.run != run.id and any(map(failure.counts_against, visit.goals))
+            return is_retried or (failure.node == visit.name and is_disproved(failure))
+
+        self._cluster.forget(is_over)
+
+    def _advance(
+        self,
+        node: Node,
+        run: Run,
+        phase: Phase,
+        goal: Goal | None = None,
+        goals: Sequence[Goal] = (),
+        cause: str = "",
+        expected: NodeView | None = None,
+    ) -> Node:
+        """Write the record's next phase. With `expected`, nothing that could stop an action may have changed since."""
+        since = format_timestamp(self._clock.now())
+
+        def change(now: Node, own: Record) -> Json:
+            if expected and not is_as_seen(now, expected.node):
+                raise NodeLost
+            record = replace(own, phase=phase, since=since, applied=True, cause=cause)
+            patch = self._engine.marks.recording(now, record.working_on(goal, goals) if goal else record)
+            return with_metadata(patch, "labels", left_paused(now) if phase is Phase.FAILED else {})
+
+        written = self._write(node, run, change)
+        self._announce(written)
+        return written
+
+    def _announce(self, node: Node) -> None:
+        if record := readable_record(node):
+            goals = record.goals if record.phase is Phase.DRAINING and record.goals else (record.goal,)
+            text = f"{record.phase.value} for {' and '.join(goals)}"
+            self._engine.journal.say(node.name, text)
+            self._cluster.record_event(node, record, f"{text}: {record.cause}" if record.cause else text)
+
+    def _write(self, node: Node, run: Run, change: Callable[[Node, Record], Json]) -> Node:
+        """Patch a node that has our record. A person may add a hold at any time, so `change` gets the current record."""
+        sent: list[Json] = []
+
+        def if_ours(now: Node) -> Json | None:
+            if (own := readable_record(now)) and own.run == run.id:
+                sent.append(change(now, own))
+                return sent[-1]
+            return None
+
+        return _written(self._cluster.update_node(node, if_ours), sent)
+
+    def _write_if_unchanged(self, seen: NodeView, patch: Json) -> Node:
+        sent: list[Json] = []
+
+        def if_unchanged(now: Node) -> Json | None:
+            if is_as_seen(now, seen.node):
+                sent.append(patch)
+                return patch
+            return None
+
+        return _written(self._cluster.update_node(seen.node, if_unchanged), sent)
+
+
+def is_as_seen(now: Node, seen: Node) -> bool:
+    """Return whether nothing that a decision rests on has changed. A kubelet's routine report changes none of it."""
+    return replace(now, version=seen.version) == seen
+
+
+def _written(node: Node | None, sent: list[Json]) -> Node:
+    """Return the node if it has the record of the last patch sent. That may be so although the answer was lost."""
+    annotations = sent[-1]["metadata"]["annotations"] if sent else {}
+    if node is None or not sent or node.annotations.get(ANNOTATION) != annotations.get(ANNOTATION, node.annotations.get(ANNOTATION)):
+        raise NodeLost
+    return node

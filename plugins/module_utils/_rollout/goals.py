@@ -1,0 +1,35 @@
+"""What a change is meant to achieve. Failures and canaries are counted by goal."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+# The kinds of work, as records and the ledger store them.
+DRIVER, MIG, REPAIR, HOLD = "driver", "mig", "repair", "drain"
+PREFIXES = {DRIVER: "driver ", MIG: "MIG config ", REPAIR: "the repair of ", HOLD: "the hold on "}
+
+
+@dataclass(frozen=True)
+class Goal:
+    """Failures count against a kind and a target. A canary proves only the goal that has all four of its fields."""
+
+    kind: str
+    target: str  # a driver's version, or a MIG config with its hash and method
+    revision: str = ""  # of the driver's pod template
+    cohort: str = ""  # the nodes that one canary stands for, such as those of one kernel or one GPU model
+
+    @classmethod
+    def parse(cls, text: str) -> Goal:
+        """Return the goal that a record or the ledger names. Text of an unknown form is a target with no kind."""
+        if driver := re.fullmatch(r"driver (\S+) \((\S+)\)", text):
+            return cls(DRIVER, driver[1], driver[2])
+        kind = next((kind for kind, prefix in PREFIXES.items() if text.startswith(prefix)), "")
+        return cls(kind, text.removeprefix(PREFIXES.get(kind, "")))
+
+    def has_target_of(self, other: Goal) -> bool:
+        return (self.kind, self.target) == (other.kind, other.target)
+
+    def __str__(self) -> str:
+        """Return the text that is stored and shown. It leaves the cohort out."""
+        return PREFIXES.get(self.kind, "") + self.target + (f" ({self.revision})" if self.revision else "")

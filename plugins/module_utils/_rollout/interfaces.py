@@ -1,0 +1,99 @@
+"""What the loop needs of the outside world. `cluster.py` implements it for Kubernetes, and so does the simulation."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Callable, Generic, Optional, Protocol, TypeVar
+
+from .._gpu.diagnosis.causes import Diagnosis
+from .._gpu.fleet import Fleet, GpuNode
+from .._gpu.occupants import Occupants
+from .._kube.objects import Json, Node
+from .._kube.pods import Pod
+from .permissions import Permissions
+from .record import Record
+from .state import Failure, SharedState
+
+R = TypeVar("R")
+R_co = TypeVar("R_co", covariant=True)
+NodeChange = Callable[[Node], Optional[Json]]  # from a node to the merge patch for it, or None to leave it alone
+
+
+class Clock(Protocol):
+    def now(self) -> float:
+        """Return the API server's time, for what is stored and for maintenance windows."""
+
+    def monotonic(self) -> float:
+        """Return seconds that never jump, for deadlines."""
+
+
+class Task(Protocol, Generic[R_co]):
+    """A call that runs beside the loop, as a Future does."""
+
+    def done(self) -> bool: ...
+
+    def result(self) -> R_co: ...
+
+
+class Cluster(Protocol):
+    """`cached` methods answer from watches, which may lag. `read` methods ask the API server. Any may raise FleetError."""
+
+    def cached_fleet(self) -> Fleet: ...
+
+    def cached_nodes(self) -> Sequence[Node]: ...
+
+    def cached_node(self, name: str) -> GpuNode | None: ...
+
+    def cached_occupants(self, name: str) -> Occupants:
+        """Return the node's pods of every namespace. The first call starts to watch them."""
+
+    def stop_watching(self, name: str) -> None:
+        """End the watch that `cached_occupants` started, if there is one."""
+
+    def heartbeats(self, name: str) -> int | None:
+        """Return how many renewals of the kubelet's lease these calls have seen, or None if it has no lease."""
+
+    def read_node(self, name: str) -> GpuNode | None: ...
+
+    def read_cordoned_nodes(self) -> Sequence[Node]: ...
+
+    def read_occupants(self, names: Collection[str]) -> Mapping[str, Occupants]: ...
+
+    def read_state(self) -> SharedState:
+        """Return as much of the shared state as can be read."""
+
+    def diagnose(self, node: GpuNode) -> Diagnosis | None: ...
+
+    def require(self, permissions: Permissions) -> None:
+        """Raise FleetError unless this identity has these permissions."""
+
+    def announce_run(self) -> None:
+        """Take the run's lease, if it is not held yet, and keep it until the run ends."""
+
+    def claim_lease(self) -> AbstractContextManager[Callable[[], bool] | None]:
+        """Try to take the lease for claims. Give None if another run has it, or a test of whether it is still ours."""
+
+    def update_node(self, known: Node, change: NodeChange, retries: bool = True) -> Node | None:
+        """Compare and swap. Return the node as it now is, or None if it is gone, once the cache shows the write.
+
+        Without `retries` the patch is sent once. If its fate is unknown, the node is read to find out.
+        """
+
+    def remember(self, failure: Failure) -> None: ...
+
+    def forget(self, is_over: Callable[[Failure], bool]) -> None: ...
+
+    def evict(self, pod: Pod, bypasses_budgets: bool) -> str | None:
+        """Return None once the pod is on its way out, or why it has to stay for now."""
+
+    def delete(self, pod: Pod, force: bool = False) -> None: ...
+
+    def record_event(self, node: Node, record: Record | None, message: str) -> None:
+        """Record an Event that is named after the node's new state. This never raises."""
+
+    def start(self, call: Callable[[], R]) -> Task[R]:
+        """Run a call beside the loop. Its end counts as a change."""
+
+    def wait(self) -> None:
+        """Wait for a change since the caller last waited, for about a second at most."""

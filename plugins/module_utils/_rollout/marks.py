@@ -1,0 +1,126 @@
+"""The patches that put a record on a node or take it off, together with the cordon and the marks that go with it.
+
+While a node has a record, annotations keep autoscalers from removing it, and a held node has a taint besides its
+cordon. A second annotation lists what we added, so that only that is removed, also after an older release or a person
+has removed the record.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from .._common.outcome import Change, Finding, Severity
+from .._common.stored import HELD_TAINT, PREFIX, TEXT_OR_NULL, Place, UnreadableFormat, pack, unpack
+from .._common.text import listed
+from .._gpu.fleet import Fleet
+from .._gpu.operands import is_essential
+from .._gpu.tolerations import fixing_values, shut_out
+from .._kube.objects import DaemonSet, Json, Node
+from .._kube.taints import Taint
+from .record import ANNOTATION, Phase, Record, readable_record
+
+ADDED = PREFIX + "added"
+AGAINST_AUTOSCALERS = ("karpenter.sh/do-not-disrupt", "cluster-autoscaler.kubernetes.io/scale-down-disabled")
+HELD = Taint(HELD_TAINT, "NoSchedule")
+
+
+@dataclass(frozen=True)
+class Marks:
+    daemonsets: Sequence[DaemonSet] | None = ()  # of every namespace; None if they could not be read
+
+    def recording(self, node: Node, record: Record) -> Json:
+        """Return the patch that writes a record. It repeats the cordon, so no record is written on an open node."""
+        added = added_to(node)
+        missing = {key: node.annotations.get(key) for key in AGAINST_AUTOSCALERS if node.annotations.get(key) != "true"}
+        annotations = {ANNOTATION: record.as_text()}
+        if added is not None:
+            annotations.update(dict.fromkeys(missing, "true"), **{ADDED: pack({"annotations": {**added, **missing}})})
+        is_tainted = bool(record.holds) and (record.phase is Phase.HELD or _has_taint(node)) and self.can_taint(node)
+        return {"metadata": {"annotations": annotations}, "spec": {"unschedulable": True, **_taints(node, is_tainted)}}
+
+    def replacing(self, node: Node, record: Record, after: Record | None) -> Json:
+        """Return the patch that replaces a record. With no record after it, our cordon and marks go too."""
+        return self.recording(node, after) if after else releasing(node, record.was_cordoned)
+
+    def can_taint(self, node: Node) -> bool:
+        """Return whether the GPU stack tolerates the hold's taint. Otherwise its pods could not restart on the node."""
+        return self.daemonsets is not None and not self._shut_out(node)
+
+    def unprotected_hold(self, node: Node) -> Finding | None:
+        """Return a warning if only the cordon keeps a held node closed, for a node that another tool may uncordon."""
+        if not (intolerant := self._shut_out(node)):
+            return None
+        message = (
+            "Another tool or person had cordoned it, and may lift the cordon despite our hold. "
+            f"The hold has no taint, because {listed(each.name for each in intolerant)} would not tolerate {HELD}."
+        )
+        remedy = f"Check the cordon when that work ends. Holds get the taint once those tolerate {HELD_TAINT}."
+        return Finding("hold-unprotected", Severity.WARNING, node.name, message, remedy)
+
+    def _shut_out(self, node: Node) -> list[DaemonSet]:
+        return shut_out(filter(is_essential, self.daemonsets or ()), node, HELD)
+
+
+def releasing(node: Node, stays_cordoned: bool) -> Json:
+    """Return the patch that removes the record and our marks. A mark that someone else has changed since is left."""
+    added = added_to(node)
+    earlier = {key: value for key, value in (added or {}).items() if node.annotations.get(key) == "true"}
+    annotations = {ANNOTATION: None, **earlier, **({} if added is None else {ADDED: None})}
+    spec = {"unschedulable": stays_cordoned or None, **_taints(node, is_tainted=False)}
+    return {"metadata": {"annotations": annotations}, "spec": spec}
+
+
+def added_to(node: Node) -> dict[str, str | None] | None:
+    """Return the annotations that we set, each with its earlier value, or None if that list cannot be read."""
+    if ADDED not in node.annotations:
+        return {}
+    with suppress(UnreadableFormat):
+        place = Place.on_node(node.name, ADDED)
+        return dict(unpack(node.annotations[ADDED], place, {"annotations": {"*": TEXT_OR_NULL}})["annotations"])
+    return None
+
+
+def has_leftover_marks(node: Node) -> bool:
+    has_list = ADDED in node.annotations and added_to(node) is not None
+    return ANNOTATION not in node.annotations and (has_list or _has_taint(node))
+
+
+def with_metadata(patch: Json, field: str, entries: Mapping[str, str]) -> Json:
+    """Return the patch with further labels or annotations."""
+    metadata = patch["metadata"]
+    return {**patch, "metadata": {**metadata, field: {**metadata.get(field, {}), **entries}}} if entries else patch
+
+
+def patched(node: Node, patch: Json) -> Node:
+    """Return the node as a merge patch of its labels, annotations, cordon and taints leaves it."""
+
+    def merged(field: str) -> dict[str, str]:
+        entries = {**getattr(node, field), **patch.get("metadata", {}).get(field, {})}
+        return {key: value for key, value in entries.items() if value is not None}
+
+    spec = patch.get("spec", {})
+    cordoned, taints = bool(spec.get("unschedulable", node.cordoned)), spec.get("taints", node.taints)
+    return replace(node, labels=merged("labels"), annotations=merged("annotations"), cordoned=cordoned, taints=taints)
+
+
+def change_of(node: Node, patch: Json) -> Change:
+    """Return the diff of one of these patches."""
+
+    def side(shown: Node) -> Json:
+        record = readable_record(shown)
+        return {"cordoned": shown.cordoned, **({"rollout": record.state} if record else {})}
+
+    return Change(f"node {node.name}", side(node), side(patched(node, patch)))
+
+
+def _has_taint(node: Node) -> bool:
+    return any(taint["key"] == HELD_TAINT for taint in node.taints)
+
+
+def _taints(node: Node, is_tainted: bool) -> Json:
+    if _has_taint(node) == is_tainted:
+        return {}
+    others = [taint for taint in node.taints if taint["key"] != HELD_TAINT]
+    return {"taints": [*others, HELD.to_api()] if is_tainted else others}

@@ -1,0 +1,146 @@
+"""The engine's data: what it is asked to do, what it sees of a node, and what it plans. All of it is plain data."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Union
+
+from .._common.codes import Code
+from .._common.outcome import Change, Finding, NodeResult
+from .._gpu.diagnosis.causes import Diagnosis
+from .._gpu.fleet import GpuNode
+from .._gpu.occupants import Occupants
+from .._kube.objects import Json, Node
+from .goals import Goal
+from .record import Record, readable_record
+from .state import Failure, SharedState
+
+
+@dataclass(frozen=True)
+class NodeView:
+    """Everything that decisions about one node may depend on, as seen at one moment."""
+
+    gpu: GpuNode
+    diagnosis: Diagnosis | None
+    state: SharedState
+    occupants: Occupants | None = None  # its pods of every namespace, where they have been read
+    heartbeats: int | None = None  # renewals of its kubelet's lease that we have seen; None if it has no lease
+
+    @property
+    def name(self) -> str:
+        return self.gpu.name
+
+    @property
+    def node(self) -> Node:
+        return self.gpu.node
+
+    @property
+    def record(self) -> Record | None:
+        return readable_record(self.gpu.node)
+
+    def with_node(self, node: Node) -> NodeView:
+        return replace(self, gpu=replace(self.gpu, node=node))
+
+    def assuming_repaired(self) -> NodeView:
+        return replace(self, gpu=replace(self.gpu, planned_repair=True), diagnosis=None)
+
+
+@dataclass(frozen=True)
+class Action:
+    """One change to a drained node."""
+
+    goal: Goal
+    code: Code  # and `summary` are the node's result once the change is verified
+    summary: str
+    change: Change
+    timeout: float
+    args: Json = field(default_factory=dict)  # what the work must remember between planning and checking
+    is_repair: bool = False  # the node's GPUs do not work without this action
+    follows_repair: bool = False  # it was planned on the assumption that an earlier action repairs the node
+    uses_exec: bool = False
+    hold: str | None = None  # nothing is applied: the drained node stays out of service, for this reason
+
+
+@dataclass(frozen=True)
+class ReturnRequest:
+    """A person's request to return a node to service."""
+
+    holds: tuple[str, ...]  # the holds to lift; one that is laid later stands
+    lifts_any_cordon: bool = False
+    forgets_foreign_cordon: bool = False  # someone has lifted the cordon that we found, so it is not put back
+    expects_others: bool = False  # other people's holds and cordons are no failure
+    verify: bool = True
+    timeout: float = 0
+
+
+@dataclass(frozen=True)
+class NodePlan:
+    """What one visit does to a node. With no actions, the visit only verifies the node and releases it."""
+
+    node: str
+    uid: str
+    actions: tuple[Action, ...] = ()
+    resumed: tuple[Action, ...] = ()  # what an interrupted run performed, and this visit must still check
+    needs_claim: bool = True  # false where the node stays under its record until one write releases it
+    failed_drain: Failure | None = None  # an earlier drain of this node for the same goal
+    returning: ReturnRequest | None = None
+    left: tuple[NodeResult, ...] = ()  # why other declared changes are not among the actions
+
+    @property
+    def goals(self) -> tuple[Goal, ...]:
+        return tuple(action.goal for action in self.actions)
+
+    @property
+    def hold(self) -> str | None:
+        return next((action.hold for action in self.actions if action.hold), None)
+
+    @property
+    def is_repair(self) -> bool:
+        """Return whether the visit should make room, by bringing back a node that is out of service."""
+        return not self.actions or self.actions[0].is_repair
+
+
+def without(actions: Sequence[Action], dropped: Action) -> tuple[Action, ...]:
+    """Return the actions that can still be performed when one of them is dropped."""
+    was_first = actions[0] == dropped and not dropped.follows_repair
+    return tuple(action for action in actions if action != dropped and not (was_first and action.follows_repair))
+
+
+@dataclass(frozen=True)
+class Run:
+    """What one run knows of itself."""
+
+    id: str
+    started: float
+    proven: frozenset[Goal] = frozenset()  # the goals that this run has verified on a node
+    visiting: Mapping[str, tuple[Goal, ...]] = field(default_factory=dict)  # by node
+    is_stopped: bool = False  # its playbook has gone
+
+
+@dataclass(frozen=True)
+class Done:
+    """The action has had its effect, or the node is verified."""
+
+
+@dataclass(frozen=True)
+class Wait:
+    awaited: str
+
+
+@dataclass(frozen=True)
+class Fail:
+    """Waiting is of no use."""
+
+    cause: str
+    finding: Finding | None = None
+
+
+@dataclass(frozen=True)
+class Retarget:
+    """The declared state changed while the action was performed, and the node got this in its place."""
+
+    action: Action
+
+
+Verdict = Union[Done, Wait, Fail]

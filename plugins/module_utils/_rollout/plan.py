@@ -1,0 +1,192 @@
+"""The planner: what one node needs, from its own state and from the record that an earlier run left on it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Union
+
+from .._common.codes import Code
+from .._common.outcome import OK, NodeResult, Status, merged
+from .._common.stored import UnreadableFormat
+from .._common.text import listed
+from .._config.rollout_options import RolloutOptions
+from .._gpu.diagnosis.causes import Diagnosis
+from .goals import Goal
+from .model import Action, NodePlan, NodeView, without
+from .record import Phase, Record, record_of
+from .release import plan_release
+from .updates import RecordUpdate, give_up, restore_cordon, settle_first, settle_untouched
+from .work import Rollout, Work
+
+MOST_ATTEMPTS = 3  # on one node for one goal, so that a schedule cannot repeat a failure for ever
+
+
+@dataclass(frozen=True)
+class OwnedByOtherRun:
+    reason: str
+
+
+Decision = Union[NodePlan, NodeResult, RecordUpdate, OwnedByOtherRun]
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """What the works say of one node: its actions in order, and by kind of work why it gets no action."""
+
+    actions: tuple[Action, ...]
+    results: dict[str, NodeResult]
+
+    def refusing(self, action: Action, result: NodeResult) -> Assessment:
+        if action not in self.actions:
+            return self
+        return Assessment(without(self.actions, action), {**self.results, action.goal.kind: result})
+
+    def covers(self, kind: str) -> bool:
+        return kind in self.results or any(action.goal.kind == kind for action in self.actions)
+
+
+def plan_node(node: NodeView, rollout: Rollout) -> Decision:
+    """Return what to do about the node next. A NodeResult means that there is nothing to do, or nothing that could."""
+    if request := rollout.returns.get(node.name):
+        release = plan_release(node.node, request)
+        returning = NodePlan(node.name, node.node.uid, needs_claim=False, returning=request)
+        return release if isinstance(release, NodeResult) else returning
+    try:
+        record = record_of(node.node)
+    except UnreadableFormat as error:
+        return NodeResult.of(Status.SKIPPED, Code.STATE_UNREADABLE, str(error))
+    if record and record.in_progress and record.run in node.state.live_runs:
+        return OwnedByOtherRun(f"run {record.run} is {record.phase.value} it for {record.goal}")
+    if update := settle_first(node.node):
+        return update
+    assessed = assess(node, rollout.works)
+    lays_hold = any(action.hold for action in assessed.actions)
+    if record is None or (lays_hold and (record.applied or record.holds)):
+        return restore_cordon(node.node) or _plan_actions(node, assessed, rollout)
+    if record.phase is not Phase.HELD and (update := settle_untouched(node.node)):
+        return update
+    return restore_cordon(node.node) or _after_record(node, record, assessed, rollout)
+
+
+def plan_follow_up(node: NodeView, rollout: Rollout, excluded: Collection[Goal]) -> NodePlan | NodeResult:
+    """Return what else a node needs before its visit ends, which saves the node a second drain.
+
+    A MIG layout, for one, can be planned only once a repaired driver has brought the node's GPU labels back.
+    """
+    record, diagnosis, is_return = node.record, node.diagnosis, node.name in rollout.returns
+    works = [work for work in rollout.works if is_return or diagnosis is None or diagnosis.cause in work.cures]
+    assessed = assess(node, works)
+    for action in (action for action in assessed.actions if action.goal in excluded):
+        assessed = assessed.refusing(action, OK)
+    if record and record.holds:
+        assessed = _under_hold(replace(record, phase=Phase.HELD), assessed, rollout.targets[node.name].rollout)
+    return _plan_actions(node, assessed, rollout)
+
+
+def assess(node: NodeView, works: Sequence[Work]) -> Assessment:
+    """Ask each work in turn. A later work may assume that an earlier action leaves the node working."""
+    actions: list[Action] = []
+    results = {}
+    for work in works:
+        follows_repair = bool(actions and node.diagnosis)
+        answer = work.plan(node.assuming_repaired() if follows_repair else node)
+        if isinstance(answer, Action):
+            actions.append(replace(answer, follows_repair=follows_repair))
+        elif answer is not None:
+            results[work.kind] = answer
+    return Assessment(tuple(actions), results)
+
+
+def reached_kinds(node: NodeView, rollout: Rollout) -> set[str]:
+    """Return the kinds of work whose declared goal the node has reached. Their failures on this node are over."""
+    if node.record or node.name in rollout.returns:
+        return set()
+    return {work.kind for work in rollout.works if work.plan(node) == OK and work.is_reached(node)}
+
+
+def needs_only_verifying(node: NodeView, record: Record, assessed: Assessment) -> bool:
+    """Return whether waiting will settle an earlier run's work, one way or the other, with nothing applied again."""
+    if any(map(assessed.covers, record.unverified)):
+        return not any(action.goal.kind in record.unverified for action in assessed.actions)
+    return node.diagnosis is None or node.diagnosis.is_transient or node.diagnosis.outlook.is_permanent
+
+
+def failed_earlier(goal: str, cause: str, diagnosis: Diagnosis | None = None) -> NodeResult:
+    text = f"{goal} failed here in an earlier run ({cause}); mend the cause, or set retry_failed"
+    return NodeResult.of(Status.FAILED, Code.FAILED_EARLIER, text, diagnosis.finding if diagnosis else None)
+
+
+def _after_record(node: NodeView, record: Record, assessed: Assessment, rollout: Rollout) -> Decision:
+    """Decide about a node that is held, has failed, or was changed by a run that died."""
+    options = rollout.targets[node.name].rollout
+    if record.phase is Phase.HELD:
+        return _plan_actions(node, _under_hold(record, assessed, options), rollout)
+    unverified, refused = record.unverified, False
+    for action in assessed.actions:
+        if unverified.get(action.goal.kind) == str(action.goal) and not options.retries:
+            if record.in_progress and record.attempts >= MOST_ATTEMPTS:
+                return give_up(record)
+            if not record.in_progress:
+                assessed = assessed.refusing(action, failed_earlier(str(action.goal), record.cause, node.diagnosis))
+                refused = True
+    # Other work may only repair such a node, or follow the action that brings it back.
+    actions = tuple(replace(a, is_repair=True) if a.goal.kind in unverified else a for a in assessed.actions)
+    if any(action.is_repair for action in actions):
+        return _plan_actions(node, replace(assessed, actions=(replace(actions[0], is_repair=True), *actions[1:])), rollout)
+    if refused:
+        return merged(*(result for result in assessed.results.values() if result.code is Code.FAILED_EARLIER))
+    return _after_unverified(node, record, assessed, rollout)
+
+
+def _after_unverified(node: NodeView, record: Record, assessed: Assessment, rollout: Rollout) -> Decision:
+    """Decide about a changed node that no action can repair: verify it, or say why it stays out of service."""
+    own, diagnosis = [result for kind, result in assessed.results.items() if kind in record.unverified], node.diagnosis
+    if not record.in_progress and diagnosis is None and all(result.status is Status.OK for result in own):
+        return NodePlan(node.name, node.node.uid, needs_claim=False)
+    is_recovering = own and rollout.targets[node.name].rollout.retries and diagnosis and diagnosis.is_transient
+    if (record.in_progress or is_recovering) and needs_only_verifying(node, record, assessed):
+        goal = Goal.parse(record.goal)
+        resumed = rollout.work_for(goal).resume(goal, node) if record.phase is Phase.VERIFYING else None
+        return NodePlan(node.name, node.node.uid, resumed=(resumed,) if resumed else ())
+    if own:
+        return failed_earlier(record.goal, record.cause, diagnosis)
+    text = f"out of service until {record.goal} is mended ({diagnosis})"
+    return NodeResult.of(Status.SKIPPED, Code.NODE_UNHEALTHY, text)
+
+
+def _under_hold(record: Record, assessed: Assessment, options: RolloutOptions) -> Assessment:
+    """Keep only repairs, unless the task names the node: a person is at work there. Its troubles fail no run."""
+
+    def on_hold(addition: str = "") -> NodeResult:
+        return NodeResult.of(Status.SKIPPED, Code.ON_HOLD, record.state + addition)
+
+    results = {kind: OK if result.status is Status.OK else on_hold() for kind, result in assessed.results.items()}
+    assessed = replace(assessed, results=results)
+    for action in assessed.actions:
+        if record.cause and str(action.goal) in record.unverified.values() and not options.retries:
+            assessed = assessed.refusing(action, on_hold(f", after {action.goal} failed; retry_failed tries again"))
+        elif not (action.is_repair or options.is_named):
+            assessed = assessed.refusing(action, on_hold("; name it in nodes to change it under its hold"))
+    return assessed
+
+
+def _plan_actions(node: NodeView, assessed: Assessment, rollout: Rollout) -> NodePlan | NodeResult:
+    """Join the actions into a plan, without those that the ledger shows to have failed on this node."""
+    settings, failed_drain = rollout.targets[node.name], None
+    failures = [] if settings.rollout.retries else [f for f in reversed(node.state.failures) if f.node == node.name]
+    for action in assessed.actions:
+        # Any earlier maintenance of this node counts for a hold, whichever other nodes it selected.
+        same = (f for f in failures if f.counts_against(action.goal) or (action.hold and f.work == action.goal.kind))
+        if settings.undecided:
+            text = f"its pool is unknown without its GPU labels, and pools differ in {listed(settings.undecided)}"
+            assessed = assessed.refusing(action, NodeResult.of(Status.SKIPPED, Code.LABELS_AWAITED, text))
+        elif (failure := next(same, None)) and 0 < failure.drains < MOST_ATTEMPTS:
+            failed_drain = failure
+        elif failure and (failure.drains or failure.goal == str(action.goal)):  # a new revision may be tried here
+            assessed = assessed.refusing(action, failed_earlier(failure.goal, failure.cause))
+    if not assessed.actions:
+        return merged(*assessed.results.values())
+    left = tuple(result for result in assessed.results.values() if result != OK)
+    return NodePlan(node.name, node.node.uid, assessed.actions, failed_drain=failed_drain, left=left)

@@ -1,0 +1,63 @@
+"""The results and diffs of a visit, worded alike for a real run and for its prediction."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from .._common.codes import Code
+from .._common.outcome import OK, Change, Finding, NodeResult, Reason, Severity, Status, merged
+from .._common.text import listed
+from .._kube.pods import Pod
+from .drain import DrainPlan, names
+from .model import Action
+from .record import Record
+
+DELETED = "the node was deleted"
+GONE = NodeResult.of(Status.SKIPPED, Code.NODE_DELETED, DELETED)
+STOPPED = NodeResult.of(Status.SKIPPED, Code.RUN_STOPPED, "the playbook was stopped")
+
+
+def performed(actions: Sequence[Action], evicted: Collection[Pod]) -> NodeResult:
+    """Return the result of actions that are done and verified."""
+    result = merged(*(NodeResult.of(Status.CHANGED, action.code, action.summary) for action in actions))
+    return naming_evictions(result, evicted, "evicting")
+
+
+def verified(earlier: Record) -> NodeResult:
+    """Return the result for a node that an earlier run changed, and that this run has verified."""
+    text = f"released: its GPUs work again after {earlier.goal} had failed"
+    if earlier.in_progress:
+        text = f"{earlier.goal}, which an interrupted run began, verified"
+    return NodeResult.of(Status.CHANGED, Code.RELEASED, text)
+
+
+def naming_evictions(result: NodeResult, evicted: Collection[Pod], verb: str = "after evicting") -> NodeResult:
+    """Return the result with the evicted pods named after its last reason."""
+    if not evicted or not result.reasons:
+        return result
+    *others, last = result.reasons
+    named = replace(last, text=f"{last.text}, {verb} {names(evicted)}")
+    return replace(result, reasons=(*others, named, Reason(Code.PODS_EVICTED, "")))
+
+
+def force_deleted(pods: Collection[Pod]) -> NodeResult:
+    text = f"stuck pod {listed(pod.name for pod in pods)} force-deleted"
+    return NodeResult.of(Status.CHANGED, Code.PODS_FORCE_DELETED, text)
+
+
+def changes(node: str, actions: Sequence[Action], evicted: Collection[Pod]) -> list[Change]:
+    eviction = Change(f"node {node}", {}, {"evicted": sorted(pod.key for pod in evicted)})
+    return [*(action.change for action in actions), *([eviction] if evicted else [])]
+
+
+def holders_finding(node: str, holders: Collection[Pod]) -> Finding | None:
+    message = f"No drain can remove {names(holders)}, which may keep a GPU and its driver busy."
+    remedy = "Give its DaemonSet a nodeSelector on an nvidia.com/gpu.deploy.* label, or keep it off the node."
+    return Finding("daemonset-holds-gpu", Severity.WARNING, node, message, remedy) if holders else None
+
+
+def tolerations_finding(node: str, plan: DrainPlan) -> Finding | None:
+    message = f"The drain fails if an evicted pod's replacement lands here again: {listed(plan.tolerations)}."
+    remedy = "Narrow that toleration, or scale the workload down first."
+    return Finding("cordon-tolerated", Severity.WARNING, node, message, remedy) if plan.tolerations else None
