@@ -1,4 +1,7 @@
-"""Counting a node's GPUs before and after work. Its labels only ever count those that are still there."""
+"""Counts a node's GPUs before and after work, to notice a lost GPU.
+
+The node's labels cannot show a loss, because they count only the GPUs that are still there.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +14,11 @@ from .mig import applied
 
 
 def gpus_now(node: Node) -> int:
-    """Zero if unknown. Under `single` the label counts MIG devices, so it takes our note of the layout."""
+    """Return the number of physical GPUs that the node shows now, or zero if that is unknown.
+
+    Under the MIG strategy `single` the count label counts MIG devices, so the number then comes from the layout in our
+    MIG annotation.
+    """
     count = node.labels.get(COUNT, "")
     if "-MIG-" in node.labels.get(PRODUCT, ""):
         return len(applied.noted_layout(node))
@@ -19,7 +26,7 @@ def gpus_now(node: Node) -> int:
 
 
 def gpus_before(node: Node) -> int:
-    """When it was taken out of service; zero if it is in service."""
+    """Return the number of GPUs that the node had when a rollout took it out of service, or zero if in service."""
     with suppress(KeyError, stored.UnreadableFormat):
         place = stored.Place.on_node(node.name, stored.ROLLOUT)
         return int(stored.unpack(node.annotations[stored.ROLLOUT], place, {"gpus": stored.COUNT})["gpus"])

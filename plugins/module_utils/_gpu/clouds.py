@@ -1,11 +1,14 @@
-"""Telling a GPU machine from what its cloud says. Until a plugin works there, nothing of NVIDIA's does."""
+"""Recognises a GPU node by the labels of its cloud provider.
+
+NVIDIA's labels and resources cannot be used for this until a plugin works on the node.
+"""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Mapping
 
-# These patterns also go into admission policies, so they keep to the syntax that RE2 has too.
+# These patterns also go into admission policies, so they use only syntax that RE2 supports too.
 INSTANCE_TYPES = "|".join(
     (
         r"^(p[2-9][a-z0-9-]*|g[23]s?|g4dn|gr?[5-9][a-z]*)\.",  # AWS; g4ad is AMD
@@ -35,6 +38,7 @@ POOL_LABELS = (
 
 
 def cloud_pool(labels: Mapping[str, str]) -> str | None:
+    """Return the name of the cloud provider's node pool or node group that the labels show, or None."""
     return next((labels[key] for key in POOL_LABELS if key in labels), None)
 
 
@@ -43,4 +47,5 @@ def is_gpu_instance(instance_type: str) -> bool:
 
 
 def cloud_shows_gpu(labels: Mapping[str, str]) -> bool:
+    """Return whether a label of the cloud provider shows that the node has an NVIDIA GPU."""
     return any(key in labels and re.search(pattern, labels[key]) for key, pattern in GPU_LABELS.items())

@@ -1,4 +1,4 @@
-"""Which driver a node runs, and which it should."""
+"""Works out which driver a node runs, which driver it should run, and how long an installation may take."""
 
 from __future__ import annotations
 
@@ -15,18 +15,23 @@ from .values.tree import lookup, nested
 
 CONTAINER = "nvidia-driver-ctr"
 BUILD_MEMORY = "4Gi"  # a build has been seen to peak near 1.4Gi
-LONGEST_BUILD = 3600  # beyond this a longer probe is not the cure
-AFTER_THE_BUILD = 600  # for the operands to come back and validate
+LONGEST_BUILD = 3600  # seconds; if a build needs more, a longer startup probe is not the fix
+AFTER_THE_BUILD = 600  # seconds for the operands to restart and pass validation
 
 
 @dataclass(frozen=True)
 class DriverTarget:
+    """The driver that a node should run, according to its driver DaemonSet."""
+
     version: str
-    revision: str  # any change to the pod template makes a new one, not just a new version
+    revision: str  # the DaemonSet's revision hash, which changes with any change to the pod template
 
 
 def version_of_image(image: str) -> str:
-    """The tag is `<version>-<os>`, or `<branch>-<kernel>-<os>` for a precompiled driver."""
+    """Return the driver version in an image's tag, or the digest if the image is pinned by digest.
+
+    The tag is `<version>-<os>`, or `<branch>-<kernel>-<os>` for a precompiled driver.
+    """
     return image.rpartition("@")[2] if "@" in image else image.rpartition(":")[2].partition("-")[0]
 
 
@@ -36,6 +41,7 @@ def driver_container(daemonset: DaemonSet) -> Json:
 
 
 def running_version(node: GpuNode) -> str | None:
+    """Return the driver version in the image of the node's driver pod, or else the version in the node's label."""
     pod = node.pod(Operand.DRIVER)
     image = (
         next((container.image for container in pod.containers if container.name == CONTAINER), None) if pod else None
@@ -44,7 +50,7 @@ def running_version(node: GpuNode) -> str | None:
 
 
 def target_of(node: GpuNode) -> DriverTarget | None:
-    """None where the operator does not manage this node's driver."""
+    """Return the driver that the node should run, or None if the operator does not manage this node's driver."""
     operator, daemonset = node.operator, node.driver_daemonset
     if not operator or not daemonset or not operator.enables(Operand.DRIVER):
         return None
@@ -57,7 +63,10 @@ def target_of(node: GpuNode) -> DriverTarget | None:
 
 
 def platform_of(node: GpuNode) -> str:
-    """A driver that builds on one node builds on the others with this."""
+    """Return the node's operating system and kernel.
+
+    A driver that builds on one node also builds on the other nodes of the same platform.
+    """
     return f"{system_of(node.node)} {node.labels.get(KERNEL)}"
 
 
@@ -66,28 +75,35 @@ def is_outdated(pod: Pod, target: DriverTarget) -> bool:
 
 
 def time_to_working(node: GpuNode) -> float:
-    """From no driver at all."""
-    daemonset = node.driver_daemonset  # an NVIDIADriver has a probe of its own
+    """Return the seconds that a node with no driver at all may need until its GPUs work."""
+    daemonset = node.driver_daemonset  # an NVIDIADriver sets its own startup probe
     own = probe_budget({"driver": driver_container(daemonset)}) if daemonset else 0
     return max(own, node.operator.probe_budget if node.operator else 0) + AFTER_THE_BUILD
 
 
 def install_times(node: GpuNode) -> tuple[float | None, float | None]:
-    """How long the build that worked took, and how long one lasted that the startup probe killed."""
+    """Return the seconds that the successful driver build took, and those of a build that the startup probe killed.
+
+    Each is None if there was no such build, or if its duration is unknown.
+    """
     pod = node.pod(Operand.DRIVER)
     container = next((each for each in pod.containers if each.name == CONTAINER), None) if pod else None
     if not pod or not container or not node.operator:
         return None, None
     started = container.running_since
     finished = pod.ready_changed - started if pod.ready and started else None
-    # Readiness also changes when a kubelet restarts, and no build outlasts its probe.
+    # Readiness also changes when a kubelet restarts, so a time longer than the probe allows was not a build.
     return finished if finished and finished <= node.operator.probe_budget else None, killed_after(
         container, node.operator
     )
 
 
 def killed_after(container: Container, operator: Operator) -> float | None:
-    """The exit code cannot tell: the script may trap the signal, and 137 is also that of a lack of memory."""
+    """Return the seconds that the container's last run lasted if the startup probe killed it, or else None.
+
+    The kill is recognised by the length of the run. The exit code does not show it: the script may trap the signal, and
+    137 is also the exit code of an out-of-memory kill.
+    """
     ended = container.last_exit
     if (
         container.ready
@@ -101,7 +117,7 @@ def killed_after(container: Container, operator: Operator) -> float | None:
 
 
 def longer_probe(spec: Json, seconds: float) -> Json:
-    """The values that give a build this long."""
+    """Return the Helm values with which the startup probe allows a driver build this many seconds."""
     probe = lookup(spec, "driver.startupProbe") or {}
     checks = math.ceil((seconds - (probe.get("initialDelaySeconds") or 60)) / (probe.get("periodSeconds") or 10))
     return nested("driver.startupProbe.failureThreshold", checks)

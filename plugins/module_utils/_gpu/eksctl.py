@@ -1,4 +1,7 @@
-"""The taints of the GPU node groups in an eksctl ClusterConfig. A group scaled to zero shows them nowhere else."""
+"""Reads the taints of the GPU node groups in an eksctl ClusterConfig.
+
+A node group that is scaled to zero has no node from which its taints could be read.
+"""
 
 from __future__ import annotations
 
@@ -16,6 +19,7 @@ KIND = "ClusterConfig"
 
 
 def gpu_group_taints(config: Any) -> dict[str, tuple[Taint, ...]]:
+    """Return the taints of each GPU node group, by the group's position and name in the config."""
     if not isinstance(config, dict) or config.get("kind") != KIND:
         raise InputError(f"is not an eksctl {KIND}; its kind must say so.")
     taints = {}

@@ -1,4 +1,4 @@
-"""A cluster at one moment. Every decision is a function of this."""
+"""A snapshot of a cluster's nodes and its GPU Operator. Every decision is computed from this snapshot."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from .values.tree import lookup, merge
 
 DEFAULT_NAMESPACE = "gpu-operator"
 HELM_RELEASE, HELM_NAMESPACE = "meta.helm.sh/release-name", "meta.helm.sh/release-namespace"
-# The settings that a ClusterPolicy leaves to the chart's NVIDIADriver, where both spell them alike.
+# The driver settings that the chart's NVIDIADriver holds in place of the ClusterPolicy, under the same names.
 DRIVER_FIELDS = (
     "repository",
     "image",
@@ -27,7 +27,8 @@ DRIVER_FIELDS = (
     "env",
     "upgradePolicy",
 )
-# A GPUCluster in a ClusterPolicy's terms: its drivers come from NVIDIADriver objects, and DRA replaces these operands.
+# The ClusterPolicy settings that a GPUCluster implies: drivers come from NVIDIADriver objects, and DRA replaces these
+# operands.
 GPU_CLUSTER_IMPLIES = {
     "driver": {"useNvidiaDriverCRD": True},
     **{key: {"enabled": False} for key in ("toolkit", "devicePlugin", "gfd", "migManager", "validator")},
@@ -35,11 +36,12 @@ GPU_CLUSTER_IMPLIES = {
 
 
 def namespace_of(policy: Document) -> str:
+    """Return the namespace of the operator that this ClusterPolicy or GPUCluster configures."""
     return str(lookup(policy.body, "status.namespace") or policy.annotations.get(HELM_NAMESPACE, DEFAULT_NAMESPACE))
 
 
 def probe_budget(spec: Json) -> float:
-    """How long a driver may take to build before its startup probe kills it."""
+    """Return the seconds that a driver may take to build before its startup probe kills the container."""
     probe = lookup(spec, "driver.startupProbe") or {}
     checks = (probe.get("periodSeconds") or 10) * (probe.get("failureThreshold") or 120)
     return float((probe.get("initialDelaySeconds") or 60) + checks)
@@ -50,6 +52,7 @@ def is_gpu_cluster(policy: Document) -> bool:
 
 
 def uses_driver_objects(policy: Document) -> bool:
+    """Return whether NVIDIADriver objects define the drivers, in place of the ClusterPolicy's `driver` section."""
     return is_gpu_cluster(policy) or bool(lookup(policy.body, "spec.driver.useNvidiaDriverCRD"))
 
 
@@ -61,11 +64,14 @@ def settings_of(policy: Json, default_driver: Json) -> Json:
 
 
 def active_policy(policies: Sequence[Document]) -> Document | None:
+    """Return the first ClusterPolicy or GPUCluster that the operator does not ignore, or None."""
     return next((policy for policy in policies if lookup(policy.body, "status.state") != "ignored"), None)
 
 
 @dataclass(frozen=True)
 class ConfigFiles:
+    """The files in one ConfigMap, with when it was last written and whether this collection manages it."""
+
     data: Mapping[str, str]
     last_written: float = 0
     is_ours: bool = False
@@ -80,10 +86,12 @@ class ConfigFiles:
 
 @dataclass(frozen=True)
 class Operator:
+    """The GPU Operator's settings and objects. `spec` always has the form of a ClusterPolicy's spec."""
+
     namespace: str
     spec: Json
     policy: Document | None = None  # its ClusterPolicy or GPUCluster; None while the operator is only planned
-    daemonsets: Sequence[DaemonSet] = ()  # those of its namespace
+    daemonsets: Sequence[DaemonSet] = ()  # all DaemonSets in the operator's namespace
     revisions: Sequence[Revision] = ()
     config_maps: Mapping[str, ConfigFiles] = field(default_factory=dict)
     drivers: Sequence[Document] | None = ()  # its NVIDIADriver objects; None if we may not read them
@@ -98,6 +106,7 @@ class Operator:
         config_maps: Sequence[Document],
         drivers: Sequence[Document] | None = (),
     ) -> Operator:
+        """Return the operator as the objects that were read from the cluster show it."""
         namespace = namespace_of(policy)
         own = [daemonset for daemonset in daemonsets if daemonset.namespace == namespace]
         default = next((each.body for each in drivers or () if each.name == DEFAULT_DRIVER), {})
@@ -122,7 +131,7 @@ class Operator:
 
     @property
     def upgrades_drivers(self) -> bool:
-        """Its controller is off wherever sandbox workloads are on."""
+        """Return whether the operator's upgrade controller is on. Sandbox workloads always turn that controller off."""
         is_on = lookup(self.spec, "driver.upgradePolicy.autoUpgrade")
         return bool(is_on and not lookup(self.spec, "sandboxWorkloads.enabled"))
 
@@ -141,18 +150,20 @@ class Operator:
         return [daemonset for daemonset in self.daemonsets if is_operator_owned(daemonset)]
 
     def revision_of(self, daemonset: DaemonSet) -> str | None:
-        """The hash that the DaemonSet's current pods carry."""
+        """Return the `controller-revision-hash` that the DaemonSet's up-to-date pods carry, or None if unknown."""
         own = [revision for revision in self.revisions if revision.owner == daemonset.uid]
         return max(own, key=lambda revision: revision.number).name.rpartition("-")[2] if own else None
 
 
 @dataclass(frozen=True)
 class GpuNode:
+    """A node together with its operand pods and the operator, at the time `now`."""
+
     node: Node
-    pods: Sequence[Pod]  # its pods in the operator's namespace
+    pods: Sequence[Pod]  # the node's pods in the operator's namespace
     operator: Operator | None
     now: float
-    planned_repair: bool = False  # an earlier step of a plan will have mended it
+    planned_repair: bool = False  # an earlier step of the plan will have repaired the node
     in_pool: bool = False
 
     @property
@@ -165,16 +176,24 @@ class GpuNode:
 
     @property
     def resources(self) -> dict[str, int]:
+        """Return the node's allocatable GPU and MIG resources."""
         return labels.gpu_resources(self.node.allocatable)
 
     @property
     def has_gpu(self) -> bool:
-        """A pool's member counts until feature discovery says otherwise: a broken node may show no other sign."""
+        """Return whether the node has a GPU, or must be assumed to have one.
+
+        A member of a pool counts as a GPU node until node feature discovery has labelled it, because a broken node may
+        show no other sign of its GPUs.
+        """
         return labels.has_gpu(self.node) or (self.in_pool and not labels.is_inspected(self.node))
 
     @property
     def is_upgraded_by_operator(self) -> bool:
-        """An NVIDIADriver can have a policy of its own, which shows only in the node's annotation."""
+        """Return whether the operator's upgrade controller upgrades this node's driver.
+
+        An NVIDIADriver can have its own upgrade policy, which shows only in an annotation of the node.
+        """
         if self.operator and self.operator.uses_driver_objects:
             return self.node.annotations.get(labels.UPGRADE_ENABLED) == "true"
         return self.operator is not None and self.operator.upgrades_drivers
@@ -186,9 +205,11 @@ class GpuNode:
 
     @property
     def has_own_driver_object(self) -> bool:
+        """Return whether the node's driver comes from an NVIDIADriver other than the chart's default."""
         return self.driver_daemonset is not None and is_of_own_driver_object(self.driver_daemonset)
 
     def pod(self, operand: Operand) -> Pod | None:
+        """Return the node's newest pod of this operand that is not terminating, or None."""
         return self._newest_pods.get(operand)
 
     @cached_property
@@ -197,6 +218,7 @@ class GpuNode:
         return {operand_of(pod.labels): pod for pod in oldest_first if not pod.terminating}
 
     def expects(self, operand: Operand) -> bool:
+        """Return whether the operator should run this operand on the node."""
         if not self.operator or not self.operator.enables(operand):
             return False
         if operand is Operand.DRIVER and self.operator.uses_driver_objects:
@@ -211,11 +233,13 @@ class GpuNode:
 
 @dataclass(frozen=True)
 class Fleet:
+    """All nodes of a cluster, its DaemonSets and its GPU Operator, at the time `now`."""
+
     nodes: Mapping[str, Node]
     now: float
     daemonsets: Sequence[DaemonSet] = ()
     operator: Operator | None = None
-    pods: Mapping[str, Sequence[Pod]] = field(default_factory=dict)  # the operator's namespace, by node
+    pods: Mapping[str, Sequence[Pod]] = field(default_factory=dict)  # in the operator's namespace, by node name
     planned_repairs: frozenset[str] = frozenset()
     pool_members: frozenset[str] = frozenset()
 

@@ -27,7 +27,7 @@ MIG_STRATEGY = "nvidia.com/mig.strategy"
 MIG_CONFIG = "nvidia.com/mig.config"
 MIG_STATE = "nvidia.com/mig.config.state"
 
-# Written by GPU feature discovery, so they come late and vanish during every MIG change and driver restart.
+# GPU feature discovery writes these labels, so they appear late and vanish during every MIG change and driver restart.
 DISCOVERED = re.compile(r"nvidia\.com/(gpu\.(?!present|deploy|workload)|cuda\.|mig-|mig\.(capable|strategy)|mps\.)")
 
 WHOLE_GPU = "nvidia.com/gpu"
@@ -43,14 +43,19 @@ def asks_for_gpu(resources: Iterable[str]) -> bool:
 
 
 def has_gpu(node: Node) -> bool:
-    """`gpu.present` becomes "false" rather than vanishing, so its value matters."""
+    """Return whether the node's labels or capacity show an NVIDIA GPU.
+
+    The value of `gpu.present` matters, because that label is set to "false" and not removed.
+    """
     labelled = any(node.labels.get(label) == "true" for label in (PRESENT, *PCI_PRESENT))
     return labelled or PRODUCT in node.labels or asks_for_gpu(node.capacity) or cloud_shows_gpu(node.labels)
 
 
 def is_inspected(node: Node) -> bool:
+    """Return whether node feature discovery has labelled the node."""
     return any(label.startswith(NFD) for label in node.labels)
 
 
 def system_of(node: Node) -> str:
+    """Return the name and version of the node's operating system, such as `ubuntu22.04`."""
     return node.labels.get(OS_NAME, "") + node.labels.get(OS_VERSION, "")

@@ -1,4 +1,4 @@
-"""The pods on one node, and which of them use a GPU, however they got it."""
+"""Finds the pods on a node that use a GPU, whether through a resource, a ResourceClaim or a RuntimeClass."""
 
 from __future__ import annotations
 
@@ -19,28 +19,34 @@ RUNTIME_CLASSES = ("nvidia", "nvidia-cdi", "nvidia-legacy")
 
 @dataclass(frozen=True)
 class Occupants:
-    pods: Sequence[Pod]  # the unfinished ones
+    """The pods on one node, with what is needed to decide which of them use a GPU and which may be evicted."""
+
+    pods: Sequence[Pod]  # only pods that have not finished
     now: float
-    gpu_claims: frozenset[str] = frozenset()  # by key
-    lost_daemonsets: frozenset[str] = frozenset()  # by key: deleted, though their pods remain
+    gpu_claims: frozenset[str] = frozenset()  # namespace/name of the ResourceClaims that are for a GPU
+    lost_daemonsets: frozenset[str] = frozenset()  # namespace/name of deleted DaemonSets whose pods remain
     budgets: Sequence[Budget] = ()
     own: OwnPod = field(default_factory=OwnPod)
 
     def is_given_gpu(self, pod: Pod) -> bool:
-        """By Kubernetes, so that it is certain to hold one."""
+        """Return whether Kubernetes gives the pod a GPU, by a resource or a claim. Such a pod certainly holds a GPU."""
         return asks_for_gpu(pod.resources) or not self.gpu_claims.isdisjoint(pod.claims)
 
     def gpu_users(self, runtime_classes: Collection[str] = RUNTIME_CLASSES, extra: Selector | None = None) -> list[Pod]:
-        telling = set(runtime_classes) - {self._default_runtime_class()}
+        """Return the pods that are given a GPU, have one of `runtime_classes` or match `extra`, except NVIDIA's own."""
+        gpu_classes = set(runtime_classes) - {self._default_runtime_class()}
         return [
             pod
             for pod in self.pods
             if not _is_of_gpu_stack(pod)
-            and (self.is_given_gpu(pod) or pod.runtime_class in telling or (extra and extra.matches(pod.labels)))
+            and (self.is_given_gpu(pod) or pod.runtime_class in gpu_classes or (extra and extra.matches(pod.labels)))
         ]
 
     def _default_runtime_class(self) -> str | None:
-        """Where admission gives a class to everything, even the system's pods have it, and it says nothing."""
+        """Return the RuntimeClass that admission gives to every pod, or None.
+
+        Such a class is recognised because even system pods have it. It does not show that a pod uses a GPU.
+        """
         classes = {
             pod.runtime_class
             for pod in self.pods
@@ -51,14 +57,20 @@ class Occupants:
 
 
 def is_for_gpu(claim: Document) -> bool:
-    """A claim may as well be for a network card. One that is not allocated yet shows only its classes."""
+    """Return whether the ResourceClaim is for a GPU, and not for another device such as a network card.
+
+    A claim that is not allocated yet shows only its device classes, so it is judged by the words in its spec.
+    """
     if devices := lookup(claim.body, "status.allocation.devices.results"):
         return any(device["driver"].endswith("nvidia.com") for device in devices)
     return any(word in str(claim.body.get("spec")) for word in ("nvidia", "gpu"))
 
 
 def _is_of_gpu_stack(pod: Pod) -> bool:
-    """NVIDIA's managers stop these themselves, third parties' DaemonSets that follow a deploy label included."""
+    """Return whether the pod belongs to the GPU stack, whose pods NVIDIA's managers stop themselves.
+
+    That includes the pods of other vendors' DaemonSets that select nodes by a deploy label.
+    """
     if pod.controller == "DaemonSet" and any(label.startswith(DEPLOY) for label in pod.node_selector):
         return True
     is_plugin = any("device-plugin" in c.image and "nvidia" in c.image + pod.name for c in pod.containers)

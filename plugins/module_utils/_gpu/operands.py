@@ -1,4 +1,4 @@
-"""Telling the GPU stack's pods and DaemonSets apart, by their labels: their names vary."""
+"""Identifies the GPU stack's pods and DaemonSets. It goes by their labels, because their names vary."""
 
 from __future__ import annotations
 
@@ -8,11 +8,11 @@ from enum import Enum
 from .._kube.objects import DaemonSet
 
 DRIVER_SELECTOR = "app.kubernetes.io/component=nvidia-driver"
-DEFAULT_DRIVER = "default"  # the NVIDIADriver that the chart makes
+DEFAULT_DRIVER = "default"  # the name of the NVIDIADriver that the chart creates
 
 
 class Operand(str, Enum):
-    """The value is the suffix of its `nvidia.com/gpu.deploy.` label, where it has one."""
+    """A component of the GPU stack. The value is the suffix of its `nvidia.com/gpu.deploy.` label, if it has one."""
 
     NFD_WORKER = "nfd-worker"
     DRIVER = "driver"
@@ -67,12 +67,15 @@ def is_operator_owned(daemonset: DaemonSet) -> bool:
 
 
 def is_of_own_driver_object(daemonset: DaemonSet) -> bool:
-    """Say whether an NVIDIADriver other than the chart's owns the DaemonSet. The driver's values do not reach it."""
+    """Return whether an NVIDIADriver other than the chart's default owns the DaemonSet.
+
+    The chart's `driver` values do not apply to such a DaemonSet.
+    """
     return daemonset.controller == "NVIDIADriver" and daemonset.controller_name != DEFAULT_DRIVER
 
 
 def is_essential(daemonset: DaemonSet) -> bool:
-    """Whether a node that it cannot reach loses its GPUs."""
+    """Return whether a node loses its GPUs if this DaemonSet cannot run there."""
     images = [container.get("image", "") for container in daemonset.pod_spec["containers"]]
     is_plugin = any("device-plugin" in image and "nvidia" in image + daemonset.name for image in images)
     return is_plugin or is_operator_owned(daemonset) or operand_of(daemonset.pod_labels) is not None

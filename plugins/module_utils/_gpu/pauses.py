@@ -1,4 +1,4 @@
-"""Deploy labels that a manager paused and never put back. The operator does not repair them."""
+"""Finds deploy labels that the driver or MIG manager paused and never restored. The operator does not repair them."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ def paused_labels(node: GpuNode) -> list[str]:
 
 
 def abandoned_pauses(node: GpuNode, mig_manager: ManagerLog) -> dict[str, str]:
-    """Each label that nobody is still working behind, with the value that it had."""
+    """Return the paused deploy labels that no manager or rollout will restore, each with its value before the pause."""
     if not node.node.ready or _driver_manager_at_work(node):
         return {}
     mig_is_over = mig_manager.is_idle or mig_manager.is_hung or not node.pod(Operand.MIG_MANAGER)
@@ -28,6 +28,6 @@ def abandoned_pauses(node: GpuNode, mig_manager: ManagerLog) -> dict[str, str]:
 
 
 def _driver_manager_at_work(node: GpuNode) -> bool:
-    """Or about to be. It is the driver pod's init container."""
+    """Return whether the driver manager, which is the driver pod's init container, is running or about to run."""
     pod = node.pod(Operand.DRIVER)
     return any(c.is_init and not c.ready for c in pod.containers) if pod else node.expects(Operand.DRIVER)

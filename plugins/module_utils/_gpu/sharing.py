@@ -16,6 +16,7 @@ from .values.tree import lookup
 
 
 def with_sharing(node: GpuNode, devices: Mapping[str, int]) -> dict[str, int]:
+    """Return the resources that the node offers for these devices once its time-slicing or MPS config is applied."""
     sharing = _sharing_of(node)
     replicas = {
         "nvidia.com/" + str(resource.get("name")).removeprefix("nvidia.com/"): int(resource.get("replicas", 1))
@@ -26,7 +27,10 @@ def with_sharing(node: GpuNode, devices: Mapping[str, int]) -> dict[str, int]:
 
 
 def has_old_settings(node: GpuNode, plugin: Pod, expected: Mapping[str, int]) -> bool:
-    """Whether that, and not the GPUs, may be why it offers something else. It reads its settings once."""
+    """Return whether outdated settings of the device plugin may be why the node's resources are not `expected`.
+
+    The plugin reads its settings only when it starts. In that case the GPUs themselves may be as they should.
+    """
     if node.operator is None:
         return False
     strategy, files = node.operator.mig_strategy, _config_map(node)
@@ -37,6 +41,7 @@ def has_old_settings(node: GpuNode, plugin: Pod, expected: Mapping[str, int]) ->
 
 
 def device_kinds(resources: Iterable[str]) -> list[str]:
+    """Return the sorted resource names, without the `.shared` suffix that sharing may add."""
     return sorted({name.removesuffix(".shared") for name in resources})
 
 
@@ -46,7 +51,10 @@ def _config_map(node: GpuNode) -> ConfigFiles | None:
 
 
 def _sharing_of(node: GpuNode) -> Json:
-    """With neither a node label nor a default, nothing is shared, even if the ConfigMap has one key."""
+    """Return the time-slicing or MPS settings that apply to the node.
+
+    If neither a node label nor a default selects a config, nothing is shared, even if the ConfigMap has only one key.
+    """
     files = _config_map(node)
     if files is None or node.operator is None:
         return {}
@@ -56,12 +64,15 @@ def _sharing_of(node: GpuNode) -> Json:
 
 @lru_cache(maxsize=64)
 def _parse(text: str) -> Json:
-    """Nothing for a broken config: a plugin cannot start with it, which the checks and the diagnosis report."""
+    """Return the MPS or time-slicing section of a device plugin config, or nothing if the config is invalid.
+
+    The plugin cannot start with an invalid config, which the values checks and the diagnosis report.
+    """
     try:
         config = load_mapping(text)
     except InputError:
         return {}
     sharing = lookup(config, "sharing.mps") or lookup(config, "sharing.timeSlicing")
     resources = lookup(sharing, "resources")
-    is_sound = isinstance(resources, list) and all(isinstance(lookup(each, "replicas"), int) for each in resources)
-    return dict(sharing) if is_sound else {}
+    is_valid = isinstance(resources, list) and all(isinstance(lookup(each, "replicas"), int) for each in resources)
+    return dict(sharing) if is_valid else {}

@@ -1,4 +1,7 @@
-"""Working out one node's taint list. We note which taints we set, so that pruning takes no one else's."""
+"""Computes one node's new list of taints.
+
+An annotation on the node lists the taints that we set, so that pruning never removes anyone else's.
+"""
 
 from __future__ import annotations
 
@@ -16,7 +19,9 @@ ANNOTATION = PREFIX + "taints"
 
 @dataclass(frozen=True)
 class TaintPlan:
-    taints: list[Json]  # the whole list, with other people's exactly as read
+    """The change to one node's taints. `ours` is the `key:Effect` of each taint that our annotation will list."""
+
+    taints: list[Json]  # the whole new list, with other people's taints exactly as they were read
     ours: list[str]
     added: list[Taint]  # new, or with a new value
     removed: list[Taint]
@@ -40,7 +45,11 @@ class TaintPlan:
 
 
 def plan_present(node: Node, wanted: Sequence[Taint], prune: bool) -> TaintPlan:
-    """A label that is missing changes nothing: GPU labels vanish during every MIG change and driver restart."""
+    """Return the change that gives the node the wanted taints. `prune` also removes our taints that are not wanted.
+
+    A taint whose `value_from_label` is missing from the node is left as it is, because GPU labels vanish during every
+    MIG change and driver restart.
+    """
     awaited = [t.value_from_label for t in wanted if t.value_from_label and t.value_from_label not in node.labels]
     resolved = [_resolved(taint, node) for taint in wanted if taint.value_from_label not in awaited]
     present = [Taint.from_api(raw) for raw in node.taints]
@@ -55,7 +64,7 @@ def _resolved(taint: Taint, node: Node) -> Taint:
 
 
 def plan_absent(node: Node, unwanted: Sequence[Taint]) -> TaintPlan:
-    """An effect or a value that is given must match."""
+    """Return the change that removes the unwanted taints. If an effect or a value is given, it must match too."""
 
     def is_unwanted(taint: Taint) -> bool:
         return any(
@@ -73,7 +82,10 @@ def _plan(node: Node, added: list[Taint], removed: list[Taint], awaited: list[st
 
 
 def own_taints(node: Node) -> list[Taint]:
-    """Return the node's taints that we set. An unreadable note names none, and is reported where taints are set."""
+    """Return the node's taints that we set.
+
+    An unreadable annotation counts as empty here. The operation that sets taints reports it.
+    """
     with suppress(UnreadableFormat):
         noted = noted_taints(node)
         return [taint for taint in map(Taint.from_api, node.taints) if taint.identity in noted]
@@ -81,6 +93,6 @@ def own_taints(node: Node) -> list[Taint]:
 
 
 def noted_taints(node: Node) -> list[str]:
-    """The `key:Effect` of each taint that we set. Raises UnreadableFormat."""
+    """Return the `key:Effect` of each taint that our annotation on the node lists. Raises UnreadableFormat."""
     note = node.annotations.get(ANNOTATION)
     return list(unpack(note, Place.on_node(node.name, ANNOTATION), {"taints": [TEXT]})["taints"]) if note else []

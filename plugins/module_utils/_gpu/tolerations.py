@@ -1,4 +1,4 @@
-"""Whether the GPU stack's DaemonSets can reach a tainted node, and the values that let them."""
+"""Checks whether the GPU stack's DaemonSets tolerate a node's taints, and computes the values that make them do so."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ CONTROL_PLANE_TOLERATION = {
     "effect": "NoSchedule",
 }
 CHART_DEFAULTS = {OPERAND_LIST: [GPU_TOLERATION], NFD_LIST: [CONTROL_PLANE_TOLERATION, GPU_TOLERATION]}
-# Node conditions, and the marks of autoscalers and drains. They go by themselves.
+# Prefixes of temporary taints, which node conditions, autoscalers and drains set. They go away without our help.
 PASSING_TAINTS = (
     "node.kubernetes.io/",
     "node.cloudprovider.kubernetes.io/",
@@ -34,24 +34,27 @@ PASSING_TAINTS = (
     "aws-node-termination-handler/",
     "medik8s.io/drain",
     "kubevirt.io/drain",
-    # Start-up taints, which an agent or a readiness controller lifts.
+    # Startup taints, which an agent or a readiness controller removes.
     "readiness.k8s.io/",
     "cni.istio.io/not-ready",
     "startup-taint.cluster-autoscaler.kubernetes.io/",
     "ignore-taint.cluster-autoscaler.kubernetes.io/",
 )
-AGENT_NOT_READY = "/agent-not-ready"  # after the name of Cilium, or of AWS's CSI drivers for EBS, EFS, FSx and S3
+AGENT_NOT_READY = "/agent-not-ready"  # the suffix for Cilium, and for AWS's CSI drivers for EBS, EFS, FSx and S3
 
 
 def values_list_of(daemonset: DaemonSet) -> str | None:
-    """The list in the operator's values that sets this DaemonSet's tolerations, if one does."""
+    """Return the path of the list in the operator's values that sets this DaemonSet's tolerations, or None."""
     if operand_of(daemonset.pod_labels) is Operand.NFD_WORKER:
         return NFD_LIST
     return OPERAND_LIST if is_operator_owned(daemonset) else None
 
 
 def set_by_values(daemonset: DaemonSet, operator: Operator | None) -> bool:
-    """An NFD worker may be the operator chart's own, or installed apart."""
+    """Return whether the operator's Helm values set this DaemonSet's tolerations.
+
+    An NFD worker may belong to the operator's release, or may have been installed separately.
+    """
     if values_list_of(daemonset) != NFD_LIST or not operator or not operator.policy:
         return is_operator_owned(daemonset)
     releases = (item.annotations.get(HELM_RELEASE) for item in (daemonset, operator.policy))
@@ -59,13 +62,17 @@ def set_by_values(daemonset: DaemonSet, operator: Operator | None) -> bool:
 
 
 def operator_tolerates(operator: Operator, taints: Sequence[Taint]) -> bool:
-    """With no GPU node there are no operands yet, so the ClusterPolicy's list counts too."""
+    """Return whether all of the operator's DaemonSets tolerate all of these taints.
+
+    The ClusterPolicy's tolerations are checked too, because a cluster with no GPU node has no operand DaemonSets yet.
+    """
     lists = [ds.tolerations for ds in operator.daemonsets if set_by_values(ds, operator)]
     lists.append(lookup(operator.spec, OPERAND_LIST) or CHART_DEFAULTS[OPERAND_LIST])
     return all(is_tolerated(taint, tolerations) for tolerations in lists for taint in taints)
 
 
 def lasting_taints(node: Node) -> list[Taint]:
+    """Return the node's taints, without the temporary ones that go away by themselves."""
     taints = map(Taint.from_api, node.taints)
     return [
         taint for taint in taints if not (taint.key.startswith(PASSING_TAINTS) or taint.key.endswith(AGENT_NOT_READY))
@@ -73,26 +80,35 @@ def lasting_taints(node: Node) -> list[Taint]:
 
 
 def belongs_on(daemonset: DaemonSet, node: Node) -> bool:
-    """Now or later: the GPU stack selects on labels that arrive late, and that the managers pause."""
+    """Return whether the DaemonSet should run on the node, now or later.
+
+    The current labels are not enough: the GPU stack selects nodes by labels that appear late, and that the driver and
+    MIG managers pause.
+    """
     if not is_essential(daemonset):
         already_shut_out = not all(is_tolerated(taint, daemonset.tolerations) for taint in lasting_taints(node))
         return may_run_on(daemonset.pod_spec, node) and not already_shut_out
     if labels.is_inspected(node) and not labels.has_gpu(node):
         return may_run_on(daemonset.pod_spec, node)
     selected = daemonset.pod_spec.get("nodeSelector") or {}
-    to_come = {key: value for key, value in selected.items() if key.startswith(("nvidia.com/", labels.NFD))}
+    future_labels = {key: value for key, value in selected.items() if key.startswith(("nvidia.com/", labels.NFD))}
     switched_off = {key: value for key, value in node.labels.items() if value in ("false", "pre-installed")}
     return may_run_on(
-        daemonset.pod_spec, node, {**node.labels, labels.PCI_PRESENT[0]: "true", **to_come, **switched_off}
+        daemonset.pod_spec, node, {**node.labels, labels.PCI_PRESENT[0]: "true", **future_labels, **switched_off}
     )
 
 
 def shut_out(daemonsets: Iterable[DaemonSet], node: Node, taint: Taint) -> list[DaemonSet]:
+    """Return the DaemonSets that should run on the node but do not tolerate the taint."""
     return [ds for ds in daemonsets if not is_tolerated(taint, ds.tolerations) and belongs_on(ds, node)]
 
 
 def fixing_values(daemonsets: Iterable[DaemonSet], taints: Sequence[Taint], operator: Operator | None) -> Json | None:
-    """Whole lists, because Helm replaces a list instead of adding to it. Other charts call theirs `tolerations`."""
+    """Return the Helm values that make the essential DaemonSets tolerate the taints, or None if there are none.
+
+    The values hold whole lists, because Helm replaces a list and does not add to it. For a DaemonSet of another chart,
+    the list is assumed to be called `tolerations`.
+    """
     essential = list(filter(is_essential, daemonsets))
     chosen = [daemonset for daemonset in essential if set_by_values(daemonset, operator)]
     lists = [(values_list_of(ds) or "", ds) for ds in chosen] or [("tolerations", ds) for ds in essential[:1]]
@@ -106,6 +122,7 @@ def not_tolerated(
     taints: Sequence[Taint],
     operator: Operator | None,
 ) -> Finding:
+    """Return the finding that `taint` keeps these DaemonSets off its nodes. Its `fix_values` cover all `taints`."""
     message = f"This taint would keep {listed(daemonset.key for daemonset in daemonsets)} off its nodes."
     if any(set_by_values(daemonset, operator) for daemonset in daemonsets):
         remedy = "Apply fix_values to the operator first, as converge does."

@@ -1,4 +1,4 @@
-"""What the operator's own upgrade controller is doing, and what keeps it from going on."""
+"""Reads the state of the operator's own upgrade controller, and finds what blocks that controller."""
 
 from __future__ import annotations
 
@@ -20,10 +20,11 @@ from .values.tree import lookup
 
 REQUIRED, FAILED, DONE = "upgrade-required", "upgrade-failed", "upgrade-done"
 SKIP = "nvidia.com/gpu-driver-upgrade.skip"
-CRASHES_BEFORE_FAILURE = 3  # one crash with no known cause may be a package mirror's hiccup
+CRASHES_BEFORE_FAILURE = 3  # a single crash with no known cause may be a brief outage of a package mirror
 
 
 def state_of(node: GpuNode) -> str:
+    """Return the node's upgrade state. A node without the state label counts as done."""
     return node.labels.get(UPGRADE_STATE) or DONE
 
 
@@ -33,6 +34,7 @@ def has_outdated_pod(node: GpuNode) -> bool:
 
 
 def will_not_come_up(node: GpuNode, diagnosis: Diagnosis | None) -> bool:
+    """Return whether the node's driver has failed in a way that waiting will not fix."""
     pod = node.pod(Operand.DRIVER)
     failing = failing_container(pod) if pod else None
     keeps_crashing = failing is not None and failing.restarts >= CRASHES_BEFORE_FAILURE
@@ -42,41 +44,51 @@ def will_not_come_up(node: GpuNode, diagnosis: Diagnosis | None) -> bool:
 
 
 def is_stuck(node: GpuNode, diagnosis: Diagnosis | None) -> bool:
-    """The controller has taken it, and will not get it any further. It sets no limit on a pull that fails."""
+    """Return whether the upgrade controller has started on the node and cannot finish it.
+
+    The controller's own state is not enough, because it sets no time limit on an image pull that fails.
+    """
     state, pod = state_of(node), node.pod(Operand.DRIVER)
-    if state == FAILED:  # it does finish a failed node whose pod turns out current and Ready
+    if state == FAILED:  # the controller does finish a failed node once its pod is up to date and Ready
         return has_outdated_pod(node) or not (pod is None or pod.ready or (diagnosis and diagnosis.is_transient))
     awaits_pod = state in ("pod-restart-required", "validation-required") and not has_outdated_pod(node)
     return awaits_pod and will_not_come_up(node, diagnosis)
 
 
 def holders_of_queue(fleet: Fleet, diagnoses: Mapping[str, Diagnosis | None]) -> dict[str, str]:
-    """The nodes that keep every waiting one from its turn, with why. Empty while anything can move."""
+    """Return the nodes that block the upgrade of all waiting nodes, each with the reason.
+
+    The result is empty while any node can make progress. An invalid limit is returned under the key `maxUnavailable`.
+    """
     nodes = [fleet.gpu_node(name) for name, node in fleet.nodes.items() if UPGRADE_STATE in node.labels]
     waiting = [node for node in nodes if state_of(node) == REQUIRED and node.labels.get(SKIP) != "true"]
-    taken = [node for node in nodes if state_of(node) not in (REQUIRED, DONE)]
-    can_move = any(node.node.cordoned for node in waiting) or not all(is_stuck(n, diagnoses.get(n.name)) for n in taken)
+    upgrading = [node for node in nodes if state_of(node) not in (REQUIRED, DONE)]
+    can_move = any(node.node.cordoned for node in waiting) or not all(
+        is_stuck(n, diagnoses.get(n.name)) for n in upgrading
+    )
     if not waiting or can_move or fleet.operator is None:
         return {}
     policy = lookup(fleet.operator.spec, "driver.upgradePolicy") or {}
-    if (room := _most_unavailable(policy, len(nodes))) is None:
+    if (max_unavailable := _most_unavailable(policy, len(nodes))) is None:
         return {"maxUnavailable": f"{str(policy['maxUnavailable'])!r} is neither a number nor a percentage"}
-    slots = {node.name: state_of(node) for node in taken}
+    slots = {node.name: state_of(node) for node in upgrading}
     if len(slots) >= (policy.get("maxParallelUpgrades") or math.inf):
         return slots
-    out = {n.name: "cordoned" if n.node.ready else "not Ready" for n in nodes if n.node.cordoned or not n.node.ready}
-    return {**out, **slots} if len(out) >= room else {}
+    unavailable = {
+        n.name: "cordoned" if n.node.ready else "not Ready" for n in nodes if n.node.cordoned or not n.node.ready
+    }
+    return {**unavailable, **slots} if len(unavailable) >= max_unavailable else {}
 
 
 def parallel_upgrades(spec: Json, nodes: int) -> int:
-    """Return how many of that many nodes the controller takes at once. maxParallelUpgrades 0 is no limit."""
+    """Return how many of `nodes` nodes the controller upgrades at once. maxParallelUpgrades 0 means no limit."""
     policy = lookup(spec, "driver.upgradePolicy") or {}
     slots = policy.get("maxParallelUpgrades", 1)
     return min(slots if isinstance(slots, int) and slots else nodes, _most_unavailable(policy, nodes) or 0)
 
 
 def _most_unavailable(policy: Json, nodes: int) -> int | None:
-    """None for text that the CRD takes, but at which the controller stops with an error."""
+    """Return maxUnavailable as a number of nodes, or None for text that the CRD accepts but the controller fails on."""
     limit = str(policy.get("maxUnavailable") or "25%")
     if not re.fullmatch(r"[0-9]+%?", limit):
         return None

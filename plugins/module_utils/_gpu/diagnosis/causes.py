@@ -11,11 +11,13 @@ from ..fleet import GpuNode
 
 
 class Outlook(Enum):
+    """What it takes for a problem to go away."""
+
     TRANSIENT = auto()  # it should clear by itself
-    STALLED = auto()  # it may or may not
-    NEEDS_RESTART = auto()  # a drain and a new start cure it
-    NEEDS_VALUES = auto()  # waiting cannot cure it, but other values can
-    NEEDS_PERSON = auto()  # nothing that we can do cures it
+    STALLED = auto()  # it may or may not clear by itself
+    NEEDS_RESTART = auto()  # a drain and a restart of the operand fix it
+    NEEDS_VALUES = auto()  # waiting cannot fix it, but other Helm values can
+    NEEDS_PERSON = auto()  # nothing that this collection can do fixes it
 
     @property
     def is_permanent(self) -> bool:
@@ -24,17 +26,22 @@ class Outlook(Enum):
 
 @dataclass(frozen=True)
 class Cause:
+    """One kind of problem that a node can have. `id` is the id of the finding that reports it."""
+
     id: str
     outlook: Outlook
     remedy: str
     severity: Severity = Severity.ERROR
 
     def on(self, node: GpuNode, evidence: str, fix_values: Json | None = None) -> Diagnosis:
+        """Return the diagnosis that this cause applies to the node, with `evidence` as its message."""
         return Diagnosis(self, Finding(self.id, self.severity, node.name, evidence, self.remedy, fix_values))
 
 
 @dataclass(frozen=True)
 class Diagnosis:
+    """The cause that was found on one node, and the finding that reports it."""
+
     cause: Cause
     finding: Finding
 

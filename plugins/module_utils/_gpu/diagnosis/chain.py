@@ -1,4 +1,7 @@
-"""A node's GPUs work only if every link of a chain holds. The earliest broken link is the cause of the rest."""
+"""Diagnoses a node by checking, in order, each step that its GPUs depend on.
+
+Only the first step that fails is reported, because it causes the failures of the later steps.
+"""
 
 from __future__ import annotations
 
@@ -22,38 +25,42 @@ from .driver_pod import diagnose_driver_pod, failing_container
 from .operand_pods import diagnose_operand_pod, earliest_unready
 from .source import DiagnosisSource
 
-START_ALLOWANCE = 600  # for an operand, from the last sign of progress on the node
-REPORT_ALLOWANCE = 60  # for the kubelet to report what a Ready device plugin offers
-REBOOT_ALLOWANCE = 600  # for a reboot that the MIG manager has ordered to begin
-REFUSAL_STANDS_FOR = 1200  # the longest that the DaemonSet controller waits to try again
+START_ALLOWANCE = 600  # seconds for an operand to start, from the last sign of progress on the node
+REPORT_ALLOWANCE = 60  # seconds for the kubelet to report the resources of a Ready device plugin
+REBOOT_ALLOWANCE = 600  # seconds for a reboot that the MIG manager has ordered to begin
+LONGEST_CREATE_BACKOFF = 1200  # the most seconds that the DaemonSet controller waits before it retries
 NO_SOURCE = DiagnosisSource()
 
 
 def diagnose(node: GpuNode, source: DiagnosisSource = NO_SOURCE) -> Diagnosis | None:
-    """None means that the node's pods and resources show working GPUs, or that it has no GPU."""
+    """Return the first problem that keeps the node's GPUs from working.
+
+    Return None if the node's pods and resources show working GPUs, or if the node has no GPU.
+    """
     if node.planned_repair:
         return None
     if not node.node.ready:
         return causes.NODE_NOT_READY.on(node, "The node is not Ready.")
     if not node.has_gpu:
-        return _undiscovered(node, source)
+        return _check_nfd_labels(node, source)
     return (
-        _switched_off(node)
-        or _shut_out(node, source)
-        or _unlabelled(node, source)
-        or _deadlock(node)
-        or _driver(node, source)
-        or _mig_manager(node, source.manager_log(node))
-        or _paused_operands(node, source)
-        or _dra(node)
-        or _layout(node, source.manager_log(node))
-        or _operands(node, source)
-        or _missing_gpus(node)
-        or _resources(node)
+        _check_operands_enabled(node)
+        or _check_taints(node, source)
+        or _check_deploy_labels(node, source)
+        or _check_stuck_pods(node)
+        or _check_driver(node, source)
+        or _check_mig_manager(node, source.manager_log(node))
+        or _check_paused_operands(node, source)
+        or _check_dra(node)
+        or _check_mig_layout(node, source.manager_log(node))
+        or _check_operands(node, source)
+        or _check_gpu_count(node)
+        or _check_resources(node)
     )
 
 
-def _undiscovered(node: GpuNode, source: DiagnosisSource) -> Diagnosis | None:
+def _check_nfd_labels(node: GpuNode, source: DiagnosisSource) -> Diagnosis | None:
+    """Return a diagnosis if node feature discovery should label the node and has not done so."""
     if labels.is_inspected(node.node) or not node.operator:
         return None
     if (pod := node.pod(Operand.NFD_WORKER)) and not pod.ready and (broken := diagnose_operand_pod(node, pod, source)):
@@ -65,42 +72,45 @@ def _undiscovered(node: GpuNode, source: DiagnosisSource) -> Diagnosis | None:
     return None
 
 
-def _switched_off(node: GpuNode) -> Diagnosis | None:
+def _check_operands_enabled(node: GpuNode) -> Diagnosis | None:
     if node.labels.get(labels.DEPLOY + "operands") == "false":
         return causes.OPERANDS_DISABLED.on(node, f"It has the label {labels.DEPLOY}operands=false.")
     return None
 
 
-def _shut_out(node: GpuNode, source: DiagnosisSource) -> Diagnosis | None:
-    """A NoSchedule taint leaves running pods alone, so it only breaks a node once one of them is gone."""
-    alone = [] if node.operator or node.resources else list(filter(is_essential, source.daemonsets()))
-    daemonsets = node.operator.daemonsets if node.operator else alone
+def _check_taints(node: GpuNode, source: DiagnosisSource) -> Diagnosis | None:
+    """Return a diagnosis if a taint keeps a DaemonSet of the GPU stack off the node.
+
+    A NoSchedule taint does not affect running pods, so it breaks a node only once one of those pods is gone.
+    """
+    standalone = [] if node.operator or node.resources else list(filter(is_essential, source.daemonsets()))
+    daemonsets = node.operator.daemonsets if node.operator else standalone
     for daemonset in daemonsets if node.node.taints else ():
         operand = operand_of(daemonset.pod_labels)
         taints = [taint for taint in lasting_taints(node.node) if not is_tolerated(taint, daemonset.tolerations)]
-        is_absent = bool(alone) or (operand is not None and not node.pod(operand))
+        is_absent = bool(standalone) or (operand is not None and not node.pod(operand))
         if taints and is_absent and may_run_on(daemonset.pod_spec, node.node):
             message = f"The taint {listed(map(str, taints))} keeps {daemonset.name} off the node."
             return causes.TAINT_NOT_TOLERATED.on(node, message, fixing_values(daemonsets, taints, node.operator))
     return None
 
 
-def _unlabelled(node: GpuNode, source: DiagnosisSource) -> Diagnosis | None:
+def _check_deploy_labels(node: GpuNode, source: DiagnosisSource) -> Diagnosis | None:
     if not node.operator or any(label.startswith(labels.DEPLOY) for label in node.labels):
         return None
     if any(node.labels.get(label) == "true" for label in labels.PCI_PRESENT):
         return causes.LABELS_PENDING.on(node, "The operator has not labelled it yet.")
-    return _undiscovered(node, source)
+    return _check_nfd_labels(node, source)
 
 
-def _deadlock(node: GpuNode) -> Diagnosis | None:
+def _check_stuck_pods(node: GpuNode) -> Diagnosis | None:
     for pod in stuck_pods(node):
         late = format_duration(overdue_by(pod, node.now))
         return causes.STUCK_TERMINATING.on(node, f"{pod.name} is still Terminating, {late} after its deadline.")
     return None
 
 
-def _driver(node: GpuNode, source: DiagnosisSource) -> Diagnosis | None:
+def _check_driver(node: GpuNode, source: DiagnosisSource) -> Diagnosis | None:
     pod = node.pod(Operand.DRIVER)
     if not node.expects(Operand.DRIVER) or (pod and pod.ready):
         return None
@@ -109,12 +119,12 @@ def _driver(node: GpuNode, source: DiagnosisSource) -> Diagnosis | None:
     daemonset = node.driver_daemonset
     refusal = source.event_saying(daemonset, "Error creating") if daemonset else None
     changed = max((revision.created for revision in node.operator.revisions), default=0) if node.operator else 0
-    if daemonset and refusal and refusal.last_seen >= max(changed, node.now - REFUSAL_STANDS_FOR):
+    if daemonset and refusal and refusal.last_seen >= max(changed, node.now - LONGEST_CREATE_BACKOFF):
         return causes.DRIVER_POD_REFUSED.on(node, f'{daemonset.name} reports "{shortened(refusal.message)}".')
     return _slow_or_stalled(node, causes.DRIVER_INSTALLING, "It has no driver pod.")
 
 
-def _mig_manager(node: GpuNode, log: ManagerLog) -> Diagnosis | None:
+def _check_mig_manager(node: GpuNode, log: ManagerLog) -> Diagnosis | None:
     state, paused = node.labels.get(labels.MIG_STATE), resuming(node.node, PAUSED_BY_MANAGER)
     said = f' after "{log.error}"' if log.error else ""
     is_over = log.is_idle or log.is_hung
@@ -123,7 +133,7 @@ def _mig_manager(node: GpuNode, log: ManagerLog) -> Diagnosis | None:
     ):
         return causes.MIG_REBOOT_NEEDED.on(node, f"The MIG manager could not change the MIG mode{said}.")
     if state == "pending" and is_over and not paused and has_selected_layout(node):
-        return None  # only the label is stale
+        return None  # the layout is in place, and only the state label is stale
     if (state == "pending" or (paused and state != "rebooting")) and is_over:
         left = "its operands paused" if paused else "the state pending"
         return causes.MIG_STUCK.on(node, f"The MIG manager has stopped{said}, and left {left}.")
@@ -132,21 +142,26 @@ def _mig_manager(node: GpuNode, log: ManagerLog) -> Diagnosis | None:
     )
 
 
-def _paused_operands(node: GpuNode, source: DiagnosisSource) -> Diagnosis | None:
+def _check_paused_operands(node: GpuNode, source: DiagnosisSource) -> Diagnosis | None:
     paused = paused_labels(node)
-    if paused and (abandoned_pauses(node, source.manager_log(node)) or _quiet_for(node) > REPORT_ALLOWANCE):
+    if paused and (
+        abandoned_pauses(node, source.manager_log(node)) or _seconds_without_progress(node) > REPORT_ALLOWANCE
+    ):
         return causes.LABELS_PAUSED.on(node, f"No manager is at work, yet {listed(paused, 3)} remain paused.")
     return causes.OPERAND_STARTING.on(node, "Its operands are paused.") if paused else None
 
 
-def _dra(node: GpuNode) -> Diagnosis | None:
+def _check_dra(node: GpuNode) -> Diagnosis | None:
     if node.operator and node.operator.uses_dra:
         return causes.DRA_NOT_VERIFIED.on(node, "A GPUCluster offers its GPUs through DRA, which we cannot verify.")
     return None
 
 
-def _layout(node: GpuNode, manager: ManagerLog) -> Diagnosis | None:
-    """Before the operands, because a wrong layout can crash the plugin and the validator."""
+def _check_mig_layout(node: GpuNode, manager: ManagerLog) -> Diagnosis | None:
+    """Return a diagnosis if the node's resources do not match its selected MIG config.
+
+    This is checked before the operands, because a wrong layout can crash the device plugin and the validator.
+    """
     plugin = node.pod(Operand.PLUGIN)
     if has_selected_layout(node) is not False or plugin is None:
         return None
@@ -167,7 +182,7 @@ def _layout(node: GpuNode, manager: ManagerLog) -> Diagnosis | None:
     )
 
 
-def _operands(node: GpuNode, source: DiagnosisSource) -> Diagnosis | None:
+def _check_operands(node: GpuNode, source: DiagnosisSource) -> Diagnosis | None:
     if operand := earliest_unready(node):
         pod = node.pod(operand)
         evidence = f"{pod.name} is not Ready." if pod else f"It has no {operand.value} pod."
@@ -180,26 +195,26 @@ def _operands(node: GpuNode, source: DiagnosisSource) -> Diagnosis | None:
         awaits_manager
         and node.operator
         and node.operator.enables(Operand.MIG_MANAGER)
-        and _quiet_for(node) < REPORT_ALLOWANCE
+        and _seconds_without_progress(node) < REPORT_ALLOWANCE
     ):
         return causes.LABELS_PENDING.on(node, "The operator has not started its MIG manager yet.")
     return None
 
 
-def _missing_gpus(node: GpuNode) -> Diagnosis | None:
+def _check_gpu_count(node: GpuNode) -> Diagnosis | None:
     count, before = gpu_count(node), gpus_before(node.node)
     if count is None or count >= before:
         return None
     return causes.GPU_MISSING.on(node, f"It shows {count} of the {before} GPUs that it had before.")
 
 
-def _resources(node: GpuNode) -> Diagnosis | None:
+def _check_resources(node: GpuNode) -> Diagnosis | None:
     in_place, offered = has_selected_layout(node), sum(node.resources.values())
-    # Sharing only ever multiplies whole GPUs, so fewer resources than GPUs means that some are lost.
+    # Sharing only multiplies whole GPUs, so fewer resources than GPUs means that some GPUs are lost.
     least = (gpu_count(node) or 1) if node.labels.get(labels.MIG_CAPABLE) == "false" else 1
     if in_place or (in_place is None and offered >= least):
         return None
-    if node.pods and _quiet_for(node) <= REPORT_ALLOWANCE:
+    if node.pods and _seconds_without_progress(node) <= REPORT_ALLOWANCE:
         return causes.OPERAND_STARTING.on(node, f"The kubelet still reports {pairs(node.resources)}.")
     if offered and in_place is None:
         return causes.DEVICE_UNHEALTHY.on(node, f"It has {least} GPUs, but offers {pairs(node.resources)}.")
@@ -207,10 +222,13 @@ def _resources(node: GpuNode) -> Diagnosis | None:
 
 
 def _slow_or_stalled(node: GpuNode, passing: Cause, evidence: str) -> Diagnosis:
-    return (causes.OPERAND_NOT_READY if _quiet_for(node) > START_ALLOWANCE else passing).on(node, evidence)
+    """Return the transient cause `passing`, or `operand-not-ready` if the node has made no progress for too long."""
+    return (causes.OPERAND_NOT_READY if _seconds_without_progress(node) > START_ALLOWANCE else passing).on(
+        node, evidence
+    )
 
 
-def _quiet_for(node: GpuNode) -> float:
-    """Since any of its operands last came, went or became Ready."""
+def _seconds_without_progress(node: GpuNode) -> float:
+    """Return the seconds since any of the node's operand pods was last created, deleted or became Ready."""
     signs = [(pod.created, pod.deletion_deadline or 0, pod.ready_changed if pod.ready else 0) for pod in node.pods]
     return node.now - max(map(max, signs), default=node.node.created)

@@ -1,4 +1,4 @@
-"""Why a driver pod is not Ready."""
+"""Finds out why a driver pod is not Ready."""
 
 from __future__ import annotations
 
@@ -14,7 +14,8 @@ from . import causes
 from .causes import Diagnosis
 from .source import DiagnosisSource
 
-# The first that matches wins, and `make` complains about whatever went wrong before it.
+# The first signature that matches wins. The order matters, because `make` also reports an error after any earlier
+# failure.
 LOG_SIGNATURES = {
     "Could not resolve Linux kernel version": causes.HEADERS_MISSING,
     "Unable to find a match: kernel-headers": causes.HEADERS_MISSING,
@@ -35,32 +36,33 @@ CANNOT_PULL = ("ErrImagePull", "ImagePullBackOff", *NEVER_PULLED)
 NO_SUCH_TAG = ("not found", "manifest unknown")
 PROBE_KILL = "failed startup probe, will be restarted"
 GAVE_UP_WAITING, INSTALLED = "Failed to wait for", "Done, now waiting for signal"
-EVENT_SLACK = 120  # between a probe's verdict and the end of the grace period
+EVENT_SLACK = 120  # seconds between a probe's failure Event and the end of the grace period
 
 
 def failing_container(pod: Pod) -> Container | None:
+    """Return the pod's first container that has exited before and is not ready now, or None."""
     return next((container for container in pod.containers if container.last_exit and not container.ready), None)
 
 
 def diagnose_driver_pod(node: GpuNode, pod: Pod, source: DiagnosisSource) -> Diagnosis:
     if unpulled := next((container for container in pod.containers if container.waiting_for in CANNOT_PULL), None):
-        return _image(node, pod, unpulled, source)
+        return _diagnose_image_pull(node, pod, unpulled, source)
     failing = failing_container(pod)
-    if failing is None or _has_got_further(failing, node.now):
+    if failing is None or _has_outlasted_failed_run(failing, node.now):
         return _installing(node, pod)
-    if failing.last_exit.get("reason") == "OOMKilled":  # exit 137 alone may be a probe's kill
+    if failing.last_exit.get("reason") == "OOMKilled":  # exit code 137 alone may also be a kill by the probe
         limit = failing.memory_limit
         fix = nested("driver.resources.limits.memory", format_memory(max(parse_quantity(BUILD_MEMORY), 2 * limit)))
         message = f"{failing.name} was OOMKilled " + (
             f"at its limit of {format_memory(limit)}." if limit else "with no limit set, so the node itself is short."
         )
         return causes.DRIVER_OOM.on(node, message, fix if limit else None)
-    # A kill first: it interrupts `make`, which then reports an error of its own.
-    return _probe_kill(node, pod, failing, source) or _by_log(node, pod, failing, source)
+    # Look for a kill by the probe first: it interrupts `make`, which then logs an error of its own.
+    return _diagnose_probe_kill(node, pod, failing, source) or _diagnose_from_log(node, pod, failing, source)
 
 
-def _has_got_further(container: Container, now: float) -> bool:
-    """Whether the run that is under way has clearly outlived the one that failed."""
+def _has_outlasted_failed_run(container: Container, now: float) -> bool:
+    """Return whether the container's current run has lasted clearly longer than the run that failed."""
     ended, started = container.last_exit, container.running_since
     if not (started and ended.get("startedAt") and ended.get("finishedAt")):
         return False
@@ -78,8 +80,8 @@ def _installing(node: GpuNode, pod: Pod) -> Diagnosis:
     )
 
 
-def _image(node: GpuNode, pod: Pod, container: Container, source: DiagnosisSource) -> Diagnosis:
-    """In a back-off only an Event still has the registry's answer."""
+def _diagnose_image_pull(node: GpuNode, pod: Pod, container: Container, source: DiagnosisSource) -> Diagnosis:
+    """Return why the container's image cannot be pulled. During a back-off, only an Event has the registry's answer."""
     message = container.waiting_message
     if not any(text in message for text in NO_SUCH_TAG) and (event := source.event_saying(pod, "Failed to pull image")):
         message = event.message
@@ -89,13 +91,14 @@ def _image(node: GpuNode, pod: Pod, container: Container, source: DiagnosisSourc
     return causes.IMAGE_PULL_FAILING.on(node, f'{container.image} cannot be pulled: "{shortened(message)}".')
 
 
-def _probe_kill(node: GpuNode, pod: Pod, container: Container, source: DiagnosisSource) -> Diagnosis | None:
+def _diagnose_probe_kill(node: GpuNode, pod: Pod, container: Container, source: DiagnosisSource) -> Diagnosis | None:
+    """Return a diagnosis if the startup probe killed the container's last run, or else None."""
     if node.operator is None or container.is_init:
         return None
     lifetime, ended = killed_after(container, node.operator), container.last_exit.get("finishedAt")
     event = source.event_saying(pod, f"{container.name} {PROBE_KILL}")
     if event and ended and abs(parse_timestamp(ended) - event.last_seen) > EVENT_SLACK:
-        event = None  # of an earlier run
+        event = None  # the Event is about an earlier run
     if not lifetime and not event:
         return None
     if any(INSTALLED in line for line in source.useful_lines(pod, container)):
@@ -110,9 +113,10 @@ def _probe_kill(node: GpuNode, pod: Pod, container: Container, source: Diagnosis
     )
 
 
-def _by_log(node: GpuNode, pod: Pod, container: Container, source: DiagnosisSource) -> Diagnosis:
+def _diagnose_from_log(node: GpuNode, pod: Pod, container: Container, source: DiagnosisSource) -> Diagnosis:
     lines = source.useful_lines(pod, container)
-    if container.is_init and any(GAVE_UP_WAITING in line for line in lines):  # and nothing is stuck any longer
+    # the operand that it waited for is no longer stuck
+    if container.is_init and any(GAVE_UP_WAITING in line for line in lines):
         return causes.DRIVER_INSTALLING.on(
             node, f"{container.name} gave up waiting for an operand, and will try again."
         )

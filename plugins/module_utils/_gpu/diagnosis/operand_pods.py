@@ -1,4 +1,4 @@
-"""Which of the operands after the driver holds up the rest, and why."""
+"""Finds which of the operands that start after the driver blocks the others, and why."""
 
 from __future__ import annotations
 
@@ -12,13 +12,17 @@ from .driver_pod import CANNOT_PULL, failing_container
 from .source import DiagnosisSource
 
 CHAIN = (Operand.TOOLKIT, Operand.VALIDATOR, Operand.PLUGIN, Operand.GFD, Operand.MIG_MANAGER)
-CRASHES_OF_A_LOOP = 3  # operands fail once or twice while what they need is starting
-RUNTIME_ALLOWANCE = 120  # for containerd to restart after the toolkit has configured it
+CRASH_LOOP_RESTARTS = 3  # operands fail once or twice while their dependencies are starting
+RUNTIME_ALLOWANCE = 120  # seconds for containerd to restart after the toolkit has configured it
 NO_RUNTIME = 'no runtime for "nvidia" is configured'
 
 
 def earliest_unready(node: GpuNode) -> Operand | None:
-    """The others wait for the validator, until its last step, in which it waits for the device plugin."""
+    """Return the operand that is not Ready and that the others wait for, or None if all are Ready.
+
+    The later operands wait for the validator, except during its last step, in which the validator waits for the device
+    plugin.
+    """
     unready = [operand for operand in CHAIN if node.expects(operand) and not ((pod := node.pod(operand)) and pod.ready)]
     validator = node.pod(Operand.VALIDATOR)
     step = next((c.name for c in validator.containers if c.is_init and not c.ready), None) if validator else None
@@ -28,9 +32,9 @@ def earliest_unready(node: GpuNode) -> Operand | None:
 
 
 def diagnose_operand_pod(node: GpuNode, pod: Pod, source: DiagnosisSource) -> Diagnosis | None:
-    """None if it may only be starting."""
+    """Return why the operand's pod is not Ready, or None if the pod may just be starting."""
     toolkit, failing = node.pod(Operand.TOOLKIT), failing_container(pod)
-    if failing and failing.restarts >= CRASHES_OF_A_LOOP:
+    if failing and failing.restarts >= CRASH_LOOP_RESTARTS:
         is_stale = failing.name == "toolkit-validation" and toolkit is not None and toolkit.ready
         return (causes.TOOLKIT_STALE if is_stale else causes.OPERAND_NOT_READY).on(
             node, f"In {pod.name}, {source.ending(pod, failing)}"

@@ -1,4 +1,7 @@
-"""What a diagnosis may ask for beyond the node's own objects. Each answer can cost a request, or be unavailable."""
+"""The logs, Events and other data that a diagnosis can ask for, beyond the node's own objects.
+
+Each answer can cost an API request, or be unavailable.
+"""
 
 from __future__ import annotations
 
@@ -10,38 +13,44 @@ from ..._kube.pods import Container, Pod
 from ..fleet import GpuNode
 from ..mig.manager import ManagerLog
 
-EXIT_TRAP_LINES = ("Unloading NVIDIA driver", "Unmounting NVIDIA driver", "Stopping NVIDIA")  # they follow the error
+# The driver's script logs these lines while it exits, after the actual error.
+EXIT_TRAP_LINES = ("Unloading NVIDIA driver", "Unmounting NVIDIA driver", "Stopping NVIDIA")
 
 
 class DiagnosisSource:
-    """This one knows nothing."""
+    """Supplies logs and Events to a diagnosis. This base class returns none."""
 
     def log(self, pod: Pod, container: Container) -> str:
-        """Of its latest run that failed, followed by that of the run since."""
+        """Return the log of the container's latest failed run, followed by the log of the run after it."""
         return ""
 
     def events(self, about: Object) -> Sequence[Event]:
-        """Oldest first."""
+        """Return the Events about the object, oldest first."""
         return ()
 
     def manager_log(self, node: GpuNode) -> ManagerLog:
+        """Return what the log of the node's MIG manager shows."""
         return ManagerLog()
 
     def kernels_that_run(self, driver_version: str) -> Sequence[str]:
+        """Return the kernel versions on which this driver version works elsewhere in the fleet."""
         return ()
 
     def daemonsets(self) -> Sequence[DaemonSet]:
-        """Of every namespace."""
+        """Return the DaemonSets of every namespace."""
         return ()
 
     def useful_lines(self, pod: Pod, container: Container) -> list[str]:
+        """Return the container's log lines, without blank lines and those that the driver's script logs on exit."""
         lines = self.log(pod, container).splitlines()
         return [line for line in lines if line.strip() and not line.startswith(EXIT_TRAP_LINES)]
 
     def ending(self, pod: Pod, container: Container) -> str:
+        """Return a sentence with the container's last exit code and the last lines of its log."""
         lines = self.useful_lines(pod, container)
         said = f'its log ends "{shortened(" | ".join(lines[-3:]))}"' if lines else "its log could not be read"
         return f"{container.name} exited with {container.last_exit['exitCode']}, and {said}."
 
     def event_saying(self, about: Object, *texts: str) -> Event | None:
+        """Return the object's newest Event whose message contains any of the texts, or None."""
         return next((event for event in reversed(self.events(about)) if any(t in event.message for t in texts)), None)

@@ -1,4 +1,7 @@
-"""The layout that we last verified on a node. Two layouts can offer the same resources, so it is written down."""
+"""Reads and builds the annotation that records the MIG layout which we last verified on a node.
+
+The annotation is needed because two different layouts can offer the same resources.
+"""
 
 from __future__ import annotations
 
@@ -16,6 +19,7 @@ SHAPE: dict[str, Shape] = {"config": TEXT, "gpus": [TEXT], "strategy?": TEXT_OR_
 
 
 def note_of(node: GpuNode, definition: Definition) -> dict[str, str]:
+    """Return the annotation which records that the node now has the layout of this definition."""
     note = {"config": node.labels.get(labels.MIG_CONFIG), "gpus": layout_of(node, definition)}
     return {
         ANNOTATION: pack(
@@ -25,29 +29,37 @@ def note_of(node: GpuNode, definition: Definition) -> dict[str, str]:
 
 
 def has_lost_devices(node: GpuNode) -> bool:
-    """Whether it offers other kinds of device than when we verified it, for a layout that predicts none."""
-    note = _note(node.node)
+    """Return whether the node offers other kinds of device than it did when we verified its layout.
+
+    This is the test for a layout whose resources cannot be predicted.
+    """
+    note = _note_for_selected_config(node.node)
     is_comparable = "kinds" in note and note.get("strategy") == node.labels.get(labels.MIG_STRATEGY)
     return is_comparable and note["kinds"] != device_kinds(node.resources)
 
 
 def layout_of(node: GpuNode, definition: Definition) -> list[str]:
+    """Return a short description of the layout that the definition gives each of the node's GPUs."""
     entries = entries_by_gpu(node, definition)
     return ["as found" if e is None else pairs(e.instances) if e.enabled else "whole" for e in entries]
 
 
 def noted_layout(node: Node) -> list[str]:
-    return list(_note(node).get("gpus", ()))
+    """Return the layout of each GPU as our annotation records it, or nothing if no record applies."""
+    return list(_note_for_selected_config(node).get("gpus", ()))
 
 
 def read_note(node: Node) -> Json:
-    """Empty if there is none. Raises UnreadableFormat."""
+    """Return the content of the node's MIG annotation, which is empty if there is none. Raises UnreadableFormat."""
     text = node.annotations.get(ANNOTATION)
     return unpack(text, Place.on_node(node.name, ANNOTATION), SHAPE) if text else {}
 
 
-def _note(node: Node) -> Json:
-    """Empty unless we applied the config that the node selects. A diagnosis does without a note that it cannot read."""
+def _note_for_selected_config(node: Node) -> Json:
+    """Return the content of the MIG annotation if it is about the config that the node selects, or else nothing.
+
+    An unreadable annotation counts as empty, so that a diagnosis can go on without it.
+    """
     try:
         note = read_note(node)
     except UnreadableFormat:
@@ -56,5 +68,8 @@ def _note(node: Node) -> Json:
 
 
 def was_redefined(node: GpuNode, definition: Definition) -> bool:
-    """Since we applied it. A node that has lost a GPU is not."""
+    """Return whether the definition now gives a GPU another layout than the one that we applied.
+
+    The loss of a GPU does not count as a new definition.
+    """
     return any(was != wanted for was, wanted in zip(noted_layout(node.node), layout_of(node, definition)))

@@ -1,4 +1,7 @@
-"""Whether a definition can work on one node. The manager checks none of this, and may even report success."""
+"""Checks whether a MIG definition can work on a node.
+
+The MIG manager checks none of this, and may even report success.
+"""
 
 from __future__ import annotations
 
@@ -17,15 +20,19 @@ from .models import KNOWN_PROFILES, Model, Shape, most_instances, place
 
 @dataclass(frozen=True)
 class Objection:
+    """One reason why a MIG definition may not work on a node."""
+
     text: str
-    is_certain: bool = True  # otherwise our tables may be behind, or it works but is likely a slip
+    is_certain: bool = True  # False if our tables may be out of date, or if it works but is probably a mistake
 
 
 def problems(node: GpuNode, definition: Definition) -> list[str]:
+    """Return the reasons why the definition certainly cannot work on the node."""
     return [objection.text for objection in _objections(node, definition) if objection.is_certain]
 
 
 def doubts(node: GpuNode, definition: Definition) -> list[str]:
+    """Return the reasons why the definition may not work on the node, or is probably a mistake."""
     return [objection.text for objection in _objections(node, definition) if not objection.is_certain]
 
 
@@ -43,12 +50,13 @@ def _objections(node: GpuNode, definition: Definition) -> Iterator[Objection]:
         if count and entry.devices and (absent := [index for index in entry.devices if index >= count]):
             yield Objection(f"it names GPU {min(absent)}, and the node has {count}", len(absent) == len(entry.devices))
         if model:
-            yield from _misfits(entry, model, product)
+            yield from _check_profiles(entry, model, product)
     if clash := clash_with_strategy(node.operator.mig_strategy if node.operator else "single", filter(None, used)):
         yield Objection(clash)
 
 
 def clash_with_strategy(strategy: str, used: Iterable[Entry]) -> str | None:
+    """Return why the entries cannot be used with this `mig.strategy`, or None if they can."""
     kinds = {profile for entry in used for profile in entry.instances or ["empty" if entry.enabled else "whole"]}
     if strategy == "none" and kinds - {"whole"}:
         return "mig.strategy is none, so its devices would not be offered; set mig.strategy to mixed or single"
@@ -61,13 +69,14 @@ def clash_with_strategy(strategy: str, used: Iterable[Entry]) -> str | None:
     )
 
 
-def _misfits(entry: Entry, model: Model, product: str) -> Iterator[Objection]:
+def _check_profiles(entry: Entry, model: Model, product: str) -> Iterator[Objection]:
+    """Yield an objection if the GPU model lacks one of the entry's profiles, or has no room for its instances."""
     compute: Counter[tuple[str, int, Shape]] = Counter()  # partial compute instances share a GPU instance
     for name, count in entry.instances.items():
         profile = Profile.parse(name)
         shape = model.shape_near(profile.slices, profile.gigabytes)
         if profile.compute > profile.slices or profile.base + profile.attributes not in model.profiles:
-            # Names follow the memory that the driver reports, and have varied on new hardware.
+            # Profile names follow the memory size that the driver reports, and have varied on new hardware.
             may_exist = model.is_recent and (shape is not None or profile.base not in KNOWN_PROFILES)
             if may_exist and profile.compute <= profile.slices:
                 yield Objection(f"we know of no profile {name} on {product}", is_certain=False)

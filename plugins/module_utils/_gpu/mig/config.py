@@ -1,4 +1,4 @@
-"""MIG definitions: mig-parted's file format, and our short form for every GPU alike."""
+"""Parses and renders MIG definitions: mig-parted's file format, and our short form that gives all GPUs one layout."""
 
 from __future__ import annotations
 
@@ -26,10 +26,12 @@ ENTRY_KEYS = ("devices", "device-filter", "mig-enabled", "mig-devices")
 
 @dataclass(frozen=True)
 class Profile:
+    """A MIG profile's name, such as 1c.3g.40gb or 1g.10gb+me, split into its parts."""
+
     base: str  # such as 3g.40gb
     slices: int
     gigabytes: int
-    compute: int  # slices of it that one device gets
+    compute: int  # how many of the GPU instance's slices one device gets
     attributes: str
 
     @classmethod
@@ -43,19 +45,22 @@ class Profile:
 
     @property
     def is_partial(self) -> bool:
+        """Return whether a device gets only a part of its GPU instance's compute slices."""
         return self.compute != self.slices
 
     def __str__(self) -> str:
-        """The short spelling. The manager's own check fails on a long one, such as 1c.1g.5gb."""
+        """Return the short spelling of the name. The MIG manager's own check fails on a long one, such as 1c.1g.5gb."""
         return (f"{self.compute}c." if self.is_partial else "") + self.base + self.attributes
 
 
 @dataclass(frozen=True)
 class Entry:
+    """One entry of a mig-parted config: which GPUs it applies to, and the MIG instances that each of them gets."""
+
     enabled: bool
-    instances: Mapping[str, int]  # for each GPU, by profile
-    devices: tuple[int, ...] | None = None  # None for all
-    pci_ids: tuple[str, ...] = ()  # empty for any model
+    instances: Mapping[str, int]  # the count on each GPU, by profile
+    devices: tuple[int, ...] | None = None  # GPU indices, or None for all GPUs
+    pci_ids: tuple[str, ...] = ()  # the device-filter; empty for any model
 
     def to_file(self) -> Json:
         return {
@@ -70,6 +75,7 @@ Definition = tuple[Entry, ...]
 
 
 def fingerprint(definition: Definition) -> str:
+    """Return a short hash of the definition, which is the suffix of a derived config name."""
     return hashlib.sha256(json.dumps([e.to_file() for e in definition], sort_keys=True).encode()).hexdigest()[:8]
 
 
@@ -148,7 +154,7 @@ def _parse_instances(counts: Any) -> dict[str, int]:
         instances[str(profile)] += int(count)
     if counts and not any(counts.values()):
         raise InputError("every count is zero; ask for at least one instance.")
-    # A zero count makes the manager's check fail, and so makes each of its runs disruptive.
+    # Drop zero counts: they make the MIG manager's check fail, so that each of its runs is disruptive.
     return dict(+instances)
 
 

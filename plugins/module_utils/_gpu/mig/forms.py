@@ -1,4 +1,4 @@
-"""Finding MIG definitions in whatever they come wrapped in."""
+"""Extracts MIG definitions from the different documents in which users keep them."""
 
 from __future__ import annotations
 
@@ -11,7 +11,11 @@ from .config import FILE_KEY, Definition, parse_definitions, parse_document
 
 
 def read_definitions(given: Any) -> dict[str, Definition]:
-    """From definitions by name, mig-parted's file, a ConfigMap, or the operator's values; each also as text."""
+    """Return the MIG definitions in `given`, by name.
+
+    `given` is a mapping of definitions, a mig-parted file, a ConfigMap or the operator's values, either parsed or as
+    YAML text.
+    """
     if isinstance(given, (str, bytes)):
         return _from_text(given)
     if not isinstance(given, dict):

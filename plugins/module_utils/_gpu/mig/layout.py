@@ -1,4 +1,4 @@
-"""What a definition means on one node: which layout each GPU gets, and which resources prove that it is in place."""
+"""Applies a MIG definition to one node: which layout each GPU gets, and which resources prove that it is in place."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ MOST_GPUS = 16
 
 
 def selected_definition(node: GpuNode) -> Definition | None:
+    """Return the definition that the node's `nvidia.com/mig.config` label selects, or None if there is none to read."""
     if node.operator and (name := node.labels.get(labels.MIG_CONFIG)):
         with suppress(InputError):
             return definitions_for(node.operator, node.name).get(name)
@@ -24,7 +25,11 @@ def selected_definition(node: GpuNode) -> Definition | None:
 
 
 def gpu_count(node: GpuNode) -> int | None:
-    """Physical GPUs. Under `single` the label counts MIG devices, which only the selected definition can undo."""
+    """Return the number of physical GPUs on the node, or None if that is unknown.
+
+    Under the strategy `single` the count label counts MIG devices, so the GPUs are worked out from the selected
+    definition.
+    """
     count = node.labels.get(labels.COUNT, "")
     _, sliced, profile = node.labels.get(labels.PRODUCT, "").removesuffix("-SHARED").partition("-MIG-")
     if not count.isdigit() or not sliced:
@@ -39,7 +44,10 @@ def gpu_count(node: GpuNode) -> int | None:
 
 
 def expected_resources(node: GpuNode, definition: Definition) -> dict[str, int] | None:
-    """None where that cannot be known: labels are missing, or the definition leaves a GPU as it finds it."""
+    """Return the resources that the node offers once the definition is in place.
+
+    Return None if that cannot be known, because labels are missing or the definition leaves a GPU unchanged.
+    """
     count = gpu_count(node)
     if count is None or node.operator is None:
         return None
@@ -60,13 +68,17 @@ def expected_resources(node: GpuNode, definition: Definition) -> dict[str, int] 
 
 
 def has_selected_layout(node: GpuNode) -> bool | None:
-    """By `allocatable`, never by the manager's `success`. None where that cannot be known."""
+    """Return whether the node has the layout that its label selects, or None if that cannot be known.
+
+    The test uses the node's `allocatable` resources, never the MIG manager's `success` state.
+    """
     definition = selected_definition(node)
     if definition is None or labels.PRODUCT not in node.labels:
         return None
     first, sliced = _entry_for(0, definition, model_for(node)), "-MIG-" in node.labels[labels.PRODUCT]
     is_single = node.operator is not None and node.operator.mig_strategy == "single"
-    # Seven whole GPUs and one GPU in seven slices then offer the same resource, so the product must agree too.
+    # Under `single`, seven whole GPUs and one GPU in seven slices offer the same resources, so the product label must
+    # agree too.
     if first and is_single and (sliced != first.enabled or gpu_count(node) is None):
         return False
     expected = expected_resources(node, definition)
@@ -74,13 +86,16 @@ def has_selected_layout(node: GpuNode) -> bool | None:
 
 
 def lays_out_alike(node: GpuNode, first: Definition, second: Definition) -> bool:
-    """On this node. The definitions may differ for other models."""
+    """Return whether both definitions give this node the same layout. They may differ for other GPU models."""
     layouts = [[e and (e.enabled, e.instances) for e in entries_by_gpu(node, each)] for each in (first, second)]
     return first == second or (layouts[0] == layouts[1] and any(layouts[0]))
 
 
 def entries_by_gpu(node: GpuNode, definition: Definition) -> list[Entry | None]:
-    """None for a GPU that it leaves as it is, or of which that cannot be told."""
+    """Return the entry that applies to each of the node's GPUs.
+
+    An item is None if the definition leaves that GPU unchanged, or if its entry cannot be determined.
+    """
     return [_entry_for(index, definition, model_for(node)) for index in range(gpu_count(node) or 1)]
 
 
@@ -89,6 +104,7 @@ def model_for(node: GpuNode) -> Model | None:
 
 
 def suits(entry: Entry, model: Model | None) -> bool:
+    """Return whether the entry has no device-filter, or a filter that matches the GPU model."""
     wanted = {pci_id.lower().partition(":")[0] for pci_id in entry.pci_ids}
     return not wanted or (model is not None and any(pci_id.lower() in wanted for pci_id in model.pci_ids))
 
@@ -98,12 +114,15 @@ def is_for_known_models(entry: Entry) -> bool:
 
 
 def _entry_for(index: int, definition: Definition, model: Model | None) -> Entry | None:
-    """Entries are applied in order, so the last one that covers a GPU wins."""
+    """Return the entry that applies to the GPU with this index.
+
+    Entries are applied in order, so the last match wins.
+    """
     for entry in reversed(definition):
         if entry.devices is None or index in entry.devices:
             if suits(entry, model):
                 return entry
-            if model is None and not is_for_known_models(entry):  # its filter may well match
+            if model is None and not is_for_known_models(entry):  # the entry's filter may match this unknown model
                 return None
     return None
 

@@ -1,4 +1,4 @@
-"""The GPUs that can do MIG: their profiles, and where each profile's instances can sit."""
+"""The GPU models that support MIG: their profiles, and where on a GPU each profile's instances can be placed."""
 
 from __future__ import annotations
 
@@ -10,6 +10,8 @@ from functools import lru_cache
 
 @dataclass(frozen=True)
 class Shape:
+    """Where an instance of a profile may start in a GPU's memory, and how many memory slots it takes."""
+
     starts: tuple[int, ...]  # the memory slots at which an instance may begin
     slots: int
 
@@ -22,24 +24,25 @@ SEVEN_SLICES = (
     Shape((0,), 4),
     Shape((0,), 8),
 )
-MEDIA = ("+me", "+me.all")  # a GPU has one set of media engines to give
-NAME_TOLERANCE = 0.08  # of the memory in a name
+MEDIA = ("+me", "+me.all")  # a GPU has one set of media engines, so only one instance can have them
+NAME_TOLERANCE = 0.08  # the fraction by which the memory size in a profile's name may differ
 FOUR_SLICES = (Shape((0, 1, 2, 3), 1), Shape((0, 2), 2), Shape((0,), 4))
 
 
 @dataclass(frozen=True)
 class Model:
-    product: str  # a pattern for the product label
+    product: str  # a regular expression for the product label
     pci_ids: tuple[str, ...]
     shapes: Mapping[str, Shape]
     variants: tuple[str, ...]  # the profiles with attributes
-    is_recent: bool  # its names may still change with the driver
+    is_recent: bool  # the model's profile names may still change with the driver version
 
     @property
     def profiles(self) -> tuple[str, ...]:
         return (*self.shapes, *self.variants)
 
     def shape_near(self, slices: int, gigabytes: int) -> Shape | None:
+        """Return the shape of the profile with this many slices and about this much memory, or None."""
         for name, shape in self.shapes.items():
             own_slices, own_gigabytes = map(int, re.findall(r"\d+", name))
             if own_slices == slices and abs(gigabytes - own_gigabytes) <= own_gigabytes * NAME_TOLERANCE:
@@ -48,6 +51,7 @@ class Model:
 
     @property
     def balanced(self) -> dict[str, int]:
+        """Return the instance counts of NVIDIA's stock config `all-balanced` on this model."""
         names = list(self.shapes)
         return (
             {names[0]: 2, names[2]: 1, names[3]: 1} if len(names) == len(SEVEN_SLICES) else {names[0]: 2, names[1]: 1}
@@ -64,7 +68,7 @@ def _family(profiles: str, devices: Mapping[str, str], variants: str = "", is_re
     ]
 
 
-# The first match wins, so a narrow pattern stands before a wide one.
+# The first match wins, so a specific pattern comes before a general one.
 MODELS = [
     *_family(
         "1g.5gb 1g.10gb 2g.10gb 3g.20gb 4g.20gb 7g.40gb",
@@ -107,7 +111,7 @@ KNOWN_PROFILES = frozenset(name for model in MODELS for name in model.shapes)
 
 
 def bare_product(product: str) -> str:
-    """Without the suffixes that sharing and MIG add."""
+    """Return the product label without the suffixes that sharing and MIG add."""
     return re.sub(r"(-MIG-.*|-SHARED)$", "", product)
 
 
@@ -117,13 +121,16 @@ def model_of(product: str) -> Model | None:
 
 
 def most_instances(profile: str, shape: Shape) -> int:
-    """How many instances of the profile one GPU can have."""
+    """Return how many instances of the profile one GPU can have."""
     return 1 if profile.endswith(MEDIA) else len(shape.starts)
 
 
 def place(shapes: Sequence[Shape]) -> tuple[int, ...] | None:
-    """A permitted start for each instance with no slot shared, if there is one. Adding up the `g`s is not enough."""
-    placements: dict[int, tuple[int, ...]] = {0: ()}  # by the slots that they take
+    """Return a permitted start slot for each instance so that none overlap, or None if the instances do not fit.
+
+    Adding up the slices is not enough, because each profile may start only at certain slots.
+    """
+    placements: dict[int, tuple[int, ...]] = {0: ()}  # keyed by the bit mask of the slots that are taken
     for shape in shapes:
         masks = {start: ((1 << shape.slots) - 1) << start for start in shape.starts}
         placements = {

@@ -1,4 +1,4 @@
-"""How the selected definition divides each GPU's memory, for drawing it."""
+"""Works out how the selected MIG definition divides each GPU's memory, so that a report can draw it."""
 
 from __future__ import annotations
 
@@ -15,7 +15,10 @@ USUAL_SLOTS = 8
 
 
 def slices_by_gpu(node: GpuNode) -> list[Json | None]:
-    """Empty unless some GPU is sliced. None stands for a GPU that the definition leaves as it finds it."""
+    """Return the slices of each of the node's GPUs, or an empty list if the definition enables MIG on none of them.
+
+    An item is None if the definition leaves that GPU unchanged.
+    """
     entries = entries_by_gpu(node, selected_definition(node) or ())
     if not any(entry and entry.enabled for entry in entries):
         return []
@@ -23,7 +26,7 @@ def slices_by_gpu(node: GpuNode) -> list[Json | None]:
 
 
 def _slices(entry: Entry, model: Model | None) -> Json:
-    """The driver picks the real positions. These are one way in which the slices fit."""
+    """Return one possible placement of the entry's instances. The driver chooses the real positions."""
     named = [
         (name, profile)
         for name, count in entry.instances.items()

@@ -1,4 +1,4 @@
-"""Where a node's MIG manager gets its definitions."""
+"""Finds the ConfigMap or file from which a node's MIG manager reads its definitions."""
 
 from __future__ import annotations
 
@@ -19,17 +19,23 @@ OUR_CONFIG_MAP = "gpuops-fleet-mig-config"
 GENERATED_SUFFIX = "-mig-config"
 GENERATED_FILE = "/etc/nvidia-mig-manager/generated-config.yaml"
 MOUNTED_FILE = "/mig-parted-config/config.yaml"
-# The stock file has these for any model. They belong to a GPU that reports 189 GB, which no row of MODELS does.
+# NVIDIA's stock file has these profiles without a device-filter. They belong to a GPU that reports 189 GB, which is not
+# in MODELS.
 OTHER_STOCK_PROFILES = {"3g.95gb": 2, "4g.95gb": 1, "7g.189gb": 1}
 
 
 def custom_config_map(operator: Operator) -> str | None:
+    """Return the name of the MIG ConfigMap that the operator's settings name, or None if the stock one is used."""
     name = lookup(operator.spec, "migManager.config.name")
     return None if name == STOCK_CONFIG_MAP else name or None
 
 
 def definitions_for(operator: Operator, node: str) -> Mapping[str, Definition]:
-    """A custom ConfigMap replaces all others. From v26.3 a manager generates its own, and publishes a copy."""
+    """Return the definitions that the node's MIG manager can apply, by name.
+
+    A custom ConfigMap replaces all other sources. From v26.3 on, a manager generates its own definitions and publishes
+    a copy in a ConfigMap. Otherwise the stock definitions apply.
+    """
     if custom := custom_config_map(operator):
         if custom not in operator.config_maps:
             raise InputError(f"the ConfigMap {custom}, named by migManager.config.name, does not exist; create it.")
@@ -39,18 +45,22 @@ def definitions_for(operator: Operator, node: str) -> Mapping[str, Definition]:
 
 
 def current_entry(operator: Operator, name: str) -> str:
+    """Return the entry that a config name stands for, which is a derived name if the config was edited while in use."""
     return published_entries(operator).get(name, name)
 
 
 def published_entries(operator: Operator) -> dict[str, str]:
-    """The entry that each edited name stands for. Without that key, nodes would go back to their old definitions."""
+    """Return the entry that each edited config name stands for.
+
+    The ConfigMap key that holds this mapping must not be removed, or nodes would go back to their old definitions.
+    """
     name = custom_config_map(operator) or ""
     place = Place.in_config_map(operator.namespace, name, CURRENT_KEY, may_be_removed=False)
     return current_entries(operator.config_maps[name].data, place) if name in operator.config_maps else {}
 
 
 def file_in_pod(operator: Operator, node: str) -> str:
-    """The path of what `definitions_for` reads."""
+    """Return the path, in the MIG manager's pod, of the file with the definitions that `definitions_for` returns."""
     if given := manager_setting(operator, "CONFIG_FILE"):
         return given
     is_generated = node + GENERATED_SUFFIX in operator.config_maps
@@ -58,6 +68,7 @@ def file_in_pod(operator: Operator, node: str) -> str:
 
 
 def manager_setting(operator: Operator, variable: str) -> str | None:
+    """Return the value of an environment variable in the MIG manager's DaemonSet, or None."""
     containers = (
         c for daemonset in operator.daemonsets_of(Operand.MIG_MANAGER) for c in daemonset.pod_spec["containers"]
     )
@@ -67,12 +78,13 @@ def manager_setting(operator: Operator, variable: str) -> str | None:
 
 
 def stock_definition(operator: Operator | None, name: str) -> Definition | None:
-    return _stock(operator).get(name) or _from_table().get(name)
+    """Return NVIDIA's stock definition with this name, from the cluster or else from our table of models, or None."""
+    return _stock(operator).get(name) or _stock_from_models().get(name)
 
 
 def _stock(operator: Operator | None) -> Mapping[str, Definition]:
     files = operator.config_maps.get(STOCK_CONFIG_MAP) if operator else None
-    return _read(STOCK_CONFIG_MAP, files) if files else _from_table()
+    return _read(STOCK_CONFIG_MAP, files) if files else _stock_from_models()
 
 
 def _read(name: str, files: ConfigFiles) -> Mapping[str, Definition]:
@@ -81,8 +93,8 @@ def _read(name: str, files: ConfigFiles) -> Mapping[str, Definition]:
 
 
 @lru_cache(maxsize=1)
-def _from_table() -> Mapping[str, Definition]:
-    """The stock names, for a cluster whose operator is not installed yet."""
+def _stock_from_models() -> Mapping[str, Definition]:
+    """Return the stock definitions as computed from MODELS, for a cluster whose operator is not installed yet."""
     ids_by_layout: dict[tuple[str, tuple[tuple[str, int], ...]], tuple[str, ...]] = {}
     for model in MODELS:
         for name, layout in _stock_layouts(model).items():
@@ -96,7 +108,10 @@ def _from_table() -> Mapping[str, Definition]:
 
 
 def _stock_layouts(model: Model) -> dict[str, dict[str, int]]:
-    """The stock configs of one model, by name. A name is a label's value, so `+` is written as a dot."""
+    """Return the stock configs of one model, by name.
+
+    A name must be a valid label value, so `+` is written as a dot.
+    """
     layouts = {"all-balanced": model.balanced}
     for profile in model.profiles:
         count = most_instances(profile, model.shapes[Profile.parse(profile).base])
