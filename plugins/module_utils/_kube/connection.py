@@ -1,4 +1,4 @@
-"""Where the cluster is and who we are: kubernetes.core's options, and its K8S_AUTH_* variables."""
+"""The connection options, which are those of kubernetes.core, and their K8S_AUTH_* environment variables."""
 
 from __future__ import annotations
 
@@ -13,7 +13,8 @@ ALIASES = {
     "client_key": "key_file",
 }
 PROXY_HEADERS = ("proxy_basic_auth", "basic_auth", "user_agent")
-# These belong to one cluster. Mixed with another cluster's kubeconfig they would redirect the run, or leak a token.
+# These options are specific to one cluster. Combined with another cluster's kubeconfig, they would redirect the run or
+# leak a token.
 OF_ONE_CLUSTER = ("context", "host", "api_key", "username", "password", *ALIASES)
 
 
@@ -38,15 +39,19 @@ class Connection:
 
     @classmethod
     def resolve(cls, options: Mapping[str, Any], environ: Mapping[str, str], own_cluster: bool = False) -> Connection:
-        """Options beat variables. With `own_cluster`, a kubeconfig or context also shuts out their credentials."""
+        """Return the connection that the options describe, with K8S_AUTH_* variables for the options that are unset.
+
+        With `own_cluster`, if the options give a kubeconfig or a context, the variables for the options that are
+        specific to one cluster, such as credentials, are ignored.
+        """
         given = {f.name: options[f.name] for f in fields(cls) if options.get(f.name) not in (None, "")}
-        shut_out = OF_ONE_CLUSTER if own_cluster and given.keys() & {"kubeconfig", "context"} else ()
-        inherited = {f.name: _from_environment(f.name, environ) for f in fields(cls) if f.name not in shut_out}
+        ignored = OF_ONE_CLUSTER if own_cluster and given.keys() & {"kubeconfig", "context"} else ()
+        inherited = {f.name: _from_environment(f.name, environ) for f in fields(cls) if f.name not in ignored}
         return cls(**{**inherited, **given})
 
     @property
     def is_complete(self) -> bool:
-        """Whether the options alone can log in, with no kubeconfig."""
+        """Return whether the options give a host and credentials, so that no kubeconfig is needed."""
         login = self.api_key or (self.username and self.password) or (self.client_cert and self.client_key)
         return bool(self.host and login)
 

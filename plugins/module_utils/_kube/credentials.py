@@ -1,4 +1,4 @@
-"""A user's token or client certificate, fetched again when it expires."""
+"""Fetches a user's token or client certificate, and fetches it again when it expires."""
 
 from __future__ import annotations
 
@@ -19,8 +19,8 @@ from .kubeconfig import Selected
 from .login import pem
 from .objects import Json
 
-LEAST_INTERVAL = 30  # seconds between two fetches, even if each gives a credential that has expired
-LEAST_HANDED_LIFE = 300  # seconds that a credential must have left to be of use to another program
+LEAST_INTERVAL = 30  # minimum seconds between two fetches, even if each returns an expired credential
+MIN_LIFETIME_TO_EXPORT = 300  # seconds that a credential must still be valid to be passed to another program
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,7 +30,7 @@ class Credential:
     certificate: bytes | None = None
     key: bytes | None = None
     expires: float = math.inf
-    plugin: Json | None = None  # the exec plugin that gave it
+    plugin: Json | None = None  # the exec plugin that issued the credential
 
     @property
     def authorization(self) -> str | None:
@@ -39,8 +39,12 @@ class Credential:
         return f"Basic {encoded(':'.join(self.password_login).encode())}" if self.password_login else None
 
     def as_user(self) -> Json:
-        """The fields of a kubeconfig's user. A plugin's short-lived credential is left to the reader to fetch."""
-        if self.plugin and self.expires - time.time() < LEAST_HANDED_LIFE:
+        """Return the credential as the fields of a kubeconfig's user.
+
+        If an exec plugin's credential expires soon, return the plugin, so that the program that reads the kubeconfig
+        fetches its own credential.
+        """
+        if self.plugin and self.expires - time.time() < MIN_LIFETIME_TO_EXPORT:
             return {"exec": {**self.plugin, "interactiveMode": "Never"}}
         username, password = self.password_login or (None, None)
         return {
@@ -53,7 +57,7 @@ class Credential:
 
 
 class Credentials:
-    """Keeps a user's credential current, for any number of threads."""
+    """Holds a user's credential and renews it when it expires. Safe to use from several threads."""
 
     def __init__(self, selected: Selected, persist: bool) -> None:
         self._fetch = partial(_fetch, selected, persist)
@@ -68,27 +72,28 @@ class Credentials:
 
 
 def encoded(content: bytes | None) -> str | None:
+    """Return the content in base64, or None if it is empty."""
     return base64.b64encode(content).decode() if content else None
 
 
 def _fetch(selected: Selected, persist: bool) -> Credential:
-    """Where a user has several ways to log in, the order is kubectl's."""
+    """Return a fresh credential for the user. If the user has several ways to log in, choose as kubectl does."""
     user = selected.user
     certificate = pem(user, "client-certificate")
     own = Credential(certificate=certificate, key=certificate and (pem(user, "client-key") or certificate))
     if "tokenFile" in user:
-        return replace(own, token=_read_token(user), expires=0)  # the file may be replaced at any time
+        return replace(own, token=_read_token(user), expires=0)  # expires at once, as the file may be replaced
     if "token" in user:
         return replace(own, token=user["token"].strip())
     if "username" in user:
         return replace(own, password_login=(user["username"], user.get("password", "")))
     if "auth-provider" in user:
-        return replace(own, token=_ask_auth_provider(selected, persist))  # a 401 renews it
+        return replace(own, token=_ask_auth_provider(selected, persist))  # a 401 response triggers the renewal
     return _run_plugin(selected) if "exec" in user and not certificate else own
 
 
 def _read_token(user: Json) -> str:
-    """The file beats `token`, which serves while the file cannot be read."""
+    """Return the token in `tokenFile`, or the user's `token` field while that file is unreadable or empty."""
     try:
         token, problem = Path(user["tokenFile"]).read_text(errors="replace").strip(), "it is empty"
     except OSError as error:
@@ -99,7 +104,11 @@ def _read_token(user: Json) -> str:
 
 
 def _run_plugin(selected: Selected) -> Credential:
-    """The library's loader is of no use here: it only logs a failure, and leaves a plugin's key in a file."""
+    """Run the user's exec plugin and return the credential that it prints.
+
+    The kubernetes library's config loader is not used, because it only logs a failure and leaves a plugin's private key
+    in a file.
+    """
     from kubernetes.config.dateutil import parse_rfc3339
     from kubernetes.config.exec_provider import ExecProvider
     from kubernetes.config.kube_config import ConfigNode
@@ -130,7 +139,10 @@ def _run_plugin(selected: Selected) -> Credential:
 
 
 def _ask_auth_provider(selected: Selected, persist: bool) -> str:
-    """The library refreshes an expired token, and notes the new one in the user's entry."""
+    """Return the token of the user's auth-provider.
+
+    The kubernetes library refreshes an expired token, and stores the new one in the user's entry.
+    """
     from kubernetes.client import Configuration
     from kubernetes.config.kube_config import KubeConfigLoader
 

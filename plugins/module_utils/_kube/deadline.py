@@ -1,4 +1,4 @@
-"""A hard limit on a blocking call."""
+"""Puts a hard time limit on a blocking call."""
 
 from __future__ import annotations
 
@@ -11,7 +11,10 @@ T = TypeVar("T")
 
 
 def in_background(call: Callable[[], T]) -> Future[T]:
-    """Unlike an executor's thread, this one never keeps the process alive."""
+    """Start the call in a daemon thread and return its Future.
+
+    Unlike an executor's thread, a daemon thread never keeps the process alive.
+    """
     future: Future[T] = Future()
 
     def run() -> None:
@@ -25,7 +28,11 @@ def in_background(call: Callable[[], T]) -> Future[T]:
 
 
 def within(seconds: float, call: Callable[[], T], expired: Exception) -> T:
-    """Socket timeouts miss name lookups, credential plugins and a server that drips bytes, so wait on a thread."""
+    """Return the call's result, or raise `expired` if the call takes longer than `seconds`.
+
+    The call runs in a thread, because socket timeouts do not cover name lookups, credential plugins or a server that
+    sends its response very slowly.
+    """
     try:
         return in_background(call).result(seconds)
     except Expired:

@@ -1,4 +1,4 @@
-"""What a pod's owners have said about disturbing it: disruption budgets, and do-not-disrupt annotations."""
+"""Reads what protects a pod from eviction: PodDisruptionBudgets and do-not-disrupt annotations."""
 
 from __future__ import annotations
 
@@ -23,6 +23,12 @@ PROTECTIONS = {
 
 @dataclass(frozen=True)
 class Budget(Object):
+    """A PodDisruptionBudget.
+
+    `allowed` is its `disruptionsAllowed`. `is_met` says that enough of its pods are healthy, and `frees_unready` that
+    its `unhealthyPodEvictionPolicy` is AlwaysAllow.
+    """
+
     selector: Selector | None  # None selects no pod
     allowed: int
     is_met: bool
@@ -47,12 +53,16 @@ BUDGETS = Resource("policy/v1", "poddisruptionbudgets", parse_budget)
 
 
 def guarding(pod: Pod, budgets: Iterable[Budget]) -> list[Budget]:
-    """The server consults no budget for a pod that has not started."""
+    """Return the budgets that apply to an eviction of the pod. The API server checks no budget for a Pending pod."""
     return [] if pod.phase == "Pending" else [budget for budget in budgets if budget.selects(pod)]
 
 
 def shortfalls(pods: Sequence[Pod], budgets: Iterable[Budget]) -> Iterator[str]:
-    """Counted, because a dry run uses up no budget, and so passes for every pod where one may go."""
+    """Yield a message for each budget that does not allow all of these pods to be evicted.
+
+    The pods are counted here because a dry-run eviction uses up no budget: it succeeds for every pod even if only one
+    may be evicted.
+    """
     for budget in budgets:
         unready_go = budget.frees_unready or budget.is_met
         guarded = [pod for pod in pods if guarding(pod, [budget]) and (pod.ready or not unready_go)]
@@ -62,7 +72,10 @@ def shortfalls(pods: Sequence[Pod], budgets: Iterable[Budget]) -> Iterator[str]:
 
 
 def is_protected(pod: Pod, now: float) -> bool:
-    """Karpenter's annotation may also be a duration, which counts from the pod's start."""
+    """Return whether an annotation forbids disrupting the pod.
+
+    Karpenter's annotation may also hold a duration, which counts from the pod's start.
+    """
     if any(pod.annotations.get(key, "").lower() == value for key, value in PROTECTIONS.items()):
         return True
     try:

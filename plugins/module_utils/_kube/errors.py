@@ -1,4 +1,4 @@
-"""Why a request failed, in one sentence."""
+"""The errors of API requests. Each explains in one sentence why the request failed."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from .._common.text import shortened
 
 
 class Unreachable(FleetError):
-    """No answer came. `transient` is false where trying again cannot help."""
+    """The API server sent no response. `transient` is false if trying again cannot help."""
 
     def __init__(self, message: str, transient: bool = True) -> None:
         super().__init__(message)
@@ -20,6 +20,8 @@ class Unreachable(FleetError):
 
 
 class Silence(Unreachable):
+    """The API server did not respond within the request timeout."""
+
     def __init__(self, host: str, seconds: float) -> None:
         super().__init__(
             f"The API server at {host} did not answer within {seconds:g} seconds; "
@@ -59,7 +61,10 @@ class ApiError(FleetError):
 
 @contextmanager
 def unless_forbidden() -> Iterator[None]:
-    """For a read that only sharpens a decision, so that an identity which lacks the permission can still work."""
+    """Ignore a 403 response in the `with` block.
+
+    This is for reads that only improve a decision, so that an identity without that permission can still work.
+    """
     try:
         yield
     except ApiError as error:
@@ -68,6 +73,7 @@ def unless_forbidden() -> Iterator[None]:
 
 
 def unreachable(host: str, error: BaseException) -> Unreachable:
+    """Return an Unreachable error that explains a network or TLS exception, and says what to check."""
     causes = list(_causes(error))
     root = causes[-1]
     if bad := next((cause for cause in causes if isinstance(cause, ssl.SSLCertVerificationError)), None):
@@ -92,6 +98,7 @@ def unreachable(host: str, error: BaseException) -> Unreachable:
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    """Yield the exception and then each exception that it wraps, ending with the root cause."""
     while error is not None:
         yield error
         wrapped = next((argument for argument in error.args if isinstance(argument, BaseException)), None)

@@ -1,4 +1,4 @@
-"""Events on Nodes, as `kubectl describe node` shows them."""
+"""Creates Events on Nodes, which `kubectl describe node` shows."""
 
 from __future__ import annotations
 
@@ -10,11 +10,11 @@ from .client import FIELD_MANAGER, Client
 from .objects import Node
 from .resources import EVENTS
 
-NAMESPACE = "default"  # where the Events of objects with no namespace go
+NAMESPACE = "default"  # Events about cluster-scoped objects are stored here
 
 
 def record_event(client: Client, node: Node, reason: str, message: str, is_warning: bool) -> None:
-    """The name is ours, so a request that is sent twice makes one Event."""
+    """Create an Event on the node. We choose the Event's name, so that a retried request creates no second Event."""
     now = format_timestamp(client.now())
     event = {
         "metadata": {"name": f"{node.name[:230].rstrip('.-')}.{time.time_ns():x}"},

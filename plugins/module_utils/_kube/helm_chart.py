@@ -1,4 +1,4 @@
-"""A Helm chart on this machine."""
+"""Reads a Helm chart that is a local folder or archive."""
 
 from __future__ import annotations
 

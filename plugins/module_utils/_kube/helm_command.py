@@ -1,4 +1,4 @@
-"""Running the Helm program. Neither the login nor the values are ever in a file that could outlive this process."""
+"""Runs the Helm program. Neither the credentials nor the values are ever in a file that could outlive this process."""
 
 from __future__ import annotations
 
@@ -19,23 +19,26 @@ from .._common.times import format_duration
 from .deadline import within
 from .objects import Json
 
-TIME_LIMIT = 900  # Helm itself gives each hook five minutes
-TIME_TO_STOP = 10  # after SIGTERM, in which Helm records its revision as failed
+TIME_LIMIT = 900  # seconds; Helm itself gives each hook five minutes
+TIME_TO_STOP = 10  # seconds after SIGTERM, in which Helm records its revision as failed
 MORE_THAN_A_PIPE_HOLDS = 2 << 20
 
 
 class HelmFailed(Exception):
-    """Helm's own error text, which may quote the values, so hide their secrets before showing it."""
+    """Helm failed. The message is Helm's error text, which may quote values, so hide secrets before showing it."""
 
 
 class Helm:
+    """Runs Helm commands against one cluster. `storage` is the value for HELM_DRIVER."""
+
     def __init__(self, kubeconfig: Json, storage: str) -> None:
         self._kubeconfig = kubeconfig
-        # Helm lets HELM_KUBE* beat a kubeconfig, which could send the upgrade to another cluster.
+        # HELM_KUBE* variables override a kubeconfig, which could send the upgrade to another cluster.
         self._environment = {name: value for name, value in os.environ.items() if not name.startswith("HELM_KUBE")}
         self._environment["HELM_DRIVER"] = storage
         cluster = kubeconfig["clusters"][0]["cluster"]
-        if "proxy-url" not in cluster:  # a kubeconfig cannot say that the environment's proxy is only for the chart
+        # A kubeconfig cannot say "no proxy", so NO_PROXY limits the environment's proxy to the chart download.
+        if "proxy-url" not in cluster:
             direct = os.environ.get("NO_PROXY") or os.environ.get("no_proxy")
             self._environment["NO_PROXY"] = ",".join(filter(None, (direct, urlsplit(cluster["server"]).netloc)))
 
@@ -56,8 +59,9 @@ class Helm:
     def upgrade(self, arguments: Sequence[str], values: str, just_before: Callable[[], None]) -> int:
         """Install or upgrade with `values`, a JSON object, and return the number of the new revision.
 
-        Helm reads its values once it has fetched the chart, and reads the release a moment later. Spaces that overfill
-        the pipe tell us when Helm has got that far, so `just_before` is the last chance to stop it, by raising.
+        Helm reads its values once it has fetched the chart, and reads the release a moment later. We first write more
+        spaces than the pipe can hold, so that the write returns only when Helm has started to read. `just_before` is
+        called at that point, and is the last chance to stop Helm, by raising an exception.
         """
 
         def feed(stdin: IO[bytes]) -> None:
@@ -95,7 +99,10 @@ def _communicate(helm: subprocess.Popen[bytes], feed: Callable[[IO[bytes]], None
 
 @contextmanager
 def _kubeconfig_file(kubeconfig: Json) -> Iterator[str]:
-    """Yield the path of a file that holds the kubeconfig. On Linux the file has no name, and ends with this process."""
+    """Yield the path of a file that holds the kubeconfig.
+
+    On Linux the file has no name in any folder, so it disappears when this process ends.
+    """
     is_linux = sys.platform == "linux"
     with (tempfile.TemporaryFile if is_linux else tempfile.NamedTemporaryFile)() as file:
         file.write(json.dumps(kubeconfig).encode())

@@ -21,7 +21,7 @@ class Release:
     chart_name: str
     chart_version: str
     defaults: Json  # the chart's own values
-    values: Json  # what its user set
+    values: Json  # the values that the user set
     manifest: str
     storage: str
     stored: Document  # the Secret or ConfigMap

@@ -1,4 +1,4 @@
-"""Reading and mending Helm's own record of a release, which is in Secrets or in ConfigMaps."""
+"""Reads and repairs Helm's own record of a release, which is stored in Secrets or in ConfigMaps."""
 
 from __future__ import annotations
 

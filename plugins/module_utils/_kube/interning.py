@@ -1,6 +1,6 @@
-"""One copy of what thousands of objects have alike, such as label keys and a DaemonSet's tolerations.
+"""Saves memory by keeping one copy of data that thousands of objects share, such as label keys and tolerations.
 
-Whatever comes from here is shared, and must not be changed.
+Every value that these functions return is shared, and must not be changed.
 """
 
 from __future__ import annotations
@@ -8,12 +8,12 @@ from __future__ import annotations
 from typing import Any, TypeVar
 
 T = TypeVar("T")
-MOST = 2048  # so that a long watch does not grow
+MOST = 2048  # the cache is cleared at this size, so that it does not grow during a long watch
 
 _known: dict[object, Any] = {}
 
 
-def _first(key: object, value: T) -> T:
+def _shared_copy(key: object, value: T) -> T:
     if len(_known) >= MOST:
         _known.clear()
     known: T = _known.setdefault(key, value)
@@ -21,15 +21,19 @@ def _first(key: object, value: T) -> T:
 
 
 def interned(value: T) -> T:
-    """For what is hashable. sys.intern takes only texts, and on Python 3.12 never frees one."""
-    return _first(value, value)
+    """Return the shared copy of a hashable value.
+
+    sys.intern is not used because it takes only strings, and on Python 3.12 never frees them.
+    """
+    return _shared_copy(value, value)
 
 
 def interned_json(value: T) -> T:
-    return _first((repr(value),), value)
+    """Return the shared copy of a JSON value, which need not be hashable."""
+    return _shared_copy((repr(value),), value)
 
 
 def interned_texts(mapping: dict[str, str]) -> dict[str, str]:
-    """For a mapping that is like no other as a whole."""
+    """Return a copy of the mapping with shared keys and values, for a mapping that is unique as a whole."""
     first = _known.setdefault
     return {first(key, key): first(text, text) for key, text in mapping.items()}

@@ -1,4 +1,4 @@
-"""Reading kubeconfigs by kubectl's rules. The Python library merges them differently, and so picks other clusters."""
+"""Reads kubeconfigs by kubectl's rules. The Python library merges them differently, and so picks other clusters."""
 
 from __future__ import annotations
 
@@ -40,12 +40,12 @@ class Selected:
 
 
 def split(paths: str) -> list[str]:
-    """The files in a list such as KUBECONFIG."""
+    """Return the paths in a list such as the value of KUBECONFIG."""
     return [os.path.expanduser(path) for path in paths.split(os.pathsep) if path]
 
 
 def read(path: str) -> Any:
-    """A file's content. A file that is missing or empty has no entries."""
+    """Return the parsed content of a kubeconfig file. A file that is missing or empty has no entries."""
     try:
         text = Path(path).read_bytes()
     except FileNotFoundError:
@@ -59,9 +59,10 @@ def read(path: str) -> Any:
 
 
 def merge(files: Mapping[str, Any]) -> Json:
-    """One kubeconfig from the content of several, by path. The first file to define a name or current-context wins.
+    """Merge kubeconfigs, given by path, into one. The first file to define a name or current-context wins.
 
-    An entry is taken whole. It gains `file`, and its paths become absolute. Content with no file has the path "".
+    Entries with the same name are not merged field by field. Each entry gains the key `file`, and its paths become
+    absolute. Content that comes from no file has the path "".
     """
     merged: Json = {"current-context": "", **{f"{kind}s": [] for kind in KINDS}}
     for path, content in files.items():
@@ -76,19 +77,22 @@ def merge(files: Mapping[str, Any]) -> Json:
 
 
 def select(merged: Json, context: str | None, source: str) -> Selected:
-    """The entries of the named context, or else of the current one. `source` names the kubeconfig in errors."""
+    """Return the cluster and user of the named context, or else of the current context.
+
+    `source` names the kubeconfig in error messages.
+    """
     name = context or merged["current-context"]
     with located(source):
         if not name:
             raise InputError("no current-context is set; set context, or run `kubectl config use-context`.")
         chosen, _ = _find(merged, "context", name, required=True)
         cluster, _ = _find(merged, "cluster", chosen.get("cluster", ""), required=True)
-        user, user_file = _find(merged, "user", chosen.get("user", ""), required=False)  # options may give the login
+        user, user_file = _find(merged, "user", chosen.get("user", ""), required=False)  # options may give credentials
     return Selected(cluster, user, name, chosen.get("user", ""), user_file)
 
 
 def single(context: str, cluster: Json, user: Json) -> Json:
-    """A kubeconfig with just one context. Fields without a value are left out."""
+    """Return a kubeconfig with just one context. Fields without a value are left out."""
     return {
         "apiVersion": "v1",
         "kind": "Config",
@@ -136,7 +140,7 @@ def _with_absolute_paths(fields: Json, folder: str) -> Json:
 
 
 def _find(merged: Json, kind: str, name: str, required: bool) -> tuple[Json, str]:
-    """The fields that an entry sets, and its file."""
+    """Return the fields that the named context, cluster or user sets, and the file that defines it."""
     found = [entry for entry in merged[f"{kind}s"] if entry["name"] == name]
     if len(found) > 1:
         raise InputError(f'the {kind} "{name}" is defined {len(found)} times in one file; remove or rename the others.')

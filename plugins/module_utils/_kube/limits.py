@@ -1,4 +1,4 @@
-"""What a namespace's LimitRanges do to a container. It shows on the pod, never on its DaemonSet."""
+"""Predicts what a namespace's LimitRanges do to a container. The effect shows on the pod, never on its DaemonSet."""
 
 from __future__ import annotations
 
@@ -16,6 +16,8 @@ Amounts = dict[str, Decimal]
 
 @dataclass(frozen=True)
 class Limits:
+    """The container rules of a namespace's LimitRanges, by resource. `least` and `most` are their `min` and `max`."""
+
     names: str = ""
     default: Amounts = field(default_factory=dict)
     default_request: Amounts = field(default_factory=dict)
@@ -25,7 +27,7 @@ class Limits:
 
     @classmethod
     def of(cls, ranges: Sequence[Document]) -> Limits:
-        """Of several, the strictest."""
+        """Combine the LimitRanges. Where several set the same rule, the strictest value is kept."""
         rules = [
             rule for each in ranges for rule in each.body["spec"].get("limits") or () if rule["type"] == "Container"
         ]
@@ -40,9 +42,11 @@ class Limits:
     def applied(
         self, resource: str, request: Decimal | None, limit: Decimal | None
     ) -> tuple[Decimal | None, Decimal | None]:
+        """Return a container's request and limit for the resource after the defaults have been filled in."""
         return request or limit or self.default_request.get(resource), limit or self.default.get(resource)
 
     def objection(self, resource: str, request: Decimal | None, limit: Decimal | None) -> str | None:
+        """Return why the API server would reject a container with this request and limit, or None."""
         if request and limit and request > limit:
             return f"its {resource} request is above its limit"
         if request and request < self.least.get(resource, 0):

@@ -1,4 +1,4 @@
-"""Which cluster to reach and as whom: a kubeconfig's or the pod's entries, with the connection options on top."""
+"""Chooses the cluster and the user: from a kubeconfig or the pod's service account, overridden by the options."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ IMPERSONATION = ("as", "as-uid", "as-groups", "as-user-extra")
 
 
 def choose(connection: Connection) -> Selected:
-    """The cluster and the user to work with, whichever options, variables and files they come from."""
+    """Return the cluster and the user to work with, from the options, environment variables and kubeconfig files."""
     found = Selected() if connection.is_complete else _find(connection)
     cluster = _cluster(found.cluster, connection)
     if "server" not in cluster:
@@ -42,6 +42,7 @@ def choose(connection: Connection) -> Selected:
 
 
 def impersonation(user: Json) -> Json:
+    """Return the impersonation fields that a kubeconfig's user sets."""
     return {key: user[key] for key in IMPERSONATION if user.get(key)}
 
 
@@ -56,7 +57,7 @@ def impersonation_headers(user: Json) -> list[tuple[str, str]]:
 
 
 def pem(entry: Json, key: str) -> bytes | None:
-    """A certificate or key, which an entry holds in `key`-data or names in `key`."""
+    """Return the certificate or key that an entry holds in `<key>-data`, or else in the file that `<key>` names."""
     try:
         if f"{key}-data" in entry:
             return base64.b64decode(entry[f"{key}-data"])
@@ -70,7 +71,11 @@ def pem(entry: Json, key: str) -> bytes | None:
 
 
 def _find(connection: Connection) -> Selected:
-    """Unlike kubectl, never take the service account in place of a kubeconfig that was named: it is another cluster."""
+    """Return the cluster and user from the kubeconfig, or from the pod's service account if none is configured.
+
+    Unlike kubectl, never fall back to the service account when a kubeconfig was named, because the service account
+    belongs to another cluster.
+    """
     if isinstance(connection.kubeconfig, dict):
         return kubeconfig.select(kubeconfig.merge({"": connection.kubeconfig}), connection.context, "The kubeconfig")
     named = connection.kubeconfig or os.environ.get("KUBECONFIG")
@@ -90,7 +95,7 @@ def _find(connection: Connection) -> Selected:
 
 
 def _service_account() -> Selected | None:
-    """None outside a pod, and in a pod that has no token mounted."""
+    """Return the cluster and user of the pod's service account, or None outside a pod or with no token mounted."""
     from kubernetes import client, config
 
     loaded = client.Configuration()

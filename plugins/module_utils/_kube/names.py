@@ -1,4 +1,4 @@
-"""The syntax of label and taint keys and values."""
+"""Validates the keys and values of labels and taints."""
 
 from __future__ import annotations
 

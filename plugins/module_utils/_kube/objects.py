@@ -1,4 +1,4 @@
-"""The parts of API objects that we use. Each is built from raw JSON as it arrives, and the rest is dropped."""
+"""The parts of API objects that we use. Each class is built from raw JSON as it arrives, and the rest is dropped."""
 
 from __future__ import annotations
 
@@ -13,20 +13,27 @@ Json = dict[str, Any]
 
 
 def moment(text: str | None) -> float | None:
+    """Return an API timestamp in seconds since the epoch, or None if it is not set."""
     return parse_timestamp(text) if text else None
 
 
 def condition(raw: Json, kind: str) -> Json:
+    """Return the object's status condition of this type, or an empty mapping."""
     return next((entry for entry in raw.get("status", {}).get("conditions") or () if entry["type"] == kind), {})
 
 
 def extended_resources(quantities: Json) -> dict[str, int]:
-    """A kubelet keeps a withdrawn resource at "0", so zero counts as absent."""
+    """Return the counts of the extended resources, such as `nvidia.com/gpu`.
+
+    A count of zero is left out, because a kubelet keeps a withdrawn resource at "0".
+    """
     return {name: count for name, text in quantities.items() if "/" in name and (count := int(parse_quantity(text)))}
 
 
 @dataclass(frozen=True)
 class Object:
+    """The metadata that all API objects have. `version` is the resourceVersion."""
+
     name: str
     namespace: str
     uid: str
@@ -34,7 +41,7 @@ class Object:
     labels: dict[str, str]
     annotations: dict[str, str]
     created: float
-    controller: str | None  # the kind of the owner that manages it
+    controller: str | None  # the kind of the owner that is the object's controller
 
     @property
     def key(self) -> str:
@@ -42,6 +49,7 @@ class Object:
 
     @staticmethod
     def metadata(raw: Json, intern: Callable[[Any], Any] = interned_json) -> Json:
+        """Return the fields of this class from a raw object, as keyword arguments for a subclass."""
         meta = raw["metadata"]
         annotations = dict(meta.get("annotations") or {})
         annotations.pop("kubectl.kubernetes.io/last-applied-configuration", None)
@@ -64,9 +72,11 @@ def parse_object(raw: Json) -> Object:
 
 @dataclass(frozen=True)
 class Writer:
+    """One entry of an object's `managedFields`."""
+
     manager: str
     operation: str
-    spec: Json  # the fields that it last set, as nested keys
+    spec: Json  # the spec fields that this manager last set, as nested keys
     time: float = 0
 
 
@@ -76,7 +86,7 @@ def _owned(fields: Json) -> Json:
 
 @dataclass(frozen=True)
 class Document(Object):
-    """An object that is small and rare enough to keep nearly whole."""
+    """An object that is kept nearly whole, because its kind is small and rare. `body` is all but the metadata."""
 
     body: Json
     last_written: float
@@ -99,7 +109,7 @@ def parse_document(raw: Json) -> Document:
 
 @dataclass(frozen=True)
 class Node(Object):
-    taints: list[Json]  # exactly as read, because other people's go back unchanged
+    taints: list[Json]  # exactly as read, because other people's taints are written back unchanged
     cordoned: bool
     ready: bool
     allocatable: dict[str, int]
@@ -132,7 +142,7 @@ class DaemonSet(Object):
     pod_annotations: dict[str, str]
     pod_spec: Json
     on_delete: bool
-    observed: bool  # its controller has seen the current template
+    observed: bool  # the DaemonSet controller has seen the current template
     desired: int
     updated: int
     controller_name: str = ""
@@ -163,6 +173,8 @@ def parse_daemonset(raw: Json) -> DaemonSet:
 
 @dataclass(frozen=True)
 class Revision(Object):
+    """A ControllerRevision. `owner` is the UID of the object that owns it, such as a DaemonSet."""
+
     owner: str
     number: int
 

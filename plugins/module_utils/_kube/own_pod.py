@@ -1,4 +1,7 @@
-"""Recognising the pod that this process runs in, such as an AWX job's. It has no service account to ask."""
+"""Recognises the pod that this process runs in, such as an AWX job's pod.
+
+The API cannot be asked, because such a pod has no service account.
+"""
 
 from __future__ import annotations
 
@@ -28,7 +31,11 @@ class OwnPod:
 
     @classmethod
     def from_signs(cls, hostname: str, mounts: str) -> OwnPod:
-        """The kubelet mounts /etc/hosts from a folder named by the pod's UID, even where the host name is another."""
+        """Return the pod's identity from the host name and the content of /proc/self/mountinfo.
+
+        The kubelet mounts /etc/hosts from a folder that is named after the pod's UID, which identifies the pod even if
+        the host name is not the pod's name.
+        """
         mounted = re.search(r"/pods/([0-9a-f-]{36})/etc-hosts /etc/hosts ", mounts)
         return cls(hostname, mounted[1] if mounted else "")
 

@@ -1,4 +1,4 @@
-"""What RBAC lets an identity do. The same values make a role's rules, and the questions that test an identity."""
+"""RBAC permissions. The same values produce a role's rules and the access reviews that test an identity."""
 
 from __future__ import annotations
 
@@ -29,11 +29,13 @@ class Permission:
 def allowing(
     verbs: str, resource: Resource[T], namespace: str = "", subresource: str = "", name: str = ""
 ) -> frozenset[Permission]:
+    """Return a permission on the resource for each of the space-separated verbs."""
     group, path = resource.api_version.rpartition("/")[0], "/".join(filter(None, (resource.plural, subresource)))
     return frozenset(Permission(namespace, group, path, verb, name) for verb in verbs.split())
 
 
 def as_rules(permissions: Iterable[Permission]) -> list[Json]:
+    """Return the permissions as the `rules` of a Role or ClusterRole."""
     verbs = defaultdict(list)
     for each in sorted(permissions):
         verbs[each.group, each.resource, each.name].append(each.verb)
@@ -44,7 +46,10 @@ def as_rules(permissions: Iterable[Permission]) -> list[Json]:
 
 
 def lacking(client: Client, permissions: Iterable[Permission]) -> list[Permission]:
-    """The server answers for every authorizer, a cloud's too, and stores nothing."""
+    """Return those of the permissions that the client's identity does not have.
+
+    A SelfSubjectAccessReview covers every authorizer, including a cloud provider's, and stores nothing.
+    """
 
     def is_allowed(permission: Permission) -> bool:
         resource, _, subresource = permission.resource.partition("/")

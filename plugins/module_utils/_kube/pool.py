@@ -1,4 +1,4 @@
-"""The connections that requests share, made by urllib3: direct, or through a proxy."""
+"""Creates the urllib3 connection pool that requests share, either direct or through a proxy."""
 
 from __future__ import annotations
 
@@ -29,11 +29,15 @@ def create(
     proxy: Proxy | None,
     proxy_headers: Mapping[str, Any],
 ) -> Any:
-    """`new_tls` makes TLS settings that this pool may change. `proxy_headers` is the option of that name."""
+    """Return a urllib3 pool manager.
+
+    `new_tls` returns a new TLS context, which this pool may change. `proxy_headers` is the option of that name.
+    """
     import urllib3
 
     tls = new_tls()
-    tls.check_hostname = False  # urllib3 then checks the name itself; before version 2 it cannot leave an IP to OpenSSL
+    # urllib3 then checks the host name itself. Before version 2, it cannot leave the check of an IP address to OpenSSL.
+    tls.check_hostname = False
     if tls.verify_mode == ssl.CERT_NONE:
         urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
     options: dict[str, Any] = {"maxsize": SIZE, "socket_options": SOCKET_OPTIONS}
@@ -51,7 +55,7 @@ def create(
 def _socks_manager() -> Any:
     try:
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # urllib3 warns of what the error below says
+            warnings.simplefilter("ignore")  # urllib3's warning would repeat the error below
             from urllib3.contrib.socks import SOCKSProxyManager
     except ImportError:
         raise FleetError(

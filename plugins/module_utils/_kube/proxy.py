@@ -1,4 +1,4 @@
-"""Choosing the proxy, once for requests, WebSockets and Helm. The libraries would each choose differently."""
+"""Chooses one proxy for requests, WebSockets and Helm. Left to themselves, the libraries would choose differently."""
 
 from __future__ import annotations
 
@@ -23,7 +23,10 @@ class Proxy:
 
     @classmethod
     def parse(cls, url: str, source: str, login: str | None) -> Proxy:
-        """`login` is user:password, and beats the URL's. Errors name `source`, as the URL may hold a password."""
+        """Parse a proxy URL. `login` is user:password, and overrides the credentials in the URL.
+
+        Error messages name `source` and not the URL, because the URL may hold a password.
+        """
         try:
             parts = urlsplit(url if "://" in url else f"http://{url}")
             scheme = parts.scheme.replace("socks5h", "socks5")
@@ -45,13 +48,17 @@ class Proxy:
 
     @property
     def url(self) -> str:
-        """With the login, so never show it."""
+        """Return the proxy's URL. It includes the password, so never show it."""
         login = ":".join(quote(part, safe="") for part in self.login) + "@" if self.login else ""
         return f"{self.scheme}://{login}{self.address}"
 
 
 def choose(connection: Connection, cluster: Json, environ: Mapping[str, str]) -> Proxy | None:
-    """The option comes first. The rest is kubectl's order: proxy-url whatever NO_PROXY says, then the environment."""
+    """Return the proxy to use for the cluster, or None for a direct connection.
+
+    The option `proxy` comes first. The rest is kubectl's order: the kubeconfig's proxy-url, whatever NO_PROXY says, and
+    then the environment.
+    """
     from requests.utils import should_bypass_proxies
 
     def variable(name: str) -> str | None:

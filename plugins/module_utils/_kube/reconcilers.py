@@ -1,4 +1,4 @@
-"""Recognising the objects and Helm releases of tools that would put a change of ours back."""
+"""Recognises objects and Helm releases that a tool such as Flux or Argo CD manages, and so would change back."""
 
 from __future__ import annotations
 
@@ -21,11 +21,12 @@ MARKS = {
 
 
 def reconciler_of(item: Object) -> str | None:
+    """Return the name of the tool whose label or annotation the object carries, or None."""
     return next((tool for mark, tool in MARKS.items() if mark in item.labels or mark in item.annotations), None)
 
 
 def has_helm_chart(client: Client, release: Release) -> bool:
-    """Say whether a HelmChart of k3s makes this release. An older k3s leaves no mark on the release itself."""
+    """Return whether a k3s HelmChart object manages this release. An older k3s does not mark the release itself."""
     with unless_forbidden():
         charts = client.list(HELM_CHARTS, Scope(fields=f"metadata.name={release.name}"))
         return release.namespace in (

@@ -1,4 +1,7 @@
-"""Running a command in a container. The library's own client would leave out impersonation, and has no deadline."""
+"""Runs a command in a container, like `kubectl exec`.
+
+The kubernetes library's own client is not used, because it leaves out impersonation and has no deadline.
+"""
 
 from __future__ import annotations
 
@@ -24,11 +27,14 @@ KEPT_BYTES = 65536
 @dataclass(frozen=True)
 class Completed:
     exit_code: int
-    output: str  # the end of stdout and stderr, as they came
+    output: str  # the end of stdout and stderr, in the order of arrival
 
 
 def run_command(client: Client, pod: Pod, container: str, command: Sequence[str], seconds: float) -> Completed:
-    """No shell is involved. A broken connection starts the command again, so it must be safe to repeat."""
+    """Run the command in the container, without a shell, and return its exit code and output.
+
+    The command is started again if the connection breaks, so it must be safe to repeat.
+    """
     action, transport = f"create pods/exec for {pod.key}", client.transport
     query = urlencode({"container": container, "command": command, "stdout": "true", "stderr": "true"}, doseq=True)
     target = f"{PODS.path(pod.namespace, pod.name)}/exec?{query}"
@@ -64,4 +70,4 @@ def _completed(answer: bytes, output: str, action: str) -> Completed:
     for cause in (status.get("details") or {}).get("causes") or ():
         if cause.get("reason") == "ExitCode":
             return Completed(int(cause["message"]), output)
-    raise ApiError(action, 400, answer)  # it never started
+    raise ApiError(action, 400, answer)  # the command never started

@@ -1,4 +1,4 @@
-"""The resources that we use. Their paths are fixed, so no discovery is needed."""
+"""The API resources that we use. Their paths are fixed, so no API discovery is needed."""
 
 from __future__ import annotations
 
@@ -23,6 +23,7 @@ class Resource(Generic[T]):
         return f"/{root}/{self.api_version}{scope}/{self.plural}" + (f"/{quote(name)}" if name else "")
 
     def action(self, verb: str, namespace: str = "", name: str = "") -> str:
+        """Return the description of a request for error messages, such as "list pods in default"."""
         return f"{verb} {self.plural}" + (f" {name}" if name else "") + (f" in {namespace}" if namespace else "")
 
 

@@ -1,4 +1,4 @@
-"""The one retry policy."""
+"""The retry policy that all API requests share."""
 
 from __future__ import annotations
 
@@ -14,13 +14,16 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class RetryPolicy:
-    patience: float = 120  # outlasts an API server restart
-    patience_before_contact: float = 2  # a wrong address should fail at once
+    patience: float = 120  # seconds; longer than a restart of the API server
+    patience_before_contact: float = 2  # seconds; a wrong address should fail at once
     first_delay: float = 0.05
     longest_delay: float = 4
 
     def run(self, attempt: Callable[[], T], patience: Callable[[Exception], float]) -> T:
-        """`patience` says for how long, counted from the first attempt, an error is worth retrying."""
+        """Call `attempt` until it succeeds, with exponential backoff, and return its result.
+
+        `patience` returns for how many seconds, counted from the first attempt, an error is worth retrying.
+        """
         started, delay = time.monotonic(), self.first_delay
         while True:
             try:
@@ -34,6 +37,10 @@ class RetryPolicy:
                 delay = min(delay * 2, self.longest_delay)
 
     def for_request(self, error: Exception, contacted: bool) -> float:
+        """Return for how many seconds to retry after this error.
+
+        `contacted` means the server answered before.
+        """
         if isinstance(error, ApiError):
             transient = error.status == 429 or error.status >= 500
         else:
@@ -44,4 +51,5 @@ class RetryPolicy:
         return self.patience if contacted or throttled else self.patience_before_contact
 
     def for_conflict(self, error: Exception) -> float:
+        """Return for how many seconds to retry an update after this error, which is zero unless it is a 409 Conflict."""
         return self.patience if isinstance(error, ApiError) and error.status == 409 else 0

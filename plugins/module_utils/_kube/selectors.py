@@ -1,4 +1,4 @@
-"""Label selectors, matched locally so that any number of pools costs one list of nodes."""
+"""Parses label selectors and matches them locally, so that one list of nodes serves any number of pools."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ class Selector:
 
 
 def parse_selector(given: object) -> Selector:
-    """From kubectl's syntax, a mapping of labels, or a mapping with matchLabels and matchExpressions."""
+    """Parse a selector in kubectl's syntax, a mapping of labels, or a mapping with matchLabels and matchExpressions."""
     if isinstance(given, str):
         terms = re.split(r",(?![^()]*\))", given) if given.strip() else []
         requirements = [_parse_term(term.strip()) for term in terms]
@@ -57,7 +57,7 @@ def parse_selector(given: object) -> Selector:
 
 
 def stored_selector(raw: Json) -> Selector:
-    """An object's own selector, which the server has validated. An empty one matches everything."""
+    """Parse the selector of an API object, which the server has validated. An empty selector matches everything."""
     return Selector(tuple(_parse_mapping(raw)))
 
 
@@ -98,7 +98,10 @@ def _parse_mapping(given: Json) -> list[Requirement]:
 
 
 def may_run_on(pod_spec: Json, node: Node, labels: Mapping[str, str] | None = None) -> bool:
-    """Whether a pod's node selector and required affinity admit the node. Taints are a separate question."""
+    """Return whether the pod's node selector and required node affinity match the node. Taints are not checked.
+
+    `labels`, if given, are used in place of the node's labels.
+    """
     labels = node.labels if labels is None else labels
     if any(labels.get(key) != value for key, value in (pod_spec.get("nodeSelector") or {}).items()):
         return False

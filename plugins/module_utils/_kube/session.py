@@ -1,4 +1,4 @@
-"""One cluster and one identity, for requests, WebSockets and other programs alike."""
+"""A login to one cluster as one identity, which requests, WebSockets and other programs such as Helm all use."""
 
 from __future__ import annotations
 
@@ -46,18 +46,18 @@ class Session:
         self._authority = login.pem(self._cluster, "certificate-authority") if self._verify else None
         self._proxy = proxy.choose(connection, self._cluster, os.environ)
         self._credentials = Credentials(selected, bool(connection.persist_config))
-        # A connection presents its certificate only once, so a renewed certificate needs a new pool.
+        # A connection presents its client certificate only once, so a renewed certificate needs a new pool.
         self._pool_for, self._choosing_pool = lru_cache(maxsize=1)(self._new_pool), threading.Lock()
         self._pool(self._credentials.current())  # so that a bad certificate or proxy is refused now
 
     def renewed(self) -> Session:
-        """A fresh login to the same context and server, even if the kubeconfig's current-context has changed."""
+        """Return a fresh login to the same context and server, even if the kubeconfig's current-context has changed."""
         return Session(self._connection, required_host=self.host)
 
     def open(self, method: str, target: str, body: bytes | None, headers: dict[str, str], timeout: float) -> Any:
         """Send one request, and return the response with its body still unread."""
         credential, sent = self._credentials.current(), self._urllib3.response.HTTPHeaderDict(headers)
-        for name, value in self._identity(credential):
+        for name, value in self._identity_headers(credential):
             sent.add(name, value.encode().decode("latin-1"))  # Python sends Latin-1, and the server reads UTF-8
         with self.network_errors():
             # This is the only form of request that leaves the body and repeated headers alone.
@@ -73,25 +73,26 @@ class Session:
             )
 
     def frames(self, action: str, target: str, protocol: str, timeout: float) -> Generator[bytes, None, None]:
-        """The messages of a WebSocket, opened with this very login."""
+        """Open a WebSocket with this session's credentials, and return a generator of its messages."""
         credential = self._credentials.current()
-        headers = [f"{name}: {value}" for name, value in self._identity(credential)]
+        headers = [f"{name}: {value}" for name, value in self._identity_headers(credential)]
         settings = {"context": self._tls(credential.certificate, credential.key), "server_hostname": self._server_name}
         return sockets.frames(action, self.host + target, protocol, headers, settings, self._proxy, timeout)
 
     def require_websockets(self) -> None:
-        """Raise now if `frames` would refuse the proxy later."""
+        """Raise an error now if the proxy is of a kind that `frames` would refuse later."""
         sockets.require_supported(self._proxy)
 
     @contextmanager
     def network_errors(self) -> Iterator[None]:
+        """Turn the network errors in the `with` block into Unreachable."""
         try:
             yield
         except (self._urllib3.exceptions.HTTPError, OSError) as error:
             raise unreachable(self.host, error) from None
 
     def as_kubeconfig(self, context: str) -> dict[str, Any]:
-        """This very login for another program, whichever options and variables it was made from."""
+        """Return a kubeconfig that gives another program this session's login, whichever options it came from."""
         cluster = {
             "server": self.host,
             "certificate-authority-data": encoded(self._authority),
@@ -103,7 +104,7 @@ class Session:
         user = {**self._credentials.current().as_user(), **login.impersonation(self._user)}
         return kubeconfig.single(context, cluster, user)
 
-    def _identity(self, credential: Credential) -> list[tuple[str, str]]:
+    def _identity_headers(self, credential: Credential) -> list[tuple[str, str]]:
         headers = [("User-Agent", USER_AGENT), *login.impersonation_headers(self._user)]
         if credential.authorization:
             headers.append(("Authorization", credential.authorization))

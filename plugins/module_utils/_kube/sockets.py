@@ -1,4 +1,4 @@
-"""A WebSocket to the API server, through the library that `kubernetes` itself depends on."""
+"""Opens a WebSocket to the API server with websocket-client, which the `kubernetes` library already depends on."""
 
 from __future__ import annotations
 
@@ -15,14 +15,14 @@ from .proxy import Proxy
 def frames(
     action: str, url: str, protocol: str, headers: list[str], tls: dict[str, Any], proxy: Proxy | None, timeout: float
 ) -> Generator[bytes, None, None]:
-    """Each message, until the server closes the connection."""
+    """Yield each message of the WebSocket, until the server closes the connection."""
     import websocket
 
     require_supported(proxy)
     options = {"header": headers, "subprotocols": [protocol], "timeout": timeout, "redirect_limit": 0}
     try:
         opened = websocket.create_connection(
-            url.replace("http", "ws", 1), sslopt=tls, suppress_origin=True, **options, **_through(proxy)
+            url.replace("http", "ws", 1), sslopt=tls, suppress_origin=True, **options, **_proxy_options(proxy)
         )
         with closing(opened):
             while (message := opened.recv_data())[0] != websocket.ABNF.OPCODE_CLOSE:
@@ -34,7 +34,10 @@ def frames(
 
 
 def require_supported(proxy: Proxy | None) -> None:
-    """The library would speak plain HTTP to any proxy, and so send the proxy's login in the clear."""
+    """Raise an error if the proxy is not an http:// proxy.
+
+    The library speaks plain HTTP to any proxy, and so would send the proxy's credentials unencrypted.
+    """
     if proxy and proxy.scheme != "http":
         raise FleetError(
             f"A command cannot be run in a pod through the {proxy.scheme}:// proxy at {proxy.address}; "
@@ -42,8 +45,12 @@ def require_supported(proxy: Proxy | None) -> None:
         )
 
 
-def _through(proxy: Proxy | None) -> dict[str, Any]:
-    """The library consults the environment unless it gets both a proxy and a list of exempt hosts."""
+def _proxy_options(proxy: Proxy | None) -> dict[str, Any]:
+    """Return the library's options for using this proxy, or for using no proxy.
+
+    The library reads the environment unless it gets both a proxy and a list of exempt hosts, so placeholders fill in
+    whichever is not needed.
+    """
     if not proxy:
         return {"http_proxy_host": "unused.invalid", "http_proxy_port": 80, "http_no_proxy": ["*"]}
     return {

@@ -1,4 +1,4 @@
-"""Taints, in the forms that people write them, and the tolerations that cover them."""
+"""Parses taints in the forms that people write them, and matches them against tolerations."""
 
 from __future__ import annotations
 
@@ -28,6 +28,7 @@ class Taint:
 
     @property
     def identity(self) -> str:
+        """Return `key:Effect`. A node can have only one taint with the same key and effect."""
         return f"{self.key}:{self.effect}"
 
     def to_api(self) -> Json:
@@ -39,6 +40,7 @@ class Taint:
 
 
 def parse_taints(given: object, need_effect: bool = True) -> tuple[Taint, ...]:
+    """Parse one taint or a list of taints, each as `key=value:Effect`, as a mapping, or in eksctl's form."""
     by_identity: dict[str, Taint] = {}
     for entry in given if isinstance(given, list) else [given]:
         with located(repr(entry)):
@@ -83,7 +85,11 @@ def _checked(fields: Json, need_effect: bool) -> Taint:
 
 
 def is_tolerated(taint: Taint, tolerations: Iterable[Json]) -> bool:
-    """For good: a toleration that runs out does not count. A taint that follows a label may take any value."""
+    """Return whether the tolerations let a pod run on a node with this taint for an unlimited time.
+
+    A toleration of NoExecute with `tolerationSeconds` does not count. A taint whose value comes from a label may take
+    any value, so only an `Exists` toleration covers it.
+    """
 
     def covers(toleration: Json) -> bool:
         if toleration.get("effect") not in (None, "", taint.effect):
@@ -99,7 +105,7 @@ def is_tolerated(taint: Taint, tolerations: Iterable[Json]) -> bool:
 
 
 def covering(existing: Sequence[Json], taints: Iterable[Taint]) -> list[Json]:
-    """The existing tolerations, plus one for each key and effect that they leave uncovered."""
+    """Return the existing tolerations, plus one for each key and effect of the taints that they do not tolerate."""
     uncovered: dict[str, set[Taint]] = {}
     for taint in taints:
         if not is_tolerated(taint, existing):

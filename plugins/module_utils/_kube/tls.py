@@ -1,4 +1,4 @@
-"""TLS settings, held in memory. The `kubernetes` library keeps keys in temporary files, which outlive a killed run."""
+"""Builds TLS contexts in memory. The `kubernetes` library keeps keys in temporary files, which outlive a killed run."""
 
 from __future__ import annotations
 
@@ -9,26 +9,27 @@ from contextlib import contextmanager
 
 from .._common.errors import InputError
 
-PARTIAL_CHAIN = 0x80000  # ssl.VERIFY_X509_PARTIAL_CHAIN from Python 3.10: as for kubectl, the CA need not be a root
+# ssl.VERIFY_X509_PARTIAL_CHAIN, which exists from Python 3.10 on. As with kubectl, the CA need not be a root CA.
+PARTIAL_CHAIN = 0x80000
 
 
 def context(verify: bool, authority: bytes | None, certificate: bytes | None, key: bytes | None) -> ssl.SSLContext:
     settings = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     if verify:
-        _trust(settings, authority)
+        _load_ca(settings, authority)
     else:
         settings.check_hostname, settings.verify_mode = False, ssl.CERT_NONE
     if certificate and key:
-        _present(settings, certificate, key)
+        _load_client_certificate(settings, certificate, key)
     return settings
 
 
-def _trust(settings: ssl.SSLContext, authority: bytes | None) -> None:
+def _load_ca(settings: ssl.SSLContext, authority: bytes | None) -> None:
     settings.verify_flags |= PARTIAL_CHAIN
     if authority is None:
         import certifi
 
-        system = ssl.get_default_verify_paths()  # which some builds of Python lack
+        system = ssl.get_default_verify_paths()  # some builds of Python have no default CA paths
         settings.load_verify_locations(system.cafile or (None if system.capath else certifi.where()), system.capath)
         return
     try:
@@ -39,10 +40,10 @@ def _trust(settings: ssl.SSLContext, authority: bytes | None) -> None:
         ) from None
 
 
-def _present(settings: ssl.SSLContext, certificate: bytes, key: bytes) -> None:
+def _load_client_certificate(settings: ssl.SSLContext, certificate: bytes, key: bytes) -> None:
     with _unnamed_file(certificate) as certificate_path, _unnamed_file(key) as key_path:
         try:
-            settings.load_cert_chain(certificate_path, key_path, password="")  # without one, OpenSSL would prompt
+            settings.load_cert_chain(certificate_path, key_path, password="")  # else OpenSSL would prompt for one
         except ssl.SSLError as error:
             raise InputError(
                 f"The client certificate and its key cannot be used ({error.reason or 'not PEM'}); "
@@ -52,7 +53,10 @@ def _present(settings: ssl.SSLContext, certificate: bytes, key: bytes) -> None:
 
 @contextmanager
 def _unnamed_file(content: bytes) -> Iterator[str]:
-    """A path to a file that is in no folder, and so ends with the process. Python loads a key only from a path."""
+    """Yield a path to the content, in a file that is in no folder and so disappears with the process.
+
+    A file is needed because Python loads a private key only from a path.
+    """
     with tempfile.TemporaryFile() as file:
         file.write(content)
         file.seek(0)
