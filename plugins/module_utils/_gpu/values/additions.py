@@ -1,4 +1,4 @@
-"""The values that declared taints and MIG configs call for. Nothing is added that is already in force."""
+"""Computes the Helm values that the declared taints and MIG configs need. Nothing already in force is added."""
 
 from __future__ import annotations
 
@@ -22,7 +22,10 @@ EMBEDDED = ("devicePlugin.config.data", "migManager.config.data")
 
 
 def toleration_lists(effective: Json) -> dict[str, list[Json]]:
-    """Those in force, by path. The operator, but not NFD, takes an empty one for its default."""
+    """Return the operands' and the NFD worker's lists of tolerations that are in force, by values path.
+
+    The operator replaces an empty list with its default, while NFD keeps an empty list.
+    """
     lists = {path: lookup(effective, path) for path in CHART_DEFAULTS}
     lists = {
         path: own if own or (path == NFD_LIST and own == []) else CHART_DEFAULTS[path] for path, own in lists.items()
@@ -33,22 +36,30 @@ def toleration_lists(effective: Json) -> dict[str, list[Json]]:
 
 
 def toleration_values(effective: Json, taints: Sequence[Taint], released: Json | None = None) -> Json:
-    """A default list that an earlier run extended is kept as it is: charts spell the same default in several ways."""
+    """Return the values that add tolerations for the taints to each list that lacks them.
+
+    If an earlier run has already extended a default list in the `released` values, that list is kept as it is, because
+    chart versions spell the same default in different ways.
+    """
     lists = []
     for path, own in toleration_lists(effective).items():
         if (wanted := covering(own, taints)) != own:
             earlier = lookup(released, path) or []
-            is_alike = list(map(_reach, earlier)) == list(map(_reach, wanted))
+            is_alike = list(map(_comparable, earlier)) == list(map(_comparable, wanted))
             lists.append(nested(path, earlier if is_alike else wanted))
     return merge(*lists)
 
 
-def _reach(toleration: Json) -> Json:
+def _comparable(toleration: Json) -> Json:
+    """Return the toleration in a form for comparing. For a `node-role.` toleration, only the key counts."""
     return {"key": toleration["key"]} if str(toleration.get("key")).startswith("node-role.") else toleration
 
 
 def embedded_as_text(values: Json) -> Json:
-    """A ConfigMap holds only text, but a config is easier to write as a mapping."""
+    """Return the values with each embedded config that was written as a mapping turned into YAML text.
+
+    A ConfigMap holds only text, but a config is easier to write as a mapping.
+    """
     files = {path: data for path in EMBEDDED if isinstance(data := lookup(values, path), dict)}
     as_text = (
         nested(path, {key: dump(item)}) for path in files for key, item in files[path].items() if isinstance(item, dict)
@@ -57,7 +68,7 @@ def embedded_as_text(values: Json) -> Json:
 
 
 def published(effective: Json) -> Publication:
-    """What is in the ConfigMap that these values create."""
+    """Return the content of the MIG ConfigMap that these values create."""
     config = lookup(effective, "migManager.config") or {}
     with located(f"migManager.config.data.{FILE_KEY}"):
         return Publication.read(
@@ -68,9 +79,12 @@ def published(effective: Json) -> Publication:
 def mig_values(
     in_force: Json, effective: Json, declared: Mapping[str, Definition], wanted: Iterable[str], fleet: Fleet, tidy: bool
 ) -> Json:
-    """A custom file replaces the stock one on every node, so it also takes over each stock name in use.
+    """Return the values that publish the declared MIG definitions, or nothing if they are already published.
 
-    Tidying is no reason for an upgrade, or the run after an edit would have work to do. It goes along with the next.
+    A custom file replaces the stock file on every node, so each stock config that is in use is copied into it.
+
+    `tidy` removes unused derived entries. That alone is no reason for a Helm upgrade, because the run after an edit
+    would then have work to do, so it is done along with the next upgrade.
     """
     config = lookup(effective, "migManager.config") or {}
     if config.get("name") not in (None, "", STOCK_CONFIG_MAP) and not config.get("create"):
@@ -82,13 +96,16 @@ def mig_values(
     selected = {node.labels[MIG_CONFIG] for node in nodes}
     before, given = published(in_force), published(effective)
     stock = {
-        name: found for name in sorted({"all-disabled", *wanted, *selected}) if (found := _stock(name, fleet, nodes))
+        name: found
+        for name in sorted({"all-disabled", *wanted, *selected})
+        if (found := _stock_with_generated(name, fleet, nodes))
     }
     kept = {name: before.definitions[name] for name in declared if name in selected and name in before.definitions}
     known = Publication(
         {**stock, **before.definitions, **given.definitions, **kept}, {**before.current, **given.current}
     )
-    after = known.declaring(declared, selected if fleet.operator else ())  # with no manager yet, a label holds nothing
+    # Before the operator is installed no MIG manager runs, so a config that a label selects may still change.
+    after = known.declaring(declared, selected if fleet.operator else ())
     after = after.tidied(selected) if tidy else after
     if after == given:
         return {}
@@ -96,15 +113,18 @@ def mig_values(
     return nested("migManager.config", {"create": True, "name": name, "data": after.as_data()})
 
 
-def _stock(name: str, fleet: Fleet, nodes: Sequence[GpuNode]) -> Definition | None:
-    """A manager that generates its configs from the hardware may know a name, or a model, that the stock file lacks."""
+def _stock_with_generated(name: str, fleet: Fleet, nodes: Sequence[GpuNode]) -> Definition | None:
+    """Return the stock definition of this name, extended with those that the nodes' MIG managers have generated.
+
+    A manager that generates its configs from the hardware may know a name, or a GPU model, that the stock file lacks.
+    """
     stock = stock_definition(fleet.operator, name)
     if fleet.operator is None or custom_config_map(fleet.operator):
         return stock
     for node in nodes:
         own = definitions_for(fleet.operator, node.name).get(name)
         if own and not (stock and (node.labels[MIG_CONFIG] != name or lays_out_alike(node, stock, own))):
-            if model := model_for(node):  # last, where it wins
+            if model := model_for(node):  # append the entries, because the last match wins
                 stock = (*(stock or ()), *(replace(entry, pci_ids=entry.pci_ids or model.pci_ids) for entry in own))
             else:
                 stock = (*own, *(entry for entry in stock or () if entry.pci_ids))

@@ -1,4 +1,4 @@
-"""Every values path that some chart from v24.9 to v26.7 knows. Whatever lies below a listed path is passed on."""
+"""Every values path that some chart from v24.9 to v26.7 reads. The chart passes on any key below a listed path."""
 
 from __future__ import annotations
 

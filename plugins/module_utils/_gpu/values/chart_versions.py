@@ -30,7 +30,7 @@ _ADDED = {
     (26, 7): "clusterPolicy draDriver gpuCluster hostPaths.kubeletRootDir operator.env operator.metrics",
 }
 READ_FROM = {path: version for version, paths in _ADDED.items() for path in paths.split()}
-# The first version that ignores it, and what to do instead.
+# For each obsolete key: the first chart version that ignores it, and what to do instead.
 OBSOLETE: dict[str, tuple[Version, str]] = {
     "psp": (OLDEST, "Use psa.enabled."),
     "driver.rollingUpdate": (OLDEST, "Use driver.upgradePolicy."),
@@ -41,13 +41,16 @@ OBSOLETE: dict[str, tuple[Version, str]] = {
     "driver.nvidiaDriverCRD.nodeSelector": ((26, 7), "Create an NVIDIADriver with that selector."),
     "devicePlugin.mps": (OLDEST, "Remove it; the chart never passes it on."),
 }
-# The chart's own values file has these, read or not.
+# The chart's own values file has these values, whether or not the chart reads them.
 STOCK_VALUES: Json = {"cdi.default": False, "devicePlugin.mps": {"root": "/run/nvidia/mps"}}
 DEFAULT_PROBE = {"initialDelaySeconds": 60, "periodSeconds": 10, "timeoutSeconds": 60, "failureThreshold": 120}
 
 
 def parse_version(text: str | None) -> Version:
-    """A chart from a checkout has a placeholder, and is taken for the newest."""
+    """Return a chart's major and minor version.
+
+    A chart from a Git checkout has a placeholder for its version, and is treated as the newest.
+    """
     found = re.search(r"(\d\d)\.(\d+)", text or "")
     return (int(found[1]), int(found[2])) if found else NEWEST
 
@@ -57,7 +60,7 @@ def named(version: Version) -> str:
 
 
 def assumed_defaults(version: Version) -> Json:
-    """The defaults that checks depend on, for a chart that is not installed."""
+    """Return the chart defaults that the checks depend on, for use when the chart is not installed."""
     driver = {"startupProbe": DEFAULT_PROBE, "upgradePolicy": {"autoUpgrade": True}}
     known = {"version": DEFAULT_DRIVERS[version]} if version in DEFAULT_DRIVERS else {}
     lists = (nested(path, tolerations) for path, tolerations in CHART_DEFAULTS.items())

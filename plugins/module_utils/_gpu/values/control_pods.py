@@ -1,6 +1,7 @@
-"""Tolerations for the operator's pod, its upgrade Job, and NFD's master and garbage collector.
+"""Computes tolerations for the operator's pod, its upgrade Job, and NFD's master and garbage collector.
 
-These pods belong to no DaemonSet, and have no node to run on in a cluster where every worker gets a taint.
+These pods belong to no DaemonSet. Without tolerations they have no node to run on in a cluster where every worker gets
+a taint.
 """
 
 from __future__ import annotations
@@ -16,24 +17,27 @@ from ..tolerations import CONTROL_PLANE_TOLERATION, lasting_taints
 from .chart_keys import NFD
 from .tree import lookup, merge, nested
 
-# The default tolerations, by section. The Job that Helm runs before each upgrade has the operator's.
+# The default tolerations, by section. The Job that Helm runs before each upgrade uses the operator's.
 SECTIONS: dict[str, list[Json]] = {
     "operator": [CONTROL_PLANE_TOLERATION],
     f"{NFD}.master": [CONTROL_PLANE_TOLERATION],
     f"{NFD}.gc": [],
 }
-Declared = Mapping[str, Sequence[Taint]]  # by node
+Declared = Mapping[str, Sequence[Taint]]  # the declared taints, by node name
 
 
 def control_pod_values(effective: Json, fleet: Fleet, declared: Declared, released: Json, may_add: bool = True) -> Json:
-    """Return the lists of tolerations that must grow. A list that an earlier run extended is kept while it fits."""
+    """Return the values that extend each list of tolerations whose pod would otherwise have no node to run on.
+
+    A list that an earlier run extended is kept as long as it is still the list that these taints need.
+    """
     taints = list(dict.fromkeys(taint for own in declared.values() for taint in own))
     lists = []
     for section, default in SECTIONS.items():
         path, selector = f"{section}.tolerations", lookup(effective, f"{section}.nodeSelector") or {}
         own = default if lookup(effective, path) is None else lookup(effective, path)
         if not (isinstance(selector, dict) and isinstance(own, list) and all(isinstance(each, dict) for each in own)):
-            continue  # the check of types reports it
+            continue  # the check of types reports this
         wanted = covering(own, taints)
         nodes = [node for node in fleet.nodes.values() if selector.items() <= node.labels.items()]
         is_needed = may_add and _has_a_node(wanted, nodes, declared) and not _has_a_node(own, nodes, declared)
@@ -44,6 +48,7 @@ def control_pod_values(effective: Json, fleet: Fleet, declared: Declared, releas
 
 
 def adds_taints(fleet: Fleet, declared: Declared) -> bool:
+    """Return whether any node lacks one of its declared taints."""
     return any(
         taint.identity not in (present.identity for present in lasting_taints(fleet.nodes[name]))
         for name, taints in declared.items()
@@ -52,7 +57,10 @@ def adds_taints(fleet: Fleet, declared: Declared) -> bool:
 
 
 def operator_shut_out(fleet: Fleet, declared: Declared) -> Iterator[Finding]:
-    """Warn if no node would accept the operator's pod. It goes by the live pod, so the release stays unread."""
+    """Yield a warning if no node would accept the operator's pod once the taints are set.
+
+    The tolerations come from the running pod, so that the Helm release need not be read.
+    """
     pods = (pod for own in fleet.pods.values() for pod in own if is_operator_pod(pod.labels))
     if pod := next(pods, None):
         values = nested(

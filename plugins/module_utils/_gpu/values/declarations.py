@@ -1,4 +1,4 @@
-"""What a manifest says about one Helm release, whichever tool reads the manifest."""
+"""A common model of what a manifest says about one Helm release, whichever tool the manifest is for."""
 
 from __future__ import annotations
 
@@ -15,24 +15,26 @@ from .tree import merge
 
 @dataclass(frozen=True)
 class Layer:
-    """Values that the manifest holds, or a file that it names."""
+    """One source of values: either values that the manifest holds, or a file that the manifest names."""
 
     values: Json = field(default_factory=dict)
-    file: str = ""  # from the manifest's folder
-    drops_nulls: bool = False  # Kustomize does as it merges, so that the chart's default applies
+    file: str = ""  # relative to the manifest's folder
+    drops_nulls: bool = False  # Kustomize drops nulls as it merges, so that the chart's default applies
 
 
 @dataclass(frozen=True)
 class Declaration:
-    layers: Sequence[Layer] = ()  # the last wins
-    place: Place | None = None  # of the mapping in the file that takes a change; None if there can be no such mapping
-    name: str = ""  # the manifest's or the release's
+    """One Helm release, or one ClusterPolicy, as a manifest declares it."""
+
+    layers: Sequence[Layer] = ()  # later layers override earlier ones
+    place: Place | None = None  # where in the file a change can be written; None if there is no such mapping
+    name: str = ""  # the name of the manifest or of the release
     chart: str = ""
     chart_version: str = ""
     parameters: Sequence[Parameter] = ()
-    unseen: Sequence[str] = ()  # other sources of values, which we cannot read
-    refusal: str = ""  # why the values cannot be known; no obstacle to reading another release in the file
-    extends: bool = False  # it adds to the declaration of the same name
+    unseen: Sequence[str] = ()  # descriptions of other sources of values, which we cannot read
+    refusal: str = ""  # why the values cannot be known; other releases in the file can still be read
+    extends: bool = False  # this adds to the declaration of the same name, as a HelmChartConfig does
     is_policy: bool = False
 
     @property
@@ -40,7 +42,10 @@ class Declaration:
         return [layer.file for layer in self.layers if layer.file]
 
     def values(self, texts: Mapping[str, str], earlier: Json) -> Json:
-        """The layers merged and the parameters set. `texts` holds the named files, and one it lacks counts as empty."""
+        """Return the values after merging the layers and setting the parameters.
+
+        `texts` holds the content of the named files. A file that is missing from it counts as empty.
+        """
         merged: Json = {}
         for layer in self.layers:
             with located(f"the file {layer.file}"):
@@ -69,7 +74,7 @@ def list_in(owner: Json, name: str, kinds: type | tuple[type, ...] = dict) -> li
 
 
 def text_in(owner: Json, name: str) -> Json:
-    """The values in a field that holds YAML as text."""
+    """Return the values in a field that holds YAML as text, or as a mapping."""
     if not isinstance(owner.get(name) or "", str):
         return mapping_in(owner, name)
     text = owner.get(name) or ""

@@ -1,4 +1,4 @@
-"""How the operator's live objects differ from what Helm wrote. Helm itself notices only by failing."""
+"""Finds how the operator's live objects differ from what Helm wrote. Helm itself notices only when an upgrade fails."""
 
 from __future__ import annotations
 
@@ -24,11 +24,14 @@ UNDO = "Declare the live value, or set force_conflicts to put the release's back
 
 @dataclass(frozen=True)
 class Drift:
+    """The differences between the operator's live settings and those that its Helm release rendered."""
+
     live: Json = field(default_factory=dict)
-    changed: list[Path] = field(default_factory=list)  # Helm wrote something else there
-    dropped: list[Path] = field(default_factory=list)  # Helm wrote something, and nothing is there
-    editors: dict[Path, str] = field(default_factory=dict)  # of each field that someone else has written
-    is_server_side: bool = False  # only then does Helm mind who wrote a field
+    changed: list[Path] = field(default_factory=list)  # Helm wrote another value than the live one
+    dropped: list[Path] = field(default_factory=list)  # Helm wrote a value, and the live object has none
+    # the field manager of each field that someone else has written
+    editors: dict[Path, str] = field(default_factory=dict)
+    is_server_side: bool = False  # Helm reports conflicts only with server-side apply
     policy_kind: str = "ClusterPolicy"
     has_default_driver: bool = False
 
@@ -44,12 +47,12 @@ class Drift:
         editors = {
             path: writer.manager
             for writer in writers
-            if writer.manager != "helm" or (writer.operation != "Apply" and _applies(policy))
+            if writer.manager != "helm" or (writer.operation != "Apply" and _uses_server_side_apply(policy))
             for path in leaves(writer.spec)
             if at(live, path) is not None and not isinstance(at(live, path), dict)
         }
         changed, dropped = ([path for path in different if (at(live, path) is None) == gone] for gone in (False, True))
-        return cls(live, changed, dropped, editors, _applies(policy), kind, default is not None)
+        return cls(live, changed, dropped, editors, _uses_server_side_apply(policy), kind, default is not None)
 
     def holder_of(self, path: Path) -> str:
         """Return the kind of the object that holds this setting."""
@@ -62,7 +65,7 @@ class Drift:
         return merge(without(values, *map(chart_path, self.dropped)), edits)
 
     def conflicts(self, in_force: Json, to_be: Json) -> list[Path]:
-        """The fields on which an upgrade to these values would fail."""
+        """Return the fields on which an upgrade to the values `to_be` would fail with a conflict."""
         before, after = as_spec(in_force), as_spec(to_be)
         return [
             path
@@ -74,7 +77,7 @@ class Drift:
     def findings(self, declared: Json, to_be: Json, has_upgraded: bool) -> Iterator[Finding]:
         for path in dict.fromkeys([*self.changed, *self.editors]):
             if not _is_like(at(as_spec(to_be), path), at(self.live, path)):
-                # The later steps go by the live value, and would carry it to every node.
+                # The later steps use the live value, and would roll it out to every node.
                 is_decisive = path in DECISIVE and at(declared, path) is not None
                 value = f" to {as_text(at(self.live, path))}" if path in DECISIVE else ""
                 message = (
@@ -93,14 +96,21 @@ class Drift:
 
 
 def may_be_in_force(unfinished: Release, deployed: Release, operator: Operator) -> bool:
-    """Say whether a failed or pending revision may have been applied. Only the operator's settings can disprove it."""
+    """Return whether a failed or pending revision may have been applied.
+
+    The answer is no only if the operator's live settings still have the old value wherever the revisions differ.
+    """
     old, new = (pruned(_written(release, operator)) for release in (deployed, unfinished))
     paths = differing_leaves(old, new)
     return not paths or any(not _is_like(at(old, path), at(operator.spec, path)) for path in paths)
 
 
 def unlike(written: Json, live: Json) -> list[Path]:
-    """The server adds defaults, also to the items of a list, and drops what is empty."""
+    """Return the paths at which the live object does not have what was written.
+
+    Two things that the API server does are not differences: it adds defaults, also to the items of a list, and it drops
+    empty values.
+    """
     return [
         path
         for path in leaves(written)
@@ -136,23 +146,24 @@ def _rendered(release: Release, kind: str, name: str) -> Json:
 
 def _is_within(written: Any, live: Any) -> bool:
     if isinstance(written, dict) and isinstance(live, dict):
-        return all(_is_within(value, live.get(key)) for key, value in _filled(written).items())
+        return all(_is_within(value, live.get(key)) for key, value in _without_empty(written).items())
     if isinstance(written, list) and isinstance(live, list):
         return len(written) == len(live) and all(map(_is_within, written, live))
     return _is_like(written, live)
 
 
-def _applies(policy: Document) -> bool:
+def _uses_server_side_apply(policy: Document) -> bool:
+    """Return whether Helm writes the policy with server-side apply."""
     return any((writer.manager, writer.operation) == ("helm", "Apply") for writer in policy.writers)
 
 
 def _is_like(written: Any, live: Any) -> bool:
     if isinstance(written, (list, dict)):
-        return is_same(_filled(written), _filled(live))
+        return is_same(_without_empty(written), _without_empty(live))
     return is_same(written, live) or as_text(written) == as_text(live)
 
 
-def _filled(value: Any) -> Any:
+def _without_empty(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _filled(inner) for key, inner in value.items() if inner not in (None, "")}
-    return list(map(_filled, value)) if isinstance(value, list) else value
+        return {key: _without_empty(inner) for key, inner in value.items() if inner not in (None, "")}
+    return list(map(_without_empty, value)) if isinstance(value, list) else value

@@ -1,4 +1,4 @@
-"""What a change of values does to the cluster, and how disruptive that is."""
+"""Predicts what a change of Helm values does to the cluster, and how disruptive that is."""
 
 from __future__ import annotations
 
@@ -24,9 +24,10 @@ UPGRADE_POLICY = "driver.upgradePolicy"
 AUTO_UPGRADE, WAIT_FOR_JOBS = f"{UPGRADE_POLICY}.autoUpgrade", f"{UPGRADE_POLICY}.waitForCompletion"
 ALL_IN_PARALLEL = "lets NVIDIA's upgrade controller restart every driver in parallel"
 NFD_FILE = f"{NFD}.worker.config"
-OF_THE_CHARTS_DRIVER = ("driver", "daemonsets", "gds", "gdrcopy")  # the sections that miss other NVIDIADrivers
-POLICY_PER_NVIDIADRIVER = (26, 7)  # until then, the ClusterPolicy's autoUpgrade held for every NVIDIADriver
-# What a switch means where neither the chart nor its user sets it, so that pinning a default is no change.
+# The sections that affect only the chart's own driver, and not the other NVIDIADriver objects.
+OF_THE_CHARTS_DRIVER = ("driver", "daemonsets", "gds", "gdrcopy")
+POLICY_PER_NVIDIADRIVER = (26, 7)  # before this chart, the ClusterPolicy's autoUpgrade applied to every NVIDIADriver
+# The value of each switch when neither the chart nor the user sets it, so that declaring a default is no change.
 IMPLIED = {
     **dict.fromkeys(("driver.enabled", "toolkit.enabled", "devicePlugin.enabled", "nfd.enabled"), True),
     **dict.fromkeys(("clusterPolicy.deployCR", f"{CRD}.deployDefaultCR"), True),
@@ -37,7 +38,7 @@ IMPLIED = {
 
 
 class Disruption(str, Enum):
-    """In rising order."""
+    """How disruptive a change of values is, from least to most."""
 
     HARMLESS = "harmless"
     OPERANDS = "operands"
@@ -47,13 +48,16 @@ class Disruption(str, Enum):
 
 @dataclass(frozen=True)
 class Impact:
+    """What a change of values does: which operands restart, and which nodes lose their GPUs or restart their driver."""
+
     changed: list[str]
-    operands: list[str]  # whose pods restart
-    removed: list[str]  # the operands that go
+    operands: list[str]  # the operands whose pods restart
+    removed: list[str]  # the operands that are removed
     outages: list[Outage]
-    rolling_causes: list[str]  # the changes after which drivers are restarted node by node
+    rolling_causes: list[str]  # the changed paths that make drivers restart node by node
     rolling_nodes: list[str]
-    upgraded_by_operator: list[str]  # those of them that NVIDIA's controller restarts, not we
+    # the rolling nodes whose driver NVIDIA's controller restarts, and not this collection
+    upgraded_by_operator: list[str]
 
     @property
     def outage_nodes(self) -> list[str]:
@@ -61,7 +65,7 @@ class Impact:
 
     @property
     def losing_drivers(self) -> list[str]:
-        """The nodes on which an outage also ends the running jobs."""
+        """Return the nodes on which an outage also ends the running jobs."""
         return sorted({name for outage in self.outages if outage.ends_jobs for name in outage.nodes})
 
     @property
@@ -93,9 +97,10 @@ def impact_of(
     chart: Version | None = None,
     other_transitions: Sequence[tuple[Json, Json]] = (),
 ) -> Impact:
-    """Classify a change of effective values. `chart` is the version that a Helm release's chart will have.
+    """Return the impact of a change of effective values.
 
-    `other_transitions` are further steps that the cluster may go through, such as a rollback; the worst counts.
+    `chart` is the version that the Helm release's chart will have. `other_transitions` are further changes that the
+    cluster may go through, such as a rollback. The worst effect of any of them counts.
     """
     paths: list[Path] = []
     found: dict[tuple[str, str], Outage] = {}
@@ -113,9 +118,9 @@ def impact_of(
     is_switched = bool(lookup(before, AUTO_UPGRADE)) != bool(lookup(after, AUTO_UPGRADE))
     automatic = {node.name for node in working if _is_automatic(node, after, is_switched, None if new_chart else chart)}
     causes = [path for path in dict.fromkeys(paths) if DRIVER in restarted_by(path)]
-    rolling = {node.name for node in working if _is_reached(node.has_own_driver_object, causes)}
+    rolling = {node.name for node in working if _affects_driver(node.has_own_driver_object, causes)}
     names = [".".join(path) for path in causes]
-    if releasing := _releasing_the_controller(before, paths):
+    if releasing := _changes_that_unblock_upgrades(before, paths):
         outdated = {node.name for node in working if node.name in automatic and has_outdated_pod(node)}
         names += releasing if outdated - rolling else []
         rolling |= outdated
@@ -140,15 +145,15 @@ def impact_of(
 
 
 def _effective_changes(before: Json, after: Json) -> list[Path]:
-    """Return the changed paths. An empty value counts only in NFD's config file, where it switches things off."""
+    """Return the changed paths. An empty value counts only in NFD's config file, where it turns features off."""
     nfd_files = (nested(NFD_FILE, lookup(values, NFD_FILE) or {}) for values in (before, after))
     return sorted(differing_leaves(pruned(before), pruned(after)) | differing_leaves(*nfd_files))
 
 
-def _releasing_the_controller(before: Json, paths: Sequence[Path]) -> list[str]:
-    """Return the changes after which NVIDIA's controller restarts drivers that are outdated already."""
-    brakes = (AUTO_UPGRADE, *([WAIT_FOR_JOBS] if lookup(before, f"{WAIT_FOR_JOBS}.podSelector") else []))
-    return [brake for brake in brakes if any(".".join(path).startswith(brake) for path in paths)]
+def _changes_that_unblock_upgrades(before: Json, paths: Sequence[Path]) -> list[str]:
+    """Return the changed settings that let NVIDIA's controller restart drivers which are already outdated."""
+    blockers = (AUTO_UPGRADE, *([WAIT_FOR_JOBS] if lookup(before, f"{WAIT_FOR_JOBS}.podSelector") else []))
+    return [blocker for blocker in blockers if any(".".join(path).startswith(blocker) for path in paths)]
 
 
 def _as_the_operator_sees(values: Json) -> Json:
@@ -157,14 +162,19 @@ def _as_the_operator_sees(values: Json) -> Json:
     return merge(*(nested(path, value) for path, value in IMPLIED.items()), values, skipped)
 
 
-def _is_reached(has_own_driver_object: bool, causes: Sequence[Path]) -> bool:
+def _affects_driver(has_own_driver_object: bool, causes: Sequence[Path]) -> bool:
+    """Return whether any of the changed paths affects a driver.
+
+    The chart's sections do not affect other NVIDIADrivers.
+    """
     return any(not has_own_driver_object or path[0] not in OF_THE_CHARTS_DRIVER for path in causes)
 
 
 def _is_automatic(node: GpuNode, values: Json, is_switched: bool, chart: Version | None) -> bool:
-    """Say whether NVIDIA's controller will restart this node's driver.
+    """Return whether NVIDIA's upgrade controller will restart this node's driver.
 
-    Text such as "true" counts as on, and so does a live setting that the change leaves alone, such as a hand edit.
+    autoUpgrade counts as on if it is text such as "true", and also if it is on in the live object and the change does
+    not touch it, as after a manual edit.
     """
     follows_values = not node.has_own_driver_object or chart is None or chart < POLICY_PER_NVIDIADRIVER
     stays_on = node.is_upgraded_by_operator and (node.has_own_driver_object or not is_switched)
@@ -189,6 +199,6 @@ def assuming_values(fleet: Fleet, before: Json, after: Json, impact: Impact, nam
         spec=merge(operator.spec, as_spec(change)),
         daemonsets=[updated(daemonset) for daemonset in operator.daemonsets],
         config_maps={**operator.config_maps, **created},
-        planned_templates=frozenset(ds.name for ds in drivers if _is_reached(is_of_own_driver_object(ds), causes)),
+        planned_templates=frozenset(ds.name for ds in drivers if _affects_driver(is_of_own_driver_object(ds), causes)),
     )
     return replace(fleet, operator=planned, daemonsets=[updated(daemonset) for daemonset in fleet.daemonsets])

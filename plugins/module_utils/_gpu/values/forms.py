@@ -1,4 +1,7 @@
-"""The forms in which tools keep a release's values, with one reader for each. A new form is a row of FORMS."""
+"""Reads a release's values from the manifests of tools such as Flux, Argo CD and helmfile.
+
+Each form of manifest has one reader function. To support a new form, add a row to FORMS.
+"""
 
 from __future__ import annotations
 
@@ -20,12 +23,14 @@ from .umbrella import own_sections, umbrella_keys
 Reader = Callable[[Json, Place], Iterator[Declaration]]
 CHART_FIELDS = ("chart.spec.chart", "chartRef.name", "chart", "chartName")
 HELMFILE_KEYS = {"releases", "repositories", "environments", "helmDefaults", "helmfiles", "bases", "templates"}
-NAMING_FILES = re.compile("[vV]aluesFile|releases")  # a text without any of these keys names no file that we read
+# A text without any of these keys names no file that we would read.
+NAMING_FILES = re.compile("[vV]aluesFile|releases")
 NOT_A_LOCAL_FILE = re.compile(r"://|::|\*")
 GO_TEMPLATE = "{}, a Go template, which we do not render; give the file that `helmfile write-values` writes."
 
 
 def declarations_in(documents: Sequence[Any]) -> list[Declaration]:
+    """Return the releases that a file's documents declare. A HelmChartConfig is merged into its HelmChart."""
     found = [each for index, document in enumerate(documents) for each in _in_document(document, (index,))]
     extensions = {each.name: each for each in found if each.extends}
     extended = {each.name for each in found if not each.extends}
@@ -47,7 +52,10 @@ def _in_document(document: Any, place: Place) -> Iterator[Declaration]:
 
 
 def form_of(document: Json) -> str:
-    """The document's kind. Some tools' files have none, and are known by their keys."""
+    """Return the document's kind, or the name of its form.
+
+    Some tools' files have no kind, and are known by their keys.
+    """
     if document.get("kind") is not None:
         return str(document["kind"])
     if own_sections(document) or CHART_NAME in document:
@@ -73,7 +81,7 @@ def _list(document: Json, place: Place) -> Iterator[Declaration]:
 
 
 def _manifest(document: Json) -> tuple[Declaration, Json]:
-    """A Kubernetes object's name, chart and version, and its spec."""
+    """Return a Declaration with the Kubernetes object's name, chart and version, and also the object's spec."""
     spec = mapping_in(document, "spec")
     chart = next((text for path in CHART_FIELDS if isinstance(text := lookup(spec, path), str)), "")
     version = as_text(lookup(spec, "chart.spec.version") or spec.get("version"))
@@ -82,7 +90,7 @@ def _manifest(document: Json) -> tuple[Declaration, Json]:
 
 def _cluster_policy(document: Json, place: Place) -> Iterator[Declaration]:
     if not as_text(document.get("apiVersion") or "nvidia.com/").startswith("nvidia.com/"):
-        return  # Kyverno has a kind of this name
+        return  # Kyverno also has a kind ClusterPolicy
     manifest, spec = _manifest(document)
     foreign = listed(chart_only_fields(spec))
     refusal = foreign and f"a ClusterPolicy has no field {foreign}, which only the chart reads; remove it."
@@ -104,7 +112,7 @@ def _argo(document: Json, place: Place) -> Iterator[Declaration]:
         helm, chart = mapping_in(source, "helm"), as_text(source.get("chart"))
         if not chart and not helm:
             continue
-        mapping = mapping_in(helm, "valuesObject")  # Argo CD ignores `values` beside it
+        mapping = mapping_in(helm, "valuesObject")  # if this is set, Argo CD ignores `values`
         files = [*list_in(helm, "valueFiles", str), *(each.get("path") for each in list_in(helm, "fileParameters"))]
         yield Declaration(
             [Layer(mapping or text_in(helm, "values"))],
@@ -113,7 +121,7 @@ def _argo(document: Json, place: Place) -> Iterator[Declaration]:
             chart,
             as_text(source.get("targetRevision")) if chart else "",
             [_parameter(each, each.get("value"), each.get("forceString")) for each in list_in(helm, "parameters")],
-            [f"the file {path}" for path in files],  # from a repository that need not be the manifest's
+            [f"the file {path}" for path in files],  # these may be in another repository than the manifest
         )
 
 
@@ -196,7 +204,7 @@ def _helmfile(document: Json, place: Place) -> Iterator[Declaration]:
 
 
 def _helmfile_value(setting: Json) -> Any:
-    """The value as helmfile passes it to Helm: only `values` makes a list, and braces and commas are plain."""
+    """Return the value as helmfile passes it to Helm: only `values` makes a list, and braces and commas are escaped."""
 
     def escaped(value: Any) -> Any:
         return re.sub("[{},]", r"\\\g<0>", value) if isinstance(value, str) else value
@@ -207,7 +215,7 @@ def _helmfile_value(setting: Json) -> Any:
 
 
 def _helmfile_template(release: Json) -> str:
-    """The refusal of a release whose values only helmfile can work out, or nothing."""
+    """Return why only helmfile can compute this release's values, or an empty string if we can."""
     for field in ("values", "valuesTemplate", "set", "setString", "setTemplate"):
         if release.get(field) and (field.endswith("Template") or "{{" in json.dumps(release[field])):
             return GO_TEMPLATE.format(f"{field} of the release {release.get('name')} holds {{{{ }}}}")
@@ -232,7 +240,7 @@ def _rancher_fleet(document: Json, place: Place) -> Iterator[Declaration]:
 
 
 def _with_local_files(found: Declaration) -> Declaration:
-    """A URL is not fetched and a pattern is not expanded, so each counts as unseen."""
+    """Return the declaration with URLs and glob patterns moved to `unseen`, as we neither fetch nor expand them."""
     others = [f"the file {path}" for path in found.files if NOT_A_LOCAL_FILE.search(path)]
     layers = [layer for layer in found.layers if not NOT_A_LOCAL_FILE.search(layer.file)]
     return replace(found, layers=layers, unseen=[*found.unseen, *others])

@@ -1,4 +1,7 @@
-"""What new values do to the MIG layouts that nodes have now. It happens at once, with no drain and no budget."""
+"""Finds what new values would do to the MIG layouts that nodes have now.
+
+Such an effect happens at once on all nodes, with no drain and regardless of max_unavailable.
+"""
 
 from __future__ import annotations
 
@@ -31,6 +34,7 @@ def mig_findings(before: Fleet, after: Fleet) -> Iterator[Finding]:
 
 
 def _effect(before: GpuNode, after: GpuNode) -> str | None:
+    """Return what the new values do to the node's MIG config, "renamed" if only its resources change, or None."""
     old, new = selected_definition(before), selected_definition(after)
     if old is None:
         return None

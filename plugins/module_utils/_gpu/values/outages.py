@@ -1,4 +1,7 @@
-"""The changes of values that take GPUs from many nodes at once, because no budget can pace the operator's reaction."""
+"""Finds the changes of values that take GPUs from many nodes at once.
+
+The operator reacts to these changes on all nodes together, so no rollout limit can slow that down.
+"""
 
 from __future__ import annotations
 
@@ -22,35 +25,39 @@ from .checks.nfd import PCI, hides_gpus
 from .restarts import CHART_VERSION, NEVER_READ
 from .tree import Path, PathTable, at, lookup
 
-# The first chart with a GPUCluster, and whose default NVIDIADriver takes over a ClusterPolicy's running driver pods.
+# The first chart that has a GPUCluster, and whose default NVIDIADriver takes over a ClusterPolicy's running driver
+# pods.
 DEFAULT_NVIDIADRIVER = (26, 7)
 DECIDING_KINDS = re.compile(r"\b(NVIDIADriver|ClusterPolicy|GPUCluster|NodeFeature\w*)\b")
 
 
 @dataclass(frozen=True)
 class Outage:
+    """A changed values path that takes GPUs away from these nodes at once."""
+
     path: str
     effect: str  # a phrase that follows the path in a sentence
     nodes: Sequence[str]
-    ends_jobs: bool = True  # false where running pods keep their GPUs, and only new ones get none
+    ends_jobs: bool = True  # false if running pods keep their GPUs, and only new pods get none
 
 
 @dataclass(frozen=True)
 class Transition:
-    """From one set of effective values to another, on a fleet."""
+    """A change from one set of effective values to another, on a fleet."""
 
     before: Json
     after: Json
     fleet: Fleet
-    chart: Version | None  # that an installed Helm release will have
+    chart: Version | None  # the chart version that an installed Helm release will have
     is_new_chart: bool
 
     def is_ever_on(self, path: str) -> bool:
+        """Return whether the value at the path is true before or after the change."""
         return bool(lookup(self.before, path) or lookup(self.after, path))
 
     @cached_property
     def working(self) -> list[GpuNode]:
-        """The nodes that have something to lose: a Ready driver pod, or any of NVIDIA's resources."""
+        """Return the nodes that an outage would affect: those with a Ready driver pod or any NVIDIA resource."""
         return [
             node
             for node in map(self.fleet.gpu_node, self.fleet.nodes)
@@ -110,6 +117,8 @@ def _while(path: str) -> Callable[[Transition], bool]:
 
 @dataclass(frozen=True)
 class Rule:
+    """The effect of changing a values path, with the condition under which it applies and the nodes that it affects."""
+
     effect: str
     applies: Callable[[Transition], bool] = lambda change: True
     nodes: Callable[[Transition], list[GpuNode]] = _every_node
@@ -136,7 +145,8 @@ NFD_KEEPS_LABELS = (
     *(f"{part}.{key}" for part in ("master", "worker") for key in (*POD_SETTINGS, *PROBES)),
 )
 
-# A section's own row covers the keys that we do not know. None means that the path takes no node's GPUs by itself.
+# A section's own row covers the keys in it that we do not know. None means that a change of the path does not by itself
+# take GPUs from any node.
 RULES: PathTable[Rule | tuple[Rule, ...] | None] = PathTable(
     {
         "driver": Rule(UNKNOWN, nodes=_with_the_charts_driver),
@@ -197,9 +207,9 @@ RULES: PathTable[Rule | tuple[Rule, ...] | None] = PathTable(
 
 
 def outages(change: Transition, paths: Sequence[Path]) -> Iterator[Outage]:
-    """Yield each changed path that takes GPUs away at once, even if no node has any to lose just now."""
+    """Yield an outage for each changed path that takes GPUs away at once, even if no node has working GPUs now."""
     if change.fleet.operator is None:
-        yield from _of_an_unseen_operator(change.fleet, paths)
+        yield from _outages_in_unknown_mode(change.fleet, paths)
     for path in paths:
         row = RULES.get(path) or (NEW_MODE if _is_unknown_setting(path, change) else ())
         for rule in [row] if isinstance(row, Rule) else row:
@@ -209,14 +219,20 @@ def outages(change: Transition, paths: Sequence[Path]) -> Iterator[Outage]:
 
 
 def _is_unknown_setting(path: Path, change: Transition) -> bool:
-    """Say whether a newer chart than we know has this setting of the operator itself: it is set before and after."""
+    """Return whether the path is a setting under `operator` that a newer chart has and we do not know.
+
+    Such a setting is recognised by being set both before and after the change.
+    """
     known = {key.partition(".")[0] for key in KEYS_BY_SECTION["operator"].split()}
     is_unknown = path[0] == "operator" and len(path) > 1 and path[1] not in known
     return is_unknown and None not in (at(change.before, path), at(change.after, path))
 
 
-def _of_an_unseen_operator(fleet: Fleet, paths: Sequence[Path]) -> Iterator[Outage]:
-    """Driver pods with neither a ClusterPolicy nor a GPUCluster belong to a mode that we do not know."""
+def _outages_in_unknown_mode(fleet: Fleet, paths: Sequence[Path]) -> Iterator[Outage]:
+    """Yield an outage for any change if there are driver DaemonSets but neither a ClusterPolicy nor a GPUCluster.
+
+    The operator then runs in a mode that we do not know.
+    """
     if paths and any(is_operator_owned(ds) and operand_of(ds.pod_labels) is Operand.DRIVER for ds in fleet.daemonsets):
         nodes = [name for name, node in fleet.nodes.items() if has_gpu(node)]
         yield Outage(".".join(paths[0]), f"{UNKNOWN}, as we find neither a ClusterPolicy nor a GPUCluster", nodes)

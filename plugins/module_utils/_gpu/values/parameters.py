@@ -1,4 +1,4 @@
-"""Single values that a manifest has its tool pass to Helm with `--set` or `--set-string`."""
+"""Applies the single values that a manifest tells its tool to pass to Helm with `--set` or `--set-string`."""
 
 from __future__ import annotations
 
@@ -22,20 +22,22 @@ WORDS = {"true": True, "false": False, "null": None}
 @dataclass(frozen=True)
 class Parameter:
     name: str  # such as daemonsets.tolerations[0].key
-    value: Any  # `{a,b}` is a list, and a backslash makes the next character plain
+    value: Any  # `{a,b}` is a list, and a backslash escapes the next character
     is_text: bool = False  # as with --set-string
 
     def place(self) -> Place:
+        """Return the name split into mapping keys and list indexes."""
         if not NAME.fullmatch(self.name):
             raise InputError("is not a name that Helm accepts, such as driver.env[0].name.")
         parts = re.findall(rf"({KEY})|({INDEX})", self.name)
         return tuple(_unescaped(key) if key else int(index[1:-1]) for key, index in parts)
 
     def typed(self) -> Any:
+        """Return the value with the type that Helm gives it."""
         if isinstance(self.value, (dict, list)):
             raise InputError("its value must be text; put a mapping or a list in the values.")
         if isinstance(self.value, float) and self.name.endswith("version"):
-            return self.value  # 580.10 has already lost its zero, which the check of types reports
+            return self.value  # YAML has already read 580.10 as 580.1, which the check of types reports
         text = as_text(self.value)
         if text.startswith("{") and text.endswith("}"):
             return [self._scalar(item) for item in re.split(r"(?<!\\),", text[1:-1])]
@@ -50,12 +52,15 @@ class Parameter:
 
 
 def with_parameters(values: Json, parameters: Sequence[Parameter], earlier: Json) -> Json:
-    """The values once Helm has set the parameters. An index may refer to a list that only `earlier` files hold."""
+    """Return the values with the parameters set, as Helm sets them.
+
+    An index in a parameter's name may refer to a list that only the `earlier` files hold.
+    """
     if not parameters:
         return values
     result: Json = _copy(values)
     earlier, indexes = _copy(earlier), 0
-    for parameter in sorted(parameters, key=lambda each: each.is_text):  # Helm's order
+    for parameter in sorted(parameters, key=lambda each: each.is_text):  # Helm applies --set before --set-string
         with located(f"the parameter {shortened(parameter.name.partition('=')[0])}"):
             place = parameter.place()
             indexes += sum(step for step in place if isinstance(step, int))
@@ -81,7 +86,7 @@ def _set(holder: Any, place: Place, value: Any, earlier: Any) -> None:
 
 
 def _copy(values: Json) -> Json:
-    """Unlike a deep copy, this one shares nothing where the YAML had an alias."""
+    """Return a copy of the values. Unlike with deepcopy, no parts are shared where the YAML had an alias."""
     return dict(json.loads(json.dumps(values)))
 
 

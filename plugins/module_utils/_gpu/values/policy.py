@@ -1,4 +1,4 @@
-"""The ClusterPolicy in the chart's terms, for an operator that has no Helm release."""
+"""Converts between a ClusterPolicy's spec and the chart's values, for an operator that has no Helm release."""
 
 from __future__ import annotations
 
@@ -29,15 +29,20 @@ POLICY_ONLY = (
 
 
 def as_spec(values: Json) -> Json:
+    """Return the chart's values as a ClusterPolicy's spec, without the keys that only the chart reads."""
     return _moved(without(values, *CHART_ONLY, *EMBEDDED), RENAMED)
 
 
 def as_values(spec: Json) -> Json:
+    """Return a ClusterPolicy's spec with its fields renamed to the chart's keys."""
     return _moved(spec, {path: chart_path for chart_path, path in RENAMED.items()})
 
 
 def chart_only_fields(spec: Json) -> list[str]:
-    """The keys of the chart that were written into a ClusterPolicy, where the API server refuses or drops them."""
+    """Return the keys in the spec that only the chart reads.
+
+    In a ClusterPolicy, the API server rejects or drops them.
+    """
     shared = ("operator.annotations", "operator.labels")
     present = [path for path in (*RENAMED, *CHART_ONLY, *EMBEDDED) if lookup(spec, path) is not None]
     return [
@@ -46,12 +51,16 @@ def chart_only_fields(spec: Json) -> list[str]:
 
 
 def chart_path(path: Path) -> str:
-    """By the name under which a field of the policy is declared."""
+    """Return the dotted values path under which this field of a ClusterPolicy is declared."""
     return ".".join(next(leaves(as_values(nested_at(path, True)))))
 
 
 def live_values(operator: Operator, takes_config_maps: bool) -> Json:
-    """What can be seen of the values in force. ConfigMaps that we made count as embedded, or with the flag any do."""
+    """Return the values in force, as far as the live objects show them.
+
+    The data of ConfigMaps that we created is returned as embedded in the values. With `takes_config_maps`, so is the
+    data of other sharing and MIG ConfigMaps that the spec names.
+    """
     workers = [ds for ds in operator.daemonsets if values_list_of(ds) == NFD_LIST and set_by_values(ds, operator)]
     has_own_nfd = bool(workers) and workers[0].controller is None
     layers = [nested(NFD_LIST, workers[0].tolerations) if has_own_nfd else nested("nfd.enabled", False)]
@@ -63,6 +72,7 @@ def live_values(operator: Operator, takes_config_maps: bool) -> Json:
 
 
 def embedded_config_maps(values: Json) -> dict[str, Json]:
+    """Return the data of each ConfigMap that the values create, by the ConfigMap's name."""
     configs = (lookup(values, path) or {} for path in WITH_CONFIG_MAP)
     return {
         config["name"]: {key: text for key, text in config["data"].items() if text is not None}

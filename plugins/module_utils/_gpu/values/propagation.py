@@ -1,4 +1,7 @@
-"""Whether the operator has passed its settings on to its DaemonSets. Its own status is stale just after a change."""
+"""Checks whether the operator has passed its settings on to its DaemonSets.
+
+The operator's own status cannot answer this, because it is stale just after a change.
+"""
 
 from __future__ import annotations
 
@@ -19,17 +22,17 @@ from .tree import lookup
 SKIPPED_LABELS = ("app", "app.kubernetes.io/part-of")  # the operator ignores them in daemonsets.labels
 PRECOMPILED = "nvidia.com/precompiled"
 SIDECARS = {"rdma": "nvidia-peermem-ctr", "gds": "nvidia-fs-ctr", "gdrcopy": "nvidia-gdrcopy-ctr"}
-FOR_THE_BUILD = ("repoConfig.configMapName", "repoConfig.name", "certConfig.name")  # ConfigMaps
+FOR_THE_BUILD = ("repoConfig.configMapName", "repoConfig.name", "certConfig.name")  # ConfigMaps that only a build needs
 RESOURCES = [f"resources.{kind}.{name}" for kind in ("limits", "requests") for name in ("cpu", "memory")]
 
 
 def lagging(operator: Operator) -> list[str]:
-    """Return the DaemonSets whose template, or whose controller, is still behind."""
-    return [ds.name for ds in operator.daemonsets if not ds.observed or _unlike(ds, operator)]
+    """Return the names of the DaemonSets whose template is outdated, or not yet seen by the DaemonSet controller."""
+    return [ds.name for ds in operator.daemonsets if not ds.observed or _outdated_settings(ds, operator)]
 
 
 def drivers_behind(fleet: Fleet) -> dict[str, list[str]]:
-    """Return each driver DaemonSet that is unlike its ClusterPolicy or NVIDIADriver, with the settings that differ."""
+    """Return the settings in which each driver DaemonSet differs from its ClusterPolicy or NVIDIADriver, by name."""
     operator = fleet.operator
     if operator is None:
         return {}
@@ -38,11 +41,14 @@ def drivers_behind(fleet: Fleet) -> dict[str, list[str]]:
     has_source = operator.default_driver or not operator.uses_driver_objects
     if is_wanted and has_source and operator.enables(Operand.DRIVER) and not daemonsets:
         return {"the driver's DaemonSet": ["it does not exist"]}
-    return {ds.name: settings for ds in daemonsets if (settings := _unlike(ds, operator))}
+    return {ds.name: settings for ds in daemonsets if (settings := _outdated_settings(ds, operator))}
 
 
 def lag_findings(fleet: Fleet) -> Iterator[Finding]:
-    """Yield what keeps the driver's settings from the nodes, so that such a fleet is never called converged."""
+    """Yield a finding for whatever keeps the driver's settings from reaching the nodes.
+
+    These findings keep such a fleet from being reported as converged.
+    """
     operator = fleet.operator
     if operator is None or operator.policy is None:
         return
@@ -61,7 +67,10 @@ def lag_findings(fleet: Fleet) -> Iterator[Finding]:
 
 
 def is_operator_down_since_a_change(fleet: Fleet) -> bool:
-    """Say whether a change may be waiting for an operator that is down. A removed setting leaves no other sign."""
+    """Return whether the operator has no Ready pod, and its settings are newer than the driver DaemonSets.
+
+    A change may then be waiting for the operator. If the change removed a setting, there is no other sign of it.
+    """
     operator = fleet.operator
     if operator is None or operator.policy is None or not operator.revisions:
         return False
@@ -72,7 +81,10 @@ def is_operator_down_since_a_change(fleet: Fleet) -> bool:
 
 
 def refused_driver_objects(operator: Operator | None) -> Iterator[Finding]:
-    """Yield each NVIDIADriver's error, such as an overlap of selectors. An outdated pod is no fault of the object."""
+    """Yield a finding for each NVIDIADriver that reports an error, such as overlapping node selectors.
+
+    DriverNotReady is skipped, because an outdated pod is not a fault of the object.
+    """
     for driver in (operator.drivers if operator else None) or ():
         error = condition(driver.body, "Error")
         if error.get("status") == "True" and error.get("reason") != "DriverNotReady":
@@ -86,12 +98,15 @@ def operator_lagging(operator: Operator, message: str) -> Finding:
     return Finding("operator-lagging", Severity.ERROR, operator.policy.name if operator.policy else "", message, remedy)
 
 
-def _unlike(daemonset: DaemonSet, operator: Operator) -> list[str]:
-    """Return the settings that the DaemonSet does not show. The operator neglects a DaemonSet that wants no pods."""
+def _outdated_settings(daemonset: DaemonSet, operator: Operator) -> list[str]:
+    """Return the names of the settings that the DaemonSet's template does not have yet.
+
+    A driver DaemonSet that wants no pods is not compared, because the operator does not update it.
+    """
     spec, operand = operator.spec, operand_of(daemonset.pod_labels)
     if daemonset.controller == "NVIDIADriver":
         owner = next((each for each in operator.drivers or () if each.name == daemonset.controller_name), None)
-        return _unlike_object(daemonset, owner) if owner and daemonset.desired else []
+        return _outdated_against_driver_object(daemonset, owner) if owner and daemonset.desired else []
     if daemonset.controller not in ("ClusterPolicy", "GPUCluster"):
         return []
     found = list(_common_settings(daemonset, spec.get("daemonsets") or {}))
@@ -108,7 +123,7 @@ def _unlike(daemonset: DaemonSet, operator: Operator) -> list[str]:
     return found
 
 
-def _unlike_object(daemonset: DaemonSet, owner: Document) -> list[str]:
+def _outdated_against_driver_object(daemonset: DaemonSet, owner: Document) -> list[str]:
     spec = owner.body.get("spec") or {}
     return [*_common_settings(daemonset, spec), *_driver_settings(daemonset, spec)]
 
@@ -162,7 +177,11 @@ def _driver_settings(daemonset: DaemonSet, settings: Json) -> Iterator[str]:
 
 
 def _image_and_env(container: Json, settings: Json) -> dict[str, bool]:
-    """A driver's tag has the operating system after its version. Admission may have pointed the image at a mirror."""
+    """Return whether the container has the version, the image and the env of the settings, for each of the three.
+
+    A driver's tag has the operating system after the version. The repository is not compared, because admission may
+    have pointed the image at a mirror.
+    """
     image, env = container.get("image", ""), _env_of(container)
     name, version = settings.get("image"), str(settings.get("version") or "")
     return {
@@ -177,5 +196,5 @@ def _env_of(holder: Json) -> dict[str, str]:
 
 
 def _set_fields(mapping: Json) -> Json:
-    """The API server drops empty fields from built-in objects, but not from a custom resource."""
+    """Return the fields that are not empty. The API server drops empty ones from built-in objects, but not from CRs."""
     return {name: value for name, value in mapping.items() if value}

@@ -1,4 +1,4 @@
-"""Which of the operator's pods a value reaches. The table was measured on the controller of v26.7.0."""
+"""Which operands restart when a value changes. The table was measured with the operator v26.7.0."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from ..._kube.objects import Json
 from .chart_keys import NFD
 from .tree import Path, PathTable, lookup
 
-CHART_VERSION = "the chart's version"  # it is a label on every pod template
+CHART_VERSION = "the chart's version"  # treated as a path, because it is a label on every pod template
 DRIVER, TOOLKIT, PLUGIN, GFD = "driver", "container-toolkit", "device-plugin", "gpu-feature-discovery"
 MIG_MANAGER, VALIDATOR, DCGM, EXPORTER = "mig-manager", "operator-validator", "dcgm", "dcgm-exporter"
 STATUS_EXPORTER, DRA_DRIVER, NFD_WORKER = "node-status-exporter", "dra-driver", "nfd-worker"
@@ -20,7 +20,7 @@ NEVER_READ = ("driver.nodeSelector", "driver.tolerations", "driver.rollingUpdate
 RESTARTS: PathTable[tuple[str, ...]] = PathTable(
     {
         CHART_VERSION: (*EVERY_POD, NFD_WORKER),
-        "nameOverride": EVERY_POD,  # the label managed-by
+        "nameOverride": EVERY_POD,  # it is in the label managed-by
         "operator.image": EVERY_POD,
         "operator.version": EVERY_POD,
         "operator.runtimeClass": AFTER_THE_DRIVER,
@@ -71,7 +71,7 @@ RESTARTS: PathTable[tuple[str, ...]] = PathTable(
         f"{NFD}.worker": (NFD_WORKER,),
     }
 )
-# The values that must all be on for an operand to run, and the value that each has when nothing sets it.
+# For each operand, the values that must all be true for it to run, with the default of each.
 _POLICY = {"clusterPolicy.deployCR": True}
 SWITCHES: dict[str, dict[str, bool]] = {
     DRIVER: {"driver.enabled": True},

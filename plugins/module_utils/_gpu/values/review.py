@@ -1,4 +1,4 @@
-"""Every check of a set of values, and the remedies that are safe to apply unasked."""
+"""Runs the checks on a set of effective values, and collects the fixes that are safe to apply automatically."""
 
 from __future__ import annotations
 
@@ -16,11 +16,14 @@ from .checks.nfd import hides_gpus
 from .checks.tolerations import lopsided
 from .tree import lookup, merge, nested, untemplated
 
-SAFE_TO_FIX = ("toleration-missing", "driver-memory-low", "probe-budget-short")  # each only allows more
+SAFE_TO_FIX = ("toleration-missing", "driver-memory-low", "probe-budget-short")  # each fix only allows more than before
 
 
 def raised_earlier(released: Json, effective: Json, overrides: Json) -> Json:
-    """The limits that the release has above its files. The sign that called for them goes once they are in force."""
+    """Return the driver's memory limit and probe threshold from the release, where they are higher than in the files.
+
+    They are kept because the symptom that made an earlier run raise them disappears once they are in force.
+    """
     kept = []
     for path in ("driver.resources.limits.memory", "driver.startupProbe.failureThreshold"):
         was, now = lookup(released, path), lookup(untemplated(effective), path)
@@ -31,10 +34,10 @@ def raised_earlier(released: Json, effective: Json, overrides: Json) -> Json:
 
 @dataclass(frozen=True)
 class Review:
-    """What values are judged against."""
+    """Checks values against a fleet, its ConfigMaps and its LimitRanges."""
 
     fleet: Fleet
-    config_maps: Mapping[str, ConfigFiles] | None = None  # None with no cluster
+    config_maps: Mapping[str, ConfigFiles] | None = None  # None if there is no cluster to read
     limits: Limits = field(default_factory=Limits)
     cuda_version: str | None = None
     mig_names: Collection[str] = ()
@@ -52,5 +55,6 @@ class Review:
         return [finding for finding in found if finding.id not in self.ignored]
 
     def fixes(self, effective: Json) -> tuple[Json, list[Finding]]:
+        """Return the merged values of all safe fixes, and the findings that those fix."""
         fixable = [finding for finding in self.findings(effective) if finding.id in SAFE_TO_FIX and finding.fix_values]
         return merge(*(finding.fix_values or {} for finding in fixable)), fixable

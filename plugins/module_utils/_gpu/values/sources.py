@@ -1,4 +1,4 @@
-"""Values files as the controller hands them to a module: each as text, with the files that it names."""
+"""Values files in the form in which Ansible's controller passes them to a module: as text, with the files they name."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ NOT_READ = "src: files are read on the controller, so call this module by its fu
 
 
 def source_of(path: str, key: str | None, read: Callable[[str], str]) -> Json:
-    """The file at `path` as an entry of `src`. `read` gives a file's text."""
+    """Return the file at `path` as an entry of the option `src`. `read` returns a file's text."""
     text = read(path)
     names: Sequence[str] = ()
     if NAMING_FILES.search(text):
@@ -29,12 +29,12 @@ def source_of(path: str, key: str | None, read: Callable[[str], str]) -> Json:
 
 
 def beside(manifest: str, name: str) -> str:
-    """The path of a file that a manifest names."""
+    """Return the path of a file that a manifest names, which is relative to the manifest's folder."""
     return os.path.join(os.path.dirname(manifest), name)
 
 
 def texts_of(sources: Sequence[Any]) -> dict[str, str]:
-    """The text of each file by its path, the named files included."""
+    """Return the text of each file by its path, including the files that the manifests name."""
     if not all(isinstance(source, dict) and source.keys() - {"named"} == {"path", "text"} for source in sources):
         raise InputError(NOT_READ)
     named = {path: text for source in sources for path, text in source.get("named", {}).items()}
@@ -42,7 +42,7 @@ def texts_of(sources: Sequence[Any]) -> dict[str, str]:
 
 
 def values_of(paths: Sequence[str], texts: Mapping[str, str], key: str | None) -> dict[str, Found]:
-    """The values in each file by its path. A file that is given twice counts where it comes last."""
+    """Return the operator's values in each file, by path. A file that is given twice counts at its last position."""
     files: dict[str, Found] = {}
     for path in paths:
         files.pop(path, None)

@@ -1,4 +1,4 @@
-"""Values as nested mappings, addressed by dotted paths."""
+"""Helpers for Helm values as nested mappings, addressed by dotted paths."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 
 class PathTable(Generic[T]):
-    """Rows by dotted path. A row also covers everything below its path, unless a longer path has a row."""
+    """A lookup table by dotted path. A row also covers every path below its own, unless a longer path has a row."""
 
     def __init__(self, rows: Mapping[str, T]) -> None:
         self._rows = {tuple(path.split(".")): row for path, row in rows.items()}
@@ -24,16 +24,19 @@ class PathTable(Generic[T]):
 
 
 def lookup(values: Any, path: str) -> Any:
+    """Return the value at a dotted path, or None if it is missing."""
     return at(values, tuple(path.split(".")))
 
 
 def at(values: Any, path: Path) -> Any:
+    """Return the value at a path that is given as a tuple of keys, or None if it is missing."""
     for key in path:
         values = values.get(key) if isinstance(values, dict) else None
     return values
 
 
 def nested(path: str, value: Any) -> Json:
+    """Return nested mappings that hold only this value, at the dotted path."""
     return nested_at(tuple(path.split(".")), value)
 
 
@@ -42,7 +45,7 @@ def nested_at(path: Path, value: Any) -> Json:
 
 
 def without(values: Json, *paths: str) -> Json:
-    """Nor the mappings that this leaves empty."""
+    """Return the values without these dotted paths, and without any mapping that their removal leaves empty."""
     kept = {}
     for key, value in values.items():
         inner = [path.partition(".")[2] for path in paths if path.startswith(f"{key}.")]
@@ -54,13 +57,13 @@ def without(values: Json, *paths: str) -> Json:
 
 
 def pruned(values: Json) -> Json:
-    """Without whatever is null or empty, which an API object does not keep."""
+    """Return the values without nulls and empty values, which an API object does not keep."""
     inner = {key: pruned(value) if isinstance(value, dict) else value for key, value in values.items()}
     return {key: value for key, value in inner.items() if value not in (None, "", [], {})}
 
 
 def merge(*layers: Json) -> Json:
-    """As Helm merges values files: mappings merge, and anything else replaces, null and lists included."""
+    """Merge the layers as Helm merges values files: mappings are merged, and any other value, even null, replaces."""
     merged: Json = {}
     for layer in layers:
         for key, value in layer.items():
@@ -70,7 +73,7 @@ def merge(*layers: Json) -> Json:
 
 
 def differences(before: Json, after: Json) -> tuple[Json, Json]:
-    """Each side, cut down to what the other side lacks or has otherwise."""
+    """Return `before` and `after`, each reduced to the keys that the other lacks or gives another value."""
     old: Json = {}
     new: Json = {}
     for key in {**before, **after}:
@@ -85,13 +88,13 @@ def differences(before: Json, after: Json) -> tuple[Json, Json]:
 
 
 def merge_patch(before: Json, after: Json) -> Json:
-    """With null for what has gone."""
+    """Return the JSON merge patch that turns `before` into `after`, with null for each removed key."""
     old, new = differences(before, after)
     return merge(*(nested_at(path, None) for path in leaves(old) if at(after, path) is None), new)
 
 
 def untemplated(values: Json) -> Json:
-    """Without what another engine has yet to fill in, which cannot be judged."""
+    """Return the values without those that are templates for another tool to fill in, which cannot be checked."""
     return {
         key: untemplated(value) if isinstance(value, dict) else value
         for key, value in values.items()
@@ -104,6 +107,7 @@ def is_template(value: Any) -> bool:
 
 
 def leaves(values: Json, prefix: Path = ()) -> Iterator[Path]:
+    """Yield the path of every value that is not a mapping with keys."""
     for key, value in values.items():
         if isinstance(value, dict) and value:
             yield from leaves(value, (*prefix, str(key)))

@@ -1,4 +1,4 @@
-"""Telling the operator's values from those of another chart, such as an umbrella chart that depends on it."""
+"""Tells the operator's values apart from those of another chart, such as an umbrella chart that depends on it."""
 
 from __future__ import annotations
 
@@ -8,15 +8,17 @@ from ..._common.text import near_matches
 from ..._kube.objects import Json
 from .chart_keys import CHART_NAME, KEYS_BY_SECTION, NFD
 
-# Any chart may have these, so they do not show whose values a mapping holds.
+# Any chart may have these keys, so they do not show which chart a mapping of values is for.
 COMMON = {"global", "nameOverride", "fullnameOverride", "extraObjects", "operator", "node-feature-discovery"}
 
 
 def own_sections(values: Any) -> list[str]:
+    """Return the top-level keys that are sections of the operator's chart, apart from those that any chart may have."""
     return [key for key in values if key in KEYS_BY_SECTION.keys() - COMMON] if isinstance(values, dict) else []
 
 
 def umbrella_keys(values: Json) -> list[str]:
+    """Return the top-level keys under which an umbrella chart seems to hold the operator's values."""
     if CHART_NAME in values:
         return [CHART_NAME]
     if not values.keys().isdisjoint({"operator", NFD}):
@@ -27,7 +29,10 @@ def umbrella_keys(values: Json) -> list[str]:
 
 
 def _looks_like_ours(values: Any) -> bool:
-    """Another chart may have a `driver` too, but with other keys."""
+    """Return whether the values seem to be the operator's.
+
+    Another chart may have a `driver` too, but with other keys.
+    """
 
     def is_ours(section: str) -> bool:
         known = {key.partition(".")[0] for key in KEYS_BY_SECTION[section].split()}

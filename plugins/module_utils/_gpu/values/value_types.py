@@ -1,4 +1,7 @@
-"""The type that the chart or the ClusterPolicy's CRD fixes for each key. A key has one type in nearly every section."""
+"""The type that the chart or the ClusterPolicy's CRD requires for each key.
+
+A key has the same type in nearly every section, so most types are listed by key and not by path.
+"""
 
 from __future__ import annotations
 
@@ -13,13 +16,13 @@ from .tree import Path
 
 @dataclass(frozen=True)
 class Type:
-    name: str  # as a message says it
+    name: str  # the wording for messages
     accepts: Callable[[Any], bool]
     item: Type | None = None  # of each item of a list, or of each value of a mapping with free keys
 
 
 def _is_whole(value: Any) -> bool:
-    """Helm holds every number as a float, so 2.0 is 2."""
+    """Return whether the value is a whole number. Helm holds every number as a float, so 2.0 counts as 2."""
     return type(value) is int or (isinstance(value, float) and value.is_integer())
 
 
@@ -37,14 +40,14 @@ def _mapping_of(item: Type | None) -> Type:
     return Type("a mapping", lambda value: isinstance(value, dict), item)
 
 
-ANY = Type("anything", lambda value: True)  # and nothing inside it is looked at
+ANY = Type("anything", lambda value: True)  # its content is not checked either
 BOOLEAN = Type("true or false", lambda value: isinstance(value, bool))
 WHOLE = Type("a whole number", _is_whole)
 TEXT = Type("text", lambda value: isinstance(value, str))
 WHOLE_OR_TEXT = Type("a whole number or text", lambda value: _is_whole(value) or isinstance(value, str))
 QUOTED = Type("text", lambda value: not isinstance(value, (dict, list, bool)))  # the chart quotes a number
 QUANTITY = Type("a quantity, such as 4Gi or 500m", _is_quantity)
-MAPPING = _mapping_of(None)  # whose keys have types of their own
+MAPPING = _mapping_of(None)  # each of its keys has its own type
 
 _KEYS = {
     BOOLEAN: "autoUpgrade cleanupCRD create deleteEmptyDir deployCR deployDefaultCR develMode enable enabled "
@@ -89,7 +92,7 @@ BY_PATH: dict[Path, Type] = {
     **{(NFD, key): BOOLEAN for key in ("checksumValuesOnly", "enableNodeFeatureApi", "postDeleteCleanup")},
     **{(NFD, key): TEXT for key in ("fullnameOverride", "nameOverride", "namespaceOverride")},
 }
-# Node Feature Discovery is another project's chart, and of its keys only these mean the same as the operator's.
+# Node Feature Discovery's chart is another project's. Only these of its keys have the same types as the operator's.
 NFD_KEYS = {"enable", "create", "replicaCount", "priorityClassName", "resources", "limits", "requests", "featureGates"}
 NFD_KEYS |= {"annotations", "labels", "nodeSelector", "tolerations"}
 CHOICES: dict[Path, tuple[str, ...]] = {
@@ -104,7 +107,7 @@ CHOICES: dict[Path, tuple[str, ...]] = {
 
 
 def type_at(path: Path) -> Type | None:
-    """The type of the key at this path, which leaves out the indexes of lists. None if we know of none."""
+    """Return the type of the key at this path, or None if we do not know it. The path has no list indexes."""
     if path in BY_PATH:
         return BY_PATH[path]
     if path[0] == NFD and path[-1] not in NFD_KEYS and "tolerations" not in path:

@@ -1,4 +1,4 @@
-"""Finding the operator's values in a file: which of its releases is meant, and where in that release's values."""
+"""Finds the operator's values in a file: which of the file's releases is meant, and where in that release's values."""
 
 from __future__ import annotations
 
@@ -21,11 +21,13 @@ MOST_FILES = 100
 
 @dataclass(frozen=True)
 class Found:
+    """The operator's values as found in one file, and where in the file they are."""
+
     values: Json
-    place: Place | None  # from the list of documents; None if no mapping in the file can take a change
+    place: Place | None  # starts with the document's index; None if a change cannot be written to the file
     chart_version: str = ""
-    unseen: Sequence[str] = ()  # other sources, which the manifest only names
-    is_policy: bool = False  # the file holds a ClusterPolicy, whose spec `values` gives in the chart's terms
+    unseen: Sequence[str] = ()  # other sources of values, which the manifest only names
+    is_policy: bool = False  # the file holds a ClusterPolicy, whose spec was converted to the chart's keys
 
 
 def find_values(
@@ -35,10 +37,10 @@ def find_values(
     earlier: Json | None = None,
     may_be_absent: bool = False,
 ) -> Found:
-    """The operator's values in a file's documents.
+    """Return the operator's values in a file's documents.
 
-    `key` is a manifest's name or an umbrella chart's key, for a file in which several could be meant. `read` gives the
-    text of a file that the manifest names, and `earlier` holds the values of the files before this one.
+    `key` is a manifest's name or an umbrella chart's key, for a file in which several could be meant. `read` returns
+    the text of a file that the manifest names, and `earlier` holds the values of the files before this one.
     """
     chosen = chosen_release(documents, key)
     texts = {name: read(name) for name in chosen.files}
@@ -55,7 +57,10 @@ def find_values(
 
 
 def chosen_release(documents: Sequence[Any], key: str | None) -> Declaration:
-    """The one release that `key` names, or else that installs the operator's chart, or else that might."""
+    """Return the release that `key` names, or else the one for the operator's chart, or else one that might be.
+
+    Raises InputError unless there is exactly one such release.
+    """
     present = [document for document in documents if document is not None]
     if not all(isinstance(document, dict) for document in present):
         raise InputError("must be a YAML mapping.")
@@ -104,6 +109,6 @@ def _inside_umbrella(found: Found, key: str | None) -> Found:
         if len(keys) > 1:
             raise InputError(f"the operator's values may be under {' or '.join(keys)}; say which in values_key.")
     key = key if key in found.values else keys[0]
-    # `enabled` is the parent's switch for the dependency.
+    # `enabled` is the umbrella chart's switch for the dependency, and not a value of the operator.
     values = {name: value for name, value in mapping_in(found.values, key).items() if name != "enabled"}
     return replace(found, values=values, place=found.place and (*found.place, key), chart_version="")

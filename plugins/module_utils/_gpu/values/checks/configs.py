@@ -1,4 +1,4 @@
-"""The sharing and MIG configs that the values embed or name."""
+"""Checks the device plugin's sharing configs and the MIG configs that the values embed or name."""
 
 from __future__ import annotations
 
@@ -23,11 +23,11 @@ ConfigMaps = Mapping[str, ConfigFiles]
 
 
 def sharing_findings(values: Json, fleet: Fleet, config_maps: ConfigMaps | None) -> Iterator[Finding]:
-    """`config_maps` is None with no cluster to ask."""
+    """Yield the findings about time-slicing and MPS configs. `config_maps` is None if there is no cluster to read."""
     config = lookup(values, SHARING) or {}
     if lookup(values, "devicePlugin.enabled") is False:
         return
-    if problem := _unwired(config, config_maps):
+    if problem := _config_map_problem(config, config_maps):
         yield Finding("sharing-inactive", problem[0], SHARING, *problem[1:])
     files = _files(config, config_maps)
     labelled = {key for node in fleet.nodes.values() if (key := node.labels.get(PLUGIN_CONFIG))}
@@ -84,10 +84,11 @@ def _resource_problems(method: str, resources: Any, strategy: str) -> Iterator[t
 
 
 def mig_file_findings(values: Json, config_maps: ConfigMaps | None, wanted: Collection[str]) -> Iterator[Finding]:
+    """Yield the findings about a custom file of MIG configs. `wanted` names the configs that nodes are to use."""
     config = lookup(values, MIG) or {}
     if lookup(values, "migManager.enabled") is False or config.get("name") == STOCK_CONFIG_MAP:
         return
-    if problem := _unwired(config, config_maps):
+    if problem := _config_map_problem(config, config_maps):
         yield Finding("mig-layout-invalid", problem[0], MIG, *problem[1:])
     if not (files := _files(config, config_maps)):
         return
@@ -101,7 +102,7 @@ def mig_file_findings(values: Json, config_maps: ConfigMaps | None, wanted: Coll
         message = "It lacks all-disabled, which the operator selects on every new node."
         yield Finding("mig-layout-invalid", Severity.WARNING, f"{MIG}.data", message, "Define it.")
     for name, definition in definitions.items():
-        # One file serves several models, and often begins as a copy of NVIDIA's.
+        # Check each model's entries separately: one file serves several models, and often begins as a copy of NVIDIA's.
         by_model = ([entry for entry in definition if entry.pci_ids == ids] for ids in {e.pci_ids for e in definition})
         clash = next(
             filter(None, (clash_with_strategy(lookup(values, "mig.strategy") or "single", e) for e in by_model)), None
@@ -125,7 +126,8 @@ def _files(config: Json, config_maps: ConfigMaps | None) -> Mapping[str, str]:
     return {as_text(key): text for key, text in data.items() if text is not None}
 
 
-def _unwired(config: Json, config_maps: ConfigMaps | None) -> tuple[Severity, str, str] | None:
+def _config_map_problem(config: Json, config_maps: ConfigMaps | None) -> tuple[Severity, str, str] | None:
+    """Return severity, message and remedy if `name`, `create` and `data` do not give a usable ConfigMap, or None."""
     name, creates = config.get("name"), bool(config.get("create") and config.get("data"))
     if creates and not name:
         return Severity.ERROR, "The ConfigMap that it creates has no name.", "Set its name."

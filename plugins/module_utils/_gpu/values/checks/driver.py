@@ -1,4 +1,4 @@
-"""Whether the driver exists for these nodes, suits their work, and gets the memory and the time to be built."""
+"""Checks that the driver has an image for the nodes, supports their CUDA version, and has memory and time to build."""
 
 from __future__ import annotations
 
@@ -21,12 +21,12 @@ from ..tree import lookup, merge, nested
 
 DRIVER_FOR_CUDA = {10: "440.33", 11: "450.80.02", 12: "525", 13: "580"}
 STRAND_MIXED_NODES = ("570.124.06", "570.133.20", "570.148.08", "570.158.01")
-OLDEST_IMAGE = {"ubuntu24.04": "535", "ubuntu26.04": "595"}  # as NVIDIA built them in August 2026
+OLDEST_IMAGE = {"ubuntu24.04": "535", "ubuntu26.04": "595"}  # the oldest driver branch with an image, as of August 2026
 WITHOUT_IMAGES = ("debian", "talos", "cos", "bottlerocket")
 TAGGED_BY_MAJOR = ("rhel", "rocky", "ol", "rhcos")
 
 BUILD_PEAK, BUILD_COMFORT = parse_quantity("1400Mi"), parse_quantity("2Gi")
-SMALL_NODE, SMALL_NODE_BUDGET = 8, 3000  # a build has been seen to take 21 minutes on six CPUs
+SMALL_NODE, SMALL_NODE_BUDGET = 8, 3000  # CPUs and seconds; a build has been seen to take 21 minutes on six CPUs
 LEAST_BUDGET = 600
 
 
@@ -42,25 +42,25 @@ def driver_findings(values: Json, fleet: Fleet, limits: Limits, cuda_version: st
         and node.labels.get(labels.DEPLOY + "operands") != "false"
     ]
     if _numbers(version):
-        yield from _version(values, version, cuda_version)
-    yield from _systems(values, version, nodes)
-    yield from _forbidden(values, limits)
+        yield from _version_findings(values, version, cuda_version)
+    yield from _os_findings(values, version, nodes)
+    yield from _limit_range_findings(values, limits)
     if not lookup(values, "driver.usePrecompiled"):
-        yield from _memory(values, limits)
-        yield from _probe(values, fleet, nodes, limits)
+        yield from _memory_findings(values, limits)
+        yield from _probe_findings(values, fleet, nodes, limits)
 
 
 def _numbers(version: str) -> tuple[int, ...]:
-    """Empty for a digest."""
+    """Return the numbers in a driver version, or an empty tuple for a digest."""
     return tuple(map(int, version.split("."))) if re.fullmatch(r"\d+(\.\d+)*", version) else ()
 
 
 def _is_older(version: str, than: str) -> bool:
-    """A bare branch stands for its newest driver."""
+    """Return whether `version` is older than `than`. A branch alone, such as 570, stands for its newest driver."""
     return _numbers(version) < _numbers(than)[: len(_numbers(version))]
 
 
-def _version(values: Json, version: str, cuda: str | None) -> Iterator[Finding]:
+def _version_findings(values: Json, version: str, cuda: str | None) -> Iterator[Finding]:
     major = int(cuda.partition(".")[0]) if cuda else 0
     needed = DRIVER_FOR_CUDA.get(min(major, max(DRIVER_FOR_CUDA)))
     if needed and _is_older(version, needed):
@@ -75,7 +75,7 @@ def _version(values: Json, version: str, cuda: str | None) -> Iterator[Finding]:
         yield Finding("driver-known-bad", severity, "driver.version", message, "Choose a newer driver.")
 
 
-def _systems(values: Json, version: str, nodes: Sequence[Node]) -> Iterator[Finding]:
+def _os_findings(values: Json, version: str, nodes: Sequence[Node]) -> Iterator[Finding]:
     by_system: dict[str, list[str]] = defaultdict(list)
     for node in nodes:
         if system := labels.system_of(node):
@@ -89,7 +89,7 @@ def _systems(values: Json, version: str, nodes: Sequence[Node]) -> Iterator[Find
         remedy = "Run one system, or set driver.nvidiaDriverCRD.enabled, which makes a DaemonSet for each."
         yield Finding("mixed-os", Severity.ERROR, "driver", message, remedy)
     if not str(lookup(values, "driver.repository") or "/nvidia").endswith("/nvidia"):
-        return  # their own images
+        return  # the user builds their own images
     for system, names in sorted(by_system.items()):
         oldest = OLDEST_IMAGE.get(system)
         if system.startswith(WITHOUT_IMAGES) or (oldest and _numbers(version) and _is_older(version, oldest)):
@@ -101,18 +101,22 @@ def _systems(values: Json, version: str, nodes: Sequence[Node]) -> Iterator[Find
             return
 
 
-def _asked(values: Json, kind: str, resource: str) -> Decimal | None:
+def _declared_quantity(values: Json, kind: str, resource: str) -> Decimal | None:
     quantity = lookup(values, f"driver.resources.{kind}.{resource}")
     return parse_quantity(quantity) if quantity else None
 
 
-def _forbidden(values: Json, limits: Limits) -> Iterator[Finding]:
-    """Such a pod is never created, and only an Event on the DaemonSet says so."""
+def _limit_range_findings(values: Json, limits: Limits) -> Iterator[Finding]:
+    """Yield a finding if the API server would reject the driver pod's resources.
+
+    Such a pod is never created, and only an Event on the DaemonSet says why.
+    """
     for resource in ("cpu", "memory"):
         request, limit = limits.applied(
-            resource, _asked(values, "requests", resource), _asked(values, "limits", resource)
+            resource, _declared_quantity(values, "requests", resource), _declared_quantity(values, "limits", resource)
         )
-        is_low_memory = resource == "memory" and request and limit and request > limit  # `_memory` has the cure
+        # `_memory_findings` reports this case, with a fix.
+        is_low_memory = resource == "memory" and request and limit and request > limit
         if not is_low_memory and (problem := limits.objection(resource, request, limit)):
             message = f"The driver pod would be refused: {problem}."
             remedy = f"Change it, or the LimitRange {limits.names}."
@@ -121,9 +125,9 @@ def _forbidden(values: Json, limits: Limits) -> Iterator[Finding]:
             )
 
 
-def _memory(values: Json, limits: Limits) -> Iterator[Finding]:
-    own = _asked(values, "limits", "memory")
-    request, limit = limits.applied("memory", _asked(values, "requests", "memory"), own)
+def _memory_findings(values: Json, limits: Limits) -> Iterator[Finding]:
+    own = _declared_quantity(values, "limits", "memory")
+    request, limit = limits.applied("memory", _declared_quantity(values, "requests", "memory"), own)
     if limit is None or limit >= max(BUILD_COMFORT, request or 0):
         return
     source = "" if own else f" by the LimitRange {limits.names}"
@@ -131,23 +135,27 @@ def _memory(values: Json, limits: Limits) -> Iterator[Finding]:
     effect = "its request is above that, so no pod is created" if is_refused else "a build can take 1.4Gi"
     raised = min(max(parse_quantity(BUILD_MEMORY), request or limit), limits.most.get("memory", Decimal("inf")))
     fix = nested("driver.resources.limits.memory", format_memory(raised))
-    if request and not _asked(values, "requests", "memory") and not limits.objection("memory", request, raised):
-        # A request follows the limit unless it is set, and this pod may preempt jobs to get it.
+    if (
+        request
+        and not _declared_quantity(values, "requests", "memory")
+        and not limits.objection("memory", request, raised)
+    ):
+        # An unset request defaults to the limit, and the driver pod may preempt jobs to get that much.
         fix = merge(fix, nested("driver.resources.requests.memory", format_memory(request)))
-    cures = raised > limit and raised >= max(BUILD_PEAK, request or 0)
+    is_fixable = raised > limit and raised >= max(BUILD_PEAK, request or 0)
     yield Finding(
         "driver-memory-low",
         Severity.ERROR if limit < BUILD_PEAK or is_refused else Severity.WARNING,
         "driver.resources.limits.memory",
         f"The driver is limited to {format_memory(limit)}{source}, and {effect}.",
-        "Apply fix_values, or set fix." if cures else f"Raise the maximum of the LimitRange {limits.names}.",
-        fix if cures else None,
+        "Apply fix_values, or set fix." if is_fixable else f"Raise the maximum of the LimitRange {limits.names}.",
+        fix if is_fixable else None,
     )
 
 
-def _probe(values: Json, fleet: Fleet, nodes: Sequence[Node], limits: Limits) -> Iterator[Finding]:
+def _probe_findings(values: Json, fleet: Fleet, nodes: Sequence[Node], limits: Limits) -> Iterator[Finding]:
     budget = probe_budget(values)
-    cpu_limit = limits.applied("cpu", None, _asked(values, "limits", "cpu"))[1] or math.inf
+    cpu_limit = limits.applied("cpu", None, _declared_quantity(values, "limits", "cpu"))[1] or math.inf
     small = [node.name for node in nodes if 0 < min(node.cpus, cpu_limit) <= SMALL_NODE]
     needs = [(LEAST_BUDGET, "a build takes minutes on any node", Severity.WARNING)]
     needs += (

@@ -1,4 +1,4 @@
-"""Driver values that do not do what they seem to, once NVIDIADriver objects are on."""
+"""Finds driver values that do not have their usual effect once NVIDIADriver objects are enabled."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ HEEDS_DRIVER_ENABLED = (25, 10, 1)  # the first chart that creates no NVIDIADriv
 
 
 def deployed_although_off(values: Json, chart_version: str | None) -> Iterator[Finding]:
+    """Yield a warning if an old chart creates an NVIDIADriver although `driver.enabled` is false."""
     found = re.search(r"(\d\d)\.(\d+)(?:\.(\d+))?", chart_version or "")
     is_older = found is not None and tuple(int(part or 0) for part in found.groups()) < HEEDS_DRIVER_ENABLED
     if is_older and lookup(values, "driver.enabled") is False and _creates_default(values):
@@ -30,7 +31,10 @@ def deployed_although_off(values: Json, chart_version: str | None) -> Iterator[F
 def unused_values(
     declared: Json, values: Json, changed: Sequence[str], operator: Operator, has_chart: bool
 ) -> Iterator[Finding]:
-    """Report driver values that no NVIDIADriver gets: only the chart's own object follows them."""
+    """Yield a finding for each driver value that no NVIDIADriver gets.
+
+    Only the chart's own object follows the values.
+    """
     if not lookup(values, f"{CRD}.enabled") or (has_chart and _creates_default(values)):
         return
     specs = {driver.name: driver.body.get("spec", {}) for driver in operator.drivers or ()}

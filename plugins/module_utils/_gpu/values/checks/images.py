@@ -1,4 +1,4 @@
-"""Whether the operator can put an image's name together. It needs the repository, the image and the version."""
+"""Checks that the operator can build each image's name, for which it needs the repository, image and version."""
 
 from __future__ import annotations
 
@@ -27,9 +27,10 @@ STOCK_IMAGES = {
 
 
 def incomplete_images(values: Json, changed: Collection[str]) -> Iterator[Finding]:
-    """Check the changed images of a ClusterPolicy that no chart fills in, such as OLM's, which names no image at all.
+    """Yield a finding for each changed image that lacks its repository, image or version.
 
-    An image with neither of the other two is taken for a whole reference.
+    This is for a ClusterPolicy that no chart fills in, such as OLM's, which names no image at all. If neither the
+    repository nor the version is set, `image` is taken to be a complete reference.
     """
     for section, stock in STOCK_IMAGES.items():
         lacking = [part for part in PARTS if not lookup(values, f"{section}.{part}")]

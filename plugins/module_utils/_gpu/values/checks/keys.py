@@ -1,4 +1,4 @@
-"""Keys that the chart does not read. It has no schema, so Helm accepts them without a word."""
+"""Finds keys that the chart does not read. The chart has no schema, so Helm accepts such keys silently."""
 
 from __future__ import annotations
 
@@ -24,11 +24,14 @@ MEANT = {
     "driver.nodeSelector": "the label nvidia.com/gpu.deploy.driver=false on the other nodes",
 }
 CRASHING = ("driver.livenessProbe", "driver.readinessProbe")
-MOST_UNKNOWN = 200  # looking for what each key was meant to be takes time
+MOST_UNKNOWN = 200  # a limit, because searching for the key that was meant takes time
 
 
 def key_findings(declared: Json, chart_defaults: Json, version: Version, for_policy: bool = False) -> Iterator[Finding]:
-    """The keys that have no effect, or a bad one. `for_policy` says that a ClusterPolicy gets them through no chart."""
+    """Yield a finding for each key that has no effect, or a harmful one.
+
+    `for_policy` says that the values go straight into a ClusterPolicy, without a chart.
+    """
     yield from _unknown_findings(without(declared, *POLICY_ONLY) if for_policy else declared, chart_defaults, version)
     if not for_policy:
         yield from _version_findings(declared, chart_defaults, version)
@@ -41,10 +44,13 @@ def key_findings(declared: Json, chart_defaults: Json, version: Version, for_pol
 
 
 def _unknown_findings(declared: Json, chart_defaults: Json, version: Version) -> Iterator[Finding]:
-    """A key that is one slip away from a real one is an error, unless our table may be behind this chart."""
-    is_tabled, known = OLDEST <= version <= NEWEST, _known_keys(chart_defaults)
-    for count, (path, slip) in enumerate(_unknown(declared, known)):
-        subject = redact(".".join(path), path[-1])  # a slip can make `name=secret` a key
+    """Yield a finding for each key that the chart does not know.
+
+    A probable typo of a real key is an error, unless our table of keys does not cover this chart version.
+    """
+    is_known_chart, known = OLDEST <= version <= NEWEST, _known_keys(chart_defaults)
+    for count, (path, typo_of) in enumerate(_unknown(declared, known)):
+        subject = redact(".".join(path), path[-1])  # a typo can turn `name=secret` into a key
         if count == MOST_UNKNOWN:
             message = f"More than {MOST_UNKNOWN} keys are unknown to the chart, and the rest were not checked."
             yield Finding("unknown-key", Severity.ERROR, "values", message, "Check that these are this chart's values.")
@@ -52,16 +58,16 @@ def _unknown_findings(declared: Json, chart_defaults: Json, version: Version) ->
         if dotted := _dotted_finding(declared, path, subject, known):
             yield dotted
         elif subject not in OBSOLETE:
-            meant = MEANT.get(subject) or slip or _misplaced(path)
-            is_slip = meant is not None and meant == slip
-            message = "The chart does not read this key" + ("." if is_tabled else f", as of {named(NEWEST)}.")
+            meant = MEANT.get(subject) or typo_of or _misplaced(path)
+            is_typo = meant is not None and meant == typo_of
+            message = "The chart does not read this key" + ("." if is_known_chart else f", as of {named(NEWEST)}.")
             remedy = f"Did you mean {meant}?" if meant else "Remove it, or move it to where it is read."
-            severity = [Severity.INFO, Severity.WARNING, Severity.ERROR][is_tabled + is_slip]
+            severity = [Severity.INFO, Severity.WARNING, Severity.ERROR][is_known_chart + is_typo]
             yield Finding("unknown-key", severity, subject, message, remedy)
 
 
 def _dotted_finding(declared: Json, path: Path, subject: str, known: Json) -> Finding | None:
-    """An error if the key is a path of the chart as `--set` spells it, which in a file Helm takes for a single key."""
+    """Return an error if the key is a dotted path as `--set` takes it. In a file, Helm treats that as a single key."""
     first, *rest = re.split(r"[.\[]", path[-1].removeprefix(f"{CHART_NAME}."))
     if first not in at(known, path[:-1]) or first == path[-1]:
         return None
@@ -89,7 +95,10 @@ def _version_findings(declared: Json, chart_defaults: Json, version: Version) ->
 
 
 def _known_keys(chart_defaults: Json) -> Json:
-    """A tree of keys, with None where anything may follow. The installed chart may be newer than our table."""
+    """Return the known keys as a tree, with None where any key may follow.
+
+    The installed chart's defaults are included, because that chart may be newer than our table.
+    """
     tree: Json = {}
     for path in [*PATHS, *leaves(chart_defaults)]:
         branch: Json | None = tree
@@ -101,6 +110,7 @@ def _known_keys(chart_defaults: Json) -> Json:
 
 
 def _unknown(values: Json, known: Json, prefix: Path = ()) -> Iterator[tuple[Path, str | None]]:
+    """Yield the path of each unknown key, with the known path that it may be a typo of."""
     for key, value in values.items():
         if key not in known:
             near = near_matches(str(key), known, cutoff=0.8)
@@ -110,7 +120,7 @@ def _unknown(values: Json, known: Json, prefix: Path = ()) -> Iterator[tuple[Pat
 
 
 def _misplaced(path: Path) -> str | None:
-    """The one place with that key, preferring its own section."""
+    """Return the one known path that has this key, preferring the key's own section, or None if it is ambiguous."""
     if path[-1] == "tolerations":
         return OPERAND_LIST
     places = {known[: known.index(path[-1]) + 1] for known in PATHS if path[-1] in known}

@@ -1,4 +1,4 @@
-"""Whether node feature discovery gives GPU nodes a label that the operator knows."""
+"""Checks that node feature discovery gives GPU nodes a label that the operator recognises."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ def hides_gpus(values: Json) -> list[Finding]:
 
 
 def _fields(values: Json) -> Iterator[Finding]:
-    """NFD puts the fields in its own order, and takes class and vendor if none is given."""
+    """Check `deviceLabelFields`. NFD puts the fields in its own order, and uses class and vendor if none is given."""
     fields = _as_list(lookup(values, FIELDS))
     if fields and set(fields) not in ({"vendor"}, {"class", "vendor"}):
         message = "The operator knows GPU nodes only by a label made of the vendor, or of the class and the vendor."
@@ -29,7 +29,7 @@ def _fields(values: Json) -> Iterator[Finding]:
 
 
 def _classes(values: Json) -> Iterator[Finding]:
-    """An entry matches every class that starts with it."""
+    """Check `deviceClassWhitelist`. An entry matches every PCI class that starts with that entry."""
     if lookup(values, CLASSES) is not None:
         classes = _as_list(lookup(values, CLASSES))
         if lacking := [wanted for wanted in GPU_CLASSES if not wanted.startswith(tuple(classes))]:

@@ -1,4 +1,7 @@
-"""The two lists of tolerations that reach GPU nodes. Each replaces its default, and both must let pods on."""
+"""Checks the operands' and the NFD worker's tolerations.
+
+Each list replaces the chart's default, and both lists must tolerate the taints of GPU nodes.
+"""
 
 from __future__ import annotations
 
@@ -15,6 +18,7 @@ from ..tree import lookup, nested
 
 
 def untolerated(values: Json, taints: Sequence[Taint], severity: Severity) -> Iterator[Finding]:
+    """Yield a finding for each of the two lists that does not tolerate all of the taints."""
     fixed = toleration_values(values, taints)
     for path, tolerations in toleration_lists(values).items():
         if lacking := sorted({str(taint) for taint in taints if not is_tolerated(taint, tolerations)}):
@@ -25,7 +29,11 @@ def untolerated(values: Json, taints: Sequence[Taint], severity: Severity) -> It
 
 
 def lopsided(values: Json) -> Iterator[Finding]:
-    """A key that one list tolerates is a taint that GPU nodes have. Only NFD belongs on the control plane."""
+    """Yield a warning for each list that lacks the default GPU toleration, or a toleration that the other list has.
+
+    A key that one list tolerates is assumed to be a taint of the GPU nodes. `node-role.` keys are exempt, because only
+    NFD should run on the control plane.
+    """
     lists = toleration_lists(values)
     entries = [entry for tolerations in lists.values() for entry in tolerations if entry.get("key")]
     wanted = [entry for entry in entries if not str(entry["key"]).startswith("node-role.")]

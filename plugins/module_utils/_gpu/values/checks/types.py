@@ -1,4 +1,4 @@
-"""Values of the wrong type or shape."""
+"""Finds values of the wrong type or shape."""
 
 from __future__ import annotations
 
@@ -21,13 +21,13 @@ TREES = ("migManager.config.data", "devicePlugin.config.data", "driver.resources
 MAPPINGS = [*dict.fromkeys(".".join(known[:length]) for known in PATHS for length in range(1, len(known))), *TREES]
 UNLIMITED = ("driver", "upgradePolicy", "maxParallelUpgrades")
 IMAGE_PARTS = ("repository", "image", "version")
-LISTED = set(PATHS)  # below these, the chart passes every key on
+LISTED = set(PATHS)  # below these paths, the chart passes every key on
 SECTIONS = {known[:length] for known in PATHS for length in range(1, len(known))}
 MOST_FINDINGS = 200
 
 
 def require_shapes(values: Json) -> None:
-    """Whatever the other checks rely on."""
+    """Raise InputError if a value that the other checks rely on has the wrong type or shape."""
     for path in MAPPINGS:
         if not isinstance(lookup(values, path), (dict, type(None))):
             raise InputError(f"The operator's values: {path} must be a mapping.")
@@ -41,7 +41,7 @@ def require_shapes(values: Json) -> None:
 
 
 def _relied_on(values: Json) -> Iterator[tuple[str, Any, Type]]:
-    """The single values that other checks compute with, each with its path and type."""
+    """Yield the path, value and required type of each single value that the other checks compute with."""
     for path in CHART_DEFAULTS:
         for index, entry in enumerate(lookup(values, path) or ()):
             yield f"{path}[{index}].key", entry.get("key"), TEXT
@@ -57,22 +57,28 @@ def _relied_on(values: Json) -> Iterator[tuple[str, Any, Type]]:
 
 
 def type_findings(values: Json) -> Iterator[Finding]:
-    """Each value that the chart or the API server would refuse, or would take for something else."""
+    """Yield a finding for each value that the chart or the API server would reject or misread."""
     return islice(_in_mapping(values, (), ""), MOST_FINDINGS)
 
 
 def _in_mapping(values: Json, path: Path, subject: str, item: Type | None = None) -> Iterator[Finding]:
-    """`subject` is `path` with the indexes of lists. `item` is the type of every value, if they share a type."""
+    """Yield the findings for the values of a mapping.
+
+    `subject` is `path` with list indexes included. `item` is the type of every value, if they all share one.
+    """
     for key, value in values.items():
         inner = (*path, str(key))
         is_passed_on = bool(path) and path not in SECTIONS
         if not (is_passed_on or inner in SECTIONS or inner in LISTED or ".".join(inner) in POLICY_ONLY):
-            continue  # the check of keys reports it
+            continue  # the check of keys reports this key
         yield from _in_value(value, inner, f"{subject}.{key}".lstrip("."), item or type_at(inner), is_free=bool(item))
 
 
 def _in_value(value: Any, path: Path, subject: str, kind: Type | None, is_free: bool) -> Iterator[Finding]:
-    """`is_free` says that the key is the user's own, such as a label's name, and so means nothing to the chart."""
+    """Yield the findings for one value and for everything inside it.
+
+    `is_free` says that the user chose the key, such as a label's name, so that the key means nothing to the chart.
+    """
     if is_template(value):
         return
     if found := (None if is_free else _by_key(value, path, subject)) or _by_type(value, path, subject, kind):
@@ -105,7 +111,10 @@ def _by_type(value: Any, path: Path, subject: str, kind: Type | None) -> Finding
 
 
 def _mismatch(kind: Type, value: Any) -> str:
-    """The end of a sentence that names both types. The value itself may be a secret."""
+    """Return the end of a sentence that names the wanted and the actual type.
+
+    It omits the value, which may be secret.
+    """
     names = {bool: "a boolean", str: "text", dict: "a mapping", list: "a list"}
     given = next((name for actual, name in names.items() if isinstance(value, actual)), "a number")
     return f"must be {kind.name}, and is {'other ' if kind is QUANTITY and given == 'text' else ''}{given}."
@@ -117,7 +126,7 @@ def _invalid(path: Path, subject: str, message: str, remedy: str, meant: Any = N
 
 
 def _by_key(value: Any, path: Path, subject: str) -> Finding | None:
-    """What is wrong with the value of this particular key, beyond its type."""
+    """Return a finding if the value breaks a rule of this particular key, apart from its type."""
     if value is None:
         return _about_null(path, subject)
     if path[0] == NFD:
@@ -156,7 +165,10 @@ def _about_version(number: float, path: Path, subject: str) -> Finding:
 
 
 def _is_env(entries: Any, may_refer: bool) -> bool:
-    """`may_refer` allows valueFrom, which the operator's own Deployment takes and the ClusterPolicy does not."""
+    """Return whether the entries are a valid `env` list.
+
+    `may_refer` allows valueFrom, which the operator's own Deployment accepts and the ClusterPolicy does not.
+    """
     return isinstance(entries, list) and all(
         isinstance(entry, dict)
         and entry.keys() <= {"name", "value", *(["valueFrom"] if may_refer else [])}
