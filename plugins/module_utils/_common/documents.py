@@ -21,10 +21,10 @@ SCALARS = {
     "null": "~|[Nn]ull|NULL|",
     "merge": "<<",
 }
-# JSON allows these as they are. YAML, as which Helm reads JSON too, takes them for line ends or refuses them.
+# JSON allows these characters unescaped. Helm reads JSON as YAML, which treats them as line ends or rejects them.
 NEEDS_ESCAPE = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
-ODD_SPACE = "[\xa0\u2007\u202f\u3000]"  # as text copied from a web page has them; to YAML they are letters
-# A pattern for a line that YAML refuses, and the cause, which the parser's own words would leave the reader to guess.
+ODD_SPACE = "[\xa0\u2007\u202f\u3000]"  # common in text copied from a web page; to YAML these are letters
+# Patterns for lines that YAML rejects, each with its cause, which the parser's own message would not make clear.
 CAUSES = {
     r"\{\{": "The line holds a Go or Jinja template, which we do not render; give the rendered file.",
     r"^\s*```": "The line is a Markdown code fence; remove it.",
@@ -35,6 +35,7 @@ CAUSES = {
 
 
 def library() -> Any:
+    """Import and return PyYAML, or raise an error that says how to install it."""
     try:
         import yaml
     except ImportError:
@@ -51,7 +52,7 @@ def _loader() -> Any:
         bool_values = {**yaml.SafeLoader.bool_values, "y": True, "n": False}  # noqa: RUF012
 
         def construct_mapping(self, node: Any, deep: bool = False) -> dict[str, Any]:
-            """Keys are text, as in JSON."""
+            """Build a mapping whose keys are all strings, as in JSON."""
             self.flatten_mapping(node)
             for key, _ in node.value:
                 key.tag = TAG + "str" if isinstance(key, yaml.ScalarNode) else key.tag
@@ -66,7 +67,7 @@ def _loader() -> Any:
 
 
 def encoding_of(content: bytes) -> str:
-    """One that keeps a byte-order mark as a character, so that it is written back."""
+    """Return the content's encoding, as a codec that keeps a byte-order mark so that the mark is written back."""
     marks = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
     return marks.get(content[:2], "utf-8")
 
@@ -80,6 +81,7 @@ def decode(content: bytes) -> str:
 
 
 def load_documents(text: str | bytes, keep_empty: bool = False) -> list[Any]:
+    """Parse all YAML documents in the text. Raises InputError if the text is invalid or too large."""
     yaml = library()
     require_small(len(text))
     text = decode(text) if isinstance(text, bytes) else str(text)
@@ -92,13 +94,16 @@ def load_documents(text: str | bytes, keep_empty: bool = False) -> list[Any]:
 
 
 def _described(error: Exception, text: str) -> str:
-    """Where and why the text is not YAML. The parser's own message quotes the line, which may hold a secret."""
+    """Return where and why the text is not valid YAML.
+
+    The parser's own message is not used, because it quotes the line, which may hold a secret.
+    """
     problem = getattr(error, "problem", None) or getattr(error, "reason", "a value cannot be read as its type")
     if "tag" in problem or "alias" in problem:  # these quote a value that starts with ! or *
         problem = "unknown tag or alias; put a value that starts with ! or * in quotes"
     marks = [mark.line for name in ("problem_mark", "context_mark") if (mark := getattr(error, name, None))]
     lines = text.removeprefix("\ufeff").splitlines()
-    suspects = [*marks, *(line - 1 for line in marks)]  # the parser often stops one line after the slip
+    suspects = [*marks, *(line - 1 for line in marks)]  # the parser often stops one line after the mistake
     for number in (number for number in suspects if 0 <= number < len(lines)):
         for pattern, cause in CAUSES.items():
             if re.search(pattern, lines[number]):
@@ -107,7 +112,7 @@ def _described(error: Exception, text: str) -> str:
 
 
 def _require_plain_spaces(text: str) -> None:
-    """Refuse a no-break space in an indentation or after a key. The text may still be YAML, with another meaning."""
+    """Reject a no-break space in an indentation or after a key. Such text may be valid YAML with another meaning."""
     yaml, start = library(), re.compile(rf"[ -]*(?![ -])([\w./-]+:)?{ODD_SPACE}")
     suspects = {number for number, line in enumerate(text.removeprefix("\ufeff").splitlines()) if start.match(line)}
     for event in yaml.parse(text, _loader()) if suspects else ():
@@ -117,10 +122,13 @@ def _require_plain_spaces(text: str) -> None:
 
 
 def _require_bounded(events: Any) -> None:
-    """Before anything is built: a few aliases can stand for billions of values, or for themselves."""
+    """Raise InputError if the parser's events would expand to more data than the limits allow.
+
+    This runs before any data is built, because a few aliases can expand to billions of values, or refer to themselves.
+    """
     yaml = library()
-    anchored: dict[str, tuple[Size, int]] = {}  # size and height
-    opened: list[list[Any]] = []  # anchor, the total before its start, and the deepest level inside
+    anchored: dict[str, tuple[Size, int]] = {}  # the size and nesting height of each anchor's value
+    opened: list[list[Any]] = []  # for each open collection: its anchor, the total at its start, and its deepest level
     total = Size()
     for event in events:
         size, height = Size(), 0
@@ -153,7 +161,7 @@ def load_mapping(text: str | bytes) -> dict[str, Any]:
 
 
 def as_helm_input(values: Any) -> str:
-    """The values as one line of JSON, which Helm and any other reader of YAML take for exactly these values."""
+    """Return the values as one line of JSON that Helm, and any other YAML parser, reads as exactly these values."""
     try:
         text = json.dumps(values, ensure_ascii=False, allow_nan=False).encode().decode()
     except ValueError:
@@ -165,7 +173,7 @@ def dump(data: Any, indents_lists: bool = False, **style: Any) -> str:
     yaml = library()
 
     class Dumper(yaml.SafeDumper):  # type: ignore[misc,name-defined]
-        """Writes text of several lines as a block, and no anchors, so that a diff can be read."""
+        """Writes multi-line text as a block scalar, and writes no anchors, so that diffs are readable."""
 
         def represent_text(self, text: str) -> Any:
             looks_typed = any(re.fullmatch(pattern, text) for pattern in SCALARS.values())

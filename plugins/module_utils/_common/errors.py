@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 
 class FleetError(Exception):
-    """Reported as its message alone, with no traceback."""
+    """An error that is reported to the user as its message alone, with no traceback."""
 
 
 class InputError(FleetError):
@@ -16,7 +16,7 @@ class InputError(FleetError):
 
 @contextmanager
 def located(where: str) -> Iterator[None]:
-    """Prefix an InputError with its place in the user's input."""
+    """Prefix the message of any InputError in the `with` block with `where`, its place in the user's input."""
     try:
         yield
     except InputError as error:

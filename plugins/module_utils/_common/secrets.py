@@ -1,6 +1,6 @@
-"""Recognising secrets in values and kubeconfigs, so that they stay out of diffs and messages.
+"""Recognises secrets in values and kubeconfigs, so that they stay out of diffs and messages.
 
-Every search here takes time in proportion to the text, however many secrets there are.
+Every search here takes time in proportion to the length of the text, however many secrets there are.
 """
 
 from __future__ import annotations
@@ -33,16 +33,16 @@ ESCAPE = re.compile(
     rf"\\+(ud[89ab]{HEX}{{2}}\\+ud[c-f]{HEX}{{2}}|u{HEX}{{4}}|U00(?:0{HEX}|10){HEX}{{4}}|x{HEX}{{2}}|[abfnrtv])?"
 )
 SHORTEST = 4  # hiding "1" or "yes" wherever it occurs would only garble the message
-SHORTEST_LINE = 8  # of a secret that has several lines, which a message may quote singly or indented
-PIECE = 32  # a longer secret is looked for in pieces, which bounds the work at each position of a text
-TOKEN_AS_USER = 20  # a URL's user name of this length, with no password, is a token
+SHORTEST_LINE = 8  # for a multi-line secret, whose lines a message may quote singly or indented
+PIECE = 32  # a longer secret is searched for in pieces, which limits the work at each position of a text
+TOKEN_AS_USER = 20  # a URL's user name that is at least this long, with no password, counts as a token
 
 
 def find_secrets(data: Any, under_secret_name: bool = False) -> Iterator[str]:
-    """Each value that its name, or its place in a command line, a URL or embedded YAML, marks as a secret."""
+    """Yield each value that is a secret, judging by its name or its place in a command line, URL or embedded YAML."""
     if isinstance(data, dict):
         for key, value in data.items():
-            name = str(data.get("name", "") if key == "value" else key)  # an env entry is named by its sibling
+            name = str(data.get("name", "") if key == "value" else key)  # an env entry's name is under `name`
             is_data = data.get("kind") == "Secret" and key in ("data", "stringData")
             yield from _in_text(str(key))
             yield from find_secrets(value, under_secret_name or is_data or _is_secret_name(name))
@@ -68,14 +68,14 @@ def _in_text(text: str) -> Iterator[str]:
     if "@" in text:
         yield from _in_urls(text)
     yield from _after_names(text)
-    # Aliases are left alone, since each of many short texts could stand for a large document.
+    # Text with YAML aliases is not parsed, because each of many short texts could expand to a large document.
     if "\n" in text and SECRET_NAME.search(text) and not ALIAS.search(text):
         with suppress(FleetError):
             yield from find_secrets([each for each in load_documents(text) if not isinstance(each, str)])
 
 
 def _in_urls(text: str) -> Iterator[str]:
-    """The passwords in `user:password@host`, which people write with any character and without a scheme."""
+    """Yield the passwords in `user:password@host`, which people write with any character and without a scheme."""
     for part in re.split(r"\s|://", text):
         login, _, host = part.rpartition("@")
         user, _, password = login.partition(":")
@@ -84,6 +84,7 @@ def _in_urls(text: str) -> Iterator[str]:
 
 
 def _after_names(text: str) -> Iterator[str]:
+    """Yield each value that follows a secret's name, as in `name=value`, `name: value` or `--name value`."""
     position = 0
     while naming := NAMING.search(text, position):
         position = naming.end()
@@ -101,12 +102,12 @@ class Secrets:
     def __init__(self, *sources: Any) -> None:
         self._whole = {secret for source in sources for secret in find_secrets(source)}
         self._pieces = {piece for secret in self._whole for form in _forms(secret) for piece in _pieces(form)}
-        self._lengths: dict[str, set[int]] = {}  # of the pieces, by their first characters
+        self._lengths: dict[str, set[int]] = {}  # the lengths of the pieces, by their first characters
         for piece in self._pieces:
             self._lengths.setdefault(piece[:SHORTEST], set()).add(len(piece))
 
     def redact(self, data: Any) -> Any:
-        """A copy of `data` without these secrets."""
+        """Return a copy of `data` in which these secrets are hidden."""
         if isinstance(data, dict):
             return {self._in_key(key): self.redact(value) for key, value in data.items()}
         if isinstance(data, list):
@@ -116,7 +117,10 @@ class Secrets:
         return self._hide_in(data) if isinstance(data, str) and self._pieces else data
 
     def _in_key(self, key: Any) -> Any:
-        """A key is a name, which a secret may happen to equal, unless a slip made `name=secret` the key."""
+        """Return the key, with secrets hidden only if a typo has turned `name=secret` into the key.
+
+        Any other key is a name and is kept, even if a secret happens to equal it.
+        """
         return self._hide_in(key) if isinstance(key, str) and any(_in_text(key)) else key
 
     def _hide_in(self, text: str) -> str:
@@ -139,12 +143,12 @@ class Secrets:
 
 
 def redact(data: Any, *sources: Any) -> Any:
-    """A copy of `data` without the secrets that `sources` hold."""
+    """Return a copy of `data` in which the secrets that `sources` hold are hidden."""
     return Secrets(*sources).redact(data)
 
 
 def _forms(secret: str) -> set[str]:
-    """The secret as a text may show it: as it is, trimmed, in YAML's single quotes, or line by line."""
+    """Return the forms in which text may show the secret: as is, trimmed, in YAML's single quotes, or line by line."""
     lines = (line.strip() for line in secret.splitlines())
     forms = {secret, secret.strip(), secret.replace("'", "''"), *(line for line in lines if len(line) >= SHORTEST_LINE)}
     return forms | ({_unescaped(secret)[0]} if "\\" in secret else set())
@@ -157,7 +161,7 @@ def _pieces(text: str) -> list[str]:
 
 
 def _unescaped(text: str) -> tuple[str, Sequence[int]]:
-    """The text without the backslash escapes of Go, JSON and Python, and where each character began in `text`.
+    """Return the text without the backslash escapes of Go, JSON and Python, and each character's index in `text`.
 
     A run of backslashes counts as one, so a text that was escaped twice comes out the same.
     """
@@ -173,6 +177,9 @@ def _unescaped(text: str) -> tuple[str, Sequence[int]]:
 
 
 def _character(escape: str) -> str:
-    """What an escape stands for, given without its backslash. JSON writes some characters as two UTF-16 halves."""
+    """Return the character that an escape stands for, given without its backslash.
+
+    JSON writes some characters as two UTF-16 halves, which are joined here.
+    """
     halves = codecs.decode("\\" + re.sub(r"\\+", r"\\", escape), "unicode_escape")
     return halves.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")

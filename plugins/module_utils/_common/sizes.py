@@ -1,4 +1,4 @@
-"""The limits on the size of input, tested before anything expands it: a few aliases can stand for gigabytes."""
+"""Limits on the size of input. They are checked before YAML aliases are expanded, as a few can expand to gigabytes."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ MOST_BYTES, MOST_DEPTH, MOST_NODES = 4 * 2**20, 50, 500_000
 
 @dataclass(frozen=True)
 class Size:
-    """How much data there is once each alias is replaced by what it stands for."""
+    """The amount of data once each YAML alias is replaced by the value that it refers to."""
 
     nodes: float = 0
     characters: float = 0
@@ -25,6 +25,7 @@ class Size:
         return Size(self.nodes - other.nodes, self.characters - other.characters)
 
     def limit_passed(self, depth: int) -> str | None:
+        """Return a description of the limit that this size or the nesting depth exceeds, or None."""
         if self.nodes > MOST_NODES:
             return f"{MOST_NODES:,} values, counting aliases"
         if self.characters > MOST_BYTES:
@@ -38,7 +39,7 @@ def require_small(length: int, most: int = MOST_BYTES) -> None:
 
 
 def read_small(path: str) -> bytes:
-    """A file's content. Of a file that is too large, only as much is read as shows that."""
+    """Return a file's content, or raise InputError if it is too large. No more than the limit plus one byte is read."""
     with open(path, "rb") as file:
         content = file.read(MOST_BYTES + 1)
     require_small(len(content))
@@ -46,7 +47,10 @@ def read_small(path: str) -> bytes:
 
 
 def require_bounded(data: Any) -> None:
-    """Refuse data that passes a limit. Ansible keeps a variable's aliases shared until it templates the variable."""
+    """Raise InputError if the data exceeds a limit once its shared parts are counted separately.
+
+    Ansible keeps a variable's YAML aliases shared until it templates the variable, which expands them.
+    """
     total, waiting = Size(), [(data, 0)]
     while waiting:
         item, depth = waiting.pop()

@@ -1,7 +1,8 @@
-"""Changing a YAML text so that it holds other data, and touching only the lines that have to change.
+"""Edits a YAML text so that it holds other data, and touches only the lines that have to change.
 
-A round trip through a library keeps comments, but writes every line again in one style. So the parser only says where
-each value is. After each edit the text is read again, which also shows what the edit did through an anchor.
+A round trip through a YAML library can keep comments, but rewrites every line in one style. So the parser is used only
+to find where each value is. After each edit the text is parsed again, which also shows what the edit changed elsewhere
+through an anchor.
 """
 
 from __future__ import annotations
@@ -22,7 +23,7 @@ MOST_EDITS = 2000
 
 @dataclass(frozen=True)
 class _Alias:
-    """In place of the node that it stands for, whose marks are the anchor's."""
+    """The position of an alias in the text. PyYAML would return the anchor's node, with the anchor's position."""
 
     start_mark: Any
     end_mark: Any
@@ -30,7 +31,7 @@ class _Alias:
 
 
 def edited(text: str, documents: Sequence[Any]) -> str:
-    """`documents` has one entry for each that the text has, empty ones too."""
+    """Return the text, edited so that it holds `documents`, which has an entry for each document, even an empty one."""
     is_crlf = "\r\n" in text and "\n" not in text.replace("\r\n", "")
     mark, body = ("\ufeff", text[1:]) if text.startswith("\ufeff") else ("", text)
     body = body.replace("\r\n", "\n") if is_crlf else body
@@ -44,12 +45,15 @@ def edited(text: str, documents: Sequence[Any]) -> str:
 
 
 def is_same(first: Any, second: Any) -> bool:
-    """Whether Helm stores both alike. Unlike `==`, this tells 1 from true, and does not tell 2**53 from 2**53 + 1."""
+    """Return whether Helm stores both values alike.
+
+    Unlike `==`, this tells 1 from true, and does not tell 2**53 from 2**53 + 1.
+    """
     return _as_stored(first) == _as_stored(second)
 
 
 def _as_stored(data: Any) -> str:
-    """The data as JSON in which each number is a 64-bit float, as each is to Helm."""
+    """Return the data as JSON in which each number is a 64-bit float, as it is in Helm."""
 
     def number(text: str) -> float:
         return float(text) or 0.0  # without the sign of -0.0
@@ -58,6 +62,8 @@ def _as_stored(data: Any) -> str:
 
 
 class _Editor:
+    """Makes one edit to a YAML text. Each editing method returns the whole new text."""
+
     def __init__(self, text: str) -> None:
         yaml = library()
 
@@ -74,13 +80,14 @@ class _Editor:
         self._roots = list(yaml.compose_all(text.replace("\t", " "), Composer))
 
     def one_step(self, index: int, old: Any, new: Any) -> str:
+        """Return the text after one edit that brings the document at `index` closer to `new`."""
         root = self._roots[index] if self._roots else None
         if old is None or root is None:
             return self._insert_lines(self._end(root) if root else len(self._text), self._block(new, 0))
         return self._within(root, old, new) or self._splice(root.start_mark.index, self._end(root), self._inline(new))
 
     def _within(self, node: Any, old: Any, new: Any) -> str | None:
-        """One edit inside the node, or None if all of it has to be replaced."""
+        """Return the text after one edit inside the node, or None if the whole node has to be replaced."""
         if node.id == "mapping" and isinstance(new, dict) and new and (old or self._is_json):
             return self._in_mapping(node, old, new)
         if node.id == "sequence" and isinstance(new, list) and old and new:
@@ -101,7 +108,10 @@ class _Editor:
         return self._splice(start.index - start.column, self._line_end(self._end(pairs[name][1])) + 1, "")
 
     def _in_sequence(self, node: Any, old: list[Any], new: list[Any]) -> str | None:
-        """Whole items come and go, so that each comment stays with its own."""
+        """Return the text after one edit inside a list, or None if the whole list has to be replaced.
+
+        Items are inserted and deleted whole, so that each comment stays with its item.
+        """
         opcodes = SequenceMatcher(None, list(map(_identity, old)), list(map(_identity, new)), False).get_opcodes()
         action, at, _, start, end = next((opcode for opcode in opcodes if opcode[0] != "equal"), ("", 0, 0, 0, 0))
         if action == "insert" and at == len(old):
@@ -119,7 +129,10 @@ class _Editor:
         )
 
     def _line_of_item(self, item: Any) -> int | None:
-        """Where it begins, with the comments above it. None if it does not have its line to itself."""
+        """Return the index at which a list item's line begins, including the comments above it.
+
+        Return None if the item does not start on a line of its own.
+        """
         start = item.start_mark.index - item.start_mark.column
         if not re.fullmatch(r" *- +", self._text[start : item.start_mark.index]):
             return None
@@ -146,7 +159,7 @@ class _Editor:
                 and value.start_mark.line > key.end_mark.line
                 and not anchor
             ):
-                return self._splice(value.start_mark.index, end, inline)  # comments may lie between
+                return self._splice(value.start_mark.index, end, inline)  # keep comments between the key and the value
             return self._splice(start, max(start, end), f" {inline}")
         # What follows the key on its own line, such as a comment, stays there.
         header, _, lines = self._block({"k": new}, key.start_mark.column).partition("\n")
@@ -161,7 +174,7 @@ class _Editor:
         return dump([value], default_flow_style=True, sort_keys=False, **style).strip()[1:-1]
 
     def _block(self, value: Any, column: int) -> str:
-        """In the indentation that the file already uses."""
+        """Return the value as block YAML at this column, in the indentation style that the file already uses."""
         nested = [
             (inner.id, self._column(inner) - key.start_mark.column)
             for node in _walk(self._roots)
@@ -174,7 +187,7 @@ class _Editor:
         return textwrap.indent(dump(value, indents_lists, indent=step, sort_keys=False), " " * column)
 
     def _column(self, node: Any) -> int:
-        """Of a block's keys or dashes. The node's own mark may be its anchor's."""
+        """Return the column of a block's keys or dashes. The node's own start mark may be that of its anchor."""
         first = _children(node)[0].start_mark
         if node.id == "mapping":
             return int(first.column)
@@ -182,7 +195,10 @@ class _Editor:
         return dash - self._text.rfind("\n", 0, dash) - 1
 
     def _end(self, node: Any) -> int:
-        """A block's own mark lies beyond the comments and blank lines that follow it."""
+        """Return the index at which the node's content ends.
+
+        A block's own end mark is not used, because it lies after the comments and blank lines that follow the block.
+        """
         if node.id in ("mapping", "sequence") and not node.flow_style:
             return self._end(_children(node)[-1])
         if getattr(node, "style", None) not in ("|", ">"):
@@ -205,6 +221,7 @@ class _Editor:
 
 
 def _identity(item: Any) -> str:
+    """Return what identifies a list item across edits: its `name`, or else its `key`, or else the whole item."""
     return json.dumps(item.get("name", item.get("key", item)) if isinstance(item, dict) else item, sort_keys=True)
 
 

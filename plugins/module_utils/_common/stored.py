@@ -1,4 +1,4 @@
-"""What we keep in a cluster: where, in which envelope, and how its shape is checked when it is read back."""
+"""Writes and reads the versioned JSON documents that we store in a cluster, and checks their shape when reading."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ FORMAT = 1
 
 @dataclass(frozen=True)
 class Place:
-    """Where a document is stored, and what a person can do once it is broken."""
+    """Where a document is stored, and what a person can do if it is unreadable."""
 
     subject: str  # a node's name, or another object's kind and name
     description: str
@@ -45,7 +45,7 @@ class Place:
 
 
 class UnreadableFormat(FleetError):
-    """A stored document that this version must leave alone."""
+    """A stored document is corrupt or has a newer format, so this version must not use or change it."""
 
     def __init__(self, place: Place, problem: str, remedy: str | None = None) -> None:
         self.subject, self.remedy = place.subject, remedy or place.remedy
@@ -58,7 +58,7 @@ class UnreadableFormat(FleetError):
 
 @contextmanager
 def collecting(unreadable: list[UnreadableFormat]) -> Iterator[None]:
-    """Add an unreadable document to the list instead of raising, for a caller that reports it and goes on."""
+    """Add an UnreadableFormat from the `with` block to the list, for a caller that reports it and continues."""
     try:
         yield
     except UnreadableFormat as error:
@@ -67,12 +67,15 @@ def collecting(unreadable: list[UnreadableFormat]) -> Iterator[None]:
 
 @dataclass(frozen=True)
 class Scalar:
+    """The shape of a single value: a test, and its description for error messages."""
+
     description: str
     accepts: Callable[[Any], bool]
 
 
-# A list holds the shape of every item. A mapping holds that of each field: a name that ends in `?` may be absent, and
-# `*` stands for every name. Fields that a mapping does not name are ignored, so a later release can add some.
+# The expected structure of a document. A list holds the shape of every item. A mapping holds the shape of each field: a
+# name that ends in `?` is optional, and `*` stands for every name. Fields that a mapping does not name are ignored, so
+# that a later release can add fields.
 Shape = Union[Scalar, list["Shape"], dict[str, "Shape"]]
 
 
@@ -96,11 +99,15 @@ def one_of(*choices: str) -> Scalar:
 
 
 def pack(content: dict[str, Any]) -> str:
+    """Return the content as compact JSON, with the format version added."""
     return json.dumps({"format": FORMAT, **content}, separators=(",", ":"))
 
 
 def unpack(text: str, place: Place, shape: dict[str, Shape]) -> dict[str, Any]:
-    """The document without its envelope. Raises UnreadableFormat unless it has the shape, so nothing is guessed at."""
+    """Parse a stored document and return its content without the format version.
+
+    Raises UnreadableFormat unless the document has the given shape, so that nothing is guessed.
+    """
     try:
         content: dict[str, Any] = json.loads(text)
     except (ValueError, RecursionError):
@@ -113,33 +120,34 @@ def unpack(text: str, place: Place, shape: dict[str, Shape]) -> dict[str, Any]:
 
 
 def known_fields(kind: type, content: dict[str, Any]) -> dict[str, Any]:
-    """The part of a document that a dataclass has fields for."""
+    """Return the entries of a document for which the dataclass `kind` has fields."""
     return {field.name: content[field.name] for field in fields(kind) if field.name in content}
 
 
 def require_shape(content: Any, place: Place, shape: Shape) -> None:
-    if misfit := next(_misfits(content, shape, ""), None):
+    if misfit := next(_shape_errors(content, shape, ""), None):
         raise UnreadableFormat(place, f"was edited by hand: {misfit}")
 
 
-def _misfits(value: Any, shape: Shape, path: str) -> Iterator[str]:
+def _shape_errors(value: Any, shape: Shape, path: str) -> Iterator[str]:
+    """Yield a description of each place where the value does not have the shape."""
     if isinstance(shape, dict) and isinstance(value, dict):
         for key, inner in shape.items():
             for name in value if key == "*" else [key.removesuffix("?")]:
                 field = f"{path}.{name}" if path else name
                 if name in value:
-                    yield from _misfits(value[name], inner, field)
+                    yield from _shape_errors(value[name], inner, field)
                 elif not key.endswith("?"):
                     yield f"{field} is missing"
     elif isinstance(shape, list) and isinstance(value, list):
         for index, item in enumerate(value):
-            yield from _misfits(item, shape[0], f"{path}[{index}]")
+            yield from _shape_errors(item, shape[0], f"{path}[{index}]")
     elif not (isinstance(shape, Scalar) and shape.accepts(value)):
         yield f"{path or 'it'} must be {_described(shape)}, not {_described(value)}"
 
 
 def _described(item: Any) -> str:
-    """A shape or a value, in a few words."""
+    """Return a short description of a shape or a value."""
     if isinstance(item, (list, dict)):
         return "a list" if isinstance(item, list) else "an object"
     return item.description if isinstance(item, Scalar) else shortened(json.dumps(item), 40)

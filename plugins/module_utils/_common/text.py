@@ -1,4 +1,4 @@
-"""Wording that messages share."""
+"""Helpers that format text for messages."""
 
 from __future__ import annotations
 
@@ -11,7 +11,10 @@ UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\
 
 
 def printable(text: str) -> str:
-    """The text as one line that cannot drive a terminal. Anyone who can write an annotation or a log supplies text."""
+    """Return the text as one line without control characters, so that it cannot control a terminal.
+
+    This is needed because anyone who can write an annotation or a log line can put text into our output.
+    """
     return UNPRINTABLE.sub(" ", text)
 
 
@@ -20,12 +23,13 @@ def near_matches(name: str, known: Iterable[str], cutoff: float = 0.7) -> list[s
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
-    """A sentence to append to a message, or nothing."""
+    """Return a sentence that suggests similar known names, to append to a message, or an empty string."""
     matches = near_matches(name, known)
     return f" Did you mean {' or '.join(matches)}?" if matches else ""
 
 
 def listed(items: Iterable[str], most: int = 5) -> str:
+    """Return the first `most` items separated by commas, followed by the number of the others."""
     names = list(items)
     rest = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest
@@ -36,16 +40,18 @@ def counted(count: int, noun: str) -> str:
 
 
 def pairs(mapping: Mapping[str, object]) -> str:
+    """Return the mapping as sorted `key=value` pairs, or "nothing" if it is empty."""
     return ", ".join(f"{key}={value}" for key, value in sorted(mapping.items())) or "nothing"
 
 
 def shortened(text: str, most: int = 300) -> str:
+    """Return the text as one line of at most `most` characters."""
     line = " ".join(text.split())
     return line if len(line) <= most else line[: most - 3] + "..."
 
 
 def as_text(value: object) -> str:
-    """The text that a person meant by a YAML scalar: an unquoted `true` arrives as a boolean."""
+    """Return a YAML scalar as the text that its author meant. For example, an unquoted `true` arrives as a boolean."""
     if value is None:
         return ""
     return str(value).lower() if isinstance(value, bool) else str(value)

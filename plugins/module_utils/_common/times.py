@@ -1,4 +1,4 @@
-"""Durations and moments. Both are seconds; a moment counts from the Unix epoch."""
+"""Parses and formats durations and timestamps. Both are held as seconds, and timestamps count from the Unix epoch."""
 
 from __future__ import annotations
 
@@ -36,7 +36,11 @@ def format_timestamp(moment: float, timespec: str = "seconds") -> str:
 
 
 def parse_clock_time(value: object, now: float) -> float:
-    """`HH:MM` is UTC and means the nearest such time, so a run that starts just too late does not get a whole day."""
+    """Return the timestamp for `HH:MM` in UTC, or for a full date and time with a time zone.
+
+    `HH:MM` means the nearest such time, past or future, so that a run which starts just too late does not get a whole
+    day.
+    """
     text = str(value).strip()
     if match := re.fullmatch(r"([01]?\d|2[0-3]):([0-5]\d)", text):
         ahead = (int(match[1]) * 3600 + int(match[2]) * 60 - now) % DAY
