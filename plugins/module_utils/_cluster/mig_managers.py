@@ -1,4 +1,4 @@
-"""Asking a node's MIG manager: by its log, and by running nvidia-mig-parted in its pod."""
+"""Queries a node's MIG manager, by reading its log and by running nvidia-mig-parted in its pod."""
 
 from __future__ import annotations
 
@@ -25,19 +25,23 @@ class MigManagers:
         self._answers: dict[tuple[str, ...], bool] = {}
 
     def log(self, node: GpuNode, fresh_for: float = FRESH_FOR) -> ManagerLog:
-        """Never older than the labels that it is read beside."""
+        """Return what the MIG manager's log shows, from a cache that is at most `fresh_for` seconds old.
+
+        The log is read again whenever the node's MIG labels change, so it is never older than those labels.
+        """
         pod = node.pod(Operand.MIG_MANAGER)
         if not pod or not pod.ready or not node.node.ready:
             return ManagerLog()
         key = (pod.uid, node.labels.get(MIG_CONFIG), node.labels.get(MIG_STATE))
         if key not in self._logs or time.monotonic() - self._logs[key][0] >= fresh_for:
             text = ""
-            with suppress(FleetError):  # without it we only wait longer, and say less
+            with suppress(FleetError):  # without the log we only wait longer, and report less detail
                 text = self._client.log(pod, CONTAINER, timestamps=True)
             self._logs[key] = (time.monotonic(), ManagerLog.parse(text, self._client.now()))
         return self._logs[key][1]
 
     def run(self, node: GpuNode, action: str, config: str, seconds: float) -> Completed:
+        """Run an action of nvidia-mig-parted, such as `assert`, for the config in the node's MIG manager pod."""
         pod = node.pod(Operand.MIG_MANAGER)
         if not pod or not node.operator:
             raise FleetError(f"{node.name} has no MIG manager pod to run nvidia-mig-parted in.")
@@ -45,10 +49,13 @@ class MigManagers:
         return run_command(self._client, pod, CONTAINER, command, seconds)
 
     def has_lost(self, node: GpuNode, config: str) -> bool:
-        """Whether the GPUs themselves lack the layout. Asked once for each set of operand pods."""
+        """Return whether nvidia-mig-parted reports that the GPUs do not have the config's layout.
+
+        The answer is cached until the node's operand pods change.
+        """
         key = (config, *sorted(f"{pod.uid} {pod.ready_changed}" for pod in node.pods))
         if key not in self._answers:
             self._answers[key] = False
-            with suppress(FleetError):  # then the resources will tell, a minute later
+            with suppress(FleetError):  # on failure, the node's resources show the loss a minute later
                 self._answers[key] = "not currently applied" in self.run(node, "assert", config, ASSERT_TIMEOUT).output
         return self._answers[key]

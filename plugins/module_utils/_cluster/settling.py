@@ -1,4 +1,4 @@
-"""Waiting for the cluster to finish reacting to a change, so that the next plan sees the result."""
+"""Waits for the cluster to finish reacting to a change, so that the next plan sees the result."""
 
 from __future__ import annotations
 
@@ -17,11 +17,15 @@ from .context import ANNOUNCE_EVERY, Context
 from .live import LiveFleet
 from .snapshot import find_policy, read_fleet
 
-PASSES_ON_WITHIN = 30  # a working operator takes a second or two
+PASSES_ON_WITHIN = 30  # seconds; a working operator updates its DaemonSets in a second or two
 
 
 def settle(context: Context, watches: Callable[[Node], bool] | None, seconds: float) -> None:
-    """Broken nodes are not waited for: their repair comes later. With no `watches`, only the templates are."""
+    """Wait until the operator has updated its DaemonSets and the nodes that `watches` selects have finished starting.
+
+    Broken nodes are not waited for, because a later step repairs them. If `watches` is None, only the DaemonSets'
+    templates are waited for. After `seconds`, a finding says what was still pending.
+    """
     policy = find_policy(context.client)
     if policy is None:
         return
@@ -52,9 +56,9 @@ def settle(context: Context, watches: Callable[[Node], bool] | None, seconds: fl
 
 
 def read_after_propagation(context: Context, seconds: float = math.inf) -> Fleet:
-    """Read the fleet. If the driver's settings are on their way to its DaemonSets, give the operator a moment first.
+    """Read the fleet. If the operator has yet to pass new driver settings on to its DaemonSets, wait briefly first.
 
-    It polls, because a read-only identity may not watch the operator's objects.
+    This polls, because a read-only identity may not watch the operator's objects.
     """
     fleet = read_fleet(context.client)
     deadline = time.monotonic() + min(seconds, PASSES_ON_WITHIN)
@@ -75,6 +79,7 @@ def _behind(fleet: Fleet) -> list[str]:
 
 
 def _awaited(context: Context, fleet: Fleet, watches: Callable[[Node], bool] | None) -> list[str]:
+    """Return a description of each thing that `settle` is still waiting for."""
     if fleet.operator is None:
         return []
     if behind := _behind(fleet):
@@ -85,7 +90,7 @@ def _awaited(context: Context, fleet: Fleet, watches: Callable[[Node], bool] | N
     diagnoses = {name: context.reader.diagnose(fleet.gpu_node(name)) for name in names}
     if starting := [f"{name} ({found})" for name, found in diagnoses.items() if found and found.is_transient]:
         return starting
-    # A roll takes each node's GPUs away in turn. One that a broken pod holds up would never end.
+    # A rolling update takes each node's GPUs away in turn, so wait for it, unless a broken pod blocks it for ever.
     held_up = {
         pod.labels.get("app")
         for name, pods in fleet.pods.items()

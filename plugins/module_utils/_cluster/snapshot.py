@@ -1,4 +1,4 @@
-"""Reading a fleet once. The number of requests grows with pages, not with nodes."""
+"""Reads a snapshot of a fleet. The number of requests grows with the number of list pages, not with that of nodes."""
 
 from __future__ import annotations
 
@@ -53,12 +53,15 @@ def read_driver_objects(client: Client, policy: Document) -> Sequence[Document] 
 
 
 def read_policy(client: Client) -> Fleet:
-    """With no nodes, and nothing of the operator but its settings."""
+    """Return a Fleet that has only the operator's settings: no nodes, and none of the operator's other objects."""
     return _with_operator(client, Fleet({}, client.now()), find_policy(client))
 
 
 def read_outline(client: Client) -> Fleet:
-    """Nodes, DaemonSets and the operator's settings. A GPUCluster is looked for only if the operator has DaemonSets."""
+    """Return a Fleet with the nodes, the DaemonSets and the operator's settings, but no pods or ConfigMaps.
+
+    A GPUCluster is looked for only if the operator has DaemonSets.
+    """
     fleet = _read_nodes_and_daemonsets(client)
     return _with_operator(client, fleet, find_policy(client, any(map(is_operator_owned, fleet.daemonsets))))
 
@@ -76,6 +79,7 @@ def _with_operator(client: Client, fleet: Fleet, policy: Document | None) -> Fle
 
 
 def read_fleet(client: Client) -> Fleet:
+    """Return the complete Fleet, including the operator's pods, ConfigMaps and driver revisions."""
     fleet = _with_operator(client, _read_nodes_and_daemonsets(client), find_policy(client))
     if fleet.operator is None:
         return fleet
@@ -89,13 +93,18 @@ def read_fleet(client: Client) -> Fleet:
 
 
 def read_gpu_node(client: Client, name: str, operator: Operator | None) -> GpuNode | None:
+    """Read one node and its operand pods. Return None if the node does not exist."""
     pods = client.list(PODS, on_node(name, operator.namespace)) if operator else ()
     node = client.get(NODES, name)
     return GpuNode(node, pods, operator, client.now()) if node else None
 
 
 def read_releases(client: Client, operator: Operator | None, name: str, namespace: str) -> list[Release]:
-    """The revisions that still matter, newest first. An installed operator says which release it belongs to."""
+    """Return the Helm revisions that are neither superseded nor uninstalled, newest first.
+
+    If the operator is installed, the annotations of its policy name the release, and `name` and `namespace` are
+    ignored.
+    """
     if operator and operator.policy:
         annotations = operator.policy.annotations
         name, namespace = annotations.get(HELM_RELEASE, ""), annotations.get(HELM_NAMESPACE, "")
@@ -113,6 +122,7 @@ def read_limits(client: Client, namespace: str) -> Limits:
 
 
 def read_cluster_id(client: Client) -> str:
+    """Return the UID of the namespace kube-system, which identifies the cluster."""
     system = client.get(NAMESPACES, "kube-system")
     return system.uid if system else ""
 
