@@ -1,4 +1,7 @@
-"""Whether values may disturb the nodes that they reach: the consents, the pauses, the pools and the selection."""
+"""Checks whether new values may disrupt the nodes that they affect.
+
+That depends on the `allow_*` options, on pauses, on the pools' settings and on the run's node selection.
+"""
 
 from __future__ import annotations
 
@@ -23,12 +26,16 @@ MOST_NAMED = 20
 
 
 def consent_findings(plan: ValuesPlan) -> Iterator[Finding]:
-    """Yield what has to be allowed, and each guard that the change would break on a node that we cannot spare."""
+    """Yield a finding for each disruption that needs the user's consent, and for each safeguard that it would break.
+
+    The selection, the pools and a node's pause are checked for the nodes that the operator disrupts by itself, because
+    our rollout cannot leave those out.
+    """
     impact = plan.impact
     if impact.outage_nodes:
         yield _outage(plan)
         yield from _closed_window(plan)
-    # A recovery replaces only broken pods, so nothing restarts a working driver unless the operator does.
+    # A recovery replaces only broken pods, so during one only the operator's controller restarts working drivers.
     restarts = bool(impact.upgraded_by_operator or (impact.rolling_nodes and not plan.draft.request.cures))
     if restarts:
         yield from _driver_restart(plan)
@@ -39,7 +46,7 @@ def consent_findings(plan: ValuesPlan) -> Iterator[Finding]:
 
 
 def outage_results(plan: ValuesPlan) -> dict[str, NodeResult]:
-    """Return what an outage does to each node, so that a dry run names every job that dies."""
+    """Return a result for each node that an outage affects, so that check mode names every job that would be ended."""
     results = dict.fromkeys(
         plan.impact.outage_nodes,
         NodeResult.of(Status.CHANGED, Code.GPU_OUTAGE, "new pods get no GPU from the operator"),
@@ -86,23 +93,26 @@ def _driver_restart(plan: ValuesPlan) -> Iterator[Finding]:
         )
     elif impact.upgraded_by_operator:
         values, pods = plan.draft.effective(plan.draft.values), plan.gpu_pods_on(impact.upgraded_by_operator)
-        wishes = ["your maintenance window"] * request.has_window
-        wishes += ["drain.busy"] * (request.spares_jobs and not _waits_for(values, pods))
+        ignored_settings = ["your maintenance window"] * request.has_window
+        ignored_settings += ["drain.busy"] * (request.spares_jobs and not _waits_for(values, pods))
         message = (
             "NVIDIA's upgrade controller will restart the drivers and evict GPU pods, outside our budget and checks."
         )
         yield Finding(
             "auto-upgrade-on",
-            Severity.ERROR if wishes else Severity.WARNING,
+            Severity.ERROR if ignored_settings else Severity.WARNING,
             AUTO_UPGRADE,
-            message + (f" It would not honour {' or '.join(wishes)}." if wishes else ""),
+            message + (f" It would not honour {' or '.join(ignored_settings)}." if ignored_settings else ""),
             "Set it to false.",
             nested(AUTO_UPGRADE, False),
         )
 
 
 def _waits_for(values: Json, pods: Sequence[Pod]) -> bool:
-    """The controller can spare jobs: those that its selector matches, if it has no timeout."""
+    """Return whether NVIDIA's upgrade controller would wait for all of these pods to finish.
+
+    It waits for the pods that the selector of `waitForCompletion` matches, provided that no timeout is set.
+    """
     wait = lookup(values, "driver.upgradePolicy.waitForCompletion") or {}
     try:
         selector = parse_selector(wait.get("podSelector"))
@@ -112,7 +122,10 @@ def _waits_for(values: Json, pods: Sequence[Pod]) -> bool:
 
 
 def _excluded(plan: ValuesPlan, unguarded: Sequence[str]) -> Iterator[Finding]:
-    """Values belong to the whole cluster, and the operator knows nothing of a selection or a pool."""
+    """Yield an error if the operator would disrupt nodes that the run's selection leaves out or that a pool protects.
+
+    Values apply to the whole cluster, and the operator knows nothing of selections or pools.
+    """
     targets, nodes = plan.draft.request.targets, [plan.draft.fleet.nodes[name] for name in unguarded]
     excluded = {"the run's selection leaves out": [node.name for node in nodes if not targets.selection.covers(node)]}
     for pool in targets.pools:
@@ -135,7 +148,11 @@ def _excluded(plan: ValuesPlan, unguarded: Sequence[str]) -> Iterator[Finding]:
 
 
 def _paused(plan: ValuesPlan, unguarded: Sequence[str]) -> Iterator[Finding]:
-    """The cluster's pause stops any such change; a node's pause, only a change that cannot spare the node."""
+    """Yield an error if work is paused.
+
+    A pause of the cluster blocks any change that restarts drivers. A pause of one node blocks only a change that cannot
+    leave that node out.
+    """
     state = StateStore(plan.draft.context.client).read()
     if paused := [finding.subject for finding in pauses(plan.draft.fleet, state, unguarded)]:
         message = f"A change that restarts drivers has to wait, because work is paused on {listed(paused)}."

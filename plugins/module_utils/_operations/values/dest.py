@@ -1,4 +1,4 @@
-"""Writing values to a file that a person keeps, for GitOps and Terraform."""
+"""Writes values to `dest`, a file that the user maintains, for GitOps and Terraform."""
 
 from __future__ import annotations
 
@@ -31,12 +31,17 @@ NOT_EDITED = "dest-not-edited"
 
 @dataclass(frozen=True)
 class Edit:
+    """The new content of `dest`, ready to be written."""
+
     path: Path
     content: bytes
     has_secrets: bool
 
     def write(self) -> None:
-        """All of it or nothing, with the permissions that it had."""
+        """Replace the file atomically, keeping its permissions.
+
+        A new file with secrets is readable only by its owner.
+        """
         try:
             with tempfile.TemporaryDirectory(dir=self.path.parent, prefix=".gpuops-") as folder:
                 with open(draft := Path(folder, self.path.name), "wb") as file:
@@ -53,9 +58,10 @@ class Edit:
 
 
 def plan_edit(request: Request, values: Json, additions: Json, outcome: Outcome) -> Edit | None:
-    """The edit that puts `values` into dest, or None. `additions` is what `values` has beyond its source.
+    """Return the edit that puts `values` into dest, or None if no edit is needed or possible.
 
-    The edited text is read back as its tool would read it, and is written only if it then gives the wanted values.
+    `additions` is what `values` has beyond its source. The edited text is read back as its tool would read it, and is
+    accepted only if it then gives the wanted values.
     """
     path = Path(str(request.dest)).resolve()
 
@@ -101,7 +107,7 @@ def _content(path: str) -> bytes:
 
 
 def _found_in(text: str, request: Request) -> Found:
-    """The values that dest has with this text."""
+    """Return the values that dest would hold if it had this text."""
 
     def read(name: str) -> str:
         path = beside(str(request.dest), name)
@@ -111,21 +117,25 @@ def _found_in(text: str, request: Request) -> Found:
     return find_values(load_documents(text, keep_empty=True), request.values_key, read, may_be_absent=True)
 
 
-def _spellings(request: Request, path: Path) -> list[str]:
-    """The paths by which src, or a manifest in it, refers to this file."""
+def _paths_in_src(request: Request, path: Path) -> list[str]:
+    """Return the paths by which src, or a manifest in src, refers to this file."""
     return [source for source in request.texts if Path(source).resolve() == path]
 
 
 def _wanted(request: Request, path: Path, own: Json, values: Json, additions: Json) -> Json:
-    """A file that is one layer among others gets only the additions. The release may hold secrets from elsewhere."""
+    """Return the values that dest should hold.
+
+    A file that is one layer among others gets only the additions, because the release may hold secrets that came from
+    elsewhere.
+    """
     is_new = not path.exists()
     if is_new and not request.files and set(find_secrets(values)) - set(find_secrets(additions)):
         raise InputError("a new file would get secrets from the release; create it empty to get only the change.")
-    return values if is_new or (request.files and not _spellings(request, path)) else merge(own, additions)
+    return values if is_new or (request.files and not _paths_in_src(request, path)) else merge(own, additions)
 
 
 def _obstacle(found: Found, lost: Sequence[str]) -> tuple[str, str]:
-    """Why the file cannot take the change to the keys in `lost`, and the remedy."""
+    """Return why the keys in `lost` cannot be changed in the file, and the remedy."""
     if found.place is None:
         return "Its values are inside a string or in parameters, which we do not edit.", "Add fix_values to them."
     if found.is_policy:
@@ -135,10 +145,10 @@ def _obstacle(found: Found, lost: Sequence[str]) -> tuple[str, str]:
 
 
 def _require_in_force(request: Request, path: Path, changed: str, values: Json, ignored: Sequence[str]) -> None:
-    """If dest is one of the sources, they must together give `values` once it is changed."""
-    if spellings := _spellings(request, path):
+    """Raise InputError if dest is one of the source files, and the sources would not give `values` after the edit."""
+    if src_paths := _paths_in_src(request, path):
         files = values_of(
-            list(request.files), {**request.texts, **dict.fromkeys(spellings, changed)}, request.values_key
+            list(request.files), {**request.texts, **dict.fromkeys(src_paths, changed)}, request.values_key
         )
         result = embedded_as_text(merge(*(found.values for found in files.values())))
         if lost := changed_paths(without(result, *ignored), without(values, *ignored)):
@@ -156,7 +166,10 @@ def _with_values(text: str, found: Found, wanted: Json) -> str:
 
 
 def _changed_at(holder: Any, place: Sequence[Any], old: Json, new: Json) -> Any:
-    """A copy, since an alias may share any part. An index one past the end of a list adds an item."""
+    """Return a copy of `holder` with the change from `old` to `new` made at `place`.
+
+    It is a copy because a YAML alias may share any part. An index just past the end of a list adds an item.
+    """
     if not place:
         return _changed(holder, old, new)
     step = place[0]
@@ -171,7 +184,10 @@ def _changed_at(holder: Any, place: Sequence[Any], old: Json, new: Json) -> Any:
 
 
 def _changed(held: Any, old: Json, new: Json) -> Json:
-    """The mapping `held` with the change from `old` to `new`. Other layers may hold the rest of those two."""
+    """Return the mapping `held` with the change from `old` to `new` applied.
+
+    `held` may have only some of the keys of `old` and `new`, because other layers may hold the rest.
+    """
     result = (
         {key: value for key, value in held.items() if key in new or key not in old} if isinstance(held, dict) else {}
     )

@@ -1,4 +1,4 @@
-"""Working out the operator's values: what is declared, over what is installed, with what we add."""
+"""Computes the operator's new values from the declared values, the installed values and our own additions."""
 
 from __future__ import annotations
 
@@ -35,7 +35,10 @@ from .request import Request
 
 
 class Draft:
-    """With no fleet it is offline. `will_apply` is false where the findings are the product."""
+    """The values that the operator should have, in `values`, together with what they were computed from.
+
+    If `fleet` is None, the draft is made offline. `will_apply` is false if the task only reports values and findings.
+    """
 
     def __init__(self, context: Context, request: Request, fleet: Fleet | None, will_apply: bool) -> None:
         self.context, self.request, self.will_apply = context, request, will_apply
@@ -62,10 +65,15 @@ class Draft:
 
     @property
     def is_put_to_use(self) -> bool:
-        """Tolerations are always in the result. This says whether that cures their lack."""
+        """Return whether the computed values are applied, fixed or written to dest.
+
+        Missing tolerations are always added to the computed values. This says whether that counts as fixing them, or
+        whether they must still be reported as missing.
+        """
         return self.will_apply or self.request.fix or bool(self.request.dest)
 
     def effective(self, values: Json) -> Json:
+        """Return the values merged over the defaults of the installation."""
         return merge(self.installed.defaults, values)
 
     @property
@@ -74,9 +82,9 @@ class Draft:
         return bool(release and wanted and wanted != release.chart_version.lstrip("v"))
 
     def leave_to_helm_chart(self) -> bool:
-        """Make k3s the release's owner if k3s has a HelmChart for it, and say whether the release has another owner.
+        """Make k3s the owner if it has a HelmChart for the release, and return whether another tool owns the release.
 
-        Looking costs a request, so call this only when Helm is about to run.
+        Looking for the HelmChart costs a request, so call this only when Helm is about to run.
         """
         release = self.installed.release
         if release and self.request.owner != "helm" and has_helm_chart(self.context.client, release):
@@ -84,12 +92,16 @@ class Draft:
         return self.installed.route is Route.COMMIT
 
     def is_new(self, values: Json) -> bool:
+        """Return whether the values differ from those in force."""
         if self.installed.release and self.installed.route is Route.HELM:
             return not is_same(values, self.installed.values)
         return self.visible(self.effective(values)) != self.visible(self.in_force)
 
     def visible(self, effective: Json) -> Json:
-        """Without a release, most of what only the chart reads cannot be compared with anything."""
+        """Return the part of the effective values that can be compared with the cluster.
+
+        Without a Helm release, most of the keys that only the chart reads cannot be compared with anything.
+        """
         if self.installed.release or not self.fleet.operator:
             return effective
         nfd = nested(NFD_LIST, lookup(effective, NFD_LIST)) if lookup(self.in_force, NFD) else {}
@@ -103,6 +115,7 @@ class Draft:
         return Installation.of(self.request, operator, read_releases(client, operator, self.request.release, namespace))
 
     def _with_remedies(self, start: Json) -> Json:
+        """Return the values with the needed tolerations and, if requested, safe fixes and fixes for broken drivers."""
         request, released, taints = self.request, self.installed.values, self.request.taints(self.fleet)
         earlier = self._earlier_taints() if request.tolerated and request.files else []
         for_declared = covering([], taints)
@@ -137,14 +150,17 @@ class Draft:
         return self.request.tolerated.by_node(self.fleet) if self.request.tolerated else {}
 
     def _with_control_pods(self, values: Json, may_add: bool) -> Json:
-        """Keep a node open to the operator's own pods. Tolerations that an earlier run added stay in any case."""
+        """Return the values with the tolerations that keep at least one node available to the operator's own pods.
+
+        Tolerations that an earlier run added are kept even if `may_add` is false.
+        """
         if not self.request.tolerated or (self.fleet.operator and not self.installed.release):
             return values
         declared, released = self._taints_by_node, self.installed.values
         return merge(values, control_pod_values(self.effective(values), self.fleet, declared, released, may_add))
 
     def _may_add_for_control_pods(self, values: Json) -> bool:
-        """Say whether the operator's own pods may get new tolerations now: before a new taint, or with an upgrade.
+        """Return whether the operator's own pods may get new tolerations now: before a new taint, or with an upgrade.
 
         An external owner is asked for them only together with new tolerations for the operands.
         """
@@ -154,6 +170,7 @@ class Draft:
         return is_upgrade or (not self.rollback and adds_taints(self.fleet, self._taints_by_node))
 
     def _rollback(self, values: Json) -> Rollback | None:
+        """Return the driver rollback that applies to these values, new or recorded by an earlier run, or None."""
         version, release = str(lookup(self.effective(values), "driver.version")), self.installed.release
         is_in_force = version == str(lookup(self.in_force, "driver.version"))
         if self.fleet.operator is None or (is_in_force and not self.request.rolls_back_driver):

@@ -1,4 +1,4 @@
-"""Putting planned values in force with Helm, without undoing anyone else's upgrade."""
+"""Applies planned values with Helm, without undoing anyone else's upgrade."""
 
 from __future__ import annotations
 
@@ -37,21 +37,25 @@ class HelmApply:
         release, latest = self._installed.release, self._installed.latest
         self._name = release.name if release else self._request.release
         self._namespace = release.namespace if release else self._request.namespace
-        self._revision = latest.revision if latest else 0  # the newest that the plan has seen or that we have made
+        self._revision = latest.revision if latest else 0  # the newest revision that the plan saw or that we made
         login = self._client.transport.session.as_kubeconfig("fleet")
         self._helm = Helm(login, release.storage if release else preferred_storage())
 
     def run(self) -> None:
-        """Hold a Lease meanwhile: once the Lease has expired, a revision that we left pending is known to be dead."""
+        """Carry out the plan: end a pending revision, roll back and upgrade, each only if the plan says so.
+
+        A Lease is held meanwhile. Once that Lease has expired, a later run knows that no Helm is still working on a
+        revision that we left pending.
+        """
         latest, release = self._installed.latest, self._installed.release
         with self._readable_errors():
-            self._helm.version  # noqa: B018  # a missing Helm is found before any write
+            self._helm.version  # noqa: B018  # notices a missing Helm before any write
             if release is None and self._client.get(NAMESPACES, self._namespace) is None:
                 self._client.create(NAMESPACES, {"metadata": {"name": self._namespace}})
             with Lease(self._client, self._namespace, LEASE, uuid.uuid4().hex).held():
                 self._require_unchanged(latest.status if latest else None)
                 if latest and self._plan.ends_pending:
-                    self._end(latest)
+                    self._mark_failed(latest)
                 if release and self._plan.rolls_back:
                     self._roll_back(release)
                 if self._plan.differs:
@@ -63,13 +67,16 @@ class HelmApply:
         if revision != self._revision or status not in (None, found):
             raise ReleaseChanged
 
-    def _end(self, pending: Release) -> None:
+    def _mark_failed(self, pending: Release) -> None:
         if not mark_failed(self._client, pending):
             raise ReleaseChanged
         self._context.outcome.changed = True
 
     def _roll_back(self, release: Release) -> None:
-        """`helm rollback` takes no labels, so the revision before the rollback says that the next one is ours."""
+        """Roll the release back to this revision.
+
+        `helm rollback` takes no labels, so a label on the latest revision says beforehand that the next one is ours.
+        """
         self._context.progress(f"rolling the release {self._name} back to revision {release.revision}")
         latest = read_revisions(self._client, self._name, self._namespace)[0]
         set_label(self._client, latest, OUR_REVISION, str(latest.revision + 1))
@@ -83,7 +90,10 @@ class HelmApply:
         self._context.outcome.changed = True
 
     def _upgrade(self) -> None:
-        """Pass no --wait: Helm would wait for healthy nodes, and their repair comes later."""
+        """Install or upgrade the release.
+
+        There is no --wait: Helm would wait for broken nodes, which are repaired later.
+        """
         history = read_revisions(self._client, self._name, self._namespace, ANY)  # an uninstalled one counts too
         release, expected = self._installed.release, history[0].revision + 1 if history else 1
         version = self._request.chart_version or (release.chart_version if release else None)
@@ -97,7 +107,7 @@ class HelmApply:
             self._restore_overwritten(range(expected, made))
 
     def _restore_overwritten(self, revisions: range) -> None:
-        """Roll back to an upgrade that came between our last look and Helm's, and that ours has replaced."""
+        """Roll back to someone else's upgrade that ours has replaced, if one came between our last read and Helm's."""
         for earlier in read_revisions(self._client, self._name, self._namespace, SUPERSEDED):
             if earlier.revision in revisions:
                 self._roll_back(earlier)

@@ -1,4 +1,4 @@
-"""Files for kubernetes.core.helm, so that neither values nor credentials pass through Ansible's results."""
+"""Writes files for kubernetes.core.helm, so that neither values nor credentials pass through Ansible's results."""
 
 from __future__ import annotations
 
@@ -15,17 +15,20 @@ from ..._kube.objects import Json
 from .plan import ValuesPlan
 from .request import Request
 
-# The Helm module and Helm let these beat a kubeconfig, which could send the upgrade to another cluster.
+# For the Helm module and Helm, these variables override a kubeconfig, which could send the upgrade to another cluster.
 OVERRIDING = ("K8S_AUTH_HOST", "K8S_AUTH_API_KEY", "K8S_AUTH_SSL_CA_CERT", "HELM_KUBE")
 
 
 def hand_over(context: Context, params: Mapping[str, Any], request: Request, plan: ValuesPlan) -> Json:
-    """The Helm module lacks most connection options, so it gets a kubeconfig that holds our very login."""
+    """Write the values and a kubeconfig into `helm_folder`, and return the arguments for a later Helm task.
+
+    kubernetes.core.helm lacks most connection options, so it gets a kubeconfig that holds exactly our login.
+    """
     login = context.client.transport.session.as_kubeconfig(os.environ.get("K8S_AUTH_CONTEXT") or "fleet")
     folder, release = params["helm_folder"], plan.draft.installed.release
     kubeconfig = _write_private(Path(folder, "kubeconfig.json"), login)
     rollback: list[str] = []
-    if release and plan.rolls_back:  # to the deployed revision, which also writes its objects again
+    if release and plan.rolls_back:  # a rollback to the deployed revision, which also rewrites its objects
         rollback = ["helm", "rollback", release.name, str(release.revision), f"--namespace={release.namespace}"]
         rollback += [f"--kubeconfig={kubeconfig}", *(["--force-conflicts"] if plan.forces else [])]
     return {

@@ -1,4 +1,4 @@
-"""What stands between new values and the cluster."""
+"""Findings about what prevents new values from being applied to the cluster."""
 
 from __future__ import annotations
 
@@ -21,6 +21,7 @@ from .request import Request
 
 
 def pending_release(installation: Installation, now: float) -> Finding | None:
+    """Return an error if the release's latest revision is still pending, or else None."""
     latest = installation.latest
     if latest is None or not installation.is_pending:
         return None
@@ -31,7 +32,10 @@ def pending_release(installation: Installation, now: float) -> Finding | None:
 
 
 def other_local_chart(request: Request, installation: Installation) -> Iterator[Finding]:
-    """Helm takes a path as it is, whatever version is asked for."""
+    """Yield an error if a local chart has another version than expected.
+
+    For a path, Helm ignores the version option.
+    """
     found, release = local_chart_version(request.chart_ref), installation.release
     expected = request.chart_version or (release.chart_version if release else None)
     if found and expected and found.lstrip("v") != expected.lstrip("v"):
@@ -61,7 +65,10 @@ def chart_only_keys(declared: Json) -> Iterator[Finding]:
 
 
 def disturbed_layouts(reader: ClusterReader, fleet: Fleet) -> Iterator[Finding]:
-    """A manager that starts makes the GPUs match the label, one by one, with no drain."""
+    """Yield an error for each busy node whose GPUs a restart of its MIG manager would repartition.
+
+    When a MIG manager starts, it makes the GPUs match the node's label, one by one and without a drain.
+    """
     for node in map(fleet.gpu_node, fleet.nodes):
         diagnosis = reader.diagnose(node) if node.resources and has_selected_layout(node) is False else None
         if diagnosis is None or diagnosis.cause is not causes.MIG_DRIFT or is_bound_to_hang(node):

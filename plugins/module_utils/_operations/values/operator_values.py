@@ -1,4 +1,4 @@
-"""gpu_operator_values."""
+"""The logic of the module gpu_operator_values: plans the operator's values, and applies or writes them."""
 
 from __future__ import annotations
 
@@ -53,7 +53,8 @@ def _carry_out(context: Context, params: Mapping[str, Any], plan: ValuesPlan) ->
     if context.check_mode:
         return
     if draft.will_apply and draft.rollback and draft.rollback.is_new:
-        StateStore(context.client).reject(draft.rollback.rejection)  # before Helm, in case the run dies in between
+        # Record the rejected version before Helm runs, in case this run is killed in between.
+        StateStore(context.client).reject(draft.rollback.rejection)
     if plan.edit:
         plan.edit.write()
         context.outcome.changed = True
@@ -67,7 +68,7 @@ def _report(outcome: Outcome, plan: ValuesPlan) -> None:
     draft, has_written = plan.draft, outcome.changed
     outcome.absorb(plan.outcome)
     outcome.changed = has_written or (not plan.is_refused and (bool(plan.edit) or (draft.will_apply and plan.applies)))
-    if not draft.will_apply:  # it only computes, and its diff is what Helm would change
+    if not draft.will_apply:  # the task only computes values, and its diff shows what Helm would change
         outcome.returns.update(
             release_values=draft.values,
             changed_objects=[c.subject for c in outcome.diff if c.subject != VALUES_SUBJECT],

@@ -1,4 +1,4 @@
-"""Who applies the operator's values, and what is in force."""
+"""Finds out who applies the operator's values, and which values are in force."""
 
 from __future__ import annotations
 
@@ -17,23 +17,32 @@ from ..._kube.objects import Json
 from ..._kube.reconcilers import reconciler_of
 from .request import Request
 
-# A label on the revisions that we make. Later revisions inherit it, so its value is the number of the one that is ours.
+# A label on the Helm revisions that we make. Later revisions inherit the label, so its value is the number of our
+# revision.
 OUR_REVISION = PREFIX + "revision"
 
 
 class Route(Enum):
+    """How new values reach the cluster."""
+
     HELM = auto()
     POLICY = auto()  # we write the ClusterPolicy ourselves
-    COMMIT = auto()  # someone else applies them
+    COMMIT = auto()  # another tool applies them, so the user has to commit them
     NOWHERE = auto()  # there is no cluster
 
 
 @dataclass(frozen=True)
 class Installation:
+    """How the operator is installed, and with which values.
+
+    `release` is the Helm revision in force, and `latest` the newest revision, which may be failed or pending. `owner`
+    names another tool that manages the operator, if there is one.
+    """
+
     route: Route
-    named_version: str | None  # of the chart that will read the values
+    named_version: str | None  # the version of the chart that will read the values
     defaults: Json
-    values: Json = field(default_factory=dict)  # what its user set
+    values: Json = field(default_factory=dict)  # the values that the user set
     owner: str = ""
     release: Release | None = None
     latest: Release | None = None
@@ -56,8 +65,8 @@ class Installation:
 
     @classmethod
     def of(cls, request: Request, operator: Operator | None, releases: Sequence[Release]) -> Installation:
-        """`releases` are the revisions, newest first."""
-        # The last deployed one; a first install that failed has none, and its values must not be lost.
+        """Return the installation that the operator and its Helm revisions show. `releases` are sorted newest first."""
+        # Use the last deployed revision. After a failed first install there is none, and its values must not be lost.
         release = next((r for r in releases if r.status == "deployed"), releases[0] if releases else None)
         owner, policy = _other_owner(request, operator, release), operator.policy if operator else None
         route = Route.COMMIT if owner else Route.POLICY if operator and not release else Route.HELM
@@ -73,6 +82,7 @@ class Installation:
 
 
 def _other_owner(request: Request, operator: Operator | None, release: Release | None) -> str:
+    """Return a description of the other tool that manages the operator, or an empty string if there is none."""
     if request.owner == "external":
         return "an external tool"
     if release and release.chart_name != CHART_NAME:

@@ -1,4 +1,4 @@
-"""What it takes to put a draft of the values in force, and what that does to the cluster."""
+"""Works out which steps put a draft of the values in force, and what those steps do to the cluster."""
 
 from __future__ import annotations
 
@@ -26,21 +26,24 @@ TO_COMMIT = "change-to-commit"
 
 @dataclass
 class ValuesPlan:
+    """The steps that apply a draft of the values, with their impact and the findings about them."""
+
     draft: Draft
     route: Route
-    fleet: Fleet  # as it will be once they are applied
+    fleet: Fleet  # as it will be once the values are applied
     impact: Impact
     change: Json
-    differs: bool  # from what is in force
-    ends_pending: bool  # a revision whose Helm has died
-    rolls_back: bool  # the release, to its deployed revision
-    forces: bool  # over fields that others have written
-    gpu_users: dict[str, list[Pod]] = field(default_factory=dict)  # by node, where the driver restarts
+    differs: bool  # the draft differs from what is in force
+    ends_pending: bool  # a pending revision, whose Helm has died, is to be marked as failed
+    rolls_back: bool  # the release is to be rolled back to its deployed revision
+    forces: bool  # Helm is to overwrite fields that others have written
+    gpu_users: dict[str, list[Pod]] = field(default_factory=dict)  # by node, for nodes whose driver restarts
     edit: Edit | None = None
     outcome: Outcome = field(default_factory=Outcome)
 
     @property
     def applies(self) -> bool:
+        """Return whether there is a change to make, and we are the ones to make it."""
         return (self.differs or self.rolls_back) and self.route in (Route.HELM, Route.POLICY)
 
     def gpu_pods_on(self, nodes: Iterable[str]) -> list[Pod]:
@@ -52,6 +55,7 @@ class ValuesPlan:
 
 
 def compare(draft: Draft) -> ValuesPlan:
+    """Compare the draft with what is in force, and return the plan. `plan_values` adds the findings to it."""
     request, installed, release, drift = draft.request, draft.installed, draft.installed.release, draft.installed.drift
     is_helm, is_new = installed.route is Route.HELM, draft.is_new(draft.values)
     new_chart = draft.has_new_chart
@@ -59,7 +63,7 @@ def compare(draft: Draft) -> ValuesPlan:
     ends_pending = is_helm and installed.is_pending and is_dead
     owns_fields = is_helm and drift.is_server_side
     undoes_drift = owns_fields and request.force_conflicts and bool(drift.changed or drift.dropped)
-    # An upgrade also takes back what a failed revision has written.
+    # An upgrade also reverts what a failed revision has written.
     rewrites = ends_pending or undoes_drift or (owns_fields and is_new)
     before = draft.visible(drift.applied_to(draft.in_force) if rewrites else draft.in_force)
     after = draft.visible(draft.effective(draft.values))
@@ -106,22 +110,22 @@ def _unfinished_revision(draft: Draft) -> Release | None:
 def _other_transitions(
     draft: Draft, after: Json, unfinished: Release | None, rolls_back: bool, rewrites: bool
 ) -> Iterator[tuple[Json, Json]]:
-    """Yield what else the cluster may go through, besides the step from the deployed values to the new ones."""
+    """Yield the other changes of values that the cluster may go through, besides that from the deployed to the new."""
     in_force, drift = draft.visible(draft.in_force), draft.installed.drift
     live = drift.applied_to(in_force)
     if unfinished:
         yield merge(unfinished.defaults, unfinished.values), in_force if rolls_back else after
     if rolls_back:
         yield from ((live, in_force), (in_force, after))
-    if not rewrites and live != in_force:  # Helm 3 leaves a hand edit alone, unless the values change that very field
+    if not rewrites and live != in_force:  # Helm 3 keeps a manual edit, unless the values change that same field
         yield live, merge(live, merge_patch(in_force, after))
 
 
 def _finishes_pending(draft: Draft) -> bool:
-    """Say whether the upgrade takes the place of the pending revision, with no rollback before it.
+    """Return whether the upgrade can replace the pending revision without a rollback before it.
 
-    Helm 3 takes back only what the deployed revision wrote, so other values need the rollback. For the same values a
-    rollback would restart every operand twice. A first install has no revision to go back to.
+    Helm 3 reverts only what the deployed revision wrote, so values that differ from the pending ones need the rollback.
+    For the same values, a rollback would restart every operand twice. A first install has no revision to go back to.
     """
     request, release, pending = draft.request, draft.installed.release, draft.installed.latest
     if request.hands_over or not release or not pending:

@@ -1,4 +1,4 @@
-"""Applying values to an operator that has no Helm release, such as OLM's."""
+"""Applies values to an operator that has no Helm release, such as one that OLM installed."""
 
 from __future__ import annotations
 
@@ -14,7 +14,10 @@ from ..._kube.resources import CONFIG_MAPS
 
 
 def apply_to_policy(context: Context, operator: Operator, values: Json, change: Json) -> None:
-    """ConfigMaps first, because the pods that the policy restarts mount them."""
+    """Write the embedded ConfigMaps and then patch the ClusterPolicy.
+
+    The ConfigMaps come first, because the pods that the policy's change restarts mount them.
+    """
     client = context.client
     for name, data in embedded_config_maps(values).items():
         body = {"metadata": {"name": name, "labels": {MANAGED: "true"}}, "data": data}

@@ -1,4 +1,4 @@
-"""What a task asks of the operator's values."""
+"""Parses the options with which a task declares the operator's values."""
 
 from __future__ import annotations
 
@@ -26,6 +26,8 @@ MIG_SECTIONS = ("mig", "migManager")
 
 @dataclass(frozen=True)
 class Request:
+    """What a task asks for the operator's values. `cures` is set for a recovery, which fixes broken drivers."""
+
     targets: Targets
     tolerated: Tolerated | None = None
     files: Mapping[str, Found] = field(default_factory=dict)  # by path
@@ -47,7 +49,7 @@ class Request:
     cures: bool = False
     emergency_patch: bool = False
     rolls_back_driver: bool = False
-    retries_before: float = 0  # versions that were rejected before this moment may be tried again
+    retries_before: float = 0  # versions that were rejected before this time may be tried again
     force_conflicts: bool = False
     rollback_pending: bool = False
     hands_over: bool = False  # a later task runs Helm
@@ -58,10 +60,10 @@ class Request:
 
     @classmethod
     def parse(cls, params: Mapping[str, Any], targets: Targets) -> Request:
-        """A role that runs only some steps takes from the fleet file only what those steps need."""
+        """Parse the task's options. A role that runs only some steps gets only the settings that those steps need."""
         steps, tolerated = parse_steps(params), Tolerated.parse(params, targets)
 
-        # Files replace the release's values, so whatever we had added to those must be added again.
+        # Files replace the release's values, so whatever we had added to those values must be added again.
         takes_all = Step.OPERATOR in steps or (Step.DRIVER in steps and params["src"])
 
         def serves(step: Step) -> bool:
@@ -115,16 +117,17 @@ class Request:
 
     @property
     def declares_operator(self) -> bool:
-        """So that one is installed where there is none."""
+        """Return whether the task declares anything that makes us install the operator if there is none."""
         return bool(self.files or self.overrides is not None or self.mig_configs or self.chart_version)
 
     @property
     def is_of_policy(self) -> bool:
-        """Whether the values come from a ClusterPolicy, and so are meant for no chart."""
+        """Return whether the values come from a ClusterPolicy manifest, and so are not meant for a chart."""
         return any(found.is_policy for found in self.files.values())
 
     @property
     def concerns_operator(self) -> bool:
+        """Return whether an option asks for work on an operator's values, even without declaring any."""
         return bool(
             self.cures
             or self.rolls_back_driver

@@ -1,4 +1,4 @@
-"""Everything that is to be said about a plan for the values, and whether it may go ahead."""
+"""Collects all findings about a plan for the operator's values, which decide whether the plan may go ahead."""
 
 from __future__ import annotations
 
@@ -28,10 +28,11 @@ from .plan import TO_COMMIT, ValuesPlan, compare
 
 
 def plan_values(draft: Draft, has_upgraded: bool = False) -> ValuesPlan:
+    """Return the plan for the draft, with its findings and any edit of dest. Nothing is written."""
     plan, request = compare(draft), draft.request
     if plan.applies and plan.route is Route.HELM and draft.leave_to_helm_chart():
         plan = compare(draft)
-    plan.outcome.note(*_about_the_input(draft), *_reviewed(plan), *_about_the_effects(plan, has_upgraded))
+    plan.outcome.note(*_input_findings(draft), *_review_findings(plan), *_effect_findings(plan, has_upgraded))
     plan.outcome.drop(request.ignore_findings)
     plan.outcome.note(*_needing_consent(plan))
     if plan.applies and draft.will_apply and not plan.is_refused:
@@ -47,9 +48,10 @@ def plan_values(draft: Draft, has_upgraded: bool = False) -> ValuesPlan:
     return plan
 
 
-def _about_the_input(draft: Draft) -> Iterator[Finding]:
+def _input_findings(draft: Draft) -> Iterator[Finding]:
     installed = draft.installed
-    written = draft.declared if draft.will_apply else draft.start  # a schedule is not nagged about what it left alone
+    # A run that applies values, such as a scheduled one, checks only the values that it declares.
+    written = draft.declared if draft.will_apply else draft.start
     for_policy = installed.route is Route.POLICY or (not installed.release and draft.request.is_of_policy)
     yield from key_findings(written, installed.defaults, installed.version, for_policy)
     yield from type_findings(untemplated(written))
@@ -64,26 +66,30 @@ def _about_the_input(draft: Draft) -> Iterator[Finding]:
         yield draft.rollback.finding
 
 
-def _reviewed(plan: ValuesPlan) -> Iterator[Finding]:
-    """What is wrong already, and is not about to be tried on more drivers, does not stop other work."""
+def _review_findings(plan: ValuesPlan) -> Iterator[Finding]:
+    """Yield the findings of the checks on the planned values.
+
+    An error that the values in force already have becomes a warning, so that it does not block other work, unless the
+    change would try those values on more drivers.
+    """
     draft, to_be = plan.draft, plan.draft.effective(plan.draft.values)
     if draft.installed.release and draft.request.chart_version and lookup(draft.values, "driver.version") is None:
         default = lookup(assumed_defaults(draft.installed.version), "driver.version")
         to_be = merge(to_be, nested("driver.version", default))
-    is_mending = draft.request.cures or draft.rollback is not None
-    is_lenient = draft.will_apply and draft.fleet.operator and (is_mending or not plan.impact.driver_causes)
-    standing = {(f.id, f.subject) for f in draft.review.findings(draft.in_force)} if is_lenient else set()
+    is_repair = draft.request.cures or draft.rollback is not None
+    is_lenient = draft.will_apply and draft.fleet.operator and (is_repair or not plan.impact.driver_causes)
+    existing = {(f.id, f.subject) for f in draft.review.findings(draft.in_force)} if is_lenient else set()
     for finding in draft.review.findings(to_be):
-        is_old = (finding.id, finding.subject) in standing and finding.severity is Severity.ERROR
+        is_old = (finding.id, finding.subject) in existing and finding.severity is Severity.ERROR
         yield replace(finding, severity=Severity.WARNING) if is_old else finding
 
 
-def _about_the_effects(plan: ValuesPlan, has_upgraded: bool) -> Iterator[Finding]:
+def _effect_findings(plan: ValuesPlan, has_upgraded: bool) -> Iterator[Finding]:
     draft, drift = plan.draft, plan.draft.installed.drift
     if not (plan.forces or plan.rolls_back or plan.ends_pending or (plan.applies and not drift.editors)):
         declared = draft.declared if plan.route is Route.HELM else {}
         yield from drift.findings(declared, draft.effective(draft.values), has_upgraded)
-    yield from _about_the_driver_objects(plan)
+    yield from _driver_object_findings(plan)
     if draft.fleet.operator and not draft.installed.release and plan.route is Route.POLICY:
         yield from incomplete_images(draft.effective(draft.values), plan.impact.changed)
     if not plan.applies or not draft.fleet.operator:
@@ -102,7 +108,7 @@ def _about_the_effects(plan: ValuesPlan, has_upgraded: bool) -> Iterator[Finding
         yield Finding("driver-cured", Severity.INFO, "driver", message, remedy, plan.change)
 
 
-def _about_the_driver_objects(plan: ValuesPlan) -> Iterator[Finding]:
+def _driver_object_findings(plan: ValuesPlan) -> Iterator[Finding]:
     draft, installed, operator = plan.draft, plan.draft.installed, plan.draft.fleet.operator
     to_be = draft.effective(draft.values)
     yield from deployed_although_off(to_be, installed.named_version)
@@ -112,12 +118,13 @@ def _about_the_driver_objects(plan: ValuesPlan) -> Iterator[Finding]:
 
 
 def _needing_consent(plan: ValuesPlan) -> Iterator[Finding]:
-    """Each has an option of its own, so `ignore_findings` does not silence it."""
+    """Yield the findings that only an option of their own can override. `ignore_findings` does not silence them."""
     draft, request, installed = plan.draft, plan.draft.request, plan.draft.installed
     to_be = draft.effective(draft.values)
     if plan.applies or plan.differs:
         for finding in consent_findings(plan):
-            yield finding if plan.applies else replace(finding, severity=Severity.WARNING)  # for whoever commits it
+            # Another tool applies the change, so these are only warnings for whoever commits it.
+            yield finding if plan.applies else replace(finding, severity=Severity.WARNING)
     if installed.route is Route.POLICY:
         yield from obstacles.chart_only_keys(draft.declared)
     if installed.route is not Route.HELM:
