@@ -1,4 +1,4 @@
-"""gpu_fleet_access."""
+"""The logic of the module gpu_fleet_access: manages a ServiceAccount and its RBAC objects for one access tier."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from . import access_tiers
 from .taints import daemonset_tolerations
 
 RBAC = "rbac.authorization.k8s.io"
-ACCOUNT = PREFIX + "account"  # a label on all that belongs to one
+ACCOUNT = PREFIX + "account"  # a label on every object that belongs to an account
 KINDS = {
     "ServiceAccount": Resource("v1", "serviceaccounts", parse_document),
     **{
@@ -35,6 +35,8 @@ KINDS = {
 
 @dataclass(frozen=True)
 class Place:
+    """The kind and namespace of one of the account's objects. All of them have the same name."""
+
     kind: str
     namespace: str = ""
 

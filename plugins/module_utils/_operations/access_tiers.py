@@ -1,4 +1,4 @@
-"""The permissions of each tier. A tier includes those before it."""
+"""The RBAC permissions of each access tier. A tier includes the permissions of the tiers before it."""
 
 from __future__ import annotations
 
@@ -37,6 +37,7 @@ ADMISSION = [
 
 
 def of_tier(tier: str, operator_namespace: str | None, stand_alone: Iterable[DaemonSet]) -> Permissions:
+    """Return all permissions of the tier. `stand_alone` are the DaemonSets whose tolerations we may have to patch."""
     added = (
         _to_read(operator_namespace),
         _to_taint(stand_alone),
@@ -47,12 +48,16 @@ def of_tier(tier: str, operator_namespace: str | None, stand_alone: Iterable[Dae
 
 
 def to_read_release(namespace: str) -> Permissions:
-    """RBAC cannot narrow a list to Helm's own Secrets."""
+    """Return the permission to read a Helm release. It covers all Secrets there, as RBAC cannot narrow a list."""
     return allowing("list", SECRETS, namespace)
 
 
 def to_taint_at_admission() -> Permissions:
-    """RBAC cannot narrow a `create` to one name, nor to the dry run of a Node that proves the policy."""
+    """Return the permissions to manage and test the admission policy.
+
+    They are wider than needed, because RBAC cannot limit `create` to one name, nor to the dry run of a Node that tests
+    the policy.
+    """
     return admission.TO_TRY.union(
         *(allowing("create", kind) | allowing("patch delete", kind, name=POLICY_NAME) for kind in ADMISSION)
     )
@@ -85,7 +90,10 @@ def _to_read(operator_namespace: str | None) -> Permissions:
 
 
 def _to_taint(stand_alone: Iterable[DaemonSet]) -> Permissions:
-    """Whoever may patch a DaemonSet may run anything on its nodes, so only those that we would patch are named."""
+    """Return the permissions to taint nodes and to patch the tolerations of these DaemonSets.
+
+    The DaemonSets are listed by name, because whoever may patch a DaemonSet may run anything on its nodes.
+    """
     return allowing("patch", NODES).union(
         *(allowing("patch", DAEMONSETS, d.namespace, name=d.name) for d in stand_alone)
     )

@@ -1,7 +1,7 @@
-"""Installing, proving, updating and removing the policy that taints nodes at birth.
+"""Installs, tests, updates and removes the admission policy that taints nodes when they register.
 
-An API server can store the policy and never apply it. So a Node is created as a dry run, and once the policy has acted
-on that, an annotation says so. A converged fleet then needs no further trial.
+An API server can store the policy and never apply it. So a Node is created as a dry run, and once the policy has
+mutated that Node, an annotation on the policy records this. A converged fleet then needs no further dry run.
 """
 
 from __future__ import annotations
@@ -27,20 +27,22 @@ from .admission_policy import BINDING_SPEC, POLICY_NAME, TRIAL_LABEL, fingerprin
 GROUP, VERSIONS = "admissionregistration.k8s.io", ("v1", "v1beta1", "v1alpha1")
 POLICIES, BINDINGS = "mutatingadmissionpolicies", "mutatingadmissionpolicybindings"
 ANY_NODE = {"kubernetes.io/os", "kubernetes.io/arch"}
-SUMMARY = PREFIX + "declared-taints"  # for people, and for the diff
-PROVEN = PREFIX + "proven"  # the fingerprint of the policy that passed a trial
+SUMMARY = PREFIX + "declared-taints"  # an annotation for people to read, and for the diff
+PROVEN = PREFIX + "proven"  # an annotation with the fingerprint of the policy that passed the dry run
 TRIAL_NODE = {"metadata": {"name": "gpuops-fleet-trial", "labels": {TRIAL_LABEL: ""}}}
 TO_TRY = allowing("create", NODES)
-TAKES_EFFECT_WITHIN, TRY_EVERY = 30, 0.25  # an API server takes up a changed policy after about a second
+TAKES_EFFECT_WITHIN, TRY_EVERY = 30, 0.25  # seconds; an API server loads a changed policy in about one
 SUBJECT, DIFF_SUBJECT = "taint_at_admission", f"admission policy {POLICY_NAME}"
 OTHER_WAYS = "the taint in the node pool's own settings, or run gpu_node_taint with watch."
 
 
 @dataclass(frozen=True)
 class Write:
+    """A pending create, update or delete of the policy or of its binding."""
+
     resource: Resource[Document]
     live: Document | None
-    spec: Json | None  # None deletes it
+    spec: Json | None  # None deletes the object
     summary: str
 
     def apply(self, client: Client) -> None:
@@ -55,15 +57,18 @@ class Write:
 
 @dataclass(frozen=True)
 class Proof:
-    """Showing that one version of the policy acts."""
+    """Tests whether the API server applies one version of the policy, and records the result on the policy."""
 
     policies: Resource[Document]
     fingerprint: str
 
     def seek(self, client: Client, outcome: Outcome, patience: float) -> bool:
-        """Whether the policy acts on a trial. If not, the outcome says why, and what to do."""
+        """Return whether the policy mutates a Node that is created as a dry run, trying for `patience` seconds.
+
+        If it does not, a finding in the outcome says why, and what to do.
+        """
         if lacking(client, TO_TRY):
-            if not self.policies.api_version.endswith("/v1"):  # which is served only where the feature is on
+            if not self.policies.api_version.endswith("/v1"):  # v1 is served only where the feature is on
                 remedy = "Allow it to create nodes, as the role gpuops.fleet.access does with taint_at_admission."
                 outcome.note(_unproven("This identity may not create a Node as a dry run", remedy))
             return False
@@ -84,6 +89,7 @@ class Proof:
         return True
 
     def record(self, client: Client, is_proven: bool) -> None:
+        """Set or remove the annotation which says that this version of the policy passed the test."""
         mark = self.fingerprint if is_proven else None
         patch = {"metadata": {"annotations": {PROVEN: mark}}}
         if policy := client.get(self.policies, POLICY_NAME):
@@ -97,8 +103,10 @@ def _unproven(why: str, remedy: str) -> Finding:
 
 @dataclass(frozen=True)
 class Plan:
+    """The writes that bring the policy and its binding up to date, and the test that follows them."""
+
     writes: list[Write] = field(default_factory=list)
-    proof: Proof | None = None  # to be sought after the writes; with no writes, found already and to be recorded
+    proof: Proof | None = None  # run after the writes; with no writes it has passed already, and is only recorded
 
     def carry_out(self, client: Client, outcome: Outcome) -> None:
         for write in self.writes:
@@ -109,8 +117,9 @@ class Plan:
 
 
 def predict(client: Client, fleet: Fleet, targets: Targets, wanted: bool | None) -> tuple[Outcome, Plan]:
+    """Return the predicted outcome and the plan for the policy. If `wanted` is None, the policy is left as it is."""
     outcome = Outcome()
-    # A run that is limited to some nodes by name says nothing about the nodes to come.
+    # A run that is limited to some nodes by name says nothing about future nodes.
     if wanted is None or (wanted and targets.selection.names is not None):
         return outcome, Plan()
     versions = (f"{GROUP}/{version}" for version in VERSIONS)
@@ -150,7 +159,10 @@ def predict(client: Client, fleet: Fleet, targets: Targets, wanted: bool | None)
 
 
 def _check_tolerations(outcome: Outcome, fleet: Fleet, targets: Targets) -> None:
-    """There may be no node to test against yet, so test the GPU stack and whatever runs on every node."""
+    """Add a finding for each declared taint that would keep a DaemonSet off new nodes.
+
+    There may be no node to test against yet, so this checks the GPU stack and the DaemonSets that run on every node.
+    """
     relevant = [
         ds for ds in fleet.daemonsets if is_essential(ds) or set(ds.pod_spec.get("nodeSelector") or ()) <= ANY_NODE
     ]

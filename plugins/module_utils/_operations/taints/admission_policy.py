@@ -1,7 +1,7 @@
-"""The MutatingAdmissionPolicy that taints a node in the very request that registers it. Pure.
+"""Builds the MutatingAdmissionPolicy that taints a node in the request that registers it. Makes no API calls.
 
-It acts on CREATE alone. NodeRestriction refuses a kubelet's own update if a policy adds a taint to it, and a taint
-added to a running node would skip the checks for shut-out operands and evicted pods.
+The policy acts only on CREATE. NodeRestriction rejects a kubelet's own update if a policy adds a taint to it, and a
+taint that is added to a running node would skip our checks for operands that it keeps off and pods that it evicts.
 """
 
 from __future__ import annotations
@@ -21,13 +21,13 @@ from ..._kube.selectors import Requirement
 from ..._kube.taints import Taint
 
 POLICY_NAME = "gpuops-fleet-taints"
-# Here and in the policy, None clears a field that someone may have added, and that would narrow or disable it.
+# Here and in the policy, None clears a field that someone may have added and that would narrow or disable the policy.
 BINDING_SPEC = {"policyName": POLICY_NAME, "matchResources": None, "paramRef": None}
-TRIAL_LABEL = PREFIX + "trial"  # on a node that has this label, the policy sets it to its own fingerprint
+TRIAL_LABEL = PREFIX + "trial"  # the policy sets this label, if a node has it, to its own fingerprint
 
 
-def _text(value: str) -> str:
-    """Whatever a user wrote enters an expression only through this, as a string literal."""
+def _cel_string(value: str) -> str:
+    """Return the value as a CEL string literal. All text from the user enters an expression through this function."""
     return json.dumps(value, ensure_ascii=False)
 
 
@@ -40,11 +40,11 @@ def _all(conditions: Iterable[str]) -> str:
 
 
 def _has(key: str) -> str:
-    return f"({_text(key)} in variables.labels)"
+    return f"({_cel_string(key)} in variables.labels)"
 
 
 def _label(key: str) -> str:
-    return f"string(variables.labels[{_text(key)}])"
+    return f"string(variables.labels[{_cel_string(key)}])"
 
 
 def _requirement(requirement: Requirement) -> str:
@@ -52,12 +52,15 @@ def _requirement(requirement: Requirement) -> str:
     if requirement.operator in ("Gt", "Lt"):
         comparison = f"int({label}) {'>' if requirement.operator == 'Gt' else '<'} {int(values[0])}"
         return _all([has, f"{label}.matches('^[0-9]{{1,18}}$')", comparison])
-    holds = _all([has, f"{label} in [{', '.join(map(_text, values))}]"]) if values else has
+    holds = _all([has, f"{label} in [{', '.join(map(_cel_string, values))}]"]) if values else has
     return holds if requirement.operator in ("In", "Exists") else f"!{holds}"
 
 
 def _is_decided(selection: Selection) -> str:
-    """At birth a node has none of GPU feature discovery's labels, and `!=` on one of them must not match."""
+    """Return a CEL condition for whether the node's labels are enough to tell if the selection covers it.
+
+    A node that registers has none of GPU feature discovery's labels yet, and `!=` on such a label must not match.
+    """
     requirements = selection.selector.requirements if selection.selector else ()
     late = [requirement for requirement in requirements if DISCOVERED.match(requirement.key)]
     ruled_out = (_all([*([_has(r.key)] if r in late else []), f"!{_requirement(r)}"]) for r in requirements)
@@ -66,14 +69,16 @@ def _is_decided(selection: Selection) -> str:
 
 def _covers(selection: Selection) -> str:
     if selection.names is not None:
-        return f"(object.metadata.name in [{', '.join(map(_text, sorted(selection.names)))}])"
+        return f"(object.metadata.name in [{', '.join(map(_cel_string, sorted(selection.names)))}])"
     requirements = selection.selector.requirements if selection.selector else ()
     return _all([_is_decided(selection), *map(_requirement, requirements)])
 
 
 def _shows_gpu() -> str:
     labelled = [_requirement(Requirement(key, "In", ("true",))) for key in (PRESENT, *PCI_PRESENT)]
-    hinted = [_all([_has(key), f"{_label(key)}.matches({_text(pattern)})"]) for key, pattern in GPU_LABELS.items()]
+    hinted = [
+        _all([_has(key), f"{_label(key)}.matches({_cel_string(pattern)})"]) for key, pattern in GPU_LABELS.items()
+    ]
     return _any([*labelled, _has(PRODUCT), *hinted])
 
 
@@ -85,26 +90,27 @@ def _gets_default_taints(targets: Targets) -> str:
 
 
 def _choice(condition: str, taint: Taint, otherwise: str) -> str:
-    value = _label(taint.value_from_label) if taint.value_from_label else _text(taint.value)
+    """Return a CEL expression that gives a list with the taint if the condition holds, and else `otherwise`."""
+    value = _label(taint.value_from_label) if taint.value_from_label else _cel_string(taint.value)
     if taint.strip_suffixes:
         value = f"{value}.split('-MIG-')[0].split('-SHARED')[0]"
     if taint.value_from_label:  # an invalid value would make the API server refuse the node
-        condition = _all([condition, _has(taint.value_from_label), f"{value}.matches({_text(f'^({NAME})?$')})"])
-    entry = f"{{'key': {_text(taint.key)}, 'value': {value}, 'effect': {_text(taint.effect)}}}"
+        condition = _all([condition, _has(taint.value_from_label), f"{value}.matches({_cel_string(f'^({NAME})?$')})"])
+    entry = f"{{'key': {_cel_string(taint.key)}, 'value': {value}, 'effect': {_cel_string(taint.effect)}}}"
     return f"({condition} ? [{entry}] : {otherwise})"
 
 
 def fingerprint_of(spec: Json) -> str:
-    """What this very version of the policy answers a trial with."""
+    """Return the fingerprint that this version of the policy puts on the trial Node."""
     return str(json.loads(spec["variables"][-1]["expression"]))
 
 
 def policy_spec(targets: Targets) -> Json | None:
-    """None where no taint is declared."""
+    """Return the spec of the policy, or None if no taint is declared."""
     layers = [(_gets_default_taints(targets), targets.defaults)]
     layers += [(_covers(pool.selection), pool.overrides) for pool in targets.pools]
     conditions = {f"layer{index}": _all([_covers(targets.selection), cel]) for index, (cel, _) in enumerate(layers)}
-    # One choice for each key and effect: a duplicate would make the API server refuse the node.
+    # Build one expression for each key and effect, because a duplicate taint would make the API server reject the node.
     choices: dict[str, str] = {}
     for name, (_, options) in zip(conditions, layers):
         for taint in options.get("taints", ()):
@@ -118,14 +124,14 @@ def policy_spec(targets: Targets) -> Json | None:
         "tainted": "has(object.spec) && has(object.spec.taints)",
         "added": f"({' + '.join(choices.values())}).filter(t, !variables.tainted || "
         "!object.spec.taints.exists(e, e.key == t['key'] && e.effect == t['effect']))",
-        # The note that lets a later prune remove them.
+        # The annotation that lists these taints as ours, so that a later prune may remove them.
         "note": f"""'{{"format":{FORMAT},"taints":[' + """
         """variables.added.map(t, '"' + t['key'] + ':' + t['effect'] + '"').join(',') + ']}'""",
     }
-    variables["fingerprint"] = _text(hashlib.sha256(json.dumps(variables).encode()).hexdigest()[:16])
+    variables["fingerprint"] = _cel_string(hashlib.sha256(json.dumps(variables).encode()).hexdigest()[:16])
     note_path = "/metadata/annotations/" + ANNOTATION.replace("/", "~1")
     trial_path = "/metadata/labels/" + TRIAL_LABEL.replace("/", "~1")
-    # One expression, so that a trial is answered only if the part that taints can be evaluated too.
+    # One expression for both, so that the trial succeeds only if the part that adds taints can be evaluated too.
     patch = (
         f"({_has(TRIAL_LABEL)} ? [JSONPatch{{op: 'add', path: '{trial_path}', value: variables.fingerprint}}] : []) + "
         "(variables.added.size() == 0 ? [] : "

@@ -1,4 +1,4 @@
-"""gpu_daemonset_tolerations."""
+"""The logic of the module gpu_daemonset_tolerations: adds tolerations to DaemonSets outside the operator's values."""
 
 from __future__ import annotations
 
@@ -60,13 +60,14 @@ def run(context: Context, params: Mapping[str, Any]) -> None:
         outcome.changed = True
         outcome.diff.append(_change(daemonset, taints))
     deadline = time.monotonic() + timeout
-    for daemonset in chosen:  # also those that an earlier run patched, whose pods may never have come
+    for daemonset in chosen:  # also those that an earlier run patched, whose pods may never have started
         for name in _await_pods(context, _tolerating(daemonset, taints), names, deadline):
             reason = f"{daemonset.key} has no Ready pod there after {format_duration(timeout)}"
             outcome.add(name, NodeResult.of(Status.FAILED, Code.NOT_VERIFIED, reason))
 
 
 def choose(fleet: Fleet, named: Sequence[str] | None) -> list[DaemonSet]:
+    """Return the named DaemonSets, or by default the GPU stack's DaemonSets that the operator's values do not cover."""
     if named is None:
         return [ds for ds in fleet.daemonsets if is_essential(ds) and not set_by_values(ds, fleet.operator)]
     chosen = []
@@ -80,6 +81,7 @@ def choose(fleet: Fleet, named: Sequence[str] | None) -> list[DaemonSet]:
 
 
 def predict(fleet: Fleet, chosen: Sequence[DaemonSet], taints: Sequence[Taint]) -> tuple[Outcome, list[DaemonSet]]:
+    """Return the predicted outcome, and those of the chosen DaemonSets that lack tolerations."""
     outcome, lacking = Outcome(), []
     for daemonset in chosen:
         if set_by_values(daemonset, fleet.operator):
@@ -104,6 +106,7 @@ def predict(fleet: Fleet, chosen: Sequence[DaemonSet], taints: Sequence[Taint]) 
 
 
 def assuming(fleet: Fleet, patched: Sequence[DaemonSet], taints: Sequence[Taint]) -> Fleet:
+    """Return the fleet as it will be once these DaemonSets tolerate the taints."""
     return replace(fleet, daemonsets=[_tolerating(ds, taints) if ds in patched else ds for ds in fleet.daemonsets])
 
 
@@ -141,7 +144,7 @@ def _change(daemonset: DaemonSet, taints: Sequence[Taint]) -> Change:
 
 
 def _await_pods(context: Context, daemonset: DaemonSet, names: Iterable[str], deadline: float) -> list[str]:
-    """Return the tainted nodes that still lack a Ready pod."""
+    """Wait until the DaemonSet has a Ready pod on each tainted node, and return the nodes that still lack one."""
     changes = Changes()
     own = Scope(daemonset.namespace, ",".join(f"{key}={value}" for key, value in daemonset.pod_labels.items()))
 

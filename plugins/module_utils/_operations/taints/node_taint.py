@@ -1,4 +1,4 @@
-"""gpu_node_taint."""
+"""The logic of the module gpu_node_taint: sets and removes the taints of nodes."""
 
 from __future__ import annotations
 
@@ -54,16 +54,20 @@ def run(context: Context, params: Mapping[str, Any]) -> None:
         prediction.absorb(policy)
         context.outcome.absorb(prediction.held_back() if prediction.errors else prediction)
         return
-    policy_plan.carry_out(context.client, context.outcome)  # first, so that a node which registers meanwhile is tainted
+    # The policy comes first, so that a node which registers meanwhile is tainted.
+    policy_plan.carry_out(context.client, context.outcome)
     policy.drop({"not-known-yet"})
     context.outcome.absorb(policy)
     _carry_out(context, fleet, settings, planner, prediction)
     if watch:
-        _follow(context, fleet, watch, targets, planner)
+        _watch_nodes(context, fleet, watch, targets, planner)
 
 
-def _follow(context: Context, fleet: Fleet, seconds: float, targets: Targets, planner: Planner) -> None:
-    """A node that is refused or fails now holds up no other, and is tried again."""
+def _watch_nodes(context: Context, fleet: Fleet, seconds: float, targets: Targets, planner: Planner) -> None:
+    """Keep tainting new and changed nodes for `seconds`, for the option `watch`.
+
+    A node that is refused or fails does not block the others, and is tried again.
+    """
     outcome = context.outcome
 
     def unfinished() -> set[str]:
@@ -111,6 +115,7 @@ def _unwanted(taints: tuple[Taint, ...], node: Node, settings: NodeSettings) -> 
 def predict(
     context: Context, fleet: Fleet, settings: Mapping[str, NodeSettings], planner: Planner = _declared
 ) -> Outcome:
+    """Return the outcome that tainting these nodes would have, without writing anything."""
     outcome = Outcome()
     excluded: dict[tuple[Taint, Severity], dict[str, DaemonSet]] = {}
     for name, own in settings.items():
@@ -142,6 +147,10 @@ def predict(
 
 
 def _evictions(context: Context, node: Node, plan: TaintPlan, settings: NodeSettings) -> NodeResult:
+    """Return the result of the evictions that new NoExecute taints cause.
+
+    It blocks the node unless they are allowed.
+    """
     evicting = [taint for taint in plan.added if taint.effect == "NoExecute"]
     pods = [pod for pod in context.reader.pods_on(node.name) if not pod.finished] if evicting else []
     victims = [pod for pod in pods if not all(is_tolerated(taint, pod.tolerations) for taint in evicting)]
@@ -180,7 +189,7 @@ def _write_all(context: Context, nodes: list[tuple[Node, NodeSettings]], planner
 
         def change(current: Node) -> Json | None:
             plan = planner(current, settings)
-            # Nothing left to do may mean that our own write went through and its answer was lost.
+            # An empty plan may mean that our own write succeeded and its response was lost, so keep the earlier plan.
             sent.extend([(current, plan)] if plan.has_changes else [])
             return plan.as_patch()
 

@@ -1,4 +1,4 @@
-"""gpu_node_taint's `watch`: noticing the nodes whose taints may need another look."""
+"""Implements gpu_node_taint's option `watch`: finds the nodes whose taints may need to be checked again."""
 
 from __future__ import annotations
 
@@ -17,24 +17,24 @@ from ..._kube.resources import DAEMONSETS, NODES
 RETRY_EVERY = 10
 
 
-def _what_matters(node: Node) -> object:
-    """A heartbeat changes none of this, and so causes no request."""
+def _relevant_fields(node: Node) -> object:
+    """Return the fields of a node that its taints depend on. A heartbeat changes none of them, so causes no request."""
     return node.uid, node.labels, node.taints, sorted(node.capacity)
 
 
 def changed_nodes(
     context: Context, since: Fleet, seconds: float, unfinished: Callable[[], set[str]]
 ) -> Iterator[tuple[Fleet, set[str]]]:
-    """Yield a fleet of the nodes that are new, changed or due for another try, and the names of those deleted."""
+    """Yield a fleet of the nodes that are new, changed or due for a retry, and the names of the deleted nodes."""
     deadline, retried, changes = time.monotonic() + seconds, time.monotonic(), Changes()
-    seen = {name: _what_matters(node) for name, node in since.nodes.items()}
+    seen = {name: _relevant_fields(node) for name, node in since.nodes.items()}
     tolerations = {daemonset.key: daemonset.tolerations for daemonset in since.daemonsets}
     with ExitStack() as stack:
         nodes = stack.enter_context(closing(Mirror(context.client, NODES, EVERYTHING, changes)))
         daemonsets = stack.enter_context(closing(Mirror(context.client, DAEMONSETS, EVERYTHING, changes)))
         while not context.abandoned() and (left := deadline - time.monotonic()) > 0:
             count, live, current = changes.count, daemonsets.all(), nodes.all()
-            present = {node.name: _what_matters(node) for node in current}
+            present = {node.name: _relevant_fields(node) for node in current}
             due = {name for name, state in present.items() if seen.get(name) != state}
             earlier, tolerations = tolerations, {daemonset.key: daemonset.tolerations for daemonset in live}
             if tolerations != earlier or time.monotonic() - retried > RETRY_EVERY:

@@ -20,6 +20,8 @@ from ..._kube.taints import Taint, covering, is_tolerated
 
 @dataclass(frozen=True)
 class Tolerated:
+    """The taints to tolerate. `adopts` is the option adopt_taints, which adds undeclared taints found on the nodes."""
+
     targets: Targets
     declared: Sequence[Taint]
     adopts: bool
@@ -39,14 +41,20 @@ class Tolerated:
         return [*self.declared, *(self._undeclared(fleet) if self.adopts else ())]
 
     def by_node(self, fleet: Fleet) -> dict[str, Sequence[Taint]]:
-        """Return the taints that each node is to get. The whole fleet counts, since the values serve all of it."""
+        """Return the taints that each node should get.
+
+        This covers the whole fleet, because the values apply to all of it.
+        """
         settings = replace(self.targets, selection=Selection()).resolve(fleet.nodes)
-        if self.targets.selection.is_given:  # it may name nodes that have no GPU
+        if self.targets.selection.is_given:  # the selection may name nodes that have no GPU
             settings.update(self.targets.resolve(fleet.nodes, are_all=False))
         return {name: own.taints for name, own in settings.items() if own.taints}
 
     def findings(self, fleet: Fleet) -> Iterator[Finding]:
-        """Such a taint may be a quarantine, and tolerating it can restart every driver, so we only report it."""
+        """Yield a warning for each undeclared taint that keeps the GPU stack off a node.
+
+        Such a taint is only reported, because it may be a quarantine, and tolerating it can restart every driver.
+        """
         for taint, (nodes, daemonsets) in ({} if self.adopts else self._undeclared(fleet)).items():
             yield Finding(
                 "taint-not-tolerated",
