@@ -1,6 +1,6 @@
 # Copyright: the gpuops.fleet contributors
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Ends a playbook for one cluster: prints its summary, publishes it, and writes the files."""
+"""Reports on one cluster at the end of a playbook: prints the summary, publishes it as stats, and writes the files."""
 
 from __future__ import annotations
 
@@ -26,7 +26,11 @@ RENDERERS = {"json": files.as_json, "html": page.render}
 
 
 class ActionModule(ActionBase):  # type: ignore[misc]
-    """`of` holds a run's `plan` and `steps`, or one `task`'s result; with neither, the `fleet` is the subject."""
+    """The report action.
+
+    The argument `of` holds a run's `plan` and `steps`, or the result of one `task`. If it is empty, the report is about
+    the argument `fleet`.
+    """
 
     _VALID_ARGS = frozenset(("of", "fleet", "fail_on_drift", *RENDERERS))
     _requires_connection = False
@@ -36,7 +40,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         variables, arguments = (
             task_vars or {},
             json.loads(json.dumps(self._task.args)),
-        )  # plain, without Ansible's types
+        )  # plain data, without Ansible's own types
         host, report = str(variables["inventory_hostname"]), self._report(arguments)
         lines = text.lines(report, shows_fleet=not arguments["of"])
         try:
@@ -50,8 +54,8 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         )
         own = data.artifact(report, lines, clusters=len(variables["ansible_play_hosts_all"]))
         stats = {"data": {"gpu_fleet_report": {host: own}}, "per_host": False, "aggregate": True}
-        # The next task fails the play, because Ansible drops a failed task's stats.
-        failure = report.failure and printable(report.failure)  # it may quote Helm
+        # This task must not fail, because Ansible drops a failed task's stats. The next task fails the play.
+        failure = report.failure and printable(report.failure)  # the text may quote Helm's output
         return {**result, "changed": False, "ansible_stats": stats, "failure": failure}
 
     def _report(self, arguments: Mapping[str, Any]) -> Report:

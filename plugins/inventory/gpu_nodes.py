@@ -66,7 +66,8 @@ from ..module_utils._operations.converge.fleet_info import inspect
 from ..plugin_utils._kubeconfigs import decrypted
 
 SPEC = {**options.CONNECTION, **options.SELECTION}
-# Before 2.19 Ansible templates any text that is not marked as data. Since then, only text that is marked as trusted.
+# Before 2.19, Ansible templates any text that is not marked as unsafe. From 2.19 on, it templates only text that is
+# marked as trusted.
 TEMPLATES_UNMARKED = tuple(map(int, ansible_version.split(".")[:2])) < (2, 19)
 
 

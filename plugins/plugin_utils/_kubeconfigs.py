@@ -1,6 +1,6 @@
 # Copyright: the gpuops.fleet contributors
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Kubeconfigs as only the controller can read them: vaulted, or named from the user's working directory."""
+"""Handles kubeconfigs that only Ansible's controller can read: vaulted files, and paths relative to the shell."""
 
 from __future__ import annotations
 
@@ -16,7 +16,10 @@ from ..module_utils._kube import kubeconfig
 
 
 def decrypted(given: Any, loader: Any) -> Any:
-    """Return the option kubeconfig, as a mapping if one of its files is vaulted, so that no plain copy is written."""
+    """Return the value for the option kubeconfig, decrypted and merged into a mapping if one of its files is vaulted.
+
+    A mapping is used so that no unencrypted copy is written to disk.
+    """
     paths = kubeconfig.split(given) if isinstance(given, str) else []
     if not any(map(_is_vaulted, paths)):
         return given
@@ -24,7 +27,10 @@ def decrypted(given: Any, loader: Any) -> Any:
 
 
 def make_paths_absolute(environ: MutableMapping[str, str]) -> None:
-    """Make the variables name the files that kubectl would read. A module runs in the playbook's folder."""
+    """Make the paths in the kubeconfig variables absolute, so that a module reads the same files as kubectl.
+
+    A module runs in the playbook's folder, not in the user's working directory.
+    """
     for name in ("KUBECONFIG", "K8S_AUTH_KUBECONFIG"):
         if paths := kubeconfig.split(environ.get(name, "")):
             environ[name] = os.pathsep.join(map(os.path.abspath, paths))
@@ -35,7 +41,7 @@ def _content(path: str, loader: Any) -> Any:
         return kubeconfig.read(path)
     try:
         return loader.load_from_file(path, unsafe=True) or {}
-    except AnsibleParserError:  # its text may quote a token
+    except AnsibleParserError:  # the error's text may quote a token
         raise InputError(f"The kubeconfig {path} cannot be decrypted as YAML; try `ansible-vault view`.") from None
 
 
@@ -43,5 +49,5 @@ def _is_vaulted(path: str) -> bool:
     try:
         with open(path, "rb") as file:
             return bool(is_encrypted_file(file))
-    except OSError:  # which reading it will report
+    except OSError:  # reading the file will report the error
         return False

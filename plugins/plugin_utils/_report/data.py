@@ -1,6 +1,6 @@
 # Copyright: the gpuops.fleet contributors
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""A report as data: in short for a job's artifact, and whole for the files."""
+"""Turns a report into data: a size-limited form for an AWX job's artifact, and a complete form for the report files."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ ARTIFACT_SUBJECTS = 10
 
 
 def artifact(report: Report, lines: Sequence[str], clusters: int) -> dict[str, Any]:
+    """Return the report for a job's artifact, with its lists cut to this cluster's share of the size limit."""
     core = {"format": FORMAT, **_core(report)}
     lists: dict[str, list[Any]] = {
         "lines": list(lines),
@@ -29,7 +30,7 @@ def artifact(report: Report, lines: Sequence[str], clusters: int) -> dict[str, A
 
 
 def whole(report: Report, time: str) -> dict[str, Any]:
-    """The last diagnosis is newer than a run's own findings."""
+    """Return the complete report. A finding of the final diagnosis replaces the run's own, because it is newer."""
     fleet = report.fleet or {}
     findings = {(f["id"], f["subject"]): f for f in (*report.findings, *fleet.get("findings", ()))}
     return {

@@ -1,6 +1,6 @@
 # Copyright: the gpuops.fleet contributors
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Writing one file for all the clusters of a playbook, whose hosts each report from a process of their own."""
+"""Writes one report file for all clusters of a playbook, although each host reports from its own process."""
 
 from __future__ import annotations
 
@@ -23,7 +23,10 @@ def as_json(document: Document) -> str:
 
 
 def add_to_file(path: Path, render: Callable[[Document], str], host: str, cluster: Document, scratch: Path) -> None:
-    """Each host writes the file anew, with the clusters so far. `scratch` is a folder that ends with the playbook."""
+    """Add this host's cluster to the report file, by rewriting the file with all clusters that have reported so far.
+
+    Those are collected in `scratch`, a folder that is deleted when the playbook ends.
+    """
     gathered = scratch / f"gpuops-fleet-{hashlib.sha256(os.fsencode(path)).hexdigest()}"
     unfinished = path.with_name(f".{path.name}.{os.getpid()}")
     try:

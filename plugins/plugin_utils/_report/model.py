@@ -1,6 +1,6 @@
 # Copyright: the gpuops.fleet contributors
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""One cluster's report, put together from the results of a playbook's tasks."""
+"""Builds one cluster's report from the results of a playbook's tasks."""
 
 from __future__ import annotations
 
@@ -17,10 +17,11 @@ from ...module_utils._operations.values.plan import TO_COMMIT, VALUES_SUBJECT
 
 Result = Mapping[str, Any]
 DRIFT_FINDINGS = (TO_COMMIT, "policy-drift", "operator-lagging", "nvidiadriver-error", "driver-values-unused")
-HOST_DRIVER = "host-driver-unverified"  # only the step that removed the driver can know
+HOST_DRIVER = "host-driver-unverified"  # only the step that removed the driver can report this
 UNVERIFIED = ("dra-not-verified", "nvidiadrivers-unreadable", "operator-not-running", "admission-unproven", HOST_DRIVER)
 LATER, NOT_VERIFIED = "Work is left for a later run", "Not everything could be verified"
-# A run that did not fail is "Converged" only without a warning of these. The first row that applies is its verdict.
+# A run that did not fail is "Converged" only if it has none of these findings as a warning or an error. Otherwise the
+# first row that applies is its verdict.
 VERDICTS = {
     "A change is left to commit": (TO_COMMIT,),
     "The cluster differs from what is declared": (*DRIFT_FINDINGS, "policy-fields-dropped", "release-pending"),
@@ -35,30 +36,34 @@ WORKING = ("healthy", "no-gpu")
 class Report:
     verdict: str
     check_mode: bool = False
-    summary: dict[str, int] = field(default_factory=dict)  # nodes by status; in a diagnosis, by health
-    changes: dict[str, str] = field(default_factory=dict)  # what changed besides nodes, with any detail
+    summary: dict[str, int] = field(default_factory=dict)  # node counts by status; in a diagnosis, by health
+    changes: dict[str, str] = field(default_factory=dict)  # the changed objects other than nodes, each with any detail
     nodes: list[Result] = field(default_factory=list)
     findings: list[Result] = field(default_factory=list)
     failure: str | None = None
-    errors: list[str] = field(default_factory=list)  # those that no node or finding explains
+    errors: list[str] = field(default_factory=list)  # the errors that no node or finding explains
     is_partial: bool = False  # the results named only some of the nodes
     fleet: Result | None = None  # from gpu_fleet_info
 
     @property
     def to_commit(self) -> dict[str, Any]:
+        """Return the values that the user has to commit, by the subject of their finding."""
         return {f["subject"]: f["fix_values"] for f in self.findings if f["id"] == TO_COMMIT and "fix_values" in f}
 
     @property
     def has_drift(self) -> bool:
-        """Whether the cluster, as the run leaves it, differs from what is declared."""
+        """Return whether the cluster, as the run leaves it, differs from what is declared."""
         would_change = self.check_mode and bool(self.changes or self.summary.get(Status.CHANGED))
         is_left = any(self.summary.get(status) for status in (Status.SKIPPED, Status.BLOCKED, Status.FAILED))
         return would_change or is_left or any(finding["id"] in DRIFT_FINDINGS for finding in self.findings)
 
 
 def of_run(plan: Result, steps: Sequence[Result], check_mode: bool) -> Report:
-    """`plan` is the last one made. A step that was aborted is followed by no plan, so that one is out of date."""
-    steps = [_without_mended(step, steps[position + 1 :]) for position, step in enumerate(steps)]
+    """Return the report of a run, from its last plan and the results of its steps.
+
+    No new plan is made after an aborted step, so in that case `plan` is out of date and is ignored.
+    """
+    steps = [_without_repaired(step, steps[position + 1 :]) for position, step in enumerate(steps)]
     aborted = bool(steps and steps[-1].get("aborted"))
     is_prediction = check_mode and not plan.get("refused")
     outcome = _node_outcome(steps, None if aborted else plan, is_prediction)
@@ -77,12 +82,14 @@ def of_run(plan: Result, steps: Sequence[Result], check_mode: bool) -> Report:
 
 
 def of_task(result: Result, check_mode: bool) -> Report:
+    """Return the report of a single task's result."""
     report = _report(_node_outcome([result], None, is_prediction=False), [result], [result], check_mode)
     report.verdict = report.verdict or ("Done" if result.get("changed") else "Nothing to do")
     return report
 
 
 def of_diagnosis(info: Result) -> Report:
+    """Return the report of a result of gpu_fleet_info."""
     if "gpu_nodes" not in info:
         return of_task(info, check_mode=False)
     health = Counter(node["health"] for node in info["gpu_nodes"])
@@ -95,7 +102,10 @@ def of_diagnosis(info: Result) -> Report:
 
 
 def failure_in(result: Result) -> str | None:
-    """Ansible itself reports a host that it cannot reach, such as a cluster's jump host."""
+    """Return the result's failure message, or None.
+
+    An unreachable host, such as a cluster's jump host, is reported by Ansible itself, in `msg`.
+    """
     return result.get("failure") or (str(result.get("msg")) if result.get("unreachable") else None)
 
 
@@ -121,7 +131,7 @@ def _report(outcome: Outcome, results: Sequence[Result], done: Sequence[Result],
 
 
 def _tally(outcome: Outcome, results: Sequence[Result], done: Sequence[Result]) -> dict[str, int]:
-    """The nodes that a long list left out are still in its result's counts."""
+    """Return the number of nodes in each status. Nodes that a truncated list omits are counted from its `summary`."""
     counts = Counter(node.status.value for node in outcome.nodes.values())
     for result in (result for result in results if result.get("truncated", {}).get("nodes")):
         own: Counter[str] = Counter(result["summary"])
@@ -138,20 +148,28 @@ def _worst_first(findings: Sequence[Result]) -> list[Result]:
     return sorted(findings, key=lambda finding: list(Severity).index(Severity(finding["severity"])))
 
 
-def _without_mended(step: Result, later: Sequence[Result]) -> Result:
-    """A recovery meets one fault behind another. Those that it went on to cure are no failure of the run."""
+def _without_repaired(step: Result, later: Sequence[Result]) -> Result:
+    """Return the step's result without the failures of nodes that a later step repaired.
+
+    A recovery may find one fault behind another. Faults that it went on to fix are not failures of the run.
+    """
     last = {node["name"]: node["status"] for each in later for node in each.get("nodes", ())}
     failed = {node["name"] for node in step.get("nodes", ()) if Status(node["status"]).fails}
-    mended = {name for name in failed if last.get(name) == Status.CHANGED}
-    if not mended or step.get("aborted"):
+    repaired = {name for name in failed if last.get(name) == Status.CHANGED}
+    if not repaired or step.get("aborted"):
         return step
-    nodes = [node for node in step["nodes"] if node["name"] not in mended]
-    findings = [finding for finding in step["findings"] if finding["subject"] not in mended]
-    return {**step, "nodes": nodes, "findings": findings, "failure": None if mended == failed else step.get("failure")}
+    nodes = [node for node in step["nodes"] if node["name"] not in repaired]
+    findings = [finding for finding in step["findings"] if finding["subject"] not in repaired]
+    return {
+        **step,
+        "nodes": nodes,
+        "findings": findings,
+        "failure": None if repaired == failed else step.get("failure"),
+    }
 
 
 def _node_outcome(steps: Sequence[Result], plan: Result | None, is_prediction: bool) -> Outcome:
-    """The steps say what was done and what failed. The last plan says what is still open."""
+    """Return each node's final result, from what the steps did or failed to do and what the last plan leaves open."""
     outcome = Outcome()
     still_open = {node["name"]: Status(node["status"]) for node in plan.get("nodes", ())} if plan else {}
     for node in (node for step in steps for node in step.get("nodes", ())):

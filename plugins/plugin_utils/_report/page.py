@@ -1,6 +1,6 @@
 # Copyright: the gpuops.fleet contributors
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""The report as one HTML page that needs no other file. Jinja escapes every text; Ansible's templating sees none."""
+"""Renders the report as one self-contained HTML page. Jinja escapes all text, and Ansible's templating sees none."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from ...module_utils._common.text import counted, listed, pairs
 from ...module_utils._gpu.mig.models import bare_product
 from .model import WORKING, Result
 
-TONES = (*(severity.value for severity in Severity), "out", "good")  # worst first; each is a class of the style sheet
+TONES = (*(severity.value for severity in Severity), "out", "good")  # CSS classes, worst first
 
 
 def render(document: Mapping[str, Any]) -> str:
@@ -83,7 +83,7 @@ def _by_product(nodes: Sequence[Result]) -> list[tuple[str, list[Result]]]:
 
 
 def _layouts(nodes: Sequence[Result]) -> list[list[Result]]:
-    """Nodes that are sliced alike share one drawing. Those that lack their layout come first."""
+    """Group the nodes with the same MIG layout, which share one drawing. Nodes that lack their layout come first."""
     groups = defaultdict(list)
     for node in (node for node in nodes if node["mig_layout"]):
         kind = (bare_product(node["product"] or ""), str(node["mig_config"]), json.dumps(node["mig_layout"]))

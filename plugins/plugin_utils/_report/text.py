@@ -1,6 +1,6 @@
 # Copyright: the gpuops.fleet contributors
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""The few lines that end a playbook: what changed, what is wrong, and what to do next."""
+"""Renders the text summary at the end of a playbook: what changed, what is wrong, and what to do next."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ def lines(report: Report, shows_fleet: bool = False) -> list[str]:
 
 
 def _with_names(rows: Iterable[Row]) -> list[Row]:
-    """Rows that differ only in their first cell become one."""
+    """Merge the rows that differ only in their first cell, a node's name, into one row that lists the names."""
     names: dict[Row, list[str]] = {}
     for name, *rest in rows:
         names.setdefault(tuple(rest), []).append(name)
