@@ -17,7 +17,7 @@ from .context import ANNOUNCE_EVERY, Context
 from .live import LiveFleet
 from .snapshot import find_policy, read_fleet
 
-PASSES_ON_WITHIN = 30  # seconds; a working operator updates its DaemonSets in a second or two
+PROPAGATION_TIME = 30  # seconds; a working operator updates its DaemonSets in a second or two
 
 
 def settle(context: Context, watches: Callable[[Node], bool] | None, seconds: float) -> None:
@@ -61,7 +61,7 @@ def read_after_propagation(context: Context, seconds: float = math.inf) -> Fleet
     This polls, because a read-only identity may not watch the operator's objects.
     """
     fleet = read_fleet(context.client)
-    deadline = time.monotonic() + min(seconds, PASSES_ON_WITHIN)
+    deadline = time.monotonic() + min(seconds, PROPAGATION_TIME)
     while any(lag_findings(fleet)) and _was_just_written(fleet) and time.monotonic() < deadline:
         time.sleep(2)
         fleet = read_fleet(context.client)
@@ -71,7 +71,7 @@ def read_after_propagation(context: Context, seconds: float = math.inf) -> Fleet
 def _was_just_written(fleet: Fleet) -> bool:
     operator = fleet.operator
     sources = [operator.policy, *(operator.drivers or ())] if operator else []
-    return any(source and fleet.now - source.last_written < PASSES_ON_WITHIN for source in sources)
+    return any(source and fleet.now - source.last_written < PROPAGATION_TIME for source in sources)
 
 
 def _behind(fleet: Fleet) -> list[str]:

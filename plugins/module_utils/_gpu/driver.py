@@ -16,7 +16,7 @@ from .values.tree import lookup, nested
 CONTAINER = "nvidia-driver-ctr"
 BUILD_MEMORY = "4Gi"  # a build has been seen to peak near 1.4Gi
 LONGEST_BUILD = 3600  # seconds; if a build needs more, a longer startup probe is not the fix
-AFTER_THE_BUILD = 600  # seconds for the operands to restart and pass validation
+OPERAND_RESTART_TIME = 600  # seconds for the operands to restart and pass validation
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ def time_to_working(node: GpuNode) -> float:
     """Return the seconds that a node with no driver at all may need until its GPUs work."""
     daemonset = node.driver_daemonset  # an NVIDIADriver sets its own startup probe
     own = probe_budget({"driver": driver_container(daemonset)}) if daemonset else 0
-    return max(own, node.operator.probe_budget if node.operator else 0) + AFTER_THE_BUILD
+    return max(own, node.operator.probe_budget if node.operator else 0) + OPERAND_RESTART_TIME
 
 
 def install_times(node: GpuNode) -> tuple[float | None, float | None]:

@@ -24,7 +24,7 @@ CONTROL_PLANE_TOLERATION = {
 }
 CHART_DEFAULTS = {OPERAND_LIST: [GPU_TOLERATION], NFD_LIST: [CONTROL_PLANE_TOLERATION, GPU_TOLERATION]}
 # Prefixes of temporary taints, which node conditions, autoscalers and drains set. They go away without our help.
-PASSING_TAINTS = (
+TEMPORARY_TAINTS = (
     "node.kubernetes.io/",
     "node.cloudprovider.kubernetes.io/",
     "ToBeDeletedByClusterAutoscaler",
@@ -75,11 +75,11 @@ def lasting_taints(node: Node) -> list[Taint]:
     """Return the node's taints, without the temporary ones that go away by themselves."""
     taints = map(Taint.from_api, node.taints)
     return [
-        taint for taint in taints if not (taint.key.startswith(PASSING_TAINTS) or taint.key.endswith(AGENT_NOT_READY))
+        taint for taint in taints if not (taint.key.startswith(TEMPORARY_TAINTS) or taint.key.endswith(AGENT_NOT_READY))
     ]
 
 
-def belongs_on(daemonset: DaemonSet, node: Node) -> bool:
+def should_run_on(daemonset: DaemonSet, node: Node) -> bool:
     """Return whether the DaemonSet should run on the node, now or later.
 
     The current labels are not enough: the GPU stack selects nodes by labels that appear late, and that the driver and
@@ -100,7 +100,7 @@ def belongs_on(daemonset: DaemonSet, node: Node) -> bool:
 
 def shut_out(daemonsets: Iterable[DaemonSet], node: Node, taint: Taint) -> list[DaemonSet]:
     """Return the DaemonSets that should run on the node but do not tolerate the taint."""
-    return [ds for ds in daemonsets if not is_tolerated(taint, ds.tolerations) and belongs_on(ds, node)]
+    return [ds for ds in daemonsets if not is_tolerated(taint, ds.tolerations) and should_run_on(ds, node)]
 
 
 def fixing_values(daemonsets: Iterable[DaemonSet], taints: Sequence[Taint], operator: Operator | None) -> Json | None:

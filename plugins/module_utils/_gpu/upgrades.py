@@ -34,7 +34,7 @@ def has_outdated_pod(node: GpuNode) -> bool:
 
 
 def will_not_come_up(node: GpuNode, diagnosis: Diagnosis | None) -> bool:
-    """Return whether the node's driver has failed in a way that waiting will not fix."""
+    """Return whether waiting is pointless, because the diagnosis is permanent or the driver pod keeps crashing."""
     pod = node.pod(Operand.DRIVER)
     failing = failing_container(pod) if pod else None
     keeps_crashing = failing is not None and failing.restarts >= CRASHES_BEFORE_FAILURE

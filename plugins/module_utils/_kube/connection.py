@@ -15,7 +15,7 @@ ALIASES = {
 PROXY_HEADERS = ("proxy_basic_auth", "basic_auth", "user_agent")
 # These options are specific to one cluster. Combined with another cluster's kubeconfig, they would redirect the run or
 # leak a token.
-OF_ONE_CLUSTER = ("context", "host", "api_key", "username", "password", *ALIASES)
+CLUSTER_SPECIFIC_OPTIONS = ("context", "host", "api_key", "username", "password", *ALIASES)
 
 
 @dataclass(frozen=True, repr=False)
@@ -45,7 +45,7 @@ class Connection:
         specific to one cluster, such as credentials, are ignored.
         """
         given = {f.name: options[f.name] for f in fields(cls) if options.get(f.name) not in (None, "")}
-        ignored = OF_ONE_CLUSTER if own_cluster and given.keys() & {"kubeconfig", "context"} else ()
+        ignored = CLUSTER_SPECIFIC_OPTIONS if own_cluster and given.keys() & {"kubeconfig", "context"} else ()
         inherited = {f.name: _from_environment(f.name, environ) for f in fields(cls) if f.name not in ignored}
         return cls(**{**inherited, **given})
 

@@ -51,5 +51,5 @@ class RetryPolicy:
         return self.patience if contacted or throttled else self.patience_before_contact
 
     def for_conflict(self, error: Exception) -> float:
-        """Return for how many seconds to retry an update after this error, which is zero unless it is a 409 Conflict."""
+        """Return for how many seconds to retry an update after this error: zero unless it is a 409 Conflict."""
         return self.patience if isinstance(error, ApiError) and error.status == 409 else 0

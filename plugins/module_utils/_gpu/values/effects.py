@@ -25,7 +25,7 @@ AUTO_UPGRADE, WAIT_FOR_JOBS = f"{UPGRADE_POLICY}.autoUpgrade", f"{UPGRADE_POLICY
 ALL_IN_PARALLEL = "lets NVIDIA's upgrade controller restart every driver in parallel"
 NFD_FILE = f"{NFD}.worker.config"
 # The sections that affect only the chart's own driver, and not the other NVIDIADriver objects.
-OF_THE_CHARTS_DRIVER = ("driver", "daemonsets", "gds", "gdrcopy")
+CHART_DRIVER_SECTIONS = ("driver", "daemonsets", "gds", "gdrcopy")
 POLICY_PER_NVIDIADRIVER = (26, 7)  # before this chart, the ClusterPolicy's autoUpgrade applied to every NVIDIADriver
 # The value of each switch when neither the chart nor the user sets it, so that declaring a default is no change.
 IMPLIED = {
@@ -167,7 +167,7 @@ def _affects_driver(has_own_driver_object: bool, causes: Sequence[Path]) -> bool
 
     The chart's sections do not affect other NVIDIADrivers.
     """
-    return any(not has_own_driver_object or path[0] not in OF_THE_CHARTS_DRIVER for path in causes)
+    return any(not has_own_driver_object or path[0] not in CHART_DRIVER_SECTIONS for path in causes)
 
 
 def _is_automatic(node: GpuNode, values: Json, is_switched: bool, chart: Version | None) -> bool:

@@ -28,7 +28,7 @@ from .tree import Path, PathTable, at, lookup
 # The first chart that has a GPUCluster, and whose default NVIDIADriver takes over a ClusterPolicy's running driver
 # pods.
 DEFAULT_NVIDIADRIVER = (26, 7)
-DECIDING_KINDS = re.compile(r"\b(NVIDIADriver|ClusterPolicy|GPUCluster|NodeFeature\w*)\b")
+DRIVER_PLACEMENT_KINDS = re.compile(r"\b(NVIDIADriver|ClusterPolicy|GPUCluster|NodeFeature\w*)\b")
 
 
 @dataclass(frozen=True)
@@ -103,9 +103,13 @@ def _replaces_the_daemonset(change: Transition) -> bool:
     )
 
 
-def _changes_deciding_objects(change: Transition) -> bool:
+def _changes_driver_placement(change: Transition) -> bool:
     before, after = (
-        [item for item in (objects if isinstance(objects, list) else [objects]) if DECIDING_KINDS.search(str(item))]
+        [
+            item
+            for item in (objects if isinstance(objects, list) else [objects])
+            if DRIVER_PLACEMENT_KINDS.search(str(item))
+        ]
         for objects in (change.before.get("extraObjects"), change.after.get("extraObjects"))
     )
     return before != after
@@ -170,7 +174,7 @@ RULES: PathTable[Rule | tuple[Rule, ...] | None] = PathTable(
         "gpuCluster": NEW_MODE,
         "sandboxWorkloads": NEW_SANDBOX_MODE,
         **dict.fromkeys(("ccManager", "vfioManager", "vgpuManager"), NEW_SANDBOX_MODE),
-        "extraObjects": Rule("changes objects that decide where the driver runs", _changes_deciding_objects),
+        "extraObjects": Rule("changes objects that decide where the driver runs", _changes_driver_placement),
         "nfd": Rule("changes who labels the GPU nodes, and the operator removes the driver of a node with no label"),
         "nfd.nodefeaturerules": None,
         NFD: Rule(UNKNOWN, _while("nfd.enabled")),

@@ -22,7 +22,11 @@ from .tree import lookup
 SKIPPED_LABELS = ("app", "app.kubernetes.io/part-of")  # the operator ignores them in daemonsets.labels
 PRECOMPILED = "nvidia.com/precompiled"
 SIDECARS = {"rdma": "nvidia-peermem-ctr", "gds": "nvidia-fs-ctr", "gdrcopy": "nvidia-gdrcopy-ctr"}
-FOR_THE_BUILD = ("repoConfig.configMapName", "repoConfig.name", "certConfig.name")  # ConfigMaps that only a build needs
+BUILD_CONFIG_MAPS = (
+    "repoConfig.configMapName",
+    "repoConfig.name",
+    "certConfig.name",
+)  # ConfigMaps that only a build needs
 RESOURCES = [f"resources.{kind}.{name}" for kind in ("limits", "requests") for name in ("cpu", "memory")]
 
 
@@ -149,7 +153,7 @@ def _driver_settings(daemonset: DaemonSet, settings: Json) -> Iterator[str]:
     names = {each["name"] for each in pod["containers"]}
     pull_secrets = [secret.get("name") for secret in pod.get("imagePullSecrets") or ()]
     secrets = [lookup(source, "secretRef.name") for source in container.get("envFrom") or ()]
-    config_maps = ("kernelModuleConfig.name", *(() if settings.get("usePrecompiled") else FOR_THE_BUILD))
+    config_maps = ("kernelModuleConfig.name", *(() if settings.get("usePrecompiled") else BUILD_CONFIG_MAPS))
     module_type, probe = settings.get("kernelModuleType"), _set_fields(settings.get("startupProbe") or {})
     is_shown = {
         **_image_and_env(container, settings),

@@ -33,7 +33,7 @@ TRIAL_NODE = {"metadata": {"name": "gpuops-fleet-trial", "labels": {TRIAL_LABEL:
 TO_TRY = allowing("create", NODES)
 TAKES_EFFECT_WITHIN, TRY_EVERY = 30, 0.25  # seconds; an API server loads a changed policy in about one
 SUBJECT, DIFF_SUBJECT = "taint_at_admission", f"admission policy {POLICY_NAME}"
-OTHER_WAYS = "the taint in the node pool's own settings, or run gpu_node_taint with watch."
+ALTERNATIVES = "the taint in the node pool's own settings, or run gpu_node_taint with watch."
 
 
 @dataclass(frozen=True)
@@ -77,13 +77,13 @@ class Proof:
             while client.try_create(NODES, TRIAL_NODE).labels.get(TRIAL_LABEL) != self.fingerprint:
                 if time.monotonic() >= deadline:
                     remedy = (
-                        f"Start kube-apiserver with --feature-gates=MutatingAdmissionPolicy=true. Or set {OTHER_WAYS}"
+                        f"Start kube-apiserver with --feature-gates=MutatingAdmissionPolicy=true. Or set {ALTERNATIVES}"
                     )
                     outcome.note(_unproven("The policy did not act on a Node that was created as a dry run", remedy))
                     return False
                 time.sleep(TRY_EVERY)
         except ApiError as error:
-            remedy = f"Let the cluster admit a dry run of the Node gpuops-fleet-trial. Or set {OTHER_WAYS}"
+            remedy = f"Let the cluster admit a dry run of the Node gpuops-fleet-trial. Or set {ALTERNATIVES}"
             outcome.note(_unproven(f"A dry run of creating a Node failed ({error.status}: {error.detail})", remedy))
             return False
         return True
@@ -127,7 +127,7 @@ def predict(client: Client, fleet: Fleet, targets: Targets, wanted: bool | None)
     if served is None:
         if wanted:
             message = "This cluster does not serve MutatingAdmissionPolicy, so new nodes are not born tainted."
-            outcome.note(Finding("admission-not-served", Severity.WARNING, SUBJECT, message, f"Set {OTHER_WAYS}"))
+            outcome.note(Finding("admission-not-served", Severity.WARNING, SUBJECT, message, f"Set {ALTERNATIVES}"))
         return outcome, Plan()
     spec, summary = policy_spec(targets) if wanted else None, listed(sorted(set(map(str, targets.taints))), 50)
     writes, marks = [], {}

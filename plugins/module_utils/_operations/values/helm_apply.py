@@ -22,7 +22,7 @@ from .owner import OUR_REVISION
 from .plan import ValuesPlan
 
 LEASE = "gpuops-fleet-helm"
-TAKES_LABELS = (3, 13)
+FIRST_HELM_WITH_LABELS = (3, 13)
 NO_CHART = re.compile(r"repo \S+ not found|no repositor|path \S+ not found")
 
 
@@ -100,7 +100,7 @@ class HelmApply:
         arguments = self._flags()
         arguments += [f"--version={version}"] if version else []
         arguments += [f"--repo={self._repo_url}"] if self._repo_url else []
-        arguments += [f"--labels={OUR_REVISION}={expected}"] if self._helm.version >= TAKES_LABELS else []
+        arguments += [f"--labels={OUR_REVISION}={expected}"] if self._helm.version >= FIRST_HELM_WITH_LABELS else []
         arguments += ["--", self._name, os.path.expandvars(os.path.expanduser(self._request.chart_ref))]
         made = self._helm.upgrade(arguments, as_helm_input(self._plan.draft.values), self._require_unchanged)
         if made != expected:

@@ -20,14 +20,14 @@ from ...fleet import Fleet, probe_budget
 from ..tree import lookup, merge, nested
 
 DRIVER_FOR_CUDA = {10: "440.33", 11: "450.80.02", 12: "525", 13: "580"}
-STRAND_MIXED_NODES = ("570.124.06", "570.133.20", "570.148.08", "570.158.01")
+BAD_WITH_MIXED_MIG = ("570.124.06", "570.133.20", "570.148.08", "570.158.01")
 OLDEST_IMAGE = {"ubuntu24.04": "535", "ubuntu26.04": "595"}  # the oldest driver branch with an image, as of August 2026
 WITHOUT_IMAGES = ("debian", "talos", "cos", "bottlerocket")
 TAGGED_BY_MAJOR = ("rhel", "rocky", "ol", "rhcos")
 
-BUILD_PEAK, BUILD_COMFORT = parse_quantity("1400Mi"), parse_quantity("2Gi")
+BUILD_PEAK, BUILD_SAFE_MEMORY = parse_quantity("1400Mi"), parse_quantity("2Gi")
 SMALL_NODE, SMALL_NODE_BUDGET = 8, 3000  # CPUs and seconds; a build has been seen to take 21 minutes on six CPUs
-LEAST_BUDGET = 600
+MIN_PROBE_BUDGET = 600
 
 
 def driver_findings(values: Json, fleet: Fleet, limits: Limits, cuda_version: str | None) -> Iterator[Finding]:
@@ -69,7 +69,7 @@ def _version_findings(values: Json, version: str, cuda: str | None) -> Iterator[
     elif major > max(DRIVER_FOR_CUDA):
         message, remedy = f"We do not know which driver CUDA {cuda} needs.", "See NVIDIA's CUDA Compatibility guide."
         yield Finding("cuda-needs-newer-driver", Severity.WARNING, "driver.version", message, remedy)
-    if version in STRAND_MIXED_NODES:
+    if version in BAD_WITH_MIXED_MIG:
         severity = Severity.WARNING if lookup(values, "mig.strategy") == "mixed" else Severity.INFO
         message = f"With {version}, pods stay Pending on nodes that have both MIG devices and whole GPUs."
         yield Finding("driver-known-bad", severity, "driver.version", message, "Choose a newer driver.")
@@ -128,7 +128,7 @@ def _limit_range_findings(values: Json, limits: Limits) -> Iterator[Finding]:
 def _memory_findings(values: Json, limits: Limits) -> Iterator[Finding]:
     own = _declared_quantity(values, "limits", "memory")
     request, limit = limits.applied("memory", _declared_quantity(values, "requests", "memory"), own)
-    if limit is None or limit >= max(BUILD_COMFORT, request or 0):
+    if limit is None or limit >= max(BUILD_SAFE_MEMORY, request or 0):
         return
     source = "" if own else f" by the LimitRange {limits.names}"
     is_refused = request is not None and request > limit
@@ -157,7 +157,7 @@ def _probe_findings(values: Json, fleet: Fleet, nodes: Sequence[Node], limits: L
     budget = probe_budget(values)
     cpu_limit = limits.applied("cpu", None, _declared_quantity(values, "limits", "cpu"))[1] or math.inf
     small = [node.name for node in nodes if 0 < min(node.cpus, cpu_limit) <= SMALL_NODE]
-    needs = [(LEAST_BUDGET, "a build takes minutes on any node", Severity.WARNING)]
+    needs = [(MIN_PROBE_BUDGET, "a build takes minutes on any node", Severity.WARNING)]
     needs += (
         [(SMALL_NODE_BUDGET, f"{listed(small, 3)} builds with {SMALL_NODE} CPUs or fewer", Severity.WARNING)]
         if small

@@ -14,14 +14,14 @@ from ...fleet import Operator
 from ..tree import lookup, nested
 
 CRD = "driver.nvidiaDriverCRD"
-OF_THE_POLICY = ("enabled", "nvidiaDriverCRD", "useNvidiaDriverCRD")
-HEEDS_DRIVER_ENABLED = (25, 10, 1)  # the first chart that creates no NVIDIADriver while the driver is off
+CLUSTER_POLICY_KEYS = ("enabled", "nvidiaDriverCRD", "useNvidiaDriverCRD")
+HONOURS_DRIVER_ENABLED = (25, 10, 1)  # the first chart that creates no NVIDIADriver while the driver is off
 
 
 def deployed_although_off(values: Json, chart_version: str | None) -> Iterator[Finding]:
     """Yield a warning if an old chart creates an NVIDIADriver although `driver.enabled` is false."""
     found = re.search(r"(\d\d)\.(\d+)(?:\.(\d+))?", chart_version or "")
-    is_older = found is not None and tuple(int(part or 0) for part in found.groups()) < HEEDS_DRIVER_ENABLED
+    is_older = found is not None and tuple(int(part or 0) for part in found.groups()) < HONOURS_DRIVER_ENABLED
     if is_older and lookup(values, "driver.enabled") is False and _creates_default(values):
         message = f"The chart {chart_version} still creates an NVIDIADriver, which installs drivers."
         remedy, fix = f"Set {CRD}.enabled: false.", nested(f"{CRD}.enabled", False)
@@ -40,7 +40,7 @@ def unused_values(
     specs = {driver.name: driver.body.get("spec", {}) for driver in operator.drivers or ()}
     for key, value in (declared.get("driver") or {}).items():
         is_new = any(path.split(".")[:2] == ["driver", key] for path in changed)
-        if key in OF_THE_POLICY or (key == "upgradePolicy" and not any(key in spec for spec in specs.values())):
+        if key in CLUSTER_POLICY_KEYS or (key == "upgradePolicy" and not any(key in spec for spec in specs.values())):
             continue
         others = [name for name, spec in specs.items() if spec.get(key) != value]
         if value and others and (is_new or key == "version"):

@@ -16,7 +16,7 @@ from ..chart_versions import NEWEST, OBSOLETE, OLDEST, READ_FROM, STOCK_VALUES, 
 from ..policy import POLICY_ONLY
 from ..tree import Path, at, leaves, lookup, nested_at, without
 
-MEANT = {
+COMMON_MISTAKES = {
     f"{NFD}.enabled": "nfd.enabled",
     f"{NFD}.tolerations": NFD_LIST,
     "nfd.tolerations": NFD_LIST,
@@ -58,7 +58,7 @@ def _unknown_findings(declared: Json, chart_defaults: Json, version: Version) ->
         if dotted := _dotted_finding(declared, path, subject, known):
             yield dotted
         elif subject not in OBSOLETE:
-            meant = MEANT.get(subject) or typo_of or _misplaced(path)
+            meant = COMMON_MISTAKES.get(subject) or typo_of or _misplaced(path)
             is_typo = meant is not None and meant == typo_of
             message = "The chart does not read this key" + ("." if is_known_chart else f", as of {named(NEWEST)}.")
             remedy = f"Did you mean {meant}?" if meant else "Remove it, or move it to where it is read."
