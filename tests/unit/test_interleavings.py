@@ -8,17 +8,17 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 
 import pytest
+from plugins.module_utils._rollout.decisions import Task, Tidy
+from plugins.module_utils._rollout.triage import triage
 
 from plugins.module_utils._common.outcome import OK, Change
 from plugins.module_utils._config.rollout_options import Allowance, RolloutOptions
 from plugins.module_utils._gpu.diagnosis import causes
 from plugins.module_utils._gpu.fleet import GpuNode
 from plugins.module_utils._rollout.budget import Usage, failure_of
-from plugins.module_utils._rollout.decisions import Task, Tidy
 from plugins.module_utils._rollout.ledger import SharedState
 from plugins.module_utils._rollout.record import Phase, Record, patched, record_of
 from plugins.module_utils._rollout.release import Release, plan_release
-from plugins.module_utils._rollout.triage import triage
 from plugins.module_utils._rollout.work import Need
 from tests.unit.builders import LONG_AGO, NOW, node
 

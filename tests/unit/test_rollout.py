@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import pytest
+from plugins.module_utils._rollout.decisions import Task
 
 from plugins.module_utils._common.outcome import Change
 from plugins.module_utils._common.stored import UnreadableFormat
@@ -12,7 +13,6 @@ from plugins.module_utils._gpu.mig.publishing import current_entries
 from plugins.module_utils._gpu.tainting import plan_present
 from plugins.module_utils._kube.objects import parse_document
 from plugins.module_utils._rollout.budget import Usage
-from plugins.module_utils._rollout.decisions import Task
 from plugins.module_utils._rollout.ledger import Failure, Rejection, SharedState, failures_in, rejections_in
 from plugins.module_utils._rollout.record import ANNOTATION, Phase, Record, record_of
 from plugins.module_utils._rollout.work import Need

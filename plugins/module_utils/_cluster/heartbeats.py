@@ -1,4 +1,7 @@
-"""Counting the renewals of kubelets' leases. For some time after a reboot a node's status still shows what ran before."""
+"""Counting the renewals of kubelets' leases.
+
+For some time after a reboot a node's status still shows what ran before.
+"""
 
 from __future__ import annotations
 
@@ -21,7 +24,9 @@ class Heartbeats:
             self._leases = Mirror(client, LEASES, Scope(NAMESPACE), Changes(), group_by=lambda lease: lease.name)
 
     def renewals(self, node: str) -> int | None:
-        """Return how often these calls have found the node's lease renewed, or None if it has no lease that we can see."""
+        """Return how often these calls have found the node's lease renewed, or None if it has no lease that we
+        can see.
+        """
         for lease in self._leases.group(node) if self._leases else ():
             version, count = self._seen.get(node, (lease.version, 0))
             self._seen[node] = lease.version, count + (lease.version != version)

@@ -70,8 +70,12 @@ def platform_of(node: GpuNode) -> str:
     return f"{system_of(node.node)} {node.labels.get(KERNEL)}"
 
 
+def revision_of(pod: Pod) -> str:
+    return pod.labels.get("controller-revision-hash", "")
+
+
 def is_outdated(pod: Pod, target: DriverTarget) -> bool:
-    return pod.labels.get("controller-revision-hash") != target.revision
+    return revision_of(pod) != target.revision
 
 
 def time_to_working(node: GpuNode) -> float:

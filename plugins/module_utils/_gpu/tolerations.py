@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Sequence
 
 from .._common.outcome import Finding, Severity
+from .._common.stored import HELD_TAINT
 from .._common.text import listed
 from .._kube.objects import DaemonSet, Json, Node
 from .._kube.selectors import may_run_on
@@ -34,6 +35,7 @@ TEMPORARY_TAINTS = (
     "aws-node-termination-handler/",
     "medik8s.io/drain",
     "kubevirt.io/drain",
+    HELD_TAINT,
     # Startup taints, which an agent or a readiness controller removes.
     "readiness.k8s.io/",
     "cni.istio.io/not-ready",

@@ -50,7 +50,10 @@ class Transport:
         self.session = self._log_in(lambda: Session(connection))
 
     def now(self) -> float:
-        """Return the API server's time, to within a second. Deadlines in the cluster are not judged by our own clock."""
+        """Return the API server's time, to within a second.
+
+        Deadlines in the cluster are not judged by our own clock.
+        """
         return time.monotonic() + self._clock_offset
 
     def send(self, request: Request) -> bytes:

@@ -18,7 +18,9 @@ from .state import Failure, SharedState
 
 def failures_of(name: str, record: Record) -> list[Failure]:
     """Return the failures that a failed node's record stands for."""
-    return [Failure(goal, name, record.run, record.since, record.cause, work) for work, goal in record.unverified.items()]
+    return [
+        Failure(goal, name, record.run, record.since, record.cause, work) for work, goal in record.unverified.items()
+    ]
 
 
 def why_out(node: Node, fleet: Fleet) -> str | None:

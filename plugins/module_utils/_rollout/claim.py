@@ -18,7 +18,6 @@ from .marks import Marks
 from .model import NodePlan, NodeView, Run
 from .observe import Observer
 from .others import has_foreign_cordon
-from .permissions import to_carry_out, to_take_nodes
 from .record import Phase, Record, readable_record
 from .schedule import Candidate, Refusal, admit
 
@@ -42,9 +41,7 @@ class Claimer:
 
     def claim(self, candidate: Candidate, replan: Replan, run: Run) -> Claim | Refusal:
         """Plan and schedule the node again on fresh reads, and claim it if it may still start."""
-        namespace = candidate.node.gpu.operator.namespace if candidate.node.gpu.operator else None
-        needed = to_carry_out(candidate.plan, candidate.options.drain, candidate.drain, namespace)
-        self._cluster.require(needed | to_take_nodes(namespace))
+        self._cluster.require_permissions([candidate])
         self._cluster.announce_run()
         with self._cluster.claim_lease() as is_held:
             result = self._claim(candidate, replan, run, is_held) if is_held else TRY_AGAIN

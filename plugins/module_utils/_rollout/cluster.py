@@ -30,8 +30,9 @@ from .._kube.resources import DAEMONSETS, NODES, PODS
 from .interfaces import NodeChange, R
 from .ledger import StateStore
 from .others import locked_nodes, may_hold_lock
-from .permissions import Permissions, require
+from .permissions import Permissions, require, to_carry_out, to_take_nodes
 from .record import Phase, Record
+from .schedule import Candidate
 from .state import Failure, SharedState
 
 CATCH_UP = 10  # seconds for the watch to show our own write, after which the nodes are listed again
@@ -119,8 +120,9 @@ class KubernetesCluster:
     def diagnose(self, node: GpuNode) -> Diagnosis | None:
         return self._reader.diagnose(node)
 
-    def require(self, permissions: Permissions) -> None:
-        if untested := permissions - self._granted:
+    def require_permissions(self, candidates: Sequence[Candidate]) -> None:
+        needed = to_take_nodes(self._namespace).union(*(to_carry_out(each, self._namespace) for each in candidates))
+        if untested := needed - self._granted:
             require(self._client, untested)
             self._granted |= untested
 
@@ -173,7 +175,10 @@ class KubernetesCluster:
 
 
 def record_transition(context: Context, node: Node, record: Record | None, message: str) -> None:
-    """Record an Event that is named after the node's new state. No work depends on an Event, so a failure only warns."""
+    """Record an Event that is named after the node's new state.
+
+    No work depends on an Event, so a failure only warns.
+    """
     reason = f"GpuFleet{record.phase.value.title() if record else 'Released'}"
     try:
         record_event(context.client, node, reason, message, bool(record and record.phase is Phase.FAILED))

@@ -11,7 +11,6 @@ from .cluster import KubernetesCluster, ServerClock
 from .ledger import StateStore
 from .loop import Loop
 from .others import locked_nodes
-from .permissions import to_carry_out, to_take_nodes
 from .predict import Prediction, Predictor
 from .state import SharedState
 from .work import Rollout
@@ -24,17 +23,19 @@ def predict(context: Context, rollout: Rollout, fleet: Fleet, state: SharedState
 
 
 def roll(context: Context, rollout: Rollout, fleet: Fleet) -> None:
-    """Carry out a rollout. With nothing to do, and in check mode, the prediction is the outcome and nothing is written."""
+    """Carry out a rollout.
+
+    With nothing to do, and in check mode, the prediction is the outcome and nothing is written.
+    """
     state = StateStore(context.client).read_leniently()
     prediction = predict(context, rollout, fleet, state if rollout.returns else state.whole())
     if context.check_mode or not prediction.has_work:
         context.outcome.absorb(prediction.outcome)
         return
-    run, namespace = secrets.token_hex(4), fleet.operator_namespace
+    run = secrets.token_hex(4)
     with KubernetesCluster(context, fleet, run) as cluster:
         if not rollout.returns:  # an account that may only cordon may also uncordon, which needs no claim
-            needed = (to_carry_out(c.plan, c.options.drain, c.drain, namespace) for c in prediction.candidates)
-            cluster.require(to_take_nodes(namespace).union(*needed))
+            cluster.require_permissions(prediction.candidates)
             cluster.announce_run()
         clock = ServerClock(context.client)
         Loop(rollout, cluster, clock, run, context.outcome, context.progress, context.abandoned).run()

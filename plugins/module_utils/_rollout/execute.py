@@ -9,7 +9,6 @@ from functools import partial
 from typing import Any, Callable
 
 from .._common.codes import Code
-from .._common.errors import FleetError
 from .._common.outcome import OK, NodeResult, Outcome, Status
 from .._common.text import listed, shortened
 from .._common.times import format_timestamp
@@ -169,7 +168,9 @@ class Executor:
         evictions, bypasses = self.visit.evictions, self.visit.options.drain.disable_eviction
         evictions.known = evictions.known or {pod.uid for pod in (node.occupants.pods if node.occupants else ())}
         evictions.retry_at = self._clock.monotonic() + RETRY_EVICTIONS_EVERY
-        self.evicting = [(pod, self._cluster.start(partial(self._cluster.evict, pod, bypasses))) for pod in command.pods]
+        self.evicting = [
+            (pod, self._cluster.start(partial(self._cluster.evict, pod, bypasses))) for pod in command.pods
+        ]
         self.visit.is_busy = True
 
     def _force_delete(self, command: ForceDelete, node: NodeView, run: Run) -> None:
@@ -192,14 +193,19 @@ class Executor:
         visit.todo, visit.performed = visit.todo[1:], (*visit.performed, action)
         visit.begin(Stage.APPLYING, self._clock.monotonic(), visit.options.node_timeout or action.timeout)
         visit.baseline = replace(visit.baseline, after_person=False)
-        own, work = OwnNode(self._cluster, self._clock, visit, written, run.id), self._engine.rollout.work_for(action.goal)
+        own, work = (
+            OwnNode(self._cluster, self._clock, visit, written, run.id),
+            self._engine.rollout.work_for(action.goal),
+        )
         self.action, visit.is_busy = (self._cluster.start(partial(work.perform, action, own)), own), True
 
     def _hold(self, node: NodeView, run: Run) -> None:
         visit, holds = self.visit, [self.visit.plan.hold or ""]
         self._forget(run, lambda failure: failure.drains > 0)
         written = self._write(
-            node.node, run, lambda now, own: self._engine.marks.recording(now, replace(own, phase=Phase.HELD).holding(holds))
+            node.node,
+            run,
+            lambda now, own: self._engine.marks.recording(now, replace(own, phase=Phase.HELD).holding(holds)),
         )
         visit.todo, visit.performed = (), visit.todo
         self._succeed(written, OK)
@@ -244,7 +250,9 @@ class Executor:
         visit.todo, self._has_left_work = without(visit.todo, visit.todo[0]), True
         if visit.is_untouched:
             self._write(
-                node.node, run, lambda now, own: self._engine.marks.recording(now, own.working_on(visit.goals[0], visit.goals))
+                node.node,
+                run,
+                lambda now, own: self._engine.marks.recording(now, own.working_on(visit.goals[0], visit.goals)),
             )
         else:
             self._resume_verifying()
@@ -334,14 +342,20 @@ class Executor:
     def _remember(self, goals: Iterable[Goal], cause: str, code: Code, run: Run, drains: int = 0) -> None:
         since = format_timestamp(self._clock.now())
         for goal in goals:
-            self._cluster.remember(Failure(str(goal), self.visit.name, run.id, since, cause, goal.kind, drains, code.value))
+            self._cluster.remember(
+                Failure(str(goal), self.visit.name, run.id, since, cause, goal.kind, drains, code.value)
+            )
 
     def _forget(self, run: Run, is_disproved: Callable[[Failure], bool]) -> None:
-        """Forget failures on this node that the visit has disproved, and with `retry_failed` its goals' earlier ones."""
+        """Forget failures on this node that the visit has disproved, and with `retry_failed` its goals' earlier
+        ones.
+        """
         visit = self.visit
 
         def is_over(failure: Failure) -> bool:
-            is_retried = visit.options.retry_failed and failure.run != run.id and any(map(failure.counts_against, visit.goals))
+            is_retried = (
+                visit.options.retry_failed and failure.run != run.id and any(map(failure.counts_against, visit.goals))
+            )
             return is_retried or (failure.node == visit.name and is_disproved(failure))
 
         self._cluster.forget(is_over)
@@ -378,7 +392,10 @@ class Executor:
             self._cluster.record_event(node, record, f"{text}: {record.cause}" if record.cause else text)
 
     def _write(self, node: Node, run: Run, change: Callable[[Node, Record], Json]) -> Node:
-        """Patch a node that has our record. A person may add a hold at any time, so `change` gets the current record."""
+        """Patch a node that has our record.
+
+        A person may add a hold at any time, so `change` gets the current record.
+        """
         sent: list[Json] = []
 
         def if_ours(now: Node) -> Json | None:
@@ -409,6 +426,10 @@ def is_as_seen(now: Node, seen: Node) -> bool:
 def _written(node: Node | None, sent: list[Json]) -> Node:
     """Return the node if it has the record of the last patch sent. That may be so although the answer was lost."""
     annotations = sent[-1]["metadata"]["annotations"] if sent else {}
-    if node is None or not sent or node.annotations.get(ANNOTATION) != annotations.get(ANNOTATION, node.annotations.get(ANNOTATION)):
+    if (
+        node is None
+        or not sent
+        or node.annotations.get(ANNOTATION) != annotations.get(ANNOTATION, node.annotations.get(ANNOTATION))
+    ):
         raise NodeLost
     return node

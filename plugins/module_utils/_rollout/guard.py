@@ -33,7 +33,9 @@ class RecordKeeper:
             is_open = not node.cordoned and ANNOTATION in node.annotations and node.name in engine.rollout.targets
             if is_open and node.name not in visited and node.name not in self._given_up:
                 record = readable_record(node)
-                is_others = record and record.in_progress and record.run in engine.observer.state(STATE_AGE).live_runs - {run}
+                is_others = (
+                    record and record.in_progress and record.run in engine.observer.state(STATE_AGE).live_runs - {run}
+                )
                 if record and not is_others and (result := self.update(node.name, _restore_cordon)):
                     engine.outcome.add(node.name, result)
 

@@ -11,8 +11,8 @@ from .._gpu.fleet import Fleet, GpuNode
 from .._gpu.occupants import Occupants
 from .._kube.objects import Json, Node
 from .._kube.pods import Pod
-from .permissions import Permissions
 from .record import Record
+from .schedule import Candidate
 from .state import Failure, SharedState
 
 R = TypeVar("R")
@@ -37,7 +37,10 @@ class Task(Protocol, Generic[R_co]):
 
 
 class Cluster(Protocol):
-    """`cached` methods answer from watches, which may lag. `read` methods ask the API server. Any may raise FleetError."""
+    """`cached` methods answer from watches, which may lag.
+
+    `read` methods ask the API server. Any may raise FleetError.
+    """
 
     def cached_fleet(self) -> Fleet: ...
 
@@ -65,8 +68,8 @@ class Cluster(Protocol):
 
     def diagnose(self, node: GpuNode) -> Diagnosis | None: ...
 
-    def require(self, permissions: Permissions) -> None:
-        """Raise FleetError unless this identity has these permissions."""
+    def require_permissions(self, candidates: Sequence[Candidate]) -> None:
+        """Raise FleetError unless this identity may claim these nodes and carry out their plans."""
 
     def announce_run(self) -> None:
         """Take the run's lease, if it is not held yet, and keep it until the run ends."""

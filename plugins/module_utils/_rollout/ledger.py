@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from typing import Callable
 
 from .._common.stored import (
@@ -113,7 +112,10 @@ class StateStore:
 
 
 def failures_in(ledger: Document | None) -> list[Failure]:
-    shape: Shape = {**dict.fromkeys(("goal", "node", "run", "since", "cause", "work?", "code?"), TEXT), "drains?": COUNT}
+    shape: Shape = {
+        **dict.fromkeys(("goal", "node", "run", "since", "cause", "work?", "code?"), TEXT),
+        "drains?": COUNT,
+    }
     return [Failure(**known_fields(Failure, entry)) for entry in _entries(ledger, LEDGER_KEY, "failures", shape)]
 
 

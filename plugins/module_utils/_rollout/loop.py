@@ -134,7 +134,9 @@ class Loop:
                 return self._observer.fresh(name)
             return self._observer.view_of(fleet.gpu_node(name), state) if name in fleet.nodes else None
 
-        ended = ended_failures(ended_failures(state.failures, cached, self._rollout), self._observer.fresh, self._rollout)
+        ended = ended_failures(
+            ended_failures(state.failures, cached, self._rollout), self._observer.fresh, self._rollout
+        )
         if ended:
             self._cluster.forget(lambda failure: failure in ended)
         return replace(state, failures=[failure for failure in state.failures if failure not in ended])

@@ -14,9 +14,8 @@ from dataclasses import dataclass, replace
 from .._common.outcome import Change, Finding, Severity
 from .._common.stored import HELD_TAINT, PREFIX, TEXT_OR_NULL, Place, UnreadableFormat, pack, unpack
 from .._common.text import listed
-from .._gpu.fleet import Fleet
 from .._gpu.operands import is_essential
-from .._gpu.tolerations import fixing_values, shut_out
+from .._gpu.tolerations import shut_out
 from .._kube.objects import DaemonSet, Json, Node
 from .._kube.taints import Taint
 from .record import ANNOTATION, Phase, Record, readable_record

@@ -76,9 +76,11 @@ def locked_nodes(daemonsets: Iterable[DaemonSet]) -> dict[str, str]:
     """Return the nodes that hold kured's lock. The lock names one node, or with `--concurrency` lists several."""
     locked = {}
     for daemonset in (each for each in daemonsets if KURED_LOCK in each.annotations):
-        with suppress(ValueError, LookupError, TypeError):  # kured cannot act under a lock that it cannot read
+        with suppress(
+            AttributeError, LookupError, TypeError, ValueError
+        ):  # kured cannot act under a lock that it cannot read
             lock = json.loads(daemonset.annotations[KURED_LOCK])
-            holders = lock["locks"] if "locks" in lock else [lock]
+            holders = lock.get("locks", [lock])
             locked.update({holder["nodeID"]: "kured is rebooting it" for holder in holders})
     return locked
 

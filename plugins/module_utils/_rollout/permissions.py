@@ -9,9 +9,7 @@ from .._common.text import listed
 from .._kube.client import Client
 from .._kube.permissions import Permission, allowing, lacking
 from .._kube.resources import CONFIG_MAPS, DAEMONSETS, LEASES, NODES, PODS, REVISIONS
-from .model import NodePlan
-from .._config.rollout_options import DrainOptions
-from .drain import DrainPlan
+from .schedule import Candidate
 
 Permissions = frozenset[Permission]
 
@@ -39,9 +37,8 @@ def to_exec(operator_namespace: str) -> Permissions:
     return allowing("get create", PODS, operator_namespace, "exec")
 
 
-def to_carry_out(
-    plan: NodePlan, options: DrainOptions, drain: DrainPlan | None, operator_namespace: str | None
-) -> Permissions:
+def to_carry_out(candidate: Candidate, operator_namespace: str | None) -> Permissions:
+    plan, options, drain = candidate.plan, candidate.options.drain, candidate.drain
     needed: set[Permission] = set()
     for namespace in {pod.namespace for pod in drain.to_evict} if drain else ():
         needed |= allowing("delete", PODS, namespace) if options.disable_eviction else to_evict(namespace)

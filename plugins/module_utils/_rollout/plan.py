@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
 from typing import Union
 
 from .._common.codes import Code
@@ -134,7 +133,9 @@ def _after_record(node: NodeView, record: Record, assessed: Assessment, rollout:
     # Other work may only repair such a node, or follow the action that brings it back.
     actions = tuple(replace(a, is_repair=True) if a.goal.kind in unverified else a for a in assessed.actions)
     if any(action.is_repair for action in actions):
-        return _plan_actions(node, replace(assessed, actions=(replace(actions[0], is_repair=True), *actions[1:])), rollout)
+        return _plan_actions(
+            node, replace(assessed, actions=(replace(actions[0], is_repair=True), *actions[1:])), rollout
+        )
     if refused:
         return merged(*(result for result in assessed.results.values() if result.code is Code.FAILED_EARLIER))
     return _after_unverified(node, record, assessed, rollout)

@@ -44,7 +44,10 @@ class Prediction:
 def ended_failures(
     failures: Iterable[Failure], view: Callable[[str], NodeView | None], rollout: Rollout
 ) -> list[Failure]:
-    """Return the failures whose node has reached what is declared for their kind of work. Older entries name no kind."""
+    """Return the failures whose node has reached what is declared for their kind of work.
+
+    Older entries name no kind.
+    """
     selected = [failure for failure in failures if failure.node in rollout.targets]
     views = {name: view(name) for name in {failure.node for failure in selected}}
     reached = {name: reached_kinds(node, rollout) if node else set() for name, node in views.items()}
@@ -131,7 +134,8 @@ class Predictor:
         if isinstance(restoration, NodeResult) and restoration.status.fails:
             self._outcome.add(node.name, restoration)
         elif tool or (diagnosis and not diagnosis.is_transient and not restores):
-            text, finding = f"it stays cordoned unless this passes: {tool or diagnosis}", diagnosis and diagnosis.finding
+            text = f"it stays cordoned unless this passes: {tool or diagnosis}"
+            finding = diagnosis.finding if diagnosis else None
             self._outcome.add(node.name, NodeResult.of(Status.BLOCKED, Code.NOT_VERIFIED, text, finding))
         elif isinstance(release := plan_release(node.node, request), Release):
             self._outcome.add(node.name, release.result(node.name))

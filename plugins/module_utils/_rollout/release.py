@@ -52,7 +52,9 @@ def plan_release(node: Node, request: ReturnRequest) -> Release | NodeResult:
     if lifts_foreign and (tool := other_controller(node, for_a_person=True)):
         return NodeResult.of(Status.BLOCKED, Code.OTHER_TOOL, f"not uncordoned: {tool}")
     if record is None and not lifts_foreign and not has_leftover_marks(node):
-        refused = NodeResult.of(Status.BLOCKED, Code.FOREIGN_CORDON, "its cordon is someone else's; lift_any_cordon lifts it")
+        refused = NodeResult.of(
+            Status.BLOCKED, Code.FOREIGN_CORDON, "its cordon is someone else's; lift_any_cordon lifts it"
+        )
         return refused if is_foreign and not request.expects_others else OK
     after = None
     if record:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from .._common.codes import Code
-from .._common.outcome import OK, Change, Finding, NodeResult, Reason, Severity, Status, merged
+from .._common.outcome import Change, Finding, NodeResult, Reason, Severity, Status, merged
 from .._common.text import listed
 from .._kube.pods import Pod
 from .drain import DrainPlan, names

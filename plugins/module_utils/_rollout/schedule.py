@@ -154,7 +154,9 @@ def _goal_stopped(action: Action, candidate: Candidate, usage: Usage, run: Run) 
     if retried := [name for name in failed if name in usage.in_progress or name in run.visiting]:
         return Refusal.for_now(Code.CANARY, f"{action.goal} failed on {listed(retried)}, which is being tried again")
     text = f"not started, because {failures[0].goal} failed on {listed(failed)} ({failures[0].cause})"
-    return Refusal(NodeResult.of(Status.BLOCKED, Code.GOAL_STOPPED, f"{text}; mend that, or set retry_failed or max_failures"))
+    return Refusal(
+        NodeResult.of(Status.BLOCKED, Code.GOAL_STOPPED, f"{text}; mend that, or set retry_failed or max_failures")
+    )
 
 
 def _max_unavailable(candidate: Candidate, usage: Usage, run: Run) -> Refusal | None:

@@ -33,14 +33,19 @@ def has_gpu_labels(node: GpuNode) -> bool:
 
 
 def request_for(node: GpuNode, name: str) -> MigRequest | NodeResult:
-    """Return the entry to select on the node, or why there is none. It is unchecked while the GPU labels are missing."""
+    """Return the entry to select on the node, or why there is none.
+
+    It is unchecked while the GPU labels are missing.
+    """
     operator = node.operator
     if operator is None or not operator.enables(Operand.MIG_MANAGER):
         remedy = "Install the GPU Operator, with migManager.enabled."
         finding = Finding("mig-manager-missing", Severity.ERROR, "migManager", "No MIG manager runs here.", remedy)
         return NodeResult.of(Status.BLOCKED, Code.MIG_UNAVAILABLE, "the cluster has no MIG manager", finding)
     if node.labels.get(MIG_CAPABLE) == "false":
-        return _not_applicable(str(node.labels.get(PRODUCT)), f"This model cannot do MIG, so {name} does not apply to it.")
+        return _not_applicable(
+            str(node.labels.get(PRODUCT)), f"This model cannot do MIG, so {name} does not apply to it."
+        )
     try:
         definitions, entry = definitions_for(operator, node.name), current_entry(operator, name)
     except FleetError as error:

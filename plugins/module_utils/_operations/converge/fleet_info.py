@@ -30,8 +30,8 @@ from ..._gpu.values.tree import lookup
 from ..._kube.objects import Json
 from ..._kube.taints import Taint
 from ..._rollout.ledger import StateStore
-from ..._rollout.state import SharedState
 from ..._rollout.record import Phase, Record, readable_record, record_of
+from ..._rollout.state import SharedState
 
 
 def run(context: Context, params: Mapping[str, Any]) -> None:

@@ -10,7 +10,7 @@ from ..._cluster.context import Context
 from ..._cluster.settling import read_after_propagation, settle
 from ..._cluster.snapshot import read_fleet
 from ..._common.errors import located
-from ..._common.outcome import OK, Finding, Outcome, Severity, Status
+from ..._common.outcome import OK, Finding, Outcome, Severity
 from ..._common.times import parse_duration
 from ..._config.steps import Step, is_recovery, next_step, parse_steps
 from ..._config.targets import Targets
@@ -148,7 +148,9 @@ class Planner:
             layouts=self._settings if Step.MIG in self._rollout_steps else {},
             only_broken=self._only_broken,
         )
-        prediction = NodeRollout(self._context, self._fleet, scope, self._started, limits.deletions).predict(self._state)
+        prediction = NodeRollout(self._context, self._fleet, scope, self._started, limits.deletions).predict(
+            self._state
+        )
         self._predictions.append(prediction.outcome)
         self._with_work += prediction.with_work
 

@@ -81,7 +81,9 @@ class StepsPrediction:
 class NodeRollout:
     """A node's driver is either ours to roll or NVIDIA's upgrade controller's, whose nodes get their layout last."""
 
-    def __init__(self, context: Context, fleet: Fleet, scope: Scope, started: float, deletions: DeletionAllowance) -> None:
+    def __init__(
+        self, context: Context, fleet: Fleet, scope: Scope, started: float, deletions: DeletionAllowance
+    ) -> None:
         self._context, self._fleet, self._scope, self._started = context, fleet, scope, started
         self._deletions = deletions
         context.reader.learn_from(fleet)

@@ -14,7 +14,6 @@ from ..._common.text import listed
 from ..._config.rollout_options import DrainOptions
 from ..._config.settings import NodeSettings
 from ..._gpu import upgrades
-from ..._gpu.deadlocks import stuck_pods, why_not_forced
 from ..._gpu.diagnosis import causes
 from ..._gpu.diagnosis.causes import Diagnosis
 from ..._gpu.driver import target_of
@@ -48,7 +47,9 @@ class Intervention:
 
     @property
     def result(self) -> NodeResult:
-        return NodeResult.of(Status.CHANGED, Code.PODS_FORCE_DELETED if self.stuck else Code.UPGRADE_RESTARTED, self.what)
+        return NodeResult.of(
+            Status.CHANGED, Code.PODS_FORCE_DELETED if self.stuck else Code.UPGRADE_RESTARTED, self.what
+        )
 
 
 Advice = Union[NodeResult, Intervention, Wait]
@@ -57,7 +58,10 @@ Advice = Union[NodeResult, Intervention, Wait]
 def with_controller(
     context: Context, fleet: Fleet, settings: Mapping[str, NodeSettings], only_broken: bool
 ) -> list[str]:
-    """Return the nodes that the controller has work on, or should have. A node with our record stays with the engine."""
+    """Return the nodes that the controller has work on, or should have.
+
+    A node with our record stays with the engine.
+    """
     chosen = []
     for node in map(fleet.gpu_node, settings):
         if node.is_upgraded_by_operator and target_of(node) and ANNOTATION not in node.node.annotations:
@@ -94,9 +98,7 @@ class AutoUpgradePlanner:
             n: self._context.reader.diagnose(fleet.gpu_node(n)) for n in {*taken, *wanted} & fleet.nodes.keys()
         }
         advice = {
-            name: self._advice(fleet.gpu_node(name), diagnoses[name])
-            if name in fleet.nodes
-            else GONE
+            name: self._advice(fleet.gpu_node(name), diagnoses[name]) if name in fleet.nodes else GONE
             for name in wanted
         }
         holders = upgrades.holders_of_queue(fleet, diagnoses)

@@ -46,7 +46,9 @@ class AutoUpgradeWatcher:
         self._states: dict[str, str | None] = {}
         self._last_progress = time.monotonic()
         with LiveFleet(self._context.client, first.operator_namespace) as live:
-            live.wait(lambda: self._round(live.fleet()), float("inf"), pause=PAUSE)  # `_why_stop_waiting` ends every wait
+            live.wait(
+                lambda: self._round(live.fleet()), float("inf"), pause=PAUSE
+            )  # `_why_stop_waiting` ends every wait
 
     def _round(self, fleet: Fleet) -> bool:
         earlier, self._states = (

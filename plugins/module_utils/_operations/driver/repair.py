@@ -25,7 +25,11 @@ class RepairWork(Work):
     kind = REPAIR
 
     def __init__(
-        self, settings: Mapping[str, NodeSettings], reader: ClusterReader, deletions: DeletionAllowance, only_broken: bool
+        self,
+        settings: Mapping[str, NodeSettings],
+        reader: ClusterReader,
+        deletions: DeletionAllowance,
+        only_broken: bool,
     ) -> None:
         self._settings, self._reader, self._deletions, self._only_broken = settings, reader, deletions, only_broken
 
@@ -47,7 +51,10 @@ class RepairWork(Work):
         return OK
 
     def perform(self, action: Action, claimed: ClaimedNode) -> None:
-        """Restart the toolkit if it is still stale. The engine itself frees the stuck pods of any node that it changes."""
+        """Restart the toolkit if it is still stale.
+
+        The engine itself frees the stuck pods of any node that it changes.
+        """
         node = claimed.read()
         if (diagnosis := self._reader.diagnose(node)) and diagnosis.cause is causes.TOOLKIT_STALE:
             restart(claimed, node, Operand.TOOLKIT, Operand.VALIDATOR)

@@ -53,7 +53,9 @@ class Rollback:
 def plan_rollback(
     version: str, reader: ClusterReader, fleet: Fleet, state: SharedState, history: Callable[[], Sequence[Release]]
 ) -> Rollback | None:
-    """Return the rollback, if the version is still being rolled out, has failed, and an earlier one is known to work."""
+    """Return the rollback, if the version is still being rolled out, has failed, and an earlier one is known to
+    work.
+    """
     nodes = [
         node for node in map(fleet.gpu_node, fleet.nodes) if (target := target_of(node)) and target.version == version
     ]

@@ -22,12 +22,12 @@ from ..._gpu.pauses import abandoned_pauses, paused_labels
 from ..._kube.objects import Json, Node
 from ..._kube.pods import Pod
 from ..._kube.resources import NODES, PODS
-from ..._rollout.drain import names
 from ..._rollout.deletions import DeletionAllowance
+from ..._rollout.drain import names
 from ..._rollout.ledger import StateStore
+from ..._rollout.others import paused_because
 from ..._rollout.results import force_deleted
 from ..._rollout.state import SharedState
-from ..._rollout.others import paused_because
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,11 @@ class Breaker:
             elif reason := self._why_not(node, stuck):
                 repairs.outcome.add(
                     node.name,
-                    NodeResult.of(Status.SKIPPED, Code.PAUSED if paused_because(node.node, self._state) else Code.POD_NOT_FORCED, f"{_names(stuck)} is stuck, but {reason}"),
+                    NodeResult.of(
+                        Status.SKIPPED,
+                        Code.PAUSED if paused_because(node.node, self._state) else Code.POD_NOT_FORCED,
+                        f"{_names(stuck)} is stuck, but {reason}",
+                    ),
                 )
             else:
                 to_delete, spared = stuck[: max(room, 0)], stuck[max(room, 0) :]
@@ -174,14 +178,18 @@ class Breaker:
         ]
 
     def _why_not(self, node: GpuNode, stuck: list[Pod]) -> str | None:
-        """Return why these pods must not be forced: a freed driver manager goes on to evict GPU pods and to uncordon."""
+        """Return why these pods must not be forced: a freed driver manager goes on to evict GPU pods and to
+        uncordon.
+        """
         limits = self._limits
         refusals = (why_not_forced(pod, limits.force_driver_pods, limits.remove_finalizers) for pod in stuck)
         if reason := paused_because(node.node, self._state) or next(filter(None, refusals), None):
             return reason
         if not node.node.ready:
             return "the node is not Ready"
-        if not blocked_manager(node) and not (node.expects(Operand.DRIVER) and stuck_pods(node, limits.deletions.stuck_for)):
+        if not blocked_manager(node) and not (
+            node.expects(Operand.DRIVER) and stuck_pods(node, limits.deletions.stuck_for)
+        ):
             return None  # no manager waits for these, nor will
         if node.node.cordoned:
             return "the freed driver manager would lift the node's cordon; gpu_driver_rollout can free it"

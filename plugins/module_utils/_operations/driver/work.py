@@ -9,18 +9,24 @@ from ..._cluster.reader import ClusterReader
 from ..._common.codes import Code
 from ..._common.outcome import OK, Change, NodeResult, Severity, Status
 from ..._config.settings import NodeSettings
-from ..._gpu.deadlocks import stuck_pods, why_not_forced
 from ..._gpu.diagnosis import causes
 from ..._gpu.diagnosis.causes import Diagnosis, Outlook
 from ..._gpu.diagnosis.driver_pod import failing_container
-from ..._gpu.driver import DriverTarget, is_outdated, platform_of, revision_of, running_version, target_of, time_to_working
+from ..._gpu.driver import (
+    DriverTarget,
+    is_outdated,
+    platform_of,
+    revision_of,
+    running_version,
+    target_of,
+    time_to_working,
+)
 from ..._gpu.fleet import GpuNode
 from ..._gpu.labels import DRIVER_VERSION, MIG_CONFIG
 from ..._gpu.mig.layout import selected_definition
 from ..._gpu.operands import Operand
 from ..._gpu.upgrades import has_outdated_pod, will_not_come_up
 from ..._gpu.values.tree import lookup
-from ..._kube.resources import PODS
 from ..._rollout.deletions import DeletionAllowance
 from ..._rollout.goals import DRIVER, Goal
 from ..._rollout.model import Action, Done, Fail, NodeView, Retarget, Verdict, Wait
@@ -34,7 +40,11 @@ class DriverWork(Work):
     kind = DRIVER
 
     def __init__(
-        self, settings: Mapping[str, NodeSettings], reader: ClusterReader, deletions: DeletionAllowance, only_broken: bool
+        self,
+        settings: Mapping[str, NodeSettings],
+        reader: ClusterReader,
+        deletions: DeletionAllowance,
+        only_broken: bool,
     ) -> None:
         self._settings, self._reader, self._deletions, self._only_broken = settings, reader, deletions, only_broken
 
@@ -67,7 +77,10 @@ class DriverWork(Work):
         return is_declared and (is_allowed or not needs_consent)
 
     def perform(self, action: Action, claimed: ClaimedNode) -> None:
-        """Delete the driver's pod. A pod that is current and only waits for a stuck operand stays: the engine frees it."""
+        """Delete the driver's pod.
+
+        A pod that is current and only waits for a stuck operand stays: the engine frees it.
+        """
         node = claimed.read()
         pod, target = node.pod(Operand.DRIVER), target_of(node)
         if pod and target and (is_outdated(pod, target) or failing_container(pod)):
@@ -156,7 +169,10 @@ def _aimed_at(action: Action, node: GpuNode, target: DriverTarget) -> Action:
 
 
 def can_cure(node: GpuNode, diagnosis: Diagnosis | None, is_rejected: bool) -> bool:
-    """Return whether a pod from the present template could fare better. `is_rejected` says that this pod broke the node."""
+    """Return whether a pod from the present template could fare better.
+
+    `is_rejected` says that this pod broke the node.
+    """
     if diagnosis is None or not (diagnosis.outlook is Outlook.NEEDS_PERSON or diagnosis.cause is causes.IMAGE_MISSING):
         return True
     pod, target, daemonset = node.pod(Operand.DRIVER), target_of(node), node.driver_daemonset
@@ -169,7 +185,10 @@ def can_cure(node: GpuNode, diagnosis: Diagnosis | None, is_rejected: bool) -> b
 
 
 def _not_verifiable(node: GpuNode, diagnosis: Diagnosis | None, target: DriverTarget) -> NodeResult:
-    """Return the result for a node that DRA serves. We take none, since it could not be verified and would not return."""
+    """Return the result for a node that DRA serves.
+
+    We take none, since it could not be verified and would not return.
+    """
     left = _left_alone(node, diagnosis, blocks=not node.has_ready_driver_pod)
     if left.status is not Status.OK or not has_outdated_pod(node):
         return left

@@ -20,7 +20,6 @@ from ..._common.text import did_you_mean
 from ..._common.times import format_timestamp
 from ..._config.targets import Targets
 from ..._gpu.census import gpus_now
-from ..._gpu.fleet import Fleet
 from ..._kube.client import CONCURRENCY
 from ..._kube.objects import DaemonSet, Json, Node
 from ..._kube.resources import DAEMONSETS, NODES
@@ -79,7 +78,9 @@ def holding(node: Node, reason: str, now: str, marks: Marks) -> Json:
 
 def unprotected(before: Node, marks: Marks) -> Iterator[Finding]:
     """Yield a warning for a hold that was laid during someone else's work, if only its cordon keeps the node closed."""
-    is_anothers = other_controller(before, for_a_person=True) or (before.cordoned and ANNOTATION not in before.annotations)
+    is_anothers = other_controller(before, for_a_person=True) or (
+        before.cordoned and ANNOTATION not in before.annotations
+    )
     if is_anothers and (finding := marks.unprotected_hold(before)):
         yield finding
 

@@ -70,7 +70,9 @@ class HoldWork(Work):
         return Action(self._goal, Code.HELD, f"drained and held: {self._reason}", change, timeout=0, hold=self._reason)
 
 
-def _drain(context: Context, params: Mapping[str, Any], targets: Targets, reason: str, deletions: DeletionAllowance) -> None:
+def _drain(
+    context: Context, params: Mapping[str, Any], targets: Targets, reason: str, deletions: DeletionAllowance
+) -> None:
     fleet, outcome = read_fleet(context.client), context.outcome
     settings = targets.resolve(fleet.nodes)
     outcome.note(*targets.selection_gaps(fleet.nodes))

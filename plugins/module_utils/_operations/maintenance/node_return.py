@@ -23,7 +23,9 @@ from ..._rollout.work import Rollout
 from ..mig.work import MigWork
 
 
-def run(context: Context, params: Mapping[str, Any], targets: Targets, reason: str, deletions: DeletionAllowance) -> None:
+def run(
+    context: Context, params: Mapping[str, Any], targets: Targets, reason: str, deletions: DeletionAllowance
+) -> None:
     fleet, only_hold = read_fleet(context.client), reason if params["keep_other_holds"] else None
     context.outcome.note(*targets.selection_gaps(fleet.nodes))
     settings, returns = {}, {}

@@ -13,14 +13,15 @@ from ..._gpu.labels import MIG_CONFIG, MIG_STATE
 from ..._gpu.mig import manager
 from ..._gpu.mig.sources import custom_config_map
 from ..._gpu.operands import Operand
-from ..._kube.client import Client, on_node
 from ..._kube.remote_command import Completed
-from ..._kube.resources import PODS
 from ..._rollout.work import ActionFailed, ClaimedNode
 
 
 def by_label(claimed: ClaimedNode, node: GpuNode, config: str) -> None:
-    """Have the MIG manager apply a config. It acts when its label changes and when it starts, so a retry restarts it."""
+    """Have the MIG manager apply a config.
+
+    It acts when its label changes and when it starts, so a retry restarts it.
+    """
     is_selected = node.labels.get(MIG_CONFIG) == config
     if is_selected or _may_have_old_file(node):
         _restart_manager(claimed, node)
@@ -101,7 +102,10 @@ def _manager_unavailable(node: GpuNode, managers: MigManagers) -> str | None:
 
 
 def _clients_running(claimed: ClaimedNode, node: GpuNode) -> str | None:
-    """Return which paused pods are still running. Third parties' DaemonSets, in any namespace, follow the labels too."""
+    """Return which paused pods are still running.
+
+    Third parties' DaemonSets, in any namespace, follow the labels too.
+    """
     clients = [pod.key for pod in claimed.read_pods() if manager.is_paused_client(pod, node.node)]
     return f"{listed(clients)} to stop" if clients else None
 

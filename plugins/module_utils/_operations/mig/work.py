@@ -5,17 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from ..._cluster.context import Context
 from ..._cluster.mig_managers import MigManagers
-from ..._cluster.snapshot import read_fleet
 from ..._common.codes import Code
-from ..._common.errors import InputError
 from ..._common.outcome import OK, Change, NodeResult, Outcome, Status
 from ..._common.stored import UnreadableFormat
 from ..._common.text import pairs
-from ..._config.rollout_options import RolloutOptions
 from ..._config.settings import NodeSettings
-from ..._config.targets import Targets
 from ..._gpu.diagnosis import causes
 from ..._gpu.diagnosis.causes import Diagnosis
 from ..._gpu.driver import time_to_working
@@ -24,10 +19,10 @@ from ..._gpu.labels import MIG_CONFIG, MIG_STATE, PRODUCT
 from ..._gpu.mig import applied, manager
 from ..._gpu.mig.config import fingerprint
 from ..._gpu.mig.layout import expected_resources, gpu_count, has_selected_layout, selected_definition
+from ..._gpu.mig.models import bare_product
 from ..._gpu.mig.request import MigRequest, has_gpu_labels, request_for
 from ..._gpu.mig.sources import OUR_CONFIG_MAP, custom_config_map, manager_setting
 from ..._gpu.operands import Operand
-from ..._gpu.mig.models import bare_product
 from ..._rollout.goals import MIG, Goal
 from ..._rollout.model import Action, Done, Fail, NodeView, Verdict, Wait
 from ..._rollout.record import readable_record
@@ -145,7 +140,9 @@ class MigWork(Work):
     def resume(self, goal: Goal, node: NodeView) -> Action | None:
         """Two layouts can offer the same resources, so only the manager's answer shows that the new one is in place."""
         args, change = {"entry": node.gpu.labels.get(MIG_CONFIG)}, Change(f"node {node.name}", {}, {})
-        return Action(goal, Code.MIG_APPLIED, str(goal), change, NODE_TIMEOUT, args, uses_exec=goal.target.endswith(BY_EXEC))
+        return Action(
+            goal, Code.MIG_APPLIED, str(goal), change, NODE_TIMEOUT, args, uses_exec=goal.target.endswith(BY_EXEC)
+        )
 
     def annotations(self, node: NodeView) -> dict[str, str]:
         definition = selected_definition(node.gpu)
