@@ -15,7 +15,7 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/.venv/collections
 export ANSIBLE_HOME := $(CURDIR)/.cache/ansible
 
-.PHONY: help demo test test-release bench quick lint integration molecule sandbox sandbox-stop env lock clean
+.PHONY: help demo test test-release bench quick lint integration molecule sandbox sandbox-stop env generate lock clean
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -57,6 +57,9 @@ sandbox-stop: $(ENV) ## Stop that sandbox
 	@$(PYTHON) -m tests.sandbox stop
 
 env: $(ENV) ## Build the environment in .venv
+
+generate: $(ENV) ## Write the documentation and role specs that come from the table of options
+	@$(PYTHON) -m scripts.generate
 
 lock: $(ENV) ## Pin each requirements/NAME.in into NAME.txt
 	$(foreach name,dev $(RELEASE_ENVS),.venv/bin/uv pip compile --quiet --no-header --no-annotate --python $(PYTHON) \

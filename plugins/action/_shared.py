@@ -4,7 +4,6 @@
 
 from __future__ import annotations
 
-import importlib
 import os
 import re
 from contextlib import ExitStack
@@ -19,9 +18,9 @@ from ..module_utils._common.documents import decode, load_documents
 from ..module_utils._common.errors import InputError, located
 from ..module_utils._common.secrets import find_secrets
 from ..module_utils._common.sizes import MOST_BYTES, read_small, require_bounded, require_small
-from ..module_utils._config.options import Spec, option_names, require_selection
+from ..module_utils._config.specs import Spec, argument_spec, option_names, require_selection
 from ..module_utils._config.text_input import parse_values
-from ..module_utils._config.variables import PREFIX, known_variables, refuse_unknown
+from ..module_utils._config.variables import PREFIX, VARIABLES, refuse_unknown
 from ..module_utils._gpu import eksctl
 from ..module_utils._gpu.mig.config import render_file
 from ..module_utils._gpu.mig.forms import read_definitions
@@ -33,10 +32,6 @@ SELECTION = ("nodes", "selector")
 MOST_VAULTED_BYTES = 5 * MOST_BYTES  # a vault is a little over four times as large as its content
 
 
-def _spec_of(module: str) -> Spec:
-    return dict(importlib.import_module(f"..modules.{module}", __package__).ARGUMENT_SPEC)
-
-
 class ActionModule(ActionBase):  # type: ignore[misc]
     _supports_check_mode = True
     _supports_async = True
@@ -46,7 +41,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         module, variables = self._task.action.rpartition(".")[2], task_vars or {}
         with ExitStack() as cleanup:
             try:
-                arguments = self._arguments(_spec_of(module), variables)
+                arguments = self._arguments(argument_spec(module), variables)
             except (InputError, AnsibleError) as error:
                 result.update(failed=True, aborted=True, msg=str(error))
             else:
@@ -113,10 +108,11 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         return arguments
 
     def _from_variables(self, options: dict[str, str], variables: dict[str, Any]) -> Arguments:
-        known = known_variables(_spec_of)
-        refuse_unknown(variables, known)
+        refuse_unknown(variables)
         names = {
-            options[name]: key for key in known if key in variables and (name := key.removeprefix(PREFIX)) in options
+            options[name]: key
+            for key in VARIABLES
+            if key in variables and (name := key.removeprefix(PREFIX)) in options
         }
         for name in names.values():
             with located(name):

@@ -4,17 +4,19 @@
 
 class ModuleDocFragment:
     DOCUMENTATION = r"""
+# Written by `make generate` from here on. Edit plugins/module_utils/_config/options.py.
 options:
   confirm_within:
-    description: How long to look whether the manager that waited for a deleted pod goes on.
+    description: How long to wait for the manager that a deleted pod had blocked to continue.
     type: str
-    default: "60"
+    default: '60'
   remove_finalizers:
     description: Remove a stuck pod's finalizers. Whatever their owner had yet to clean up is left.
     type: bool
     default: false
   force_driver_pods:
-    description: Force-delete stuck driver pods too. Their process may live on, and keep the driver's lock.
+    description: Force-delete stuck driver pods too. Their process may live on, and keep the driver's
+      lock.
     type: bool
     default: false
   force_user_pods:

@@ -13,10 +13,12 @@ notes:
     E(KUBECONFIG), C(~/.kube/config), and the pod's service account.
   - A kubeconfig gives the same cluster and identity as it gives kubectl.
   - Times are seconds, or durations such as V(20m).
+# Written by `make generate` from here on. Edit plugins/module_utils/_config/options.py.
 options:
   kubeconfig:
     description:
-      - A kubeconfig, as a path or as a mapping. Several paths, separated by colons, are merged as kubectl merges them.
+      - A kubeconfig, as a path or as a mapping. Several paths, separated by colons, are merged as
+        kubectl merges them.
       - On a local connection the file is looked for as Ansible looks for files, and may be vaulted.
     type: raw
   context:
@@ -53,7 +55,8 @@ options:
   proxy:
     description:
       - The URL of a proxy. It beats the kubeconfig's C(proxy-url), which beats E(HTTPS_PROXY).
-      - Running a command in a pod needs an C(http://) proxy. A C(socks5://) proxy needs the Python library PySocks.
+      - Running a command in a pod needs an C(http://) proxy. A C(socks5://) proxy needs the Python
+        library PySocks.
     type: str
   no_proxy:
     description: Hosts, domains and networks that are reached without the proxy, separated by commas.
@@ -84,7 +87,7 @@ options:
   request_timeout:
     description: The deadline of each request.
     type: str
-    default: "30"
+    default: '30'
   cluster_id:
     description: Refuse any cluster but this one. The id is the UID of the C(kube-system) namespace.
     type: str

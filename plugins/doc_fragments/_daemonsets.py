@@ -4,15 +4,17 @@
 
 class ModuleDocFragment:
     DOCUMENTATION = r"""
+# Written by `make generate` from here on. Edit plugins/module_utils/_config/options.py.
 options:
   daemonsets:
     description:
       - The DaemonSets that must tolerate the taints, as V(namespace/name) or just a name.
-      - By default, the device plugins, feature discovery and NFD workers that the GPU Operator does not own.
+      - By default, the device plugins, feature discovery and NFD workers that the GPU Operator does
+        not own.
     type: list
     elements: str
   wait_timeout:
-    description: How long to wait for their pods on the tainted nodes.
+    description: How long to wait for the DaemonSets' pods on the tainted nodes.
     type: str
     default: 5m
 """

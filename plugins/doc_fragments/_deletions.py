@@ -4,17 +4,20 @@
 
 class ModuleDocFragment:
     DOCUMENTATION = r"""
+# Written by `make generate` from here on. Edit plugins/module_utils/_config/options.py.
 options:
   stuck_for:
-    description: How far past its deletion deadline a pod must be, by the API server's clock.
+    description: How far past its deletion deadline a pod must be, by the API server's clock, before
+      it is force-deleted.
     type: str
-    default: "120"
+    default: '120'
   max_deletions:
-    description: How many pods one run may force-delete.
+    description: How many stuck pods one converge, or one task on its own, may force-delete.
     type: int
     default: 10
   already_deleted:
-    description: How many pods earlier tasks of this converge have force-deleted. They count against O(max_deletions).
+    description: How many pods earlier tasks of this converge have force-deleted. They count against
+      O(max_deletions).
     type: int
     default: 0
     version_added: 1.1.0

@@ -4,9 +4,12 @@
 
 class ModuleDocFragment:
     DOCUMENTATION = r"""
+# Written by `make generate` from here on. Edit plugins/module_utils/_config/options.py.
 options:
   allow_driver_restart:
-    description: Allow a working driver to be restarted, whatever outdated it.
+    description:
+      - Allow a working driver to be restarted, whatever outdated it.
+      - A change of values that restarts drivers needs this for the whole fleet.
     type: bool
     default: false
 """

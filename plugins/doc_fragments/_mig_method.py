@@ -4,9 +4,12 @@
 
 class ModuleDocFragment:
     DOCUMENTATION = r"""
+# Written by `make generate` from here on. Edit plugins/module_utils/_config/options.py.
 options:
   mig_method:
-    description: How a MIG layout is changed, or restored. See the option C(method) of M(gpuops.fleet.mig_config_apply).
+    description:
+      - How a MIG layout is changed or restored. Use V(exec) where the MIG manager hangs, as on Talos.
+      - See the option C(method) of M(gpuops.fleet.mig_config_apply).
     type: str
     choices: [label, exec]
     default: label

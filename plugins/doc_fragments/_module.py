@@ -4,17 +4,6 @@
 
 class ModuleDocFragment:
     DOCUMENTATION = r"""
-options:
-  fleet_variables:
-    description:
-      - Take each option that the task leaves out from the variable C(gpu_fleet_) plus its name, as the roles do, and
-        refuse unknown variables with that prefix.
-      - A kubeconfig or context given this way also beats the credentials in the environment.
-    type: bool
-    default: false
-  progress_file:
-    description: Set by the collection's action plugin, which prints progress from it. Do not set it.
-    type: path
 attributes:
   action_group:
     description: Use C(group/gpuops.fleet.k8s) in C(module_defaults) to set options for this collection and for the
@@ -30,4 +19,17 @@ attributes:
   idempotent:
     description: A second run with the same options writes nothing.
     support: full
+# Written by `make generate` from here on. Edit plugins/module_utils/_config/options.py.
+options:
+  fleet_variables:
+    description:
+      - Take each option that the task leaves out from the variable C(gpu_fleet_) plus its name, as
+        the roles do, and refuse unknown variables with that prefix.
+      - A kubeconfig or context given this way also beats the credentials in the environment.
+    type: bool
+    default: false
+  progress_file:
+    description: Set by the collection's action plugin, which prints progress from it. Do not set
+      it.
+    type: path
 """

@@ -1,24 +1,27 @@
 # Copyright: the gpuops.fleet contributors
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 
-from string import Template
 
-OPTIONS = Template(r"""
+class ModuleDocFragment:
+    DOCUMENTATION = r"""
+# Written by `make generate` from here on. Edit plugins/module_utils/_config/options.py.
 options:
   max_parallel:
     description:
-      - How many nodes live runs may be working on, in the whole cluster.
+      - How many nodes all runs together may be working on.
       - Each goal starts on one node, and spreads only once it has worked there.
     type: int
     default: 1
   max_unavailable:
     description:
-      - How many GPU nodes may be out of service for any reason, in the whole cluster. A percentage is rounded up.
+      - How many GPU nodes may be out of service for any reason, in the whole cluster. A percentage
+        is rounded up.
       - A node that is already out needs no room. With no room to come, nodes are skipped.
     type: str
     default: 25%
   max_failures:
-    description: How many nodes may fail for one goal, over all runs, before no further working node is taken.
+    description: How many nodes may fail, counted across runs, before a change stops and takes no
+      further working node.
     type: int
     default: 0
   retry_failed:
@@ -26,19 +29,19 @@ options:
     type: bool
     default: false
   node_timeout:
-    description:
-      - How long a drained node may take until its GPUs are verified.
-      - By default 15 minutes for MIG, and for a driver the startup probe's budget plus 10 minutes.
+    description: How long a drained node may take until its GPUs are verified. By default 15 minutes
+      for MIG, and for a driver the startup probe's budget plus 10 minutes.
     type: str
   start_within:
     description: Take no new node after this long.
     type: str
   start_before:
-    description: Take no new node after this time, which is the nearest V(HH:MM) in UTC, or an RFC 3339 time.
+    description: Take no new node after this time, which is the nearest V(HH:MM) in UTC, or an RFC
+      3339 time.
     type: str
   started_at:
-    description: When O(start_within) began to count, in seconds since the epoch, so that several tasks can share a
-      window.
+    description: When O(start_within) began to count, in seconds since the epoch, so that several
+      tasks can share a window.
     type: float
   drain:
     description: How a node is emptied.
@@ -48,58 +51,57 @@ options:
         description: Evict the pods that use a GPU, or all that C(kubectl drain) would.
         type: str
         choices: [gpu, all]
-        default: $scope
+        default: gpu
       busy:
         description:
-          - What to do when GPU pods are running. Skip the node, cordon it and wait for them, or evict them.
-          - A rollout skips unless this is set. Setting V(skip) or V(wait) also refuses values that would make NVIDIA's
-            upgrade controller evict jobs.
+          - What to do when GPU pods are running. Skip the node, cordon it and wait for them, or evict
+            them.
+          - A rollout skips unless this is set. Setting V(skip) or V(wait) also refuses values that
+            would make NVIDIA's upgrade controller evict jobs.
         type: str
         choices: [skip, wait, evict]
-        $busy
       timeout:
-        description: How long the drain may take. Jobs that outlast it make the node skipped, and evictions that do
-          make it failed.
+        description: How long the drain may take. Jobs that outlast it make the node skipped, and
+          evictions that do make it failed.
         type: str
-        default: "600"
+        default: '600'
       force:
         description: Evict pods that no controller would recreate.
         type: bool
         default: false
       delete_emptydir_data:
-        description: Evict pods that have an C(emptyDir) volume, whose data is lost. One that is in memory and
-          mounted at C(/dev/shm) needs no consent.
+        description: Evict pods that have an C(emptyDir) volume, whose data is lost. One that is in
+          memory and mounted at C(/dev/shm) needs no consent.
         type: bool
         default: false
       ignore_do_not_disrupt:
         description:
-          - Evict pods that are annotated C(karpenter.sh/do-not-disrupt), C(karpenter.sh/do-not-evict) or
-            C(cluster-autoscaler.kubernetes.io/safe-to-evict=false).
+          - Evict pods that are annotated C(karpenter.sh/do-not-disrupt), C(karpenter.sh/do-not-evict)
+            or C(cluster-autoscaler.kubernetes.io/safe-to-evict=false).
           - Otherwise such a pod makes its node busy, and blocks it where O(drain.busy=evict).
         type: bool
         default: false
       ignore_daemonsets:
-        description: Go ahead although a DaemonSet's pod, which no eviction removes, has been given a GPU.
+        description: Go ahead although a DaemonSet's pod, which no eviction removes, has been given
+          a GPU.
         type: bool
-        default: $ignore_daemonsets
+        default: false
       disable_eviction:
         description: Delete pods instead of evicting them, which bypasses their disruption budgets.
         type: bool
         default: false
       skip_wait_for_delete_timeout:
-        description: Do not wait for a pod that is this long overdue in Terminating, as on a dead node.
+        description: Do not wait for a pod that is this long overdue in Terminating, as on a dead
+          node.
         type: str
       runtime_classes:
-        description: A pod with one of these runtime classes uses a GPU, unless even the node's system pods have it.
+        description: A pod with one of these runtime classes uses a GPU, unless even the node's system
+          pods have it.
         type: list
         elements: str
         default: [nvidia, nvidia-cdi, nvidia-legacy]
       extra_selector:
-        description: A label selector for further pods that use a GPU, in a way that we cannot see.
+        description: A label selector for further pods that use a GPU in a way that their spec does
+          not show.
         type: raw
-""")
-
-
-class ModuleDocFragment:
-    DOCUMENTATION = OPTIONS.substitute(scope="gpu", busy="", ignore_daemonsets="false")
-    FOR_HOLDS = OPTIONS.substitute(scope="all", busy="default: evict", ignore_daemonsets="true")
+"""

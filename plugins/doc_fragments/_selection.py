@@ -4,6 +4,7 @@
 
 class ModuleDocFragment:
     DOCUMENTATION = r"""
+# Written by `make generate` from here on. Edit plugins/module_utils/_config/options.py.
 options:
   nodes:
     description:
@@ -12,13 +13,14 @@ options:
     type: list
     elements: str
   selector:
-    description: Exactly the nodes that match this label selector, in kubectl's syntax or as a mapping. It must not be
-      empty.
+    description: Exactly the nodes that match this label selector, in kubectl's syntax or as a mapping.
+      It must not be empty.
     type: raw
   pools:
     description:
-      - Groups of nodes with options of their own. Each has a C(name), a C(selector) or C(nodes), and any of the taint,
-        MIG and rollout options, which replace the task's. The MIG options are C(mig_config) and C(mig_method).
+      - Groups of nodes with options of their own. Each has a C(name), a C(selector) or C(nodes),
+        and any of the taint, MIG and rollout options, which replace the task's. The MIG options are
+        C(mig_config) and C(mig_method).
       - Pools may overlap, so long as they do not want different things of one node.
     type: list
     elements: raw

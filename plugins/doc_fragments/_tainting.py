@@ -4,19 +4,23 @@
 
 class ModuleDocFragment:
     DOCUMENTATION = r"""
+# Written by `make generate` from here on. Edit plugins/module_utils/_config/options.py.
 options:
   taint_at_admission:
     description:
-      - V(true) keeps a MutatingAdmissionPolicy that taints nodes as they register, and V(false) removes it.
-      - A cluster has one such policy, built from this task's taints and pools. Where the API is not served, the task
-        warns. Left out, the policy is left alone.
+      - V(true) keeps a MutatingAdmissionPolicy that taints nodes as they register, and V(false) removes
+        it.
+      - A cluster has one such policy, built from this task's taints and pools. Where the API is not
+        served, the task warns. Left out, the policy is left alone.
     type: bool
   prune:
-    description: Remove the taints that this collection set earlier and that are no longer declared. Others always stay.
+    description: Remove the taints that this collection set earlier and that are no longer declared.
+      Other taints stay.
     type: bool
     default: false
   toleration_check:
-    description: What to do about a taint that would keep a GPU operand, the NFD worker or a device plugin off its node.
+    description: What to do about a taint that would keep a GPU operand, the NFD worker or a device
+      plugin off its node.
     type: str
     choices: [fail, warn, skip]
     default: fail

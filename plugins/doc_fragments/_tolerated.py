@@ -4,6 +4,7 @@
 
 class ModuleDocFragment:
     DOCUMENTATION = r"""
+# Written by `make generate` from here on. Edit plugins/module_utils/_config/options.py.
 options:
   eksctl_config:
     description:

@@ -58,14 +58,15 @@ from ..module_utils._ansible.result import build_result
 from ..module_utils._cluster.context import Context
 from ..module_utils._common.errors import FleetError, InputError
 from ..module_utils._common.text import did_you_mean, printable
-from ..module_utils._config import options
+from ..module_utils._config.options import INFO
+from ..module_utils._config.specs import argument_spec, option_names, require_selection
 from ..module_utils._config.targets import Targets
 from ..module_utils._gpu.mig.models import bare_product
 from ..module_utils._kube import kubeconfig
 from ..module_utils._operations.converge.fleet_info import inspect
 from ..plugin_utils._kubeconfigs import decrypted
 
-SPEC = {**options.CONNECTION, **options.SELECTION}
+SPEC = {name: option for name, option in argument_spec(INFO).items() if name != "detailed"}
 # Before 2.19, Ansible templates any text that is not marked as unsafe. From 2.19 on, it templates only text that is
 # marked as trusted.
 TEMPLATES_UNMARKED = tuple(map(int, ansible_version.split(".")[:2])) < (2, 19)
@@ -96,13 +97,11 @@ class InventoryModule(BaseInventoryPlugin, Constructable):  # type: ignore[misc]
             self._add_host(node, shared)
 
     def _params(self, config: Mapping[str, Any], folder: str) -> dict[str, Any]:
-        known = [*self.get_options(), *options.option_names(SPEC)]
+        known = [*self.get_options(), *option_names(SPEC)]
         for name in (name for name in config if name not in known):
             raise InputError(f"There is no option {name}.{did_you_mean(name, known)}")
-        options.require_selection(config)
-        validated = ArgumentSpecValidator(SPEC).validate(
-            {k: v for k, v in config.items() if k in options.option_names(SPEC)}
-        )
+        require_selection(config)
+        validated = ArgumentSpecValidator(SPEC).validate({k: v for k, v in config.items() if k in option_names(SPEC)})
         if validated.error_messages:
             raise InputError(" ".join(validated.error_messages))
         params: dict[str, Any] = {**validated.validated_parameters, "fleet_variables": True}

@@ -17,6 +17,7 @@ description:
     deadlocks, restarts failed nodes whose cause is gone, and fails when the upgrade cannot move.
 author:
   - The gpuops.fleet contributors
+# Written by `make generate` from here on. Edit plugins/module_utils/_config/options.py.
 extends_documentation_fragment:
   - gpuops.fleet._connection
   - gpuops.fleet._module
@@ -26,6 +27,12 @@ extends_documentation_fragment:
   - gpuops.fleet._mig_method
   - gpuops.fleet._deletions
 options:
+  stuck_for:
+    description: How far past its deletion deadline a pod must be, by the API server's clock, before
+      it is force-deleted.
+    type: str
+    default: '120'
+    version_added: 1.1.0
   only_broken:
     description: Leave drivers that work alone, even if they are outdated.
     type: bool
@@ -46,7 +53,10 @@ summary:
   returned: always
   type: dict
 nodes:
-  description: The C(name), C(status) and C(reason) of each node that is not V(ok), worst first.
+  description:
+    - The C(name), C(status), C(reason), C(code) and C(codes) of each node that is not V(ok), worst first.
+    - C(reason) is text for people. C(code) is the reason code that decided the status, and C(codes) lists all of the
+      node's reason codes. The page C(docs/reasons.md) explains each.
   returned: always
   type: list
   elements: dict
@@ -61,6 +71,11 @@ changed_objects:
   returned: always
   type: list
   elements: str
+force_deleted:
+  description: How many pods have been force-deleted so far, including O(already_deleted).
+  returned: success
+  type: int
+  version_added: 1.1.0
 truncated:
   description: How many entries were cut from each list to keep the result small.
   returned: always
@@ -68,18 +83,10 @@ truncated:
 """
 
 from ..module_utils._ansible.module import run_module
-from ..module_utils._config import options
+from ..module_utils._config.specs import argument_spec
 from ..module_utils._operations.converge.node_rollout import run_driver as run
 
-ARGUMENT_SPEC: options.Spec = {
-    **options.CONNECTION,
-    **options.SELECTION,
-    **options.ROLLOUT,
-    **options.DELETIONS,
-    **options.DRIVER_RESTART,
-    **options.MIG_METHOD,
-    "only_broken": {"type": "bool", "default": False},
-}
+ARGUMENT_SPEC = argument_spec("gpu_driver_rollout")
 
 
 def main() -> None:

@@ -15,6 +15,7 @@ description:
   - No tier may change the operator's values, for which Helm needs an administrator's rights.
 author:
   - The gpuops.fleet contributors
+# Written by `make generate` from here on. Edit plugins/module_utils/_config/options.py.
 extends_documentation_fragment:
   - gpuops.fleet._connection
   - gpuops.fleet._module
@@ -40,17 +41,18 @@ options:
     default: present
     aliases: [state]
   access_release:
-    description: Also allow reading the operator's Helm release, which a fleet file that declares values or MIG configs
-      needs. This opens every Secret in that namespace.
+    description: Also allow reading the operator's Helm release, which a fleet file that declares
+      values or MIG configs needs. This opens every Secret in that namespace.
     type: bool
     default: false
   taint_at_admission:
-    description: Above the tier V(read), also allow keeping the admission policy. An account that may create such
-      policies can rewrite any object in the cluster. It may also create nodes, to try the policy out in a dry run.
+    description: Above the tier V(read), also allow keeping the admission policy. An account that
+      may create such policies can rewrite any object in the cluster. It may also create nodes, to
+      try the policy out in a dry run.
     type: bool
   daemonsets:
-    description: The stand-alone DaemonSets whose tolerations it may patch, as C(namespace/name). By default they are
-      discovered.
+    description: The stand-alone DaemonSets whose tolerations it may patch, as C(namespace/name).
+      By default they are discovered.
     type: list
     elements: str
 """
@@ -84,19 +86,10 @@ service_account:
 """
 
 from ..module_utils._ansible.module import run_module
-from ..module_utils._config import options
+from ..module_utils._config.specs import argument_spec
 from ..module_utils._operations.access import run
-from ..module_utils._operations.access_tiers import TIERS
 
-ARGUMENT_SPEC: options.Spec = {
-    **options.CONNECTION,
-    "access_tier": {"type": "str", "default": "read", "choices": list(TIERS), "aliases": ["tier"]},
-    "access_name": {"type": "str", "aliases": ["name"]},
-    "access_state": {"type": "str", "default": "present", "choices": ["present", "absent"], "aliases": ["state"]},
-    "access_release": {"type": "bool", "default": False},
-    "taint_at_admission": options.TAINTING["taint_at_admission"],
-    "daemonsets": options.DAEMONSETS["daemonsets"],
-}
+ARGUMENT_SPEC = argument_spec("gpu_fleet_access")
 
 
 def main() -> None:

@@ -14,14 +14,15 @@ description:
   - Findings do not fail the task. Logs and Events are read only for pods that are not healthy.
 author:
   - The gpuops.fleet contributors
+# Written by `make generate` from here on. Edit plugins/module_utils/_config/options.py.
 extends_documentation_fragment:
   - gpuops.fleet._connection
   - gpuops.fleet._module
   - gpuops.fleet._selection
 options:
   detailed:
-    description: Say more of each node, and cut no list. On a large fleet the result can outgrow an AWX event, so use it
-      with C(no_log).
+    description: Say more of each node, and cut no list. On a large fleet the result can outgrow an
+      AWX event, so use it with C(no_log).
     type: bool
     default: false
 """
@@ -38,7 +39,10 @@ summary:
   returned: always
   type: dict
 nodes:
-  description: The C(name), C(status) and C(reason) of each node that is not V(ok), worst first.
+  description:
+    - The C(name), C(status), C(reason), C(code) and C(codes) of each node that is not V(ok), worst first.
+    - C(reason) is text for people. C(code) is the reason code that decided the status, and C(codes) lists all of the
+      node's reason codes. The page C(docs/reasons.md) explains each.
   returned: always
   type: list
   elements: dict
@@ -79,14 +83,10 @@ cluster_id:
 """
 
 from ..module_utils._ansible.module import run_module
-from ..module_utils._config import options
+from ..module_utils._config.specs import argument_spec
 from ..module_utils._operations.converge.fleet_info import run
 
-ARGUMENT_SPEC: options.Spec = {
-    **options.CONNECTION,
-    **options.SELECTION,
-    "detailed": {"type": "bool", "default": False},
-}
+ARGUMENT_SPEC = argument_spec("gpu_fleet_info")
 
 
 def main() -> None:

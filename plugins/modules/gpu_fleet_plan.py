@@ -14,6 +14,7 @@ description:
   - It never writes. In check mode it reports a change if a converge would make one.
 author:
   - The gpuops.fleet contributors
+# Written by `make generate` from here on. Edit plugins/module_utils/_config/options.py.
 extends_documentation_fragment:
   - gpuops.fleet._connection
   - gpuops.fleet._module
@@ -24,18 +25,18 @@ extends_documentation_fragment:
   - gpuops.fleet._tainting
   - gpuops.fleet._rollout
   - gpuops.fleet._driver_restart
+  - gpuops.fleet._mig_method
   - gpuops.fleet._deletions
   - gpuops.fleet._breaker
   - gpuops.fleet._operator
-  - gpuops.fleet._mig_method
 options:
   done:
-    description: The steps that this converge has run. The plan first waits for the cluster to finish reacting to the
-      last one.
+    description: The steps that this converge has run. The plan first waits for the cluster to finish
+      reacting to the last one.
     type: list
     elements: str
   settle_timeout:
-    description: The longest that it waits for that.
+    description: How long a plan waits for the cluster to finish reacting to the previous step.
     type: str
     default: 30m
 """
@@ -53,7 +54,10 @@ summary:
   returned: always
   type: dict
 nodes:
-  description: The C(name), C(status) and C(reason) of each node that is not V(ok), worst first.
+  description:
+    - The C(name), C(status), C(reason), C(code) and C(codes) of each node that is not V(ok), worst first.
+    - C(reason) is text for people. C(code) is the reason code that decided the status, and C(codes) lists all of the
+      node's reason codes. The page C(docs/reasons.md) explains each.
   returned: always
   type: list
   elements: dict
@@ -101,25 +105,10 @@ started_at:
 """
 
 from ..module_utils._ansible.module import run_module
-from ..module_utils._config import options
+from ..module_utils._config.specs import argument_spec
 from ..module_utils._operations.converge.fleet_plan import run
 
-ARGUMENT_SPEC: options.Spec = {
-    **options.CONNECTION,
-    **options.SELECTION,
-    **options.TAINTS,
-    **options.TOLERATED,
-    **options.DAEMONSETS,
-    **options.TAINTING,
-    **options.ROLLOUT,
-    **options.DRIVER_RESTART,
-    **options.DELETIONS,
-    **options.BREAKER,
-    **options.OPERATOR,
-    **options.MIG_METHOD,
-    "done": {"type": "list", "elements": "str"},
-    "settle_timeout": {"type": "str", "default": "30m"},
-}
+ARGUMENT_SPEC = argument_spec("gpu_fleet_plan")
 
 
 def main() -> None:

@@ -15,18 +15,93 @@ description:
   - It needs O(nodes) or O(selector).
 author:
   - The gpuops.fleet contributors
+# Written by `make generate` from here on. Edit plugins/module_utils/_config/options.py.
 extends_documentation_fragment:
   - gpuops.fleet._connection
   - gpuops.fleet._module
   - gpuops.fleet._selection
-  - gpuops.fleet._rollout.for_holds
+  - gpuops.fleet._rollout
   - gpuops.fleet._mig_method
   - gpuops.fleet._deletions
 options:
+  max_deletions:
+    description: How many stuck pods one converge, or one task on its own, may force-delete.
+    type: int
+    default: 10
+    version_added: 1.1.0
+  stuck_for:
+    description: How far past its deletion deadline a pod must be, by the API server's clock, before
+      it is force-deleted.
+    type: str
+    default: '120'
+    version_added: 1.1.0
+  drain:
+    description: How a node is emptied.
+    type: dict
+    suboptions:
+      scope:
+        description: Evict the pods that use a GPU, or all that C(kubectl drain) would.
+        type: str
+        choices: [gpu, all]
+        default: all
+      busy:
+        description:
+          - What to do when GPU pods are running. Skip the node, cordon it and wait for them, or evict
+            them.
+          - A rollout skips unless this is set. Setting V(skip) or V(wait) also refuses values that
+            would make NVIDIA's upgrade controller evict jobs.
+        type: str
+        choices: [skip, wait, evict]
+        default: evict
+      timeout:
+        description: How long the drain may take. Jobs that outlast it make the node skipped, and
+          evictions that do make it failed.
+        type: str
+        default: '600'
+      force:
+        description: Evict pods that no controller would recreate.
+        type: bool
+        default: false
+      delete_emptydir_data:
+        description: Evict pods that have an C(emptyDir) volume, whose data is lost. One that is in
+          memory and mounted at C(/dev/shm) needs no consent.
+        type: bool
+        default: false
+      ignore_do_not_disrupt:
+        description:
+          - Evict pods that are annotated C(karpenter.sh/do-not-disrupt), C(karpenter.sh/do-not-evict)
+            or C(cluster-autoscaler.kubernetes.io/safe-to-evict=false).
+          - Otherwise such a pod makes its node busy, and blocks it where O(drain.busy=evict).
+        type: bool
+        default: false
+      ignore_daemonsets:
+        description: Go ahead although a DaemonSet's pod, which no eviction removes, has been given
+          a GPU.
+        type: bool
+        default: true
+      disable_eviction:
+        description: Delete pods instead of evicting them, which bypasses their disruption budgets.
+        type: bool
+        default: false
+      skip_wait_for_delete_timeout:
+        description: Do not wait for a pod that is this long overdue in Terminating, as on a dead
+          node.
+        type: str
+      runtime_classes:
+        description: A pod with one of these runtime classes uses a GPU, unless even the node's system
+          pods have it.
+        type: list
+        elements: str
+        default: [nvidia, nvidia-cdi, nvidia-legacy]
+      extra_selector:
+        description: A label selector for further pods that use a GPU in a way that their spec does
+          not show.
+        type: raw
   state:
     description:
       - V(drained) cordons and empties the nodes within the budget, and holds them.
-      - V(cordoned) holds them at once. It evicts nothing, and no budget, pause or window refuses it.
+      - V(cordoned) holds them at once. It evicts nothing, and no budget, pause or window refuses
+        it.
       - V(uncordoned) returns held, failed and interrupted nodes to service, and clears their failures.
     type: str
     choices: [drained, cordoned, uncordoned]
@@ -34,29 +109,32 @@ options:
   reason:
     description:
       - Why the nodes are held. Every report shows it, and a node can be held for several reasons.
-      - Giving one for a failed node acknowledges the failure, so that the rollout can go on with the rest.
+      - Giving one for a failed node acknowledges the failure, so that the rollout can go on with
+        the rest.
     type: str
   at_once:
-    description: How many nodes this task and others beside it drain together, as under C(serial). More than
-      O(max_unavailable) is refused in each of them.
+    description: How many nodes this task and others beside it drain together, as under C(serial).
+      More than O(max_unavailable) is refused in each of them.
     type: int
     default: 1
   verify:
-    description: Before a node is uncordoned, wait up to O(node_timeout) until its pods and resources show working GPUs.
+    description: Before a node is uncordoned, wait up to O(node_timeout) until its pods and resources
+      show working GPUs.
     type: bool
     default: true
   restore_mig:
-    description: While verifying, apply the node's selected MIG config again if its layout is lost, as after a reboot.
-      This evicts nothing.
+    description: While verifying, apply the node's selected MIG config again if its layout is lost,
+      as after a reboot. This evicts nothing.
     type: bool
     default: false
   lift_any_cordon:
-    description: Also lift a cordon that someone else set. Otherwise a node with only such a cordon fails the task.
+    description: Also lift a cordon that someone else set. Otherwise a node with only such a cordon
+      fails the task.
     type: bool
     default: false
   keep_other_holds:
-    description: Lift only the hold for O(reason). A node that is also out for another reason then stays out, with a
-      warning.
+    description: Lift only the hold for O(reason). A node that is also out for another reason then
+      stays out, with a warning.
     type: bool
     default: false
 """
@@ -86,7 +164,10 @@ summary:
   returned: always
   type: dict
 nodes:
-  description: The C(name), C(status) and C(reason) of each node that is not V(ok), worst first.
+  description:
+    - The C(name), C(status), C(reason), C(code) and C(codes) of each node that is not V(ok), worst first.
+    - C(reason) is text for people. C(code) is the reason code that decided the status, and C(codes) lists all of the
+      node's reason codes. The page C(docs/reasons.md) explains each.
   returned: always
   type: list
   elements: dict
@@ -101,6 +182,11 @@ changed_objects:
   returned: always
   type: list
   elements: str
+force_deleted:
+  description: How many pods have been force-deleted so far, including O(already_deleted).
+  returned: success
+  type: int
+  version_added: 1.1.0
 truncated:
   description: How many entries were cut from each list to keep the result small.
   returned: always
@@ -108,24 +194,10 @@ truncated:
 """
 
 from ..module_utils._ansible.module import run_module
-from ..module_utils._config import options
+from ..module_utils._config.specs import argument_spec
 from ..module_utils._operations.maintenance.node_drain import run
 
-ARGUMENT_SPEC: options.Spec = {
-    **options.CONNECTION,
-    **options.SELECTION,
-    **options.ROLLOUT,
-    **options.DELETIONS,
-    "drain": options.drain_with_defaults(scope="all", busy="evict", ignore_daemonsets=True),
-    "state": {"type": "str", "default": "drained", "choices": ["drained", "cordoned", "uncordoned"]},
-    "reason": {"type": "str"},
-    "at_once": {"type": "int", "default": 1},
-    "verify": {"type": "bool", "default": True},
-    "restore_mig": {"type": "bool", "default": False},
-    **options.MIG_METHOD,
-    "lift_any_cordon": {"type": "bool", "default": False},
-    "keep_other_holds": {"type": "bool", "default": False},
-}
+ARGUMENT_SPEC = argument_spec("gpu_node_drain")
 
 
 def main() -> None:

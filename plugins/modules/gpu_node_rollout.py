@@ -14,6 +14,7 @@ description:
   - The budget, the canaries and the handling of failures are those of the two modules.
 author:
   - The gpuops.fleet contributors
+# Written by `make generate` from here on. Edit plugins/module_utils/_config/options.py.
 extends_documentation_fragment:
   - gpuops.fleet._connection
   - gpuops.fleet._module
@@ -28,12 +29,15 @@ options:
     type: bool
     default: false
   mig_config:
-    description: The MIG config for nodes whose pool names none.
+    description:
+      - The MIG config, which is a stock one such as V(all-balanced) or one of C(mig_configs).
+      - A pool's own config replaces it.
     type: str
   steps:
     description:
       - Which changes to make. V(driver_rollout) is the driver, and V(mig) is the MIG layout.
-      - The other steps of a converge are accepted and ignored, so that its list of steps can be passed as it is.
+      - The other steps of a converge are accepted and ignored, so that its list of steps can be passed
+        as it is.
     type: list
     elements: str
     choices: [operator, tolerations, taints, driver_recovery, driver_rollout, mig]
@@ -55,7 +59,10 @@ summary:
   returned: always
   type: dict
 nodes:
-  description: The C(name), C(status) and C(reason) of each node that is not V(ok), worst first.
+  description:
+    - The C(name), C(status), C(reason), C(code) and C(codes) of each node that is not V(ok), worst first.
+    - C(reason) is text for people. C(code) is the reason code that decided the status, and C(codes) lists all of the
+      node's reason codes. The page C(docs/reasons.md) explains each.
   returned: always
   type: list
   elements: dict
@@ -70,6 +77,10 @@ changed_objects:
   returned: always
   type: list
   elements: str
+force_deleted:
+  description: How many pods have been force-deleted so far, including O(already_deleted).
+  returned: success
+  type: int
 truncated:
   description: How many entries were cut from each list to keep the result small.
   returned: always
@@ -77,20 +88,10 @@ truncated:
 """
 
 from ..module_utils._ansible.module import run_module
-from ..module_utils._config import options
+from ..module_utils._config.specs import argument_spec
 from ..module_utils._operations.converge.node_rollout import run
 
-ARGUMENT_SPEC: options.Spec = {
-    **options.CONNECTION,
-    **options.SELECTION,
-    **options.ROLLOUT,
-    **options.DELETIONS,
-    **options.DRIVER_RESTART,
-    **options.MIG_METHOD,
-    "only_broken": {"type": "bool", "default": False},
-    "mig_config": options.OPERATOR["mig_config"],
-    "steps": {**options.OPERATOR["steps"], "default": ["driver_rollout", "mig"]},
-}
+ARGUMENT_SPEC = argument_spec("gpu_node_rollout")
 
 
 def main() -> None:

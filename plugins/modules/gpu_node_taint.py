@@ -15,6 +15,7 @@ description:
     write.
 author:
   - The gpuops.fleet contributors
+# Written by `make generate` from here on. Edit plugins/module_utils/_config/options.py.
 extends_documentation_fragment:
   - gpuops.fleet._connection
   - gpuops.fleet._module
@@ -23,7 +24,8 @@ extends_documentation_fragment:
   - gpuops.fleet._tainting
 options:
   state:
-    description: V(absent) removes the taints, whoever set them. The effect and the value may then be left out.
+    description: V(absent) removes the taints, whoever set them. The effect and the value may then
+      be left out.
     type: str
     choices: [present, absent]
     default: present
@@ -53,7 +55,10 @@ summary:
   returned: always
   type: dict
 nodes:
-  description: The C(name), C(status) and C(reason) of each node that is not V(ok), worst first.
+  description:
+    - The C(name), C(status), C(reason), C(code) and C(codes) of each node that is not V(ok), worst first.
+    - C(reason) is text for people. C(code) is the reason code that decided the status, and C(codes) lists all of the
+      node's reason codes. The page C(docs/reasons.md) explains each.
   returned: always
   type: list
   elements: dict
@@ -75,17 +80,10 @@ truncated:
 """
 
 from ..module_utils._ansible.module import run_module
-from ..module_utils._config import options
+from ..module_utils._config.specs import argument_spec
 from ..module_utils._operations.taints.node_taint import run
 
-ARGUMENT_SPEC: options.Spec = {
-    **options.CONNECTION,
-    **options.SELECTION,
-    **options.TAINTS,
-    **options.TAINTING,
-    "state": {"type": "str", "default": "present", "choices": ["present", "absent"]},
-    "watch": {"type": "str"},
-}
+ARGUMENT_SPEC = argument_spec("gpu_node_taint")
 
 
 def main() -> None:

@@ -16,6 +16,7 @@ description:
     O(allow_driver_restart).
 author:
   - The gpuops.fleet contributors
+# Written by `make generate` from here on. Edit plugins/module_utils/_config/options.py.
 extends_documentation_fragment:
   - gpuops.fleet._connection
   - gpuops.fleet._module
@@ -27,22 +28,27 @@ extends_documentation_fragment:
   - gpuops.fleet._operator
 options:
   offline:
-    description: Use no cluster, as in a check of a pull request. The checks that need one are left out.
+    description: Use no cluster, as in a check of a pull request. The checks that need one are left
+      out.
     type: bool
     default: false
   apply:
     description:
-      - Put the values in force, by running Helm or, for an operator with no release, by writing the ClusterPolicy.
-      - Helm must be on the C(PATH). It gets this task's login and the values without any file on disk.
+      - Put the values in force, by running Helm or, for an operator with no release, by writing the
+        ClusterPolicy.
+      - Helm must be on the C(PATH). It gets this task's login and the values without any file on
+        disk.
       - The task does not wait for the operator, and does not return RV(release_values).
     type: bool
     default: false
     version_added: 1.1.0
   helm_folder:
     description:
-      - Like O(apply), but leaves Helm to a later M(kubernetes.core.helm) task, and returns RV(helm) for that task.
+      - Like O(apply), but leaves Helm to a later M(kubernetes.core.helm) task, and returns RV(helm)
+        for that task.
       - The values and a kubeconfig are written to this private folder. Remove it afterwards.
-      - Prefer O(apply), which also notices another person's upgrade and finishes an upgrade that was killed.
+      - Prefer O(apply), which also notices another person's upgrade and finishes an upgrade that
+        was killed.
     type: path
 """
 
@@ -74,7 +80,10 @@ summary:
   returned: always
   type: dict
 nodes:
-  description: The C(name), C(status) and C(reason) of each node that is not V(ok), worst first.
+  description:
+    - The C(name), C(status), C(reason), C(code) and C(codes) of each node that is not V(ok), worst first.
+    - C(reason) is text for people. C(code) is the reason code that decided the status, and C(codes) lists all of the
+      node's reason codes. The page C(docs/reasons.md) explains each.
   returned: always
   type: list
   elements: dict
@@ -130,21 +139,10 @@ helm:
 """
 
 from ..module_utils._ansible.module import run_module
-from ..module_utils._config import options
+from ..module_utils._config.specs import argument_spec
 from ..module_utils._operations.values.operator_values import run
 
-ARGUMENT_SPEC: options.Spec = {
-    **options.CONNECTION,
-    **options.SELECTION,
-    **options.TAINTS,
-    **options.TOLERATED,
-    **options.ROLLOUT,
-    **options.DRIVER_RESTART,
-    **options.OPERATOR,
-    "offline": {"type": "bool", "default": False},
-    "apply": {"type": "bool", "default": False},
-    "helm_folder": {"type": "path"},
-}
+ARGUMENT_SPEC = argument_spec("gpu_operator_values")
 
 
 def main() -> None:

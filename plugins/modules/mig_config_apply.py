@@ -16,6 +16,7 @@ description:
   - Nodes whose GPUs cannot do MIG are skipped.
 author:
   - The gpuops.fleet contributors
+# Written by `make generate` from here on. Edit plugins/module_utils/_config/options.py.
 extends_documentation_fragment:
   - gpuops.fleet._connection
   - gpuops.fleet._module
@@ -23,16 +24,28 @@ extends_documentation_fragment:
   - gpuops.fleet._rollout
   - gpuops.fleet._deletions
 options:
+  max_deletions:
+    description: How many stuck pods one converge, or one task on its own, may force-delete.
+    type: int
+    default: 10
+    version_added: 1.1.0
+  stuck_for:
+    description: How far past its deletion deadline a pod must be, by the API server's clock, before
+      it is force-deleted.
+    type: str
+    default: '120'
+    version_added: 1.1.0
   config:
-    description: The name of a config that the nodes' MIG manager knows. Needed unless O(pools) name theirs.
+    description: The name of a config that the nodes' MIG manager knows. Needed unless O(pools) name
+      theirs.
     type: str
     aliases: [mig_config]
   method:
     description:
       - How the layout is changed.
       - V(label) sets the node's label, or restarts its manager if the label is already right.
-      - V(exec) pauses the operands that hold the GPUs, and runs C(nvidia-mig-parted) in the manager's pod. Use it where
-        the manager hangs, as on Talos. It needs the permission to exec there.
+      - V(exec) pauses the operands that hold the GPUs, and runs C(nvidia-mig-parted) in the manager's
+        pod. Use it where the manager hangs, as on Talos. It needs the permission to exec there.
     type: str
     choices: [label, exec]
     default: label
@@ -52,7 +65,10 @@ summary:
   returned: always
   type: dict
 nodes:
-  description: The C(name), C(status) and C(reason) of each node that is not V(ok), worst first.
+  description:
+    - The C(name), C(status), C(reason), C(code) and C(codes) of each node that is not V(ok), worst first.
+    - C(reason) is text for people. C(code) is the reason code that decided the status, and C(codes) lists all of the
+      node's reason codes. The page C(docs/reasons.md) explains each.
   returned: always
   type: list
   elements: dict
@@ -67,6 +83,11 @@ changed_objects:
   returned: always
   type: list
   elements: str
+force_deleted:
+  description: How many pods have been force-deleted so far, including O(already_deleted).
+  returned: success
+  type: int
+  version_added: 1.1.0
 truncated:
   description: How many entries were cut from each list to keep the result small.
   returned: always
@@ -74,17 +95,10 @@ truncated:
 """
 
 from ..module_utils._ansible.module import run_module
-from ..module_utils._config import options
+from ..module_utils._config.specs import argument_spec
 from ..module_utils._operations.converge.node_rollout import run_mig as run
 
-ARGUMENT_SPEC: options.Spec = {
-    **options.CONNECTION,
-    **options.SELECTION,
-    **options.ROLLOUT,
-    **options.DELETIONS,
-    "config": {"type": "str", "aliases": ["mig_config"]},
-    "method": {**options.MIG_METHOD["mig_method"], "aliases": ["mig_method"]},
-}
+ARGUMENT_SPEC = argument_spec("mig_config_apply")
 
 
 def main() -> None:

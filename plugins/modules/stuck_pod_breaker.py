@@ -16,6 +16,7 @@ description:
     M(gpuops.fleet.gpu_driver_rollout) frees those after a drain.
 author:
   - The gpuops.fleet contributors
+# Written by `make generate` from here on. Edit plugins/module_utils/_config/options.py.
 extends_documentation_fragment:
   - gpuops.fleet._connection
   - gpuops.fleet._module
@@ -36,7 +37,10 @@ summary:
   returned: always
   type: dict
 nodes:
-  description: The C(name), C(status) and C(reason) of each node that is not V(ok), worst first.
+  description:
+    - The C(name), C(status), C(reason), C(code) and C(codes) of each node that is not V(ok), worst first.
+    - C(reason) is text for people. C(code) is the reason code that decided the status, and C(codes) lists all of the
+      node's reason codes. The page C(docs/reasons.md) explains each.
   returned: always
   type: list
   elements: dict
@@ -51,6 +55,11 @@ changed_objects:
   returned: always
   type: list
   elements: str
+force_deleted:
+  description: How many pods have been force-deleted so far, including O(already_deleted).
+  returned: success
+  type: int
+  version_added: 1.1.0
 truncated:
   description: How many entries were cut from each list to keep the result small.
   returned: always
@@ -58,15 +67,10 @@ truncated:
 """
 
 from ..module_utils._ansible.module import run_module
-from ..module_utils._config import options
+from ..module_utils._config.specs import argument_spec
 from ..module_utils._operations.driver.stuck_pods import run
 
-ARGUMENT_SPEC: options.Spec = {
-    **options.CONNECTION,
-    **options.SELECTION,
-    **options.DELETIONS,
-    **options.BREAKER,
-}
+ARGUMENT_SPEC = argument_spec("stuck_pod_breaker")
 
 
 def main() -> None:

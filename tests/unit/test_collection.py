@@ -13,9 +13,8 @@ import yaml
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ansible_collections.kubernetes.core.plugins.module_utils.args_common import AUTH_ARG_SPEC
 
-from plugins.module_utils._config.options import CONNECTION
 from plugins.module_utils._config.targets import Targets
-from plugins.module_utils._config.variables import known_variables
+from plugins.module_utils._config.variables import VARIABLES
 
 ROOT = Path(__file__).parents[2]
 MODULES = sorted(path.stem for path in (ROOT / "plugins/modules").glob("*.py"))
@@ -71,15 +70,16 @@ def test_every_module_is_in_the_action_group_and_has_the_shared_action():
 
 
 def test_every_connection_option_of_kubernetes_core_is_accepted():
+    ours = load("gpu_fleet_info").ARGUMENT_SPEC
     for name, theirs in AUTH_ARG_SPEC.items():
-        assert CONNECTION[name]["type"] == theirs.get("type", "str")
-        assert CONNECTION[name].get("aliases") == theirs.get("aliases")
+        assert ours[name]["type"] == theirs.get("type", "str")
+        assert ours[name].get("aliases") == theirs.get("aliases")
 
 
 def test_every_variable_that_the_docs_and_roles_name_exists():
     files = [ROOT / "README.md", *(ROOT / "docs").glob("*.md"), *(ROOT / "roles").rglob("*.yml")]
     named = {name for file in files for name in re.findall(r"\bgpu_fleet_\w+", file.read_text())}
-    assert named - set(MODULES) <= set(known_variables(lambda name: load(name).ARGUMENT_SPEC))
+    assert named - set(MODULES) <= set(VARIABLES)
 
 
 def test_every_finding_is_documented():

@@ -10,9 +10,9 @@ import yaml
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
 from plugins.inventory import gpu_nodes
-from plugins.module_utils._config.options import option_names
+from plugins.module_utils._config.specs import option_names
 from plugins.module_utils._config.targets import Targets
-from plugins.module_utils._config.variables import PREFIX, known_variables, refuse_unknown
+from plugins.module_utils._config.variables import PREFIX, refuse_unknown
 from plugins.module_utils._operations.values.request import Request
 
 ROOT = Path(__file__).parents[2]
@@ -39,7 +39,7 @@ def validated(spec, arguments):
 
 def check_variables(variables):
     assert all(name.startswith(PREFIX) for name in variables)
-    refuse_unknown(variables, known_variables(spec_of))
+    refuse_unknown(variables)
     spec, given = spec_of("gpu_fleet_plan"), {name.removeprefix(PREFIX): value for name, value in variables.items()}
     Request.parse(*validated(spec, {name: value for name, value in given.items() if name in option_names(spec)}))
 

@@ -11,7 +11,7 @@ from plugins.module_utils._common.times import format_duration, parse_clock_time
 from plugins.module_utils._config.steps import Step, next_step
 from plugins.module_utils._config.targets import Targets
 from plugins.module_utils._config.text_input import parse_values
-from plugins.module_utils._config.variables import known_variables, refuse_unknown
+from plugins.module_utils._config.variables import refuse_unknown
 from plugins.module_utils._gpu.eksctl import gpu_group_taints
 from plugins.module_utils._kube.quantities import parse_quantity
 from plugins.module_utils._kube.selectors import may_run_on, parse_selector
@@ -177,13 +177,12 @@ def test_a_pool_that_a_node_could_never_join_does_not_hold_back_its_taints():
 
 
 def test_unknown_variables_and_misspelt_prefixes_are_refused_and_other_names_are_not():
-    known = known_variables(lambda module: ARGUMENT_SPEC)
-    refuse_unknown(["gpu_fleet_pools", "gpu_fleet_hosts", "my_gpu_fleet_pools", "gpu_pools", "groups"], known)
-    refuse_unknown(["GPU_FLEET_OWNER", "GPU_FLEET_POOLS", "gpu_fleet_pools"], known)
+    refuse_unknown(["gpu_fleet_pools", "gpu_fleet_hosts", "my_gpu_fleet_pools", "gpu_pools", "groups"])
+    refuse_unknown(["GPU_FLEET_OWNER", "GPU_FLEET_POOLS", "gpu_fleet_pools"])
     misspelt = ("gpu_fleet_pool", "gpu_flet_pools", "gpufleet_pools")
     for name in (*misspelt, "GPU_FLEET_POOLS", "Gpu_fleet_pools", "gpuFleetPools", "gpu-fleet-pools"):
         with refused(f"There is no variable {name}. Did you mean gpu_fleet_pools?"):
-            refuse_unknown([name], known)
+            refuse_unknown([name])
 
 
 def test_values_files_as_editors_save_them():

@@ -15,8 +15,8 @@ from .._cluster.snapshot import require_cluster
 from .._common.errors import FleetError, InputError, located
 from .._common.secrets import redact
 from .._common.text import printable
-from .._config.options import Spec
-from .._config.settings import time_limit
+from .._config.parsers import time_limit
+from .._config.specs import Spec
 from .._kube.client import Client
 from .._kube.connection import Connection
 from .._kube.transport import Transport

@@ -1,165 +1,984 @@
-"""The groups of options that modules share. plugins/doc_fragments documents them under the same names."""
+"""Every option of every module, in one table. After a change here, run `make generate`.
+
+The argument specs (specs.py), a pool's options (settings.py) and the variables (variables.py) are built from the table.
+The generator writes the modules' documentation, the roles' argument specs and the table in docs/fleet-file.md.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
-from .._common.errors import InputError
+from .._common.times import parse_duration
 from .._gpu.deadlocks import STUCK_FOR
 from .._gpu.fleet import DEFAULT_NAMESPACE
+from .._gpu.occupants import RUNTIME_CLASSES
 from .._kube.connection import ALIASES
+from .._kube.selectors import parse_selector
+from .._kube.taints import parse_taints
 from .._kube.transport import REQUEST_TIMEOUT
-from .settings import CHOICES, NodeSettings
+from . import parsers
+from . import strictness as rules
+from .schema import Group, Option
 from .steps import Step
 
-Spec = dict[str, dict[str, Any]]
+TOLERATIONS = "gpu_daemonset_tolerations"
+DRIVER = "gpu_driver_rollout"
+ACCESS = "gpu_fleet_access"
+INFO = "gpu_fleet_info"
+PLAN = "gpu_fleet_plan"
+DRAIN = "gpu_node_drain"
+NODE_ROLLOUT = "gpu_node_rollout"
+TAINT = "gpu_node_taint"
+VALUES = "gpu_operator_values"
+MIG = "mig_config_apply"
+BREAKER = "stuck_pod_breaker"
+MODULES = (TOLERATIONS, DRIVER, ACCESS, INFO, PLAN, DRAIN, NODE_ROLLOUT, TAINT, VALUES, MIG, BREAKER)
 
-_NODE = NodeSettings()
-_ROLLOUT = _NODE.rollout
-_DRAIN = _ROLLOUT.drain
-
-CONNECTION: Spec = {
-    "kubeconfig": {"type": "raw"},
-    "context": {"type": "str"},
-    "host": {"type": "str"},
-    "api_key": {"type": "str", "no_log": True},
-    "username": {"type": "str"},
-    "password": {"type": "str", "no_log": True},
-    "validate_certs": {"type": "bool", "aliases": [ALIASES["validate_certs"]]},
-    "ca_cert": {"type": "path", "aliases": [ALIASES["ca_cert"]]},
-    "client_cert": {"type": "path", "aliases": [ALIASES["client_cert"]]},
-    "client_key": {"type": "path", "aliases": [ALIASES["client_key"]], "no_log": False},
-    "proxy": {"type": "str"},
-    "no_proxy": {"type": "str"},
-    "proxy_headers": {
-        "type": "dict",
-        "options": {
-            "proxy_basic_auth": {"type": "str", "no_log": True},
-            "basic_auth": {"type": "str", "no_log": True},
-            "user_agent": {"type": "str"},
-        },
-    },
-    "persist_config": {"type": "bool"},
-    "impersonate_user": {"type": "str"},
-    "impersonate_groups": {"type": "list", "elements": "str"},
-    "request_timeout": {"type": "str", "default": f"{REQUEST_TIMEOUT:g}"},
-    "cluster_id": {"type": "str"},
-    "fleet_variables": {"type": "bool", "default": False},
-    "progress_file": {"type": "path"},
-}
-
-SELECTION: Spec = {
-    "nodes": {"type": "list", "elements": "str"},
-    "selector": {"type": "raw"},
-    "pools": {"type": "list", "elements": "raw"},
-}
-
-TAINTS: Spec = {"taints": {"type": "raw"}}
-
-TOLERATED: Spec = {"eksctl_config": {"type": "raw"}, "adopt_taints": {"type": "bool", "default": False}}
-
-DAEMONSETS: Spec = {
-    "daemonsets": {"type": "list", "elements": "str"},
-    "wait_timeout": {"type": "str", "default": "5m"},
-}
-
-TAINTING: Spec = {
-    "taint_at_admission": {"type": "bool"},
-    "prune": {"type": "bool", "default": _NODE.prune},
-    "toleration_check": {
-        "type": "str",
-        "default": _NODE.toleration_check,
-        "choices": list(CHOICES["toleration_check"]),
-    },
-    "allow_eviction": {"type": "bool", "default": _NODE.allow_eviction},
-}
-
-ROLLOUT: Spec = {
-    "max_parallel": {"type": "int", "default": _ROLLOUT.max_parallel},
-    "max_unavailable": {"type": "str", "default": str(_ROLLOUT.max_unavailable)},
-    "max_failures": {"type": "int", "default": _ROLLOUT.max_failures},
-    "retry_failed": {"type": "bool", "default": _ROLLOUT.retry_failed},
-    "node_timeout": {"type": "str"},
-    "start_within": {"type": "str"},
-    "start_before": {"type": "str"},
-    "started_at": {"type": "float"},
-    "drain": {
-        "type": "dict",
-        "options": {
-            "scope": {"type": "str", "default": _DRAIN.scope, "choices": list(CHOICES["drain.scope"])},
-            "busy": {"type": "str", "choices": list(CHOICES["drain.busy"])},
-            "timeout": {"type": "str", "default": f"{_DRAIN.timeout:g}"},
-            "force": {"type": "bool", "default": _DRAIN.force},
-            "delete_emptydir_data": {"type": "bool", "default": _DRAIN.delete_emptydir_data},
-            "ignore_do_not_disrupt": {"type": "bool", "default": _DRAIN.ignore_do_not_disrupt},
-            "ignore_daemonsets": {"type": "bool", "default": _DRAIN.ignore_daemonsets},
-            "disable_eviction": {"type": "bool", "default": _DRAIN.disable_eviction},
-            "skip_wait_for_delete_timeout": {"type": "str"},
-            "runtime_classes": {"type": "list", "elements": "str", "default": list(_DRAIN.runtime_classes)},
-            "extra_selector": {"type": "raw"},
-        },
-    },
-}
+STEPS = tuple(step.value for step in Step)
 
 
-def option_names(spec: Spec) -> dict[str, str]:
-    """Each name and alias, with the option that it sets."""
-    return {name: option for option, details in spec.items() for name in (option, *details.get("aliases", ()))}
+def _with_defaults(option: Option, **defaults: Any) -> Option:
+    """Return the option with other defaults for some suboptions. They apply also when the option is left out."""
+    suboptions = tuple(replace(each, default=defaults.get(each.name, each.default)) for each in option.suboptions)
+    return replace(option, suboptions=suboptions, apply_defaults=True)
 
 
-def require_selection(given: Mapping[str, Any]) -> None:
-    """Before validation, after which a null looks like an option that was left out."""
-    for name in ("nodes", "selector"):
-        if name in given and given[name] is None:
-            raise InputError(f"{name}: is empty, which would select every node; give a value, or leave it out.")
+# These options occur in several groups of the table.
+DRAIN_OPTION = Option(
+    "drain",
+    "dict",
+    "How a node is emptied.",
+    suboptions=(
+        Option(
+            "scope",
+            "str",
+            "Evict the pods that use a GPU, or all that C(kubectl drain) would.",
+            default="gpu",
+            choices=("gpu", "all"),
+            strictest=rules.NO_ORDER,
+        ),
+        Option(
+            "busy",
+            "str",
+            "What to do when GPU pods are running. Skip the node, cordon it and wait for them, or evict them.\n"
+            "A rollout skips unless this is set. Setting V(skip) or V(wait) also refuses values that would make "
+            "NVIDIA's upgrade controller evict jobs.",
+            choices=("skip", "wait", "evict"),
+            strictest=rules.first_of("skip", "wait", "evict"),
+        ),
+        Option(
+            "timeout",
+            "str",
+            "How long the drain may take. Jobs that outlast it make the node skipped, and evictions that do make it "
+            "failed.",
+            default="600",
+            parse=parsers.time_limit,
+            strictest=rules.LONGEST,
+        ),
+        Option(
+            "force",
+            "bool",
+            "Evict pods that no controller would recreate.",
+            default=False,
+            parse=parsers.boolean,
+            strictest=rules.FALSE,
+        ),
+        Option(
+            "delete_emptydir_data",
+            "bool",
+            "Evict pods that have an C(emptyDir) volume, whose data is lost. One that is in memory and mounted at "
+            "C(/dev/shm) needs no consent.",
+            default=False,
+            parse=parsers.boolean,
+            strictest=rules.FALSE,
+        ),
+        Option(
+            "ignore_do_not_disrupt",
+            "bool",
+            "Evict pods that are annotated C(karpenter.sh/do-not-disrupt), C(karpenter.sh/do-not-evict) or "
+            "C(cluster-autoscaler.kubernetes.io/safe-to-evict=false).\n"
+            "Otherwise such a pod makes its node busy, and blocks it where O(drain.busy=evict).",
+            default=False,
+            parse=parsers.boolean,
+            strictest=rules.FALSE,
+        ),
+        Option(
+            "ignore_daemonsets",
+            "bool",
+            "Go ahead although a DaemonSet's pod, which no eviction removes, has been given a GPU.",
+            default=False,
+            parse=parsers.boolean,
+            strictest=rules.FALSE,
+        ),
+        Option(
+            "disable_eviction",
+            "bool",
+            "Delete pods instead of evicting them, which bypasses their disruption budgets.",
+            default=False,
+            parse=parsers.boolean,
+            strictest=rules.FALSE,
+        ),
+        Option(
+            "skip_wait_for_delete_timeout",
+            "str",
+            "Do not wait for a pod that is this long overdue in Terminating, as on a dead node.",
+            parse=parse_duration,
+            strictest=rules.UNSET_OR_LONGEST,
+        ),
+        Option(
+            "runtime_classes",
+            "list",
+            "A pod with one of these runtime classes uses a GPU, unless even the node's system pods have it.",
+            default=list(RUNTIME_CLASSES),
+            elements="str",
+            parse=parsers.names,
+            strictest=rules.UNION,
+        ),
+        Option(
+            "extra_selector",
+            "raw",
+            "A label selector for further pods that use a GPU in a way that their spec does not show.",
+            parse=parse_selector,
+            strictest=rules.ONLY_ONE_SET,
+        ),
+    ),
+)
+STUCK_FOR_OPTION = Option(
+    "stuck_for",
+    "str",
+    "How far past its deletion deadline a pod must be, by the API server's clock, before it is force-deleted.",
+    default=f"{STUCK_FOR:g}",
+)
+MAX_DELETIONS_OPTION = Option(
+    "max_deletions", "int", "How many stuck pods one converge, or one task on its own, may force-delete.", default=10
+)
+MIG_CONFIG_OPTION = Option(
+    "mig_config",
+    "str",
+    "The MIG config, which is a stock one such as V(all-balanced) or one of C(mig_configs).\n"
+    "A pool's own config replaces it.",
+    parse=parsers.config_name,
+    strictest=rules.LEAVE_AS_IS,
+)
 
+TABLE = (
+    Group(
+        fragment="_connection",
+        modules=MODULES,
+        options=(
+            Option(
+                "kubeconfig",
+                "raw",
+                "A kubeconfig, as a path or as a mapping. Several paths, separated by colons, are merged as kubectl "
+                "merges them.\n"
+                "On a local connection the file is looked for as Ansible looks for files, and may be vaulted.",
+            ),
+            Option("context", "str", "The kubeconfig's context to use."),
+            Option("host", "str", "The API server's URL."),
+            Option("api_key", "str", "A bearer token.", no_log=True),
+            Option("username", "str", "The user, for basic authentication."),
+            Option("password", "str", "The password, for basic authentication.", no_log=True),
+            Option(
+                "validate_certs",
+                "bool",
+                "Whether to verify the API server's certificate.",
+                aliases=(ALIASES["validate_certs"],),
+            ),
+            Option(
+                "ca_cert",
+                "path",
+                "The file of the CA that signed the API server's certificate.",
+                aliases=(ALIASES["ca_cert"],),
+            ),
+            Option("client_cert", "path", "The file of a client certificate.", aliases=(ALIASES["client_cert"],)),
+            Option(
+                "client_key",
+                "path",
+                "The file of the client certificate's key.",
+                aliases=(ALIASES["client_key"],),
+                no_log=False,
+            ),
+            Option(
+                "proxy",
+                "str",
+                "The URL of a proxy. It beats the kubeconfig's C(proxy-url), which beats E(HTTPS_PROXY).\n"
+                "Running a command in a pod needs an C(http://) proxy. A C(socks5://) proxy needs the Python library "
+                "PySocks.",
+            ),
+            Option(
+                "no_proxy",
+                "str",
+                "Hosts, domains and networks that are reached without the proxy, separated by commas.",
+            ),
+            Option(
+                "proxy_headers",
+                "dict",
+                "Headers for the proxy.",
+                suboptions=(
+                    Option("proxy_basic_auth", "str", "V(user:password), sent as C(Proxy-Authorization).", no_log=True),
+                    Option("basic_auth", "str", "V(user:password), sent as C(Authorization).", no_log=True),
+                    Option("user_agent", "str", "The C(User-Agent) to send."),
+                ),
+            ),
+            Option(
+                "persist_config",
+                "bool",
+                "Whether to write an C(auth-provider)'s refreshed tokens back to the kubeconfig.",
+            ),
+            Option("impersonate_user", "str", "The user to act as, in place of the kubeconfig's C(as)."),
+            Option(
+                "impersonate_groups",
+                "list",
+                "The groups to act as, in place of the kubeconfig's C(as-groups).",
+                elements="str",
+                from_text="lines",
+            ),
+            Option("request_timeout", "str", "The deadline of each request.", default=f"{REQUEST_TIMEOUT:g}"),
+            Option(
+                "cluster_id",
+                "str",
+                "Refuse any cluster but this one. The id is the UID of the C(kube-system) namespace.",
+            ),
+        ),
+    ),
+    Group(
+        fragment="_module",
+        modules=MODULES,
+        options=(
+            Option(
+                "fleet_variables",
+                "bool",
+                "Take each option that the task leaves out from the variable C(gpu_fleet_) plus its name, as the "
+                "roles do, and refuse unknown variables with that prefix.\n"
+                "A kubeconfig or context given this way also beats the credentials in the environment.",
+                default=False,
+                variables=(),
+            ),
+            Option(
+                "progress_file",
+                "path",
+                "Set by the collection's action plugin, which prints progress from it. Do not set it.",
+                variables=(),
+            ),
+        ),
+    ),
+    Group(
+        fragment="_selection",
+        modules=(TOLERATIONS, DRIVER, INFO, PLAN, DRAIN, NODE_ROLLOUT, TAINT, VALUES, MIG, BREAKER),
+        options=(
+            Option(
+                "nodes",
+                "list",
+                "Exactly these nodes. An empty list picks none.\n"
+                "With neither O(nodes) nor O(selector), the task covers all GPU nodes and the members of O(pools).",
+                elements="str",
+                from_text="words",
+                never_blank=True,
+            ),
+            Option(
+                "selector",
+                "raw",
+                "Exactly the nodes that match this label selector, in kubectl's syntax or as a mapping. It must not "
+                "be empty.",
+                never_blank=True,
+            ),
+            Option(
+                "pools",
+                "list",
+                "Groups of nodes with options of their own. Each has a C(name), a C(selector) or C(nodes), and any "
+                "of the taint, MIG and rollout options, which replace the task's. The MIG options are C(mig_config) "
+                "and C(mig_method).\n"
+                "Pools may overlap, so long as they do not want different things of one node.",
+                elements="raw",
+                never_blank=True,
+            ),
+        ),
+    ),
+    Group(
+        fragment="_taints",
+        modules=(TOLERATIONS, PLAN, TAINT, VALUES),
+        options=(
+            Option(
+                "taints",
+                "raw",
+                "A list of taints, each written V(key=value:Effect) or as a mapping with C(key), C(effect), and "
+                "C(value) or C(value_from_label). eksctl's mapping from keys to V(value:Effect), and V(NO_SCHEDULE), "
+                "are understood too.\n"
+                "A taint with C(value_from_label) follows that label of the node, and stays as it is while the label "
+                "is missing. With C(strip_suffixes) it leaves out the C(-SHARED) and C(-MIG-) endings of the product "
+                "label.",
+                parse=parse_taints,
+                strictest=rules.LEAVE_AS_IS,
+                from_text="lines",
+                never_blank=True,
+            ),
+        ),
+    ),
+    Group(
+        fragment="_tolerated",
+        modules=(TOLERATIONS, PLAN, VALUES),
+        options=(
+            Option(
+                "eksctl_config",
+                "raw",
+                "An eksctl ClusterConfig, as a YAML or JSON file on the controller or as a mapping.\n"
+                "The taints of its GPU node groups are tolerated too, also for groups that are scaled to zero.",
+                from_text="verbatim",
+            ),
+            Option(
+                "adopt_taints",
+                "bool",
+                "Also tolerate the undeclared taints of live GPU nodes.\n"
+                "Without this they are only reported, because such a taint may be a quarantine.",
+                default=False,
+            ),
+        ),
+    ),
+    Group(
+        fragment="_daemonsets",
+        modules=(TOLERATIONS, PLAN),
+        options=(
+            Option(
+                "daemonsets",
+                "list",
+                "The DaemonSets that must tolerate the taints, as V(namespace/name) or just a name.\n"
+                "By default, the device plugins, feature discovery and NFD workers that the GPU Operator does not "
+                "own.",
+                elements="str",
+                from_text="words",
+            ),
+            Option(
+                "wait_timeout", "str", "How long to wait for the DaemonSets' pods on the tainted nodes.", default="5m"
+            ),
+        ),
+    ),
+    Group(
+        fragment="_tainting",
+        modules=(PLAN, TAINT),
+        options=(
+            Option(
+                "taint_at_admission",
+                "bool",
+                "V(true) keeps a MutatingAdmissionPolicy that taints nodes as they register, and V(false) removes "
+                "it.\n"
+                "A cluster has one such policy, built from this task's taints and pools. Where the API is not "
+                "served, the task warns. Left out, the policy is left alone.",
+            ),
+            Option(
+                "prune",
+                "bool",
+                "Remove the taints that this collection set earlier and that are no longer declared. Other taints "
+                "stay.",
+                default=False,
+                parse=parsers.boolean,
+                strictest=rules.FALSE,
+            ),
+            Option(
+                "toleration_check",
+                "str",
+                "What to do about a taint that would keep a GPU operand, the NFD worker or a device plugin off its "
+                "node.",
+                default="fail",
+                choices=("fail", "warn", "skip"),
+                strictest=rules.first_of("fail", "warn", "skip"),
+            ),
+            Option(
+                "allow_eviction",
+                "bool",
+                "Allow a V(NoExecute) taint that evicts running pods.",
+                default=False,
+                parse=parsers.boolean,
+                strictest=rules.FALSE,
+            ),
+        ),
+    ),
+    Group(
+        fragment="_rollout",
+        modules=(DRIVER, PLAN, DRAIN, NODE_ROLLOUT, VALUES, MIG),
+        options=(
+            Option(
+                "max_parallel",
+                "int",
+                "How many nodes all runs together may be working on.\n"
+                "Each goal starts on one node, and spreads only once it has worked there.",
+                default=1,
+                parse=parsers.at_least(1),
+                strictest=rules.SMALLEST,
+            ),
+            Option(
+                "max_unavailable",
+                "str",
+                "How many GPU nodes may be out of service for any reason, in the whole cluster. A percentage is "
+                "rounded up.\n"
+                "A node that is already out needs no room. With no room to come, nodes are skipped.",
+                default="25%",
+                parse=parsers.allowance,
+                strictest=rules.SMALLEST_ALLOWANCE,
+            ),
+            Option(
+                "max_failures",
+                "int",
+                "How many nodes may fail, counted across runs, before a change stops and takes no further working "
+                "node.",
+                default=0,
+                parse=parsers.at_least(0),
+                strictest=rules.SMALLEST,
+            ),
+            Option(
+                "retry_failed",
+                "bool",
+                "Try again on nodes that failed in earlier runs, and do not count those failures.",
+                default=False,
+                parse=parsers.boolean,
+                strictest=rules.FALSE,
+            ),
+            Option(
+                "node_timeout",
+                "str",
+                "How long a drained node may take until its GPUs are verified. By default 15 minutes for MIG, and "
+                "for a driver the startup probe's budget plus 10 minutes.",
+                parse=parsers.time_limit,
+                strictest=rules.LONGEST,
+            ),
+            Option(
+                "start_within",
+                "str",
+                "Take no new node after this long.",
+                parse=parse_duration,
+                strictest=rules.SMALLEST,
+            ),
+            Option(
+                "start_before",
+                "str",
+                "Take no new node after this time, which is the nearest V(HH:MM) in UTC, or an RFC 3339 time.",
+                parse=parsers.clock_time,
+                strictest=rules.ONLY_ONE_SET,
+            ),
+            Option(
+                "started_at",
+                "float",
+                "When O(start_within) began to count, in seconds since the epoch, so that several tasks can share a "
+                "window.",
+                variables=(),
+            ),
+            DRAIN_OPTION,
+        ),
+    ),
+    Group(
+        fragment="_driver_restart",
+        modules=(DRIVER, PLAN, NODE_ROLLOUT, VALUES),
+        options=(
+            Option(
+                "allow_driver_restart",
+                "bool",
+                "Allow a working driver to be restarted, whatever outdated it.\n"
+                "A change of values that restarts drivers needs this for the whole fleet.",
+                default=False,
+                parse=parsers.boolean,
+                strictest=rules.FALSE,
+            ),
+        ),
+    ),
+    Group(
+        fragment="_mig_method",
+        modules=(DRIVER, PLAN, DRAIN, NODE_ROLLOUT),
+        options=(
+            Option(
+                "mig_method",
+                "str",
+                "How a MIG layout is changed or restored. Use V(exec) where the MIG manager hangs, as on Talos.\n"
+                "See the option C(method) of M(gpuops.fleet.mig_config_apply).",
+                default="label",
+                choices=("label", "exec"),
+                strictest=rules.NO_ORDER,
+            ),
+        ),
+    ),
+    Group(
+        fragment="_deletions",
+        modules=(DRIVER, PLAN, DRAIN, NODE_ROLLOUT, MIG, BREAKER),
+        options=(
+            STUCK_FOR_OPTION,
+            MAX_DELETIONS_OPTION,
+            Option(
+                "already_deleted",
+                "int",
+                "How many pods earlier tasks of this converge have force-deleted. They count against O(max_deletions).",
+                default=0,
+                version_added="1.1.0",
+                variables=(),
+            ),
+        ),
+    ),
+    Group(
+        fragment="_breaker",
+        modules=(PLAN, BREAKER),
+        options=(
+            Option(
+                "confirm_within",
+                "str",
+                "How long to wait for the manager that a deleted pod had blocked to continue.",
+                default="60",
+            ),
+            Option(
+                "remove_finalizers",
+                "bool",
+                "Remove a stuck pod's finalizers. Whatever their owner had yet to clean up is left.",
+                default=False,
+            ),
+            Option(
+                "force_driver_pods",
+                "bool",
+                "Force-delete stuck driver pods too. Their process may live on, and keep the driver's lock.",
+                default=False,
+            ),
+            Option(
+                "force_user_pods",
+                "bool",
+                "Force-delete users' stuck GPU pods too. Their process may live on, beside its replacement.",
+                default=False,
+            ),
+        ),
+    ),
+    Group(
+        fragment="_operator",
+        modules=(PLAN, VALUES),
+        options=(
+            Option(
+                "overrides",
+                "dict",
+                "Values for the GPU Operator's chart. They are merged over O(src), or else over the release's own "
+                "values.",
+                aliases=("operator_values",),
+                variables=("operator_values",),
+            ),
+            Option(
+                "src",
+                "list",
+                "Values files on the controller, merged in order as Helm merges them. They replace the release's own "
+                "values.\n"
+                "Each may be a plain file, an umbrella chart's values, a Flux HelmRelease, an Argo CD Application, a "
+                "Kustomization, a helmfile, a Rancher C(fleet.yaml), a k3s HelmChart, a Cluster API HelmChartProxy "
+                "or a ClusterPolicy, of up to 4 MiB, 50 levels and 500,000 values.",
+                elements="raw",
+                aliases=("operator_values_files",),
+                variables=("operator_values_files",),
+                from_text="lines",
+            ),
+            Option(
+                "values_key",
+                "str",
+                "The umbrella chart's key or the manifest's name, for a file in which several could be meant.",
+                no_log=False,
+            ),
+            Option(
+                "dest",
+                "path",
+                "A file to write the values to, unless a finding is an error. Only the lines that have to change are "
+                "touched.\n"
+                "A new file, or one that O(src) does not list, gets the whole result. One of O(src), or any existing "
+                "file when there is no O(src), gets just the overrides and what we add.\n"
+                "A file whose tool would not use the change, as for values inside a string, is not edited, and a "
+                "finding holds the change.",
+                aliases=("operator_values_dest",),
+                variables=("operator_values_dest",),
+            ),
+            Option(
+                "fix",
+                "bool",
+                "Apply the remedies that only allow more, which are tolerations, the driver's memory and its probe.",
+                default=False,
+            ),
+            Option(
+                "cuda_version",
+                "str",
+                "The newest CUDA that workloads use, such as V(12.8). A driver that is too old for it is an error.",
+            ),
+            Option(
+                "allow_fleet_outage",
+                "bool",
+                "Allow values that take working drivers, or the device plugin, from all nodes at once. Running jobs "
+                "then die, and no budget, canary, drain or busy check applies. C(allow_driver_restart) does not "
+                "allow that.\n"
+                "A pause, a closed window, a pool with C(allow_driver_restart=false) and a selection still refuse "
+                "such values.",
+                default=False,
+                version_added="1.1.0",
+            ),
+            Option(
+                "force_conflicts",
+                "bool",
+                "Let Helm 4 overwrite what was edited by hand in the ClusterPolicy.",
+                default=False,
+            ),
+            Option(
+                "rollback_driver",
+                "bool",
+                "If a new driver version fails on its canary, return to the driver's earlier values.\n"
+                "The version is remembered, and is not applied again without C(retry_failed).",
+                default=False,
+            ),
+            Option(
+                "emergency_patch",
+                "bool",
+                "In a recovery, patch the curing values into the ClusterPolicy although something else owns it.",
+                default=False,
+            ),
+            Option(
+                "rollback_pending",
+                "bool",
+                "End a revision that another Helm left in C(pending-*), and roll it back. Make sure that this Helm "
+                "is dead.\n"
+                "A revision that a killed run of this collection left pending needs no option.",
+                default=False,
+            ),
+            MIG_CONFIG_OPTION,
+            Option(
+                "mig_configs",
+                "raw",
+                "MIG definitions by name. Each is a count by profile, for every GPU alike, or mig-parted's own list "
+                "of entries.\n"
+                "They may also come as mig-parted's file, a ConfigMap or the operator's values, each as a mapping, "
+                "as text, or as the path of a file on the controller.\n"
+                "They are published in a ConfigMap that replaces the stock one, so the stock configs in use are "
+                "carried over.",
+                from_text="verbatim",
+            ),
+            Option(
+                "chart_ref",
+                "str",
+                "The chart, as Helm names it. A repository's alias and the chart's name, a path, or with "
+                "O(chart_repo_url) just the name.",
+                default="nvidia/gpu-operator",
+            ),
+            Option("chart_repo_url", "str", "The URL of the chart's repository."),
+            Option(
+                "chart_version",
+                "str",
+                "The chart's version. By default the installed one is kept, and a first install takes the newest.",
+            ),
+            Option(
+                "operator_owner",
+                "str",
+                "Who applies the values. For an external owner nothing is applied, and a finding holds the change to "
+                "commit.\n"
+                "V(auto) takes Flux, Argo CD, Rancher Fleet, a k3s HelmChart and an umbrella chart for external. "
+                "Terraform cannot be detected.\n"
+                "With no Helm release and no such owner, as under OLM, the ClusterPolicy and its ConfigMaps are "
+                "written directly.",
+                default="auto",
+                choices=("auto", "helm", "external"),
+            ),
+            Option(
+                "operator_release",
+                "str",
+                "The release's name for a first install. An installed operator's is discovered.",
+                default="gpu-operator",
+            ),
+            Option(
+                "operator_namespace",
+                "str",
+                "The namespace for a first install. An installed operator's is discovered.",
+                default=DEFAULT_NAMESPACE,
+            ),
+            Option(
+                "ignore_findings",
+                "list",
+                "The ids of findings about the values to leave out, such as V(unknown-key).",
+                elements="str",
+                from_text="words",
+            ),
+            Option(
+                "steps",
+                "list",
+                "Consider only these steps of a converge, and only the values that they need. By default, all.",
+                choices=STEPS,
+                elements="str",
+                variables=(),
+            ),
+        ),
+    ),
+    # These modules gained the options later than the others.
+    Group(
+        modules=(DRAIN, MIG),
+        options=(replace(MAX_DELETIONS_OPTION, version_added="1.1.0"),),
+    ),
+    Group(
+        modules=(DRIVER, DRAIN, MIG),
+        options=(replace(STUCK_FOR_OPTION, version_added="1.1.0"),),
+    ),
+    Group(
+        modules=(DRIVER, NODE_ROLLOUT),
+        options=(
+            Option(
+                "only_broken",
+                "bool",
+                "Leave drivers that work alone, even if they are outdated.",
+                default=False,
+                variables=(),
+            ),
+        ),
+    ),
+    Group(
+        modules=(ACCESS,),
+        options=(
+            Option(
+                "access_tier",
+                "str",
+                "V(read) allows diagnosis, the inventory and check mode.\n"
+                "V(taints) adds taints, and the tolerations of the stand-alone GPU DaemonSets that exist now.\n"
+                "V(rollouts) adds drains, driver rollouts, MIG changes by label, and repairs.\n"
+                "V(exec) adds MIG changes by C(exec).",
+                default="read",
+                choices=("read", "taints", "rollouts", "exec"),
+                aliases=("tier",),
+                variables=("access_tier",),
+            ),
+            Option(
+                "access_name",
+                "str",
+                "The name of the account and of its roles. By default, C(gpuops-fleet-) and the tier.",
+                aliases=("name",),
+                variables=("access_name",),
+            ),
+            Option(
+                "access_state",
+                "str",
+                "Whether the account is to exist.",
+                default="present",
+                choices=("present", "absent"),
+                aliases=("state",),
+                variables=("access_state",),
+            ),
+            Option(
+                "access_release",
+                "bool",
+                "Also allow reading the operator's Helm release, which a fleet file that declares values or MIG "
+                "configs needs. This opens every Secret in that namespace.",
+                default=False,
+            ),
+            Option(
+                "taint_at_admission",
+                "bool",
+                "Above the tier V(read), also allow keeping the admission policy. An account that may create such "
+                "policies can rewrite any object in the cluster. It may also create nodes, to try the policy out in "
+                "a dry run.",
+            ),
+            Option(
+                "daemonsets",
+                "list",
+                "The stand-alone DaemonSets whose tolerations it may patch, as C(namespace/name). By default they "
+                "are discovered.",
+                elements="str",
+                from_text="words",
+            ),
+        ),
+    ),
+    Group(
+        modules=(INFO,),
+        options=(
+            Option(
+                "detailed",
+                "bool",
+                "Say more of each node, and cut no list. On a large fleet the result can outgrow an AWX event, so "
+                "use it with C(no_log).",
+                default=False,
+                variables=(),
+            ),
+        ),
+    ),
+    Group(
+        modules=(PLAN,),
+        options=(
+            Option(
+                "done",
+                "list",
+                "The steps that this converge has run. The plan first waits for the cluster to finish reacting to "
+                "the last one.",
+                elements="str",
+                variables=(),
+            ),
+            Option(
+                "settle_timeout",
+                "str",
+                "How long a plan waits for the cluster to finish reacting to the previous step.",
+                default="30m",
+            ),
+        ),
+    ),
+    Group(
+        modules=(DRAIN,),
+        options=(
+            _with_defaults(DRAIN_OPTION, scope="all", busy="evict", ignore_daemonsets=True),
+            Option(
+                "state",
+                "str",
+                "V(drained) cordons and empties the nodes within the budget, and holds them.\n"
+                "V(cordoned) holds them at once. It evicts nothing, and no budget, pause or window refuses it.\n"
+                "V(uncordoned) returns held, failed and interrupted nodes to service, and clears their failures.",
+                default="drained",
+                choices=("drained", "cordoned", "uncordoned"),
+                variables=(),
+            ),
+            Option(
+                "reason",
+                "str",
+                "Why the nodes are held. Every report shows it, and a node can be held for several reasons.\n"
+                "Giving one for a failed node acknowledges the failure, so that the rollout can go on with the rest.",
+            ),
+            Option(
+                "at_once",
+                "int",
+                "How many nodes this task and others beside it drain together, as under C(serial). More than "
+                "O(max_unavailable) is refused in each of them.",
+                default=1,
+                variables=(),
+            ),
+            Option(
+                "verify",
+                "bool",
+                "Before a node is uncordoned, wait up to O(node_timeout) until its pods and resources show working "
+                "GPUs.",
+                default=True,
+            ),
+            Option(
+                "restore_mig",
+                "bool",
+                "While verifying, apply the node's selected MIG config again if its layout is lost, as after a "
+                "reboot. This evicts nothing.",
+                default=False,
+            ),
+            Option(
+                "lift_any_cordon",
+                "bool",
+                "Also lift a cordon that someone else set. Otherwise a node with only such a cordon fails the task.",
+                default=False,
+            ),
+            Option(
+                "keep_other_holds",
+                "bool",
+                "Lift only the hold for O(reason). A node that is also out for another reason then stays out, with a "
+                "warning.",
+                default=False,
+                variables=(),
+            ),
+        ),
+    ),
+    Group(
+        modules=(NODE_ROLLOUT,),
+        options=(
+            MIG_CONFIG_OPTION,
+            Option(
+                "steps",
+                "list",
+                "Which changes to make. V(driver_rollout) is the driver, and V(mig) is the MIG layout.\n"
+                "The other steps of a converge are accepted and ignored, so that its list of steps can be passed as "
+                "it is.",
+                default=["driver_rollout", "mig"],
+                choices=STEPS,
+                elements="str",
+                variables=(),
+            ),
+        ),
+    ),
+    Group(
+        modules=(TAINT,),
+        options=(
+            Option(
+                "state",
+                "str",
+                "V(absent) removes the taints, whoever set them. The effect and the value may then be left out.",
+                default="present",
+                choices=("present", "absent"),
+                variables=(),
+            ),
+            Option(
+                "watch",
+                "str",
+                "How long to keep following nodes afterwards, tainting each that is new or relabelled.\n"
+                "Check mode does not watch.",
+                variables=(),
+            ),
+        ),
+    ),
+    Group(
+        modules=(VALUES,),
+        options=(
+            Option(
+                "offline",
+                "bool",
+                "Use no cluster, as in a check of a pull request. The checks that need one are left out.",
+                default=False,
+                variables=(),
+            ),
+            Option(
+                "apply",
+                "bool",
+                "Put the values in force, by running Helm or, for an operator with no release, by writing the "
+                "ClusterPolicy.\n"
+                "Helm must be on the C(PATH). It gets this task's login and the values without any file on disk.\n"
+                "The task does not wait for the operator, and does not return RV(release_values).",
+                default=False,
+                version_added="1.1.0",
+                variables=(),
+            ),
+            Option(
+                "helm_folder",
+                "path",
+                "Like O(apply), but leaves Helm to a later M(kubernetes.core.helm) task, and returns RV(helm) for "
+                "that task.\n"
+                "The values and a kubeconfig are written to this private folder. Remove it afterwards.\n"
+                "Prefer O(apply), which also notices another person's upgrade and finishes an upgrade that was "
+                "killed.",
+                variables=(),
+            ),
+        ),
+    ),
+    Group(
+        modules=(MIG,),
+        options=(
+            Option(
+                "config",
+                "str",
+                "The name of a config that the nodes' MIG manager knows. Needed unless O(pools) name theirs.",
+                aliases=("mig_config",),
+                variables=("mig_config",),
+            ),
+            Option(
+                "method",
+                "str",
+                "How the layout is changed.\n"
+                "V(label) sets the node's label, or restarts its manager if the label is already right.\n"
+                "V(exec) pauses the operands that hold the GPUs, and runs C(nvidia-mig-parted) in the manager's pod. "
+                "Use it where the manager hangs, as on Talos. It needs the permission to exec there.",
+                default="label",
+                choices=("label", "exec"),
+                aliases=("mig_method",),
+                variables=("mig_method",),
+            ),
+        ),
+    ),
+)
 
-def drain_with_defaults(**defaults: Any) -> dict[str, Any]:
-    suboptions = {
-        name: {**option, "default": defaults[name]} if name in defaults else option
-        for name, option in ROLLOUT["drain"]["options"].items()
-    }
-    return {"type": "dict", "apply_defaults": True, "options": suboptions}
-
-
-DRIVER_RESTART: Spec = {"allow_driver_restart": {"type": "bool", "default": _NODE.allow_driver_restart}}
-
-MIG_METHOD: Spec = {"mig_method": {"type": "str", "default": _NODE.mig_method, "choices": list(CHOICES["mig_method"])}}
-
-DELETIONS: Spec = {
-    "stuck_for": {"type": "str", "default": f"{STUCK_FOR:g}"},
-    "max_deletions": {"type": "int", "default": 10},
-    "already_deleted": {"type": "int", "default": 0},
-}
-
-BREAKER: Spec = {
-    "confirm_within": {"type": "str", "default": "60"},
-    "remove_finalizers": {"type": "bool", "default": False},
-    "force_driver_pods": {"type": "bool", "default": False},
-    "force_user_pods": {"type": "bool", "default": False},
-}
-
-OPERATOR: Spec = {
-    "overrides": {"type": "dict", "aliases": ["operator_values"]},
-    "src": {"type": "list", "elements": "raw", "aliases": ["operator_values_files"]},
-    "values_key": {"type": "str", "no_log": False},
-    "dest": {"type": "path", "aliases": ["operator_values_dest"]},
-    "fix": {"type": "bool", "default": False},
-    "cuda_version": {"type": "str"},
-    "allow_fleet_outage": {"type": "bool", "default": False},
-    "force_conflicts": {"type": "bool", "default": False},
-    "rollback_driver": {"type": "bool", "default": False},
-    "emergency_patch": {"type": "bool", "default": False},
-    "rollback_pending": {"type": "bool", "default": False},
-    "mig_config": {"type": "str"},
-    "mig_configs": {"type": "raw"},
-    "chart_ref": {"type": "str", "default": "nvidia/gpu-operator"},
-    "chart_repo_url": {"type": "str"},
-    "chart_version": {"type": "str"},
-    "operator_owner": {"type": "str", "default": "auto", "choices": ["auto", "helm", "external"]},
-    "operator_release": {"type": "str", "default": "gpu-operator"},
-    "operator_namespace": {"type": "str", "default": DEFAULT_NAMESPACE},
-    "ignore_findings": {"type": "list", "elements": "str"},
-    "steps": {"type": "list", "elements": "str", "choices": [step.value for step in Step]},
-}
+# Variables that the roles read themselves.
+REPORT_VARIABLES = (
+    Option(
+        "report_json",
+        "str",
+        "A file on the controller to write the report to as JSON. It covers every cluster of the playbook.",
+    ),
+    Option("report_html", "str", "A file on the controller to write the report to as one HTML page."),
+    Option(
+        "fail_on_drift",
+        "bool",
+        "Fail if the cluster, as the run leaves it, differs from what is declared. Meant for check mode.",
+        default=False,
+    ),
+)
+MAINTENANCE_VARIABLES = (
+    Option(
+        "maintenance_tasks", "str", "A file of tasks, which run on the host. A relative path starts at the playbook."
+    ),
+    Option("node", "str", "The host's name as a Node. By default, its name in the inventory."),
+)

@@ -1,4 +1,4 @@
-"""An AWX survey answers every question with text, and `-e name=value` does too."""
+"""Reading variables that are text. An AWX survey gives only text, and so does `-e name=value`."""
 
 from __future__ import annotations
 
@@ -8,37 +8,36 @@ from typing import Any
 
 from .._common.documents import load_documents
 from .._common.errors import InputError, located
+from .options import TABLE
 
-# Leaving one of these out widens a run, or lets it prune, so a blank must not mean that.
-NEVER_BLANK = ("nodes", "selector", "pools", "taints")
+NEVER_BLANK = {option.name for group in TABLE for option in group.options if option.never_blank}
+FROM_TEXT = {option.name: option.from_text for group in TABLE for option in group.options if option.from_text}
 STRUCTURE = re.compile(r"\s*([\[{]|-\s|---|#|[\w./-]+:(\s|$))")
-NAME_LISTS = ("nodes", "daemonsets", "ignore_findings")
-TEXT_LISTS = ("src", "impersonate_groups")
 
 
-def parse_values(answers: Mapping[str, Any], spec: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
-    """Blank answers are dropped, and lists and mappings read as YAML. Ansible converts numbers and booleans itself."""
+def parse_values(variables: Mapping[str, Any], spec: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+    """Return the variables without blank ones, and with lists and mappings parsed. Ansible converts the other types."""
     values = {}
-    for name, value in answers.items():
+    for name, value in variables.items():
         if not isinstance(value, str):
             values[name] = value
         elif value.strip():
             with located(name):
-                values[name] = _parsed(name, value, spec[name]["type"])
+                values[name] = _parse_text(name, value, spec[name]["type"])
         elif name in NEVER_BLANK:
             raise InputError(f"{name}: is empty; give a value, or leave it out.")
     return values
 
 
-def _parsed(name: str, text: str, kind: str) -> Any:
-    is_text = kind == "raw" and name in ("mig_configs", "eksctl_config")  # these have readers of their own
-    if kind in ("list", "dict", "raw") and not is_text and STRUCTURE.match(text):
+def _parse_text(name: str, text: str, kind: str) -> Any:
+    form = FROM_TEXT.get(name)
+    if kind in ("list", "dict", "raw") and form != "verbatim" and STRUCTURE.match(text):
         documents = load_documents(text)
         if len(documents) != 1:
             raise InputError(f"holds {len(documents)} YAML documents; give one.")
         return documents[0]
-    if name in NAME_LISTS:
+    if form == "words":
         return re.findall(r"[^\s,]+", text)
-    if name in ("taints", *TEXT_LISTS) and "\n" in text.strip():
+    if form == "lines" and "\n" in text.strip():
         return [line.strip() for line in text.splitlines() if line.strip()]
     return text.strip() if kind in ("bool", "int") else text

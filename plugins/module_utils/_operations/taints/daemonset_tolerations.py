@@ -15,7 +15,7 @@ from ..._common.errors import InputError, located
 from ..._common.outcome import OK, Change, Finding, NodeResult, Outcome, Severity, Status
 from ..._common.text import did_you_mean
 from ..._common.times import format_duration
-from ..._config.settings import time_limit
+from ..._config.parsers import time_limit
 from ..._config.targets import Targets
 from ..._gpu.fleet import HELM_RELEASE, Fleet
 from ..._gpu.operands import is_essential

@@ -1,0 +1,77 @@
+"""Parsers for the options that a pool can set. Ansible does not validate what is inside a pool."""
+
+from __future__ import annotations
+
+import re
+from typing import Any, Callable
+
+from .._common.errors import InputError
+from .._common.text import as_text
+from .._common.times import parse_clock_time, parse_duration
+from .._kube.names import checked_value
+from .rollout_options import Allowance
+
+
+def boolean(value: Any) -> bool:
+    """Return the value as true or false, from any of YAML's spellings."""
+    text = as_text(value).lower()
+    if text not in ("true", "yes", "on", "1", "false", "no", "off", "0"):
+        raise InputError(f"{value!r} is neither true nor false.")
+    return text in ("true", "yes", "on", "1")
+
+
+def one_of(*choices: str) -> Callable[[Any], str]:
+    """Return a parser that accepts only these choices."""
+
+    def parse(value: Any) -> str:
+        if value not in choices:
+            raise InputError(f"{value!r} is not one of {', '.join(choices)}.")
+        return str(value)
+
+    return parse
+
+
+def at_least(least: int) -> Callable[[Any], int]:
+    """Return a parser for whole numbers from `least` up."""
+
+    def parse(value: Any) -> int:
+        if not as_text(value).isdecimal() or int(value) < least:
+            raise InputError(f"{value!r} is not a whole number of {least} or more.")
+        return int(value)
+
+    return parse
+
+
+def allowance(value: Any) -> Allowance:
+    """Return a number of nodes, or a percentage such as 25%."""
+    match = re.fullmatch(r"(\d+)|(\d+(?:\.\d+)?) ?%", as_text(value).strip())
+    if not match or float(match[2] or 0) > 100:
+        raise InputError(f"{value!r} is neither a number of nodes nor a percentage such as 25%.")
+    return Allowance(float(match[1] or match[2]), is_percentage=match[1] is None)
+
+
+def time_limit(value: Any) -> float:
+    """Return the seconds of a duration that must not be zero."""
+    if not (seconds := parse_duration(value)):
+        raise InputError("must be more than zero; there is no unlimited wait.")
+    return seconds
+
+
+def clock_time(value: Any) -> str:
+    """Check a clock time and return its text. The moment that it means depends on when a run starts."""
+    parse_clock_time(value, now=0)
+    return str(value)
+
+
+def config_name(value: Any) -> str:
+    """Return a MIG config's name, which must be valid as a label's value."""
+    if not as_text(value):
+        raise InputError("is empty; name a config, such as all-disabled, or leave the option out.")
+    return checked_value(as_text(value))
+
+
+def names(value: Any) -> tuple[str, ...]:
+    """Return a list of names as a tuple."""
+    if not isinstance(value, list):
+        raise InputError("must be a list of names.")
+    return tuple(map(str, value))

@@ -1,0 +1,52 @@
+"""Ansible's argument specs, built from the table of options."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from .._common.errors import InputError
+from .options import TABLE
+from .schema import Option
+
+Spec = dict[str, dict[str, Any]]
+
+
+def options_of(module: str) -> list[Option]:
+    """Return the options that a module takes, in the table's order."""
+    return list({o.name: o for group in TABLE if module in group.modules for o in group.options}.values())
+
+
+def argument_spec(module: str) -> Spec:
+    """Return a module's argument spec."""
+    return _spec(options_of(module))
+
+
+def _spec(options: Iterable[Option]) -> Spec:
+    return {option.name: _entry(option) for option in options}
+
+
+def _entry(option: Option) -> dict[str, Any]:
+    entry = {
+        "type": option.type,
+        "elements": option.elements,
+        "default": option.default,
+        "choices": list(option.choices) or None,
+        "aliases": list(option.aliases) or None,
+        "no_log": option.no_log,
+        "apply_defaults": option.apply_defaults or None,
+        "options": _spec(option.suboptions) or None,
+    }
+    return {key: value for key, value in entry.items() if value is not None}
+
+
+def option_names(spec: Spec) -> dict[str, str]:
+    """Map each name and alias in a spec to the option that it sets."""
+    return {name: option for option, details in spec.items() for name in (option, *details.get("aliases", ()))}
+
+
+def require_selection(given: Mapping[str, Any]) -> None:
+    """Refuse a null `nodes` or `selector`. Call this before validation, after which a null looks like no option."""
+    for name in ("nodes", "selector"):
+        if name in given and given[name] is None:
+            raise InputError(f"{name}: is empty, which would select every node; give a value, or leave it out.")
