@@ -13,10 +13,15 @@ UNDECIDED = object()
 
 @dataclass(frozen=True)
 class Rule:
-    """`choose` gets two or more different values, with None for "not set", and returns a value or UNDECIDED."""
+    """An order of an option's values by strictness."""
 
     description: str  # for the manual
-    choose: Callable[[Sequence[Any]], Any]
+    choose: Callable[[Sequence[Any]], Any]  # gets two or more different values
+
+    def strictest_of(self, values: Sequence[Any]) -> Any:
+        """Return the strictest of the values, or UNDECIDED. A value of None means that the option is not set."""
+        distinct = list(dict.fromkeys(values))
+        return distinct[0] if len(distinct) == 1 else self.choose(distinct)
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,8 @@ from .._gpu.labels import DISCOVERED, PRODUCT, has_gpu
 from .._kube.objects import Node
 from .._kube.selectors import Selector, parse_selector
 from .._kube.taints import Taint
-from .settings import NAMES, NodeSettings, build_settings, parse_settings
+from .settings import NAMES, PER_POOL, NodeSettings, build_settings, default_of, parse_settings
+from .strictness import LEAVE_AS_IS, UNDECIDED
 
 POOL_KEYS = ("name", "nodes", "selector", *NAMES)
 
@@ -103,11 +104,28 @@ class Targets:
         return resolved
 
     def _settings(self, agreed: Mapping[str, Any], undecided: Sequence[Pool]) -> NodeSettings:
-        """What a pool might yet replace falls back to the default that does least."""
-        in_doubt = {name for pool in undecided for name in pool.overrides}
-        defaults = {name: value for name, value in self.defaults.items() if name not in in_doubt}
-        derived = {"is_named": self.selection.names is not None, **({"prune": False} if "taints" in in_doubt else {})}
-        return build_settings({**defaults, **agreed, **derived})
+        """Return the settings of a node whose pools set `agreed`, and which may also be in the `undecided` pools.
+
+        An option that such a pool sets gets the strictest value that the node could have. Where the values have no
+        order, the option keeps its value and is listed in `NodeSettings.undecided`.
+        """
+        values, unordered = {**self.defaults, **agreed}, []
+        in_doubt = [name for name in PER_POOL if any(name in pool.overrides for pool in undecided)]
+        for name in in_doubt:
+            rule = PER_POOL[name].strictest
+            possible = [
+                values.get(name, default_of(name)),
+                *(p.overrides[name] for p in undecided if name in p.overrides),
+            ]
+            if rule is LEAVE_AS_IS:
+                values[name] = agreed.get(name)
+            elif rule and (strictest := rule.strictest_of(possible)) is not UNDECIDED:
+                values[name] = strictest
+            else:
+                unordered.append(name)
+        if "taints" in in_doubt:
+            values["prune"] = False
+        return build_settings({**values, "is_named": self.selection.names is not None, "undecided": tuple(unordered)})
 
     def marking_members(self, fleet: Fleet) -> Fleet:
         members = (
