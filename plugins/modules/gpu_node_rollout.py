@@ -95,7 +95,7 @@ ARGUMENT_SPEC = argument_spec("gpu_node_rollout")
 
 
 def main() -> None:
-    run_module(ARGUMENT_SPEC, run)
+    run_module(ARGUMENT_SPEC, run, takes_nodes=True)
 
 
 if __name__ == "__main__":

@@ -102,7 +102,7 @@ ARGUMENT_SPEC = argument_spec("mig_config_apply")
 
 
 def main() -> None:
-    run_module(ARGUMENT_SPEC, run)
+    run_module(ARGUMENT_SPEC, run, takes_nodes=True)
 
 
 if __name__ == "__main__":

@@ -22,6 +22,7 @@ from .._kube.connection import Connection
 from .._kube.transport import Transport
 from .progress_file import ProgressWriter
 from .result import build_result, failure_of, warnings_of
+from .stop_signals import StopSignals
 
 Operation = Callable[[Context, Mapping[str, Any]], None]
 
@@ -31,13 +32,20 @@ class FleetModule(AnsibleModule):  # type: ignore[misc]
         """Ansible would copy the arguments to the system log, and a kubeconfig or values can hold secrets."""
 
 
-def run_module(argument_spec: Spec, operation: Operation) -> None:
+def run_module(argument_spec: Spec, operation: Operation, takes_nodes: bool = False) -> None:
+    """Run the operation as this process's Ansible module, and exit with its result.
+
+    A stop signal interrupts an operation, unless it `takes_nodes` out of service. Such an operation sees
+    `context.abandoned()` instead, so that it can give back untouched nodes and finish the others.
+    """
     gc.set_threshold(100_000)  # the default would search every page of JSON for cycles, again and again
     module = FleetModule(argument_spec=argument_spec, supports_check_mode=True)
-    context = Context(lambda: connect(module.params), module.check_mode)
+    signals = StopSignals(interrupts=not takes_nodes)
+    signals.install()
+    context = Context(lambda: connect(module.params), module.check_mode, abandoned=lambda: signals.received)
     if module.params["progress_file"]:
-        link = ProgressWriter(module.params["progress_file"])
-        context.progress, context.abandoned = link.say, link.is_abandoned
+        writer = ProgressWriter(module.params["progress_file"])
+        context.progress, context.abandoned = writer.say, lambda: signals.received or writer.is_abandoned()
     result = perform(operation, context, module.params, with_diff=module._diff)
     for warning in warnings_of(context.outcome, result["truncated"]):
         module.warn(warning)
