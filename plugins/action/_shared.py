@@ -1,6 +1,6 @@
 # Copyright: the gpuops.fleet contributors
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""The controller's side of every module: variables, files, live progress, and stopping with the playbook."""
+"""The action plugin of every module. On the controller it reads variables and files, and prints progress."""
 
 from __future__ import annotations
 
@@ -69,20 +69,23 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         return bool(self._connection.transport.rpartition(".")[2] == "local")
 
     def _prepare_local_process(self) -> None:
-        """Pipe the arguments to the module. Ansible would write them to a file, secrets and all, which a stop leaves.
+        """Turn on pipelining, and make the kubeconfig paths in the environment absolute.
 
-        Each task has a worker process of its own, so neither change reaches another task.
+        Without pipelining Ansible writes the arguments, with their secrets, to a file that a killed run leaves behind.
+        Each task has its own worker process, so neither change reaches another task.
         """
         if not self._connection.become:  # sudo may insist on a terminal
             self._connection.set_option("pipelining", True)
         make_paths_absolute(os.environ)
 
     def _progress(self, variables: dict[str, Any]) -> Any:
+        """Return a function that prints a progress line with the host's name."""
         host = variables.get("inventory_hostname")
         # On stderr, or the lines would corrupt the JSON callback's output.
         return lambda line: None if self._task.no_log else Display().display(f"[{host}] {line}", stderr=True)
 
     def _arguments(self, spec: Spec, variables: dict[str, Any]) -> Arguments:
+        """Return the task's arguments, filled in from variables, and with the files that they name read."""
         options = option_names(spec)
         arguments = {options.get(name, name): value for name, value in self._task.args.items()}
         if arguments.get("fleet_variables"):
@@ -108,6 +111,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         return arguments
 
     def _from_variables(self, options: dict[str, str], variables: dict[str, Any]) -> Arguments:
+        """Return the templated value of each `gpu_fleet_*` variable that sets one of the module's options."""
         refuse_unknown(variables)
         names = {
             options[name]: key
@@ -141,6 +145,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         return configs[0]
 
     def _content(self, option: str, path: str) -> bytes:
+        """Return the content of the file that an option names, decrypted if it is vaulted."""
         found = self._existing(option, path)
         with located(path):
             require_small(os.path.getsize(found), MOST_VAULTED_BYTES)  # Ansible decrypts a vault in memory
@@ -152,13 +157,14 @@ class ActionModule(ActionBase):  # type: ignore[misc]
             self._loader.cleanup_tmp_file(readable)  # the plain copy of a vaulted file
 
     def _found(self, path: str) -> str:
-        """Look where Ansible looks for files, then in the working directory."""
+        """Return the path of a file, looking where Ansible looks for files and then in the working directory."""
         try:
             return str(self._find_needle("files", path))
         except AnsibleError:
             return os.path.abspath(os.path.expanduser(path))
 
     def _existing(self, option: str, path: str) -> str:
+        """Return the path of the file that an option names, and refuse a file that does not exist."""
         found = self._found(path)
         if not os.path.isfile(found):
             hint = "" if os.path.isabs(path) else "; give a path from the playbook or the working directory"

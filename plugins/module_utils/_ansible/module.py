@@ -28,8 +28,10 @@ Operation = Callable[[Context, Mapping[str, Any]], None]
 
 
 class FleetModule(AnsibleModule):  # type: ignore[misc]
+    """An AnsibleModule that keeps its arguments out of the system log."""
+
     def log(self, msg: str, log_args: Any = None) -> None:
-        """Ansible would copy the arguments to the system log, and a kubeconfig or values can hold secrets."""
+        """Log nothing. Ansible would write the arguments to the system log, and they can hold secrets."""
 
 
 def run_module(argument_spec: Spec, operation: Operation, takes_nodes: bool = False) -> None:
@@ -53,6 +55,7 @@ def run_module(argument_spec: Spec, operation: Operation, takes_nodes: bool = Fa
 
 
 def perform(operation: Operation, context: Context, params: Mapping[str, Any], with_diff: bool) -> dict[str, Any]:
+    """Run the operation and return the module's result. After an error the result still says what had changed."""
     try:
         operation(context, params)
     except FleetError as error:
@@ -71,6 +74,7 @@ def _traceback() -> str:
 
 
 def connect(params: Mapping[str, Any]) -> Client:
+    """Return a client for the cluster that the connection options name, after checking `cluster_id`."""
     if not isinstance(params["kubeconfig"], (str, dict, type(None))):
         raise InputError("kubeconfig: must be a path, or the file's content as a mapping.")
     with located("request_timeout"):

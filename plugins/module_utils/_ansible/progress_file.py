@@ -1,7 +1,7 @@
-"""The line between a running module and its playbook: one file, on a local connection.
+"""The file through which a module reports progress to its playbook, on a local connection.
 
-The module appends progress lines, and the action prints them. The action holds a lock on the file for as long as the
-playbook lives. A module outlives a killed playbook, so this is how it learns to take no further node.
+The module appends lines, and the action plugin prints them. The action plugin holds a lock on the file for as long as
+the playbook runs. A module outlives a killed playbook, and the free lock tells it to take no further node.
 """
 
 from __future__ import annotations
@@ -17,18 +17,22 @@ from typing import Callable
 
 from .._common.text import printable
 
-LOOK_EVERY = 0.2
+POLL_SECONDS = 0.2
 
 
 class ProgressWriter:
+    """The module's side of the progress file."""
+
     def __init__(self, path: str) -> None:
         self._path = path
 
     def say(self, line: str) -> None:
+        """Append a progress line. A failure to write is ignored."""
         with suppress(OSError), open(os.open(self._path, os.O_WRONLY | os.O_APPEND), "w", encoding="utf-8") as file:
             file.write(printable(line) + "\n")
 
     def is_abandoned(self) -> bool:
+        """Return whether the playbook has ended, which shows as a free lock or a missing file."""
         try:
             with open(self._path, "rb") as file:
                 fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -41,14 +45,18 @@ class ProgressWriter:
 
 @contextmanager
 def playbook_end(show: Callable[[str], None]) -> Iterator[str]:
-    """Yield the file's path. This runs in a worker, which also outlives a killed playbook, and gets a new parent."""
+    """Create and lock the progress file, yield its path, and pass each line that the module writes to `show`.
+
+    This runs in an Ansible worker, which also outlives a killed playbook. The worker then gets a new parent process,
+    and releases the lock.
+    """
     playbook, done = os.getppid(), threading.Event()
 
     def relay() -> None:
         # A signal that this thread took would not wake the main one, where Ansible's handlers run.
         signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM))
         while True:
-            is_last = done.wait(LOOK_EVERY)
+            is_last = done.wait(POLL_SECONDS)
             if os.getppid() != playbook:
                 fcntl.flock(file, fcntl.LOCK_UN)
                 return

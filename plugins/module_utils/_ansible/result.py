@@ -20,6 +20,7 @@ DESCRIPTIONS = ("changed_objects", "nodes", "findings", "gpu_nodes", "operator")
 
 
 def build_result(outcome: Outcome, with_diff: bool) -> dict[str, Any]:
+    """Return the module's result for an outcome, with long lists cut to the size that AWX accepts."""
     counts = Counter(result.status for result in outcome.nodes.values())
     result: dict[str, Any] = {
         "changed_objects": [change.subject for change in outcome.diff if not change.is_of_node],
@@ -42,6 +43,7 @@ def build_result(outcome: Outcome, with_diff: bool) -> dict[str, Any]:
 
 
 def failure_of(outcome: Outcome) -> str | None:
+    """Return the message with which the task fails, or None if the task succeeds."""
     errors = outcome.errors if outcome.errors_fail else []
     explained = {finding.subject for finding in errors}
     problems = [str(finding) for finding in errors]
@@ -57,6 +59,7 @@ def failure_of(outcome: Outcome) -> str | None:
 
 
 def warnings_of(outcome: Outcome, truncated: dict[str, int]) -> list[str]:
+    """Return the warnings for Ansible to print: findings, skipped nodes and lists that were cut."""
     if outcome.provisional:
         return []
     warnings = [str(finding) for finding in outcome.findings if finding.severity is Severity.WARNING][:MOST_MESSAGES]
@@ -69,7 +72,7 @@ def warnings_of(outcome: Outcome, truncated: dict[str, int]) -> list[str]:
 
 
 def for_display(data: Any) -> Any:
-    """A copy in which every text is printable, except for `fix_values`, which are there to be applied."""
+    """Return a copy in which every text is printable. `fix_values` stay exact, because they get applied."""
     if isinstance(data, dict):
         return {key: value if key == "fix_values" else for_display(value) for key, value in data.items()}
     if isinstance(data, list):
@@ -83,6 +86,7 @@ def _finding(finding: Finding) -> dict[str, Any]:
 
 
 def _by_subject(changes: list[Change]) -> list[Change]:
+    """Merge the changes to each object into one change, from its first state to its last."""
     merged: dict[str, Change] = {}
     for change in changes:
         first = merged.get(change.subject, change)
@@ -93,7 +97,7 @@ def _by_subject(changes: list[Change]) -> list[Change]:
 
 
 def _diff(change: Change) -> dict[str, str]:
-    """The line ends are YAML's own, and it indents those within a text."""
+    """Return a change in Ansible's diff format. Line breaks are kept, since YAML indents those within a value."""
     sides = (dump(side) if side else "" for side in (change.before, change.after))
     before, after = ("\n".join(map(printable, side.split("\n"))) for side in sides)
     header = printable(change.subject)
@@ -101,7 +105,7 @@ def _diff(change: Change) -> dict[str, str]:
 
 
 def cut_to(items: list[Any], size: int) -> int:
-    """Shorten the list in place, and return how many entries went."""
+    """Shorten the list in place to `size` bytes of JSON, and return how many entries were removed."""
     total = len(items)
     for index, item in enumerate(items):
         size -= len(json.dumps(item)) + 2

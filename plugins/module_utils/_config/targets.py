@@ -22,6 +22,8 @@ POOL_KEYS = ("name", "nodes", "selector", *NAMES)
 
 @dataclass(frozen=True)
 class Selection:
+    """The nodes that a task or a pool selects, by name or by label. With neither, it covers every node."""
+
     names: frozenset[str] | None = None
     selector: Selector | None = None
 
@@ -46,13 +48,14 @@ class Selection:
         return self.selector is None or self.selector.matches(node.labels)
 
     def is_undecided(self, node: Node) -> bool:
-        """Whether the answer hangs on a label that the node has lost for the moment."""
+        """Return whether a match depends on a GPU label that the node lacks just now, as while its driver is down."""
         requirements = self.selector.requirements if self.selector else ()
         lost = [r for r in requirements if DISCOVERED.match(r.key) and r.key not in node.labels]
         may_match = bool(lost) and all(r.matches(node.labels) for r in requirements if r not in lost)
         return may_match and PRODUCT not in node.labels and has_gpu(node)
 
     def require_names(self, nodes: Mapping[str, Node]) -> None:
+        """Refuse a selected name that is not a node of the cluster."""
         for name in sorted((self.names or frozenset()) - nodes.keys()):
             raise InputError(f"nodes: the cluster has no node {name!r}.{did_you_mean(name, nodes)}")
 
@@ -66,6 +69,8 @@ class Pool:
 
 @dataclass(frozen=True)
 class Targets:
+    """A task's selection, its own options (`defaults`) and its pools."""
+
     selection: Selection
     defaults: Mapping[str, Any]
     pools: Sequence[Pool] = ()
@@ -79,7 +84,7 @@ class Targets:
         return cls(Selection.parse(params), parse_settings(params), pools)
 
     def declared(self, name: str) -> list[Any]:
-        """Every value given for an option, also by a pool that has no nodes just now."""
+        """Return every value given for an option, also by a pool that has no nodes just now."""
         return [layer[name] for layer in (self.defaults, *(pool.overrides for pool in self.pools)) if name in layer]
 
     @property
@@ -87,7 +92,11 @@ class Targets:
         return [taint for taints in self.declared("taints") for taint in taints]
 
     def resolve(self, nodes: Mapping[str, Node], are_all: bool = True) -> dict[str, NodeSettings]:
-        """A selection picks exactly its nodes. Without one, the GPU nodes and the pools' members are covered."""
+        """Return the settings of each node that the task covers.
+
+        A selection covers exactly its nodes. Without one, the task covers the GPU nodes and the pools' members.
+        `are_all` says that `nodes` is the whole cluster, so that a selected name that is missing is an error.
+        """
         if are_all:
             self.selection.require_names(nodes)
         by_membership: dict[tuple[tuple[str, ...], ...], NodeSettings] = {}
@@ -99,17 +108,17 @@ class Targets:
             if in_scope and (self.selection.is_given or pools or has_gpu(node)):
                 membership = tuple(tuple(pool.name for pool in group) for group in (pools, undecided))
                 if membership not in by_membership:
-                    by_membership[membership] = self._settings(_agreed(pools, name), undecided)
+                    by_membership[membership] = self._settings(_merge_pools(pools, name), undecided)
                 resolved[name] = by_membership[membership]
         return resolved
 
-    def _settings(self, agreed: Mapping[str, Any], undecided: Sequence[Pool]) -> NodeSettings:
-        """Return the settings of a node whose pools set `agreed`, and which may also be in the `undecided` pools.
+    def _settings(self, from_pools: Mapping[str, Any], undecided: Sequence[Pool]) -> NodeSettings:
+        """Return the settings of a node whose pools set `from_pools`, and which may also be in the `undecided` pools.
 
         An option that such a pool sets gets the strictest value that the node could have. Where the values have no
         order, the option keeps its value and is listed in `NodeSettings.undecided`.
         """
-        values, unordered = {**self.defaults, **agreed}, []
+        values, unordered = {**self.defaults, **from_pools}, []
         in_doubt = [name for name in PER_POOL if any(name in pool.overrides for pool in undecided)]
         for name in in_doubt:
             rule = PER_POOL[name].strictest
@@ -118,7 +127,7 @@ class Targets:
                 *(p.overrides[name] for p in undecided if name in p.overrides),
             ]
             if rule is LEAVE_AS_IS:
-                values[name] = agreed.get(name)
+                values[name] = from_pools.get(name)
             elif rule and (strictest := rule.strictest_of(possible)) is not UNDECIDED:
                 values[name] = strictest
             else:
@@ -128,24 +137,29 @@ class Targets:
         return build_settings({**values, "is_named": self.selection.names is not None, "undecided": tuple(unordered)})
 
     def marking_members(self, fleet: Fleet) -> Fleet:
+        """Return the fleet with the names of the pools' members filled in."""
         members = (
             node.name for node in fleet.nodes.values() if any(pool.selection.covers(node) for pool in self.pools)
         )
         return replace(fleet, pool_members=frozenset(members))
 
     def selection_gaps(self, nodes: Mapping[str, Node]) -> Iterator[Finding]:
+        """Yield a finding if the task's selector matches no node, or depends on labels that nodes lack."""
         if self.selection.selector and not any(map(self.selection.covers, nodes.values())):
             yield Finding(
                 "no-nodes-selected", Severity.WARNING, "selector", "It matches no node.", "Check its spelling."
             )
-        yield from _undecided("selector", self.selection, nodes)
+        yield from _undecided_findings("selector", self.selection, nodes)
 
     def gaps(self, nodes: Mapping[str, Node]) -> Iterator[Finding]:
-        """No error: an autoscaler may have scaled a pool to zero, or replaced a node."""
+        """Yield findings for selections and pools that miss nodes.
+
+        None is an error, because an autoscaler may have scaled a pool to zero or replaced a node.
+        """
         yield from self.selection_gaps(nodes)
         for pool in self.pools:
             subject = f"pool {pool.name}"
-            yield from _undecided(subject, pool.selection, nodes)
+            yield from _undecided_findings(subject, pool.selection, nodes)
             if absent := sorted((pool.selection.names or frozenset()) - nodes.keys()):
                 message = f"The cluster has no node {', '.join(absent)}."
                 yield Finding("node-not-found", Severity.WARNING, subject, message, "Correct the pool's nodes.")
@@ -154,7 +168,7 @@ class Targets:
                 yield Finding("pool-empty", Severity.INFO, subject, "It has no nodes.", remedy)
 
 
-def _undecided(subject: str, selection: Selection, nodes: Mapping[str, Node]) -> Iterator[Finding]:
+def _undecided_findings(subject: str, selection: Selection, nodes: Mapping[str, Node]) -> Iterator[Finding]:
     if undecided := [node.name for node in nodes.values() if selection.is_undecided(node)]:
         message = f"It selects on GPU labels that {listed(undecided)} lack just now."
         yield Finding("selection-undecided", Severity.WARNING, subject, message, "A later run decides.")
@@ -174,19 +188,19 @@ def _parse_pool(position: int, given: Any) -> Pool:
         return Pool(str(name), selection, parse_settings(given))
 
 
-def _agreed(pools: Sequence[Pool], node: str) -> dict[str, Any]:
-    """Overlapping pools add up, so long as they do not contradict each other."""
-    wishes: dict[str, tuple[Pool, Any]] = {}
+def _merge_pools(pools: Sequence[Pool], node: str) -> dict[str, Any]:
+    """Return the options of all the pools that a node is in. Refuse pools that contradict each other."""
+    declared: dict[str, tuple[Pool, Any]] = {}
     for pool in pools:
         taints = {f"the taint {taint.identity}": taint for taint in pool.overrides.get("taints", ())}
-        for what, wish in {**{k: v for k, v in pool.overrides.items() if k != "taints"}, **taints}.items():
-            first, earlier = wishes.setdefault(what, (pool, wish))
-            if earlier != wish:
+        for what, value in {**{k: v for k, v in pool.overrides.items() if k != "taints"}, **taints}.items():
+            first, earlier = declared.setdefault(what, (pool, value))
+            if earlier != value:
                 raise InputError(
                     f"pools: node {node} is in both {first.name} and {pool.name}, which disagree on {what} "
-                    f"({earlier} against {wish}); make them agree, or make their selectors disjoint."
+                    f"({earlier} against {value}); make them agree, or make their selectors disjoint."
                 )
-    agreed = {what: wish for what, (_, wish) in wishes.items() if not isinstance(wish, Taint)}
+    from_pools = {what: value for what, (_, value) in declared.items() if not isinstance(value, Taint)}
     if any("taints" in pool.overrides for pool in pools):
-        agreed["taints"] = tuple(wish for _, wish in wishes.values() if isinstance(wish, Taint))
-    return agreed
+        from_pools["taints"] = tuple(value for _, value in declared.values() if isinstance(value, Taint))
+    return from_pools
