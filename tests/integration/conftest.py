@@ -9,7 +9,7 @@ from tests.sandbox.sandbox import Sandbox
 
 @pytest.fixture(scope="session")
 def sandbox():
-    with Sandbox() as started:
+    with Sandbox(economical=True) as started:
         yield started
 
 

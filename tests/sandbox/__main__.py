@@ -68,7 +68,7 @@ def stop(_):
 
 
 def run(command):
-    with Sandbox() as sandbox:
+    with Sandbox(economical=True) as sandbox:
         scenario.build(Cluster(sandbox))
         chart = {"SANDBOX_CHART_VARIABLES": str(sandbox.chart_variables)}
         return sandbox.run(*command, env=chart, capture_output=False).returncode

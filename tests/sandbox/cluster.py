@@ -19,7 +19,7 @@ VALUES = {"driver": {"version": OLD_DRIVER, "upgradePolicy": {"autoUpgrade": Fal
 
 
 def gpu_resources(node):
-    allocatable = node["status"].get("allocatable", {})
+    allocatable = node.get("status", {}).get("allocatable", {})
     return {name: int(count) for name, count in allocatable.items() if name.startswith("nvidia.com/") and count != "0"}
 
 
@@ -61,7 +61,10 @@ class Cluster:
         return done.stdout
 
     def install_operator(self, values=VALUES, release="gpu-operator"):
-        arguments = ("install", release, CHART, "--create-namespace", "--values", "-")
+        arguments = ["install", release, CHART, "--create-namespace", "--values", "-", "--disable-openapi-validation"]
+        caches = (self.world.policies, self.world.gpu_clusters, self.world.drivers)
+        if all(cache.synced.is_set() for cache in caches):  # the CRDs outlive a reset
+            arguments.append("--skip-crds")
         self.helm(*arguments, input=json.dumps(values), stdin=None)
         self.wait_until_working()
 
@@ -119,10 +122,16 @@ class Cluster:
         )
 
     def is_working(self, name):
-        machine, node = self.world.machines[name], self.node(name)
+        """Ask the API server only once the simulator's copy says so, because this is polled."""
+        host = self.world.host(name)
+        return self._works(name, host.node, host.pods()) and self._works(name, self.node(name), self.pods(name))
+
+    def _works(self, name, node, pods):
+        machine = self.world.machines[name]
+        pods = [pod for pod in pods if pod["metadata"]["namespace"] == NAMESPACE and is_ready(pod)]
         expected = {o.app for o in OPERANDS if machine.model.profiles or o.deploy != "mig-manager"}
-        expected -= {DRIVER.app} if machine.host_driver or self.driver(name) else set()
-        ready = {labels_of(pod).get("app") for pod in self.pods(name, NAMESPACE) if is_ready(pod)}
+        expected -= {DRIVER.app} if machine.host_driver or any(map(is_driver, pods)) else set()
+        ready = {labels_of(pod).get("app") for pod in pods}
         has_answered = labels_of(node).get("nvidia.com/mig.config.state") == "success"
         mig_idle = not machine.model.profiles or has_answered or self.world.host(name).has(Fault.MIG_MANAGER_HANGS)
         return expected <= ready and mig_idle and gpu_resources(node) and "nvidia.com/gpu.product" in labels_of(node)

@@ -32,8 +32,10 @@ def free_ports(count):
 
 
 class ControlPlane:
-    def __init__(self, folder):
+    def __init__(self, folder, one_thread=False):
         self._folder = folder
+        # Memory is cheaper than the collector's time. On busy cores, Go's idle threads only spin.
+        self._go_settings = {"GOGC": "300"} | ({"GOMAXPROCS": "1"} if one_thread else {})
         self._processes = {}
         # With the first, exec reaches the simulated kubelet as a WebSocket instead of SPDY.
         self._feature_gates = {"TranslateStreamCloseWebsocketRequests": "false", "MutatingAdmissionPolicy": "true"}
@@ -154,7 +156,7 @@ class ControlPlane:
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                env={"GOGC": "300"},  # memory is cheaper than the collector's time
+                env=self._go_settings,
                 start_new_session=True,
                 # Even a SIGKILL of the tests must leave nothing running.
                 preexec_fn=lambda: LIBC.prctl(PR_SET_PDEATHSIG, signal.SIGKILL),

@@ -10,28 +10,32 @@ import sys
 import tempfile
 from pathlib import Path
 
-from .api import path_of
 from .audit import Audit
 from .control_plane import ControlPlane
+from .emptying import empty
 from .simulator.loop import Simulator
 from .simulator.world import Delays
-from .waiting import wait_until
 
 ROOT = Path(__file__).resolve().parents[2]
 CHART = Path(__file__).resolve().parent / "chart"
+CACHES = Path(__file__).resolve().parent / "caches"
 INHERITED = ("LANG", "LC_ALL", "TERM", "NO_COLOR", "TMPDIR")
-# Owners before what they own, or the controllers would put it back.
-NAMESPACED = "jobs deployments replicasets daemonsets controllerrevisions pods poddisruptionbudgets limitranges"
-NAMESPACED += " configmaps secrets leases resourceclaims events roles rolebindings helmcharts"
 
 
 class Sandbox:
-    """Use as a context manager. Everything it writes is in one temporary folder."""
+    """Use as a context manager. Everything it writes is in one temporary folder.
+
+    An `economical` one takes less CPU time: each server gets one thread, and Ansible packs and compiles each module
+    once. So it does not show the times that users see, nor an edit of the collection while it runs.
+    """
+
+    def __init__(self, economical=False):
+        self._economical = economical
 
     def __enter__(self):
         with contextlib.ExitStack() as stack:
             self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="gpuops-sandbox-")))
-            self.control_plane = ControlPlane(self.folder)
+            self.control_plane = ControlPlane(self.folder, one_thread=self._economical)
             stack.callback(self.control_plane.stop)
             self.control_plane.start()
             self.api = self.control_plane.api
@@ -40,7 +44,8 @@ class Sandbox:
             self.kubeconfig = self.control_plane.write_kubeconfig("ansible")
             # Ansible and its Helm module split the paths of programs at spaces, and the clone's may have some.
             (self.folder / "env").symlink_to(sys.prefix)
-            self._python, self._own_variables = self.folder / "env/bin/python", {}
+            self._python = self.folder / "env/bin/python"
+            self._own_variables = self._make_caches() if self._economical else {}
             self.helm_folder = self.folder / "env/bin"
             self.chart_variables = self.folder / "chart.json"
             self.chart_variables.write_text(
@@ -52,8 +57,18 @@ class Sandbox:
     def __exit__(self, *exception):
         self._cleanup.close()
 
+    def _make_caches(self):
+        """Return the variables that switch them on."""
+        hooks = shutil.copytree(CACHES, self.folder / "cache-hooks")
+        (self.folder / "cache").mkdir()
+        return {
+            "SANDBOX_CACHE": str(self.folder / "cache"),
+            "PYTHONPATH": str(hooks / "python"),
+            "ANSIBLE_CALLBACK_PLUGINS": str(hooks / "callbacks"),
+        }
+
     def through(self, python, **variables):
-        """The same cluster, reached with the Ansible of another Python."""
+        """The same cluster, reached with the Ansible of another Python, and with no caches."""
         other = copy.copy(self)
         other._python, other._own_variables = python, variables
         return other
@@ -103,36 +118,4 @@ class Sandbox:
         for name in list(world.machines):
             self.simulator.power_off(name)
         world.delays = Delays()
-        for resource in ("clusterpolicies", "gpuclusters", "nvidiadrivers"):
-            self.api.delete(resource)
-        for resource in ("nodes", "mutatingadmissionpolicybindings", "mutatingadmissionpolicies"):
-            self.api.delete(resource)
-        for resource in ("clusterroles", "clusterrolebindings"):
-            self.api.request("DELETE", path_of(resource), labelSelector="gpuops.fleet/account")
-        for resource in ("leases", "roles", "rolebindings"):
-            self.api.delete(resource, None, "kube-node-lease")
-        for namespace in self.api.list("namespaces"):
-            if not namespace["metadata"]["name"].startswith("kube-"):
-                self._empty(namespace["metadata"]["name"])
-        caches = (world.nodes, world.pods, world.daemonsets, world.policies, world.gpu_clusters, world.drivers)
-        wait_until(lambda: not any(cache.all() for cache in caches), "an empty cluster")
-
-    def _empty(self, namespace):
-        def swept():
-            for resource in NAMESPACED.split():
-                self.api.delete(resource, None, namespace, gracePeriodSeconds=0)
-            for pod in (pods := self.api.list("pods", namespace)):
-                self.api.patch(
-                    "pods", pod["metadata"]["name"], {"metadata": {"finalizers": None}}, namespace, ignore=[404]
-                )
-            return not pods
-
-        wait_until(swept, f"namespace {namespace} to empty")
-        if namespace != "default":
-            self.api.delete("namespaces", namespace)
-            self.api.delete("serviceaccounts", None, namespace)
-            swept()
-            # The namespace controller would take several seconds to find it empty.
-            finalized = {"metadata": {"name": namespace}, "spec": {"finalizers": []}}
-            self.api.request("PUT", path_of("namespaces", f"{namespace}/finalize"), finalized, ignore=[404])
-            self.api.delete("namespaces", namespace)
+        empty(self.control_plane.store, world)
