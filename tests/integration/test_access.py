@@ -1,5 +1,6 @@
 """gpu_fleet_access, and the test of permissions before a cordon. tests/release runs each playbook with its tier."""
 
+from tests.integration.runners import finding
 from tests.integration.scenes import ROLL, account, bare_pod, leftovers, on, outdated_nodes, working_nodes
 from tests.sandbox.cluster import NAMESPACE
 
@@ -30,6 +31,12 @@ def test_an_account_is_predicted_made_narrowed_and_removed(cluster, modules):
 
     modules.succeed(ACCESS, access_name="ci", state="absent")
     assert (roles(cluster, "ci"), cluster.api.get("serviceaccounts", "ci", "gpuops-fleet")) == ({}, None)
+
+
+def test_an_account_that_is_made_before_the_operator_is_told_what_it_lacks(cluster, modules):
+    result = modules.succeed(ACCESS, tier="rollouts", access_name="ci")
+    assert finding(result, "access-without-operator")["severity"] == "info"
+    assert roles(cluster, "ci").keys() == {"", "default", "kube-node-lease", "gpuops-fleet"}
 
 
 def test_someone_elses_role_is_neither_taken_over_nor_removed(cluster, modules):

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from plugins.module_utils._gpu.values.tree import merge, nested
-from tests.integration.runners import finding, reason
+from tests.integration.runners import codes, finding, reason
 from tests.integration.scenes import NEW_DRIVER, ROLL, drivers, on, uids, working_nodes
 from tests.sandbox.cluster import NAMESPACE, OLD_DRIVER, VALUES
 from tests.sandbox.hardware import Fault
@@ -63,7 +63,8 @@ def test_the_dry_run_of_an_outage_names_the_jobs_and_skips_no_busy_node(cluster,
     [job], audit = cluster.run_workload("train", on("gpu-1")), cluster.sandbox.audit()
     change = {"driver": {"usePrecompiled": True, "version": "580"}}
     result = modules.succeed(PLAN, check=True, overrides=change, allow_fleet_outage=True, drain={"busy": "skip"})
-    assert "No budget, canary" in finding(result, "fleet-outage")["message"]
+    assert finding(result, "fleet-outage")["severity"] == "warning"
+    assert codes(result) == {"gpu-1": "gpu-outage", "gpu-2": "gpu-outage"}
     assert job["metadata"]["name"] in reason(result, "gpu-1")
     assert (result["summary"]["changed"], result["steps"], audit.writes()) == (2, ["operator"], [])
 
@@ -89,6 +90,12 @@ def test_every_guard_holds_against_an_outage_that_is_allowed(cluster, modules):
     cluster.api.patch("nodes", "gpu-2", PAUSE)
     assert errors(modules.fail(MODULE, **request)) == {"upgrade-paused"}
     assert audit.writes() == []
+
+
+def test_switching_the_driver_off_warns_that_the_hosts_need_their_own(cluster, modules):
+    working_nodes(cluster, 1)
+    result = modules.succeed(PLAN, check=True, overrides=OFF, allow_fleet_outage=True)
+    assert "gpu-1" in finding(result, "host-driver-unverified")["message"]
 
 
 def test_nfd_settings_that_hide_the_gpus_are_refused_and_the_others_are_not(cluster, modules):

@@ -6,7 +6,7 @@ import shlex
 
 import pytest
 
-from tests.integration.runners import finding, reason, statuses
+from tests.integration.runners import code, finding, statuses
 from tests.integration.scenes import RECORD, working_nodes
 from tests.sandbox.cluster import NAMESPACE
 
@@ -86,7 +86,7 @@ def test_the_brake_works_and_the_diagnosis_lists_everything_with_all_of_it_broke
     for edit, *_ in EDITS:
         edit(cluster.api)
     result = modules.succeed("gpu_node_drain", nodes=["gpu-1"], state="cordoned", reason="smoke")
-    assert (cluster.cordoned(), reason(result, "gpu-1")) == ({"gpu-1"}, "cordoned, but the hold is not recorded")
+    assert (cluster.cordoned(), code(result, "gpu-1")) == ({"gpu-1"}, "state-unreadable")
     assert {found["subject"] for found in result["findings"]} == {subject for _, subject, *_ in EDITS}
     output = playbooks.run("gpuops.fleet.diagnose", {"unrelated": 1}).output
     assert "Needs attention" in output
@@ -99,6 +99,7 @@ def test_a_node_with_a_broken_note_of_its_taints_holds_up_no_other(cluster, modu
     annotation("gpuops.fleet/taints", taints=[{"key": "a"}])(cluster.api)
     result = modules.fail("gpu_node_taint", nodes=["gpu-1", "gpu-2"], taints=[TAINT])
     assert statuses(result) == {"gpu-1": "blocked", "gpu-2": "changed"}
+    assert code(result, "gpu-1") == "state-unreadable"
     assert (cluster.taints("gpu-1"), cluster.taints("gpu-2")) == ([], [TAINT])
 
 

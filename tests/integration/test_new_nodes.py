@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from tests.integration import proxies
-from tests.integration.runners import finding, statuses
+from tests.integration.runners import code, finding, statuses
 from tests.integration.scenes import account, working_nodes
 from tests.sandbox.api import Cache, path_of
 from tests.sandbox.cluster import POOL
@@ -71,6 +71,7 @@ def test_a_node_that_a_watch_refuses_holds_up_no_other(cluster, watch):
     await_taints(cluster, "fine", "nvidia.com/gpu=true:NoSchedule")
     result = end()
     assert (result["failed"], statuses(result)["odd"], cluster.taints("odd")) == (True, "blocked", [])
+    assert code(result, "odd") == "taint-refused"
 
 
 def test_a_watch_tries_a_failed_write_again(cluster, watch, monkeypatch):

@@ -171,7 +171,8 @@ def test_what_an_upgrade_would_change_besides_the_values_needs_consent(cluster, 
     working_nodes(cluster, 1)
     chart = shutil.copytree(CHART, tmp_path / "chart")
     (chart / "Chart.yaml").write_text((CHART / "Chart.yaml").read_text().replace("v26.7.0", "v26.7.9"))
-    assert "is v26.7.9, not v26.7.0" in modules.fail(PLAN, overrides=EXPORTER, chart_ref=str(chart))["msg"]
+    refused = modules.fail(PLAN, overrides=EXPORTER, chart_ref=str(chart))
+    assert "v26.7.9" in finding(refused, "chart-version-differs")["remedy"]
 
     cluster.cordon("gpu-1")  # so that the operator's new pod stays Pending, and Helm gives up
     changes = f"driver.version={NEW_DRIVER},operator.tolerations=null"

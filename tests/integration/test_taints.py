@@ -1,5 +1,5 @@
-from tests.integration.runners import finding, reason, statuses
-from tests.integration.scenes import on, uids, working_nodes
+from tests.integration.runners import code, codes, finding, statuses
+from tests.integration.scenes import account, on, uids, working_nodes
 from tests.sandbox.waiting import wait_until
 
 MODULE = "gpu_node_taint"
@@ -10,7 +10,8 @@ def test_the_default_is_every_gpu_node_and_a_selection_is_exact(cluster, modules
     cluster.add_node("gpu", labels=GPU)
     cluster.add_node("former", labels={"nvidia.com/gpu.present": "false"})
     cluster.add_node("cpu")
-    assert statuses(modules.succeed(MODULE, taints=["a:NoSchedule"])) == {"gpu": "changed"}
+    result = modules.succeed(MODULE, taints=["a:NoSchedule"])
+    assert (statuses(result), codes(result)) == ({"gpu": "changed"}, {"gpu": "taints-changed"})
     modules.succeed(MODULE, taints=["b:NoSchedule"], selector=on("cpu"))
     assert not modules.succeed(MODULE, taints=["c:NoSchedule"], nodes=[])["changed"]
     assert [cluster.taints(name) for name in ("gpu", "former", "cpu")] == [["a=:NoSchedule"], [], ["b=:NoSchedule"]]
@@ -41,7 +42,7 @@ def test_a_taint_follows_its_label_and_outlives_it(cluster, modules):
         cluster.api.patch("nodes", "gpu", {"metadata": {"labels": {"product": product}}})
         result = modules.succeed(MODULE, **declared)
         assert cluster.taints("gpu") == [expected]
-    assert reason(result, "gpu") == "a taint is waiting for the label product"
+    assert code(result, "gpu") == "labels-awaited"
 
 
 def test_a_taint_that_shuts_out_the_operands_is_refused_with_the_values_that_fix_it(cluster, modules):
@@ -67,8 +68,11 @@ def test_a_no_execute_taint_needs_consent_to_evict(cluster, modules):
     cluster.add_node("node")
     pods = cluster.run_workload("web", on("node"), limits={"cpu": 1})
     task = {"nodes": ["node"], "taints": ["a:NoExecute"]}
-    assert pods[0]["metadata"]["name"] in modules.fail(MODULE, **task)["msg"]
+    refused = modules.fail(MODULE, **task)
+    assert code(refused, "node") == "taint-refused"
+    assert pods[0]["metadata"]["name"] in finding(refused, "taint-evicts-pods")["message"]
     assert (cluster.taints("node"), uids(cluster.workload_pods("web"))) == ([], uids(pods))
+    assert "pods-evicted" in modules.succeed(MODULE, check=True, **task, allow_eviction=True)["nodes"][0]["codes"]
     modules.succeed(MODULE, **task, allow_eviction=True)
     assert cluster.taints("node") == ["a=:NoExecute"]
 
@@ -82,13 +86,18 @@ def test_a_node_deleted_midway_is_skipped(cluster, modules):
         return client
 
     result = modules.succeed(MODULE, taints=["a:NoSchedule"], wrap_client=deleting_first)
-    assert (result["changed"], reason(result, "gone")) == (False, "the node was deleted")
+    assert (result["changed"], code(result, "gone")) == (False, "node-deleted")
+
+
+def test_a_write_that_the_server_refuses_fails_its_node(cluster, modules):
+    cluster.add_node("gpu", labels=GPU)
+    result = modules.fail(MODULE, taints=["a:NoSchedule"], **account(cluster, modules, "read"))
+    assert (statuses(result), codes(result), cluster.taints("gpu")) == ({"gpu": "failed"}, {"gpu": "api-error"}, [])
 
 
 def test_a_refused_run_never_says_that_a_taint_was_set(cluster, modules):
     working_nodes(cluster, 1)
     taints = ["team=ml:NoSchedule"]
-    assert reason(modules.fail(MODULE, taints=taints), "gpu-1") == "the GPU stack does not tolerate team=ml:NoSchedule"
-    planned = reason(modules.fail("gpu_fleet_plan", taints=taints), "gpu-1")  # the toleration would restart the driver
-    assert planned.startswith("left alone, because the request was refused")
-    assert "NoSchedule set" not in planned
+    assert modules.fail(MODULE, taints=taints)["nodes"][0]["codes"] == ["taint-refused"]
+    [planned] = modules.fail("gpu_fleet_plan", taints=taints)["nodes"]  # the toleration would restart the driver
+    assert (planned["codes"][0], "taints-changed" in planned["codes"]) == ("request-refused", False)

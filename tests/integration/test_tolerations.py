@@ -1,4 +1,4 @@
-from tests.integration.runners import finding, statuses
+from tests.integration.runners import codes, finding, statuses
 from tests.integration.scenes import ROLL, working_nodes
 from tests.sandbox.cluster import NAMESPACE
 from tests.sandbox.waiting import wait_until
@@ -96,16 +96,23 @@ def test_a_pod_that_never_comes_fails_its_node(cluster, modules):
     cluster.add_node("gpu", labels={TYPE: "g6.xlarge"}, taints=HUB_TAINTS)
     daemonset(cluster, "exporter", "registry.example/nvidia/driver:absent", "main")
     result = modules.fail(MODULE, taints=HUB_TAINTS, daemonsets=["exporter"], wait_timeout=1)
-    assert (result["changed"], statuses(result)) == (True, {"gpu": "failed"})
+    assert (result["changed"], statuses(result), codes(result)) == (True, {"gpu": "failed"}, {"gpu": "not-verified"})
     again = modules.fail(MODULE, taints=HUB_TAINTS, daemonsets=["exporter"], wait_timeout=1)
     assert (again["changed"], statuses(again)) == (False, {"gpu": "failed"})
 
 
 def test_another_vendors_plugin_is_not_patched_and_a_policy_that_shuts_it_out_only_warns(cluster, modules):
     daemonset(cluster, "amd", "rocm/k8s-device-plugin:1", "main")
-    assert modules.succeed(MODULE, taints=HUB_TAINTS)["daemonsets"] == []
+    result = modules.succeed(MODULE, taints=HUB_TAINTS)
+    assert (result["daemonsets"], finding(result, "no-daemonset-found")["severity"]) == ([], "warning")
     result = modules.succeed("gpu_node_taint", taints=["a:NoSchedule"], taint_at_admission=True, check=True)
     assert "default/amd" in finding(result, "taint-not-tolerated")["message"]
+
+
+def test_a_plugin_of_another_helm_release_is_patched_with_the_values_that_make_it_last(cluster, modules):
+    daemonset(cluster, annotations={"meta.helm.sh/release-name": "plugin"})
+    fix = finding(modules.succeed(MODULE, taints=HUB_TAINTS), "patch-may-not-last")["fix_values"]
+    assert [toleration["key"] for toleration in fix["tolerations"]] == tolerated(cluster) == [STOCK["key"], *HUB_KEYS]
 
 
 def test_a_third_value_of_a_declared_key_is_still_an_undeclared_taint(cluster, modules):

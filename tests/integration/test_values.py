@@ -2,7 +2,7 @@ import json
 
 import yaml
 
-from tests.integration.runners import finding, reason
+from tests.integration.runners import code, finding
 from tests.integration.scenes import NEW_DRIVER, ROLL, working_nodes
 from tests.sandbox.cluster import NAMESPACE, OLD_DRIVER, VALUES
 from tests.sandbox.sandbox import CHART
@@ -137,7 +137,7 @@ def test_mig_is_verified_through_time_slicing_and_skips_gpus_without_it(cluster,
     config = {"create": True, "name": "slices", "default": "any", "data": data}
     cluster.add_node("l4", "L4")
     working_nodes(cluster, 1, "H100", mig={"strategy": "mixed"}, devicePlugin={"config": config})
-    assert reason(modules.succeed("mig_config_apply", config="all-3g.40gb"), "l4") == "NVIDIA-L4 cannot do MIG"
+    assert code(modules.succeed("mig_config_apply", config="all-3g.40gb"), "l4") == "mig-unavailable"
     assert cluster.resources("gpu-1") == {"nvidia.com/mig-3g.40gb.shared": 12}
 
 
@@ -145,7 +145,8 @@ def test_a_gpu_node_that_the_operator_has_not_started_on_is_not_called_ok(cluste
     working_nodes(cluster, 1)
     stop_operator(cluster)
     cluster.add_node("new", "L4", labels={"feature.node.kubernetes.io/pci-10de.present": "true"})
-    assert "The operator has not labelled it yet" in reason(modules.succeed("gpu_fleet_plan"), "new")
+    assert code(modules.succeed("gpu_fleet_plan"), "new") == "node-unhealthy"
+    assert modules.succeed("gpu_fleet_info", nodes=["new"])["gpu_nodes"][0]["health"] == "labels-pending"
 
 
 def test_an_operator_that_does_not_react_fails_the_plan(cluster, modules):

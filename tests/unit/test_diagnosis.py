@@ -72,6 +72,8 @@ CASES = [
     ({"pods": {"operator-validator": operand("operator-validator", ready=False)}}, "operand-not-ready"),
     ({"offers": {}, "labels": {"nvidia.com/mig.config": None}}, "no-gpus-advertised"),
     ({"offers": {}, "capacity": {"nvidia.com/gpu": 2}}, "gpu-unhealthy"),
+    ({"annotations": {"gpuops.fleet/rollout": '{"format": 1, "gpus": 2}'}}, None),
+    ({"annotations": {"gpuops.fleet/rollout": '{"format": 1, "gpus": 3}'}}, "gpu-missing"),
 ]
 
 

@@ -56,6 +56,7 @@ def test_planned_work_is_never_reported_as_done():
         "  a  skipped  not done: new driver",
     ]
     assert text.headline(predicted) == "Would change. 2 nodes: 1 ok, 1 changed."
+    assert left.nodes[0]["code"] == "not-done"
     assert (left.has_drift, predicted.has_drift) == (True, True)
 
 
