@@ -14,9 +14,16 @@ RELEASE_ENVS := oldest oldest-modules newest publishing
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/.venv/collections
 export ANSIBLE_HOME := $(CURDIR)/.cache/ansible
+# Without bytecode, every process compiles Ansible and the Kubernetes library again.
+unexport PYTHONDONTWRITEBYTECODE
+
+# The targets that follow it run side by side, and each prints when it ends.
+TOGETHER := --no-print-directory --jobs=3 --output-sync=target
+# A test in a sandbox waits for about half of its time, so four of them fill two cores.
+SANDBOX_TESTS := $(PYTHON) -m pytest --numprocesses 4 --dist worksteal
 
 .PHONY: help demo test test-release bench quick lint integration molecule sandbox sandbox-stop env generate lock clean
-.NOTPARALLEL:
+.PHONY: release-tests release-molecule
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 15
@@ -24,28 +31,35 @@ help: ## List the targets
 demo: $(ENV) ## Converge a simulated fleet on a real control plane
 	@$(PYTHON) -m tests.sandbox demo
 
-test: quick lint integration molecule ## Run the checks of every change
+test: quick ## Run the checks of every change
+	@$(MAKE) $(TOGETHER) lint molecule integration
 
-test-release: $(RELEASE_ENVS:%=.venv/release/%/built) ## Run the slow checks: packaging, other versions, AWX, the report
+test-release: $(RELEASE_ENVS:%=.venv/release/%/built) ## Run the slow tests, packaging, other versions, AWX, the report
 	@scripts/install-chromium
-	$(PYTHON) -m pytest tests/release --numprocesses 3 --dist worksteal
+	$(SANDBOX_TESTS) tests/integration -m slow
+	@$(MAKE) $(TOGETHER) release-molecule release-tests
+
+release-tests:
+	$(SANDBOX_TESTS) tests/release
+
+release-molecule:
 	$(PYTHON) -m tests.sandbox run -- python -m molecule test --scenario-name driver_recovery --scenario-name node_maintenance
 
 bench: $(ENV) ## Measure speed and memory on large fleets; ROWS picks some
 	@$(PYTHON) -m tests.bench $(ROWS)
 
-quick: $(ENV) ## The inner loop: ruff, mypy, the import rules and the unit tests
+quick: $(ENV) ## The inner loop: ruff, mypy, the import rules, the unit tests and the simulation
 	$(PYTHON) -m ruff check
 	$(PYTHON) -m ruff format --check
 	$(PYTHON) -m mypy
 	.venv/bin/lint-imports --no-logo --cache-dir .cache/imports
-	$(PYTHON) -m pytest tests/unit
+	$(PYTHON) -m pytest tests/unit $(wildcard tests/simulation) --numprocesses 2 --dist worksteal
 
 lint: $(ENV) ## Run ansible-lint
 	$(PYTHON) -m ansiblelint
 
-integration: $(ENV) ## Run the tests that use the sandbox
-	$(PYTHON) -m pytest tests/integration --numprocesses 3 --dist worksteal
+integration: $(ENV) ## Run the tests that use the sandbox, but for the slow ones
+	$(SANDBOX_TESTS) tests/integration -m "not slow"
 
 molecule: $(ENV) ## Run the Molecule scenario of converge
 	$(PYTHON) -m tests.sandbox run -- python -m molecule test
