@@ -75,7 +75,7 @@ def test_a_node_that_a_watch_refuses_holds_up_no_other(cluster, watch):
 
 
 def test_a_watch_tries_a_failed_write_again(cluster, watch, monkeypatch):
-    monkeypatch.setattr("plugins.module_utils._operations.taint_watch.RETRY_EVERY", 0)
+    monkeypatch.setattr("plugins.module_utils._operations.taints.taint_watch.RETRY_EVERY", 0)
     refusals = [403]
 
     def fault(method, path):
@@ -189,7 +189,7 @@ def test_where_the_api_is_not_served_it_says_what_else_to_use(cluster, modules):
 
 
 class TestProvingThePolicy:
-    PATIENCE = "plugins.module_utils._operations.admission.TAKES_EFFECT_WITHIN"
+    PATIENCE = "plugins.module_utils._operations.taints.admission.TAKES_EFFECT_WITHIN"
 
     @pytest.fixture(autouse=True)
     def _any_machine_is_quick_enough(self, monkeypatch):
