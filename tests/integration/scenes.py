@@ -4,6 +4,8 @@ import itertools
 import json
 import threading
 
+import pytest
+
 from plugins.module_utils._common.errors import FleetError
 from tests.sandbox.cluster import NAMESPACE, VALUES
 from tests.sandbox.waiting import wait_until
@@ -11,6 +13,11 @@ from tests.sandbox.waiting import wait_until
 NEW_DRIVER = "580.126.20"
 RECORD = "gpuops.fleet/rollout"
 ROLL = {"allow_driver_restart": True}
+
+
+def slow(*values):
+    """A case of a parametrized test that only `make test-release` runs."""
+    return pytest.param(*values, marks=pytest.mark.slow)
 
 
 def working_nodes(cluster, count, model="L4", **values):

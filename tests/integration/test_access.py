@@ -39,6 +39,12 @@ def test_an_account_that_is_made_before_the_operator_is_told_what_it_lacks(clust
     assert roles(cluster, "ci").keys() == {"", "default", "kube-node-lease", "gpuops-fleet"}
 
 
+def test_the_playbook_makes_the_account_once(cluster, playbooks):
+    fleet = {"gpu_fleet_access_tier": "taints"}
+    assert [playbooks.run("gpuops.fleet.access", fleet).changed for _ in range(2)] == [1, 0]
+    assert cluster.api.get("serviceaccounts", "gpuops-fleet-taints", "gpuops-fleet")
+
+
 def test_someone_elses_role_is_neither_taken_over_nor_removed(cluster, modules):
     audit = cluster.sandbox.audit()
     assert "ClusterRole admin is someone else's" in modules.fail(ACCESS, access_name="admin")["msg"]

@@ -14,6 +14,7 @@ from tests.integration.scenes import (
     expire_leases,
     leftovers,
     outdated_nodes,
+    slow,
     working_nodes,
 )
 from tests.sandbox.cluster import OLD_DRIVER
@@ -26,6 +27,7 @@ NO_DEFAULT = {"KUBECONFIG": "/nonexistent"}
 TOOLKIT = {"toolkit": {"env": [{"name": "A", "value": "b"}]}}
 
 
+@pytest.mark.slow
 def test_a_vaulted_kubeconfig_serves_the_modules_and_helm(cluster, playbooks):
     working_nodes(cluster, 1)
     password = playbooks.write("password", "correct horse")
@@ -48,6 +50,7 @@ def test_an_awx_credential_alone_serves_the_modules_and_helm(cluster, playbooks)
     assert cluster.release_values()["toolkit"] == TOOLKIT["toolkit"]
 
 
+@pytest.mark.slow
 def test_an_inventory_hosts_own_kubeconfig_beats_the_environment(cluster, playbooks):
     working_nodes(cluster, 1)
     elsewhere = {"K8S_AUTH_HOST": f"https://127.0.0.1:{free_ports(1)[0]}", "K8S_AUTH_API_KEY": "of-another-cluster"}
@@ -94,6 +97,7 @@ def test_a_connection_error_is_one_sentence_with_no_traceback(playbooks):
     assert f"The connection to {host} was refused" in play.output
 
 
+@pytest.mark.slow
 def test_each_role_does_its_own_part_of_one_fleet_file(cluster, playbooks):
     working_nodes(cluster, 1, "H100")
     cluster.deadlock("gpu-1")
@@ -119,7 +123,9 @@ def test_each_role_does_its_own_part_of_one_fleet_file(cluster, playbooks):
     assert state_after("driver_rollout")[1] == ([TAINT], sliced, NEW_DRIVER)
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda stop: stop.name)
+@pytest.mark.parametrize(
+    "stop", [signal.SIGINT, slow(signal.SIGTERM), slow(signal.SIGKILL)], ids=lambda stop: stop.name
+)
 def test_once_its_playbook_is_stopped_a_run_takes_no_other_node(cluster, playbooks, modules, stop):
     names = outdated_nodes(cluster, 2)
     cluster.set_faults("gpu-1", Fault.SLOW_DRIVER_BUILD)
@@ -136,6 +142,7 @@ def test_once_its_playbook_is_stopped_a_run_takes_no_other_node(cluster, playboo
     assert (drivers(cluster, names), cluster.cordoned(), leftovers(cluster)) == ([NEW_DRIVER] * 2, set(), [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("then", ["all-3g.40gb", None], ids=["another config", "no config"])
 def test_a_converge_that_is_killed_in_its_mig_step_is_finished_from_a_changed_file(cluster, playbooks, then):
     names = working_nodes(cluster, 2, "H100", mig={"strategy": "mixed"})
@@ -152,6 +159,7 @@ def test_a_converge_that_is_killed_in_its_mig_step_is_finished_from_a_changed_fi
     assert (cluster.cordoned(), leftovers(cluster)) == ({"gpu-2"}, [])
 
 
+@pytest.mark.slow
 def test_relative_paths_in_kubeconfig_start_at_the_working_directory_as_for_kubectl(cluster, playbooks):
     cluster.add_node("plain")
     playbooks.write("staging", cluster.sandbox.kubeconfig.read_text())

@@ -7,7 +7,7 @@ import pytest
 
 from plugins.module_utils._gpu.values.tree import merge, nested
 from tests.integration.runners import codes, finding, reason
-from tests.integration.scenes import NEW_DRIVER, ROLL, drivers, on, uids, working_nodes
+from tests.integration.scenes import NEW_DRIVER, ROLL, drivers, on, slow, uids, working_nodes
 from tests.sandbox.cluster import NAMESPACE, OLD_DRIVER, VALUES
 from tests.sandbox.hardware import Fault
 from tests.sandbox.sandbox import CHART
@@ -37,12 +37,12 @@ def driver_pods(cluster):
     ("installed", "change"),
     [
         ({}, OFF),
-        ({}, {"driver": {"usePrecompiled": True}}),
-        ({}, DRA),
-        ({}, nested(f"{PCI}.deviceLabelFields", ["vendor", "device"])),
-        ({}, nested(f"{PCI}.deviceClassWhitelist", ["02"])),
-        (OBJECTS, nested("driver.nvidiaDriverCRD.enabled", False)),
-        (OBJECTS, nested("driver.nvidiaDriverCRD.deployDefaultCR", False)),
+        slow({}, {"driver": {"usePrecompiled": True}}),
+        slow({}, DRA),
+        slow({}, nested(f"{PCI}.deviceLabelFields", ["vendor", "device"])),
+        slow({}, nested(f"{PCI}.deviceClassWhitelist", ["02"])),
+        slow(OBJECTS, nested("driver.nvidiaDriverCRD.enabled", False)),
+        slow(OBJECTS, nested("driver.nvidiaDriverCRD.deployDefaultCR", False)),
     ],
 )
 def test_values_that_take_every_driver_need_a_consent_of_their_own(cluster, modules, installed, change):
@@ -69,6 +69,7 @@ def test_the_dry_run_of_an_outage_names_the_jobs_and_skips_no_busy_node(cluster,
     assert (result["summary"]["changed"], result["steps"], audit.writes()) == (2, ["operator"], [])
 
 
+@pytest.mark.slow
 def test_a_converge_moves_a_fleet_to_host_drivers_only_with_that_consent(cluster, playbooks):
     names = working_nodes(cluster, 2)
     fleet = {"gpu_fleet_operator_values": OFF, "gpu_fleet_allow_driver_restart": True}
@@ -122,6 +123,7 @@ def test_dropping_the_toleration_of_a_nodes_taint_is_an_outage_of_that_node(clus
     wait_until(lambda: drivers(cluster, ["gpu-1", "gpu-2"]) == [None, OLD_DRIVER], "that node's driver to go")
 
 
+@pytest.mark.slow
 def test_switching_nvidiadriver_objects_on_goes_node_by_node(cluster, playbooks):
     names = working_nodes(cluster, 2)
     job = cluster.run_workload("train", on("gpu-2"))
@@ -138,7 +140,7 @@ def install_with_auto_upgrade(cluster, mode):
     wait_until(lambda: all(cluster.labels(name).get(STATE) == "upgrade-done" for name in names), "the controller")
 
 
-@pytest.mark.parametrize("mode", [{}, OBJECTS, DRA], ids=["policy", "objects", "dra"])
+@pytest.mark.parametrize("mode", [{}, slow(OBJECTS), slow(DRA)], ids=["policy", "objects", "dra"])
 def test_every_guard_holds_against_the_operators_upgrade_controller(cluster, modules, mode):
     install_with_auto_upgrade(cluster, mode)
     request, audit = {"overrides": NEWER, **APPLY}, cluster.sandbox.audit()
@@ -155,6 +157,7 @@ def test_every_guard_holds_against_the_operators_upgrade_controller(cluster, mod
     assert cluster.driver("gpu-2") == OLD_DRIVER
 
 
+@pytest.mark.slow
 def test_an_upgrade_controller_that_was_switched_on_by_hand_counts(cluster, modules):
     """Without server-side apply, Helm leaves the hand edit in place."""
     install_with_auto_upgrade(cluster, {})
@@ -179,12 +182,14 @@ class TestWhatHelmTakesBack:
         with pytest.raises(RuntimeError, match="post-upgrade"):
             cluster.helm(*arguments, input=json.dumps(values), stdin=None)
 
+    @pytest.mark.slow
     def test_a_field_that_a_failed_revision_added(self, cluster, modules):
         working_nodes(cluster, 1)
         self.fail_an_upgrade_after_it_has_applied(cluster, ENV)
         refused = modules.fail(MODULE, overrides={"gfd": {"env": []}}, **APPLY)
         assert finding(refused, "driver-restart-not-allowed")["subject"] == "driver.env"
 
+    @pytest.mark.slow
     def test_the_mode_that_a_failed_revision_switched_to(self, cluster, modules):
         names = working_nodes(cluster, 1)
         self.fail_an_upgrade_after_it_has_applied(cluster, OBJECTS)
@@ -193,6 +198,7 @@ class TestWhatHelmTakesBack:
             modules.fail(MODULE, overrides={"gfd": {"env": []}}, **ROLL, **APPLY)
         )
 
+    @pytest.mark.slow
     def test_not_the_values_of_a_revision_that_the_api_server_refused(self, cluster, modules):
         working_nodes(cluster, 1)
         with pytest.raises(RuntimeError, match="UPGRADE FAILED"):
@@ -206,6 +212,7 @@ class TestWhatHelmTakesBack:
         cluster.change_policy({"driver": {"env": None}})
         assert errors(modules.fail(MODULE, force_conflicts=True, **APPLY)) == {"driver-restart-not-allowed"}
 
+    @pytest.mark.slow
     def test_a_toleration_that_was_added_by_hand_where_helm_sees_no_conflict(self, cluster, modules):
         working_nodes(cluster, 1, **nested("node-feature-discovery.worker.tolerations", [{"operator": "Exists"}]))
         cluster.helm("upgrade", "gpu-operator", CHART, "--reuse-values", "--server-side=false")
@@ -220,6 +227,7 @@ class TestWhatHelmTakesBack:
         assert "(gpu-2)" in finding(refused, "fleet-outage-not-allowed")["message"]
 
 
+@pytest.mark.slow
 def test_no_longer_waiting_for_jobs_during_the_operators_upgrade_needs_consent(cluster, modules):
     waiting = nested("driver.upgradePolicy.waitForCompletion.podSelector", "app=train")
     install_with_auto_upgrade(cluster, waiting)
@@ -238,6 +246,7 @@ class TestUnderAGpuCluster:
         assert (info["operator"]["installed"], info["operator"]["driver_version"]) == (True, OLD_DRIVER)
         assert {node["health"] for node in info["gpu_nodes"]} == {"dra-not-verified"}
 
+    @pytest.mark.slow
     def test_a_driver_that_we_would_have_to_roll_is_left_and_not_called_converged(self, cluster, playbooks):
         install_with_auto_upgrade(cluster, DRA)
         values = merge(NEWER, nested("driver.upgradePolicy.autoUpgrade", False))
@@ -247,6 +256,7 @@ class TestUnderAGpuCluster:
         assert ("Converged" in output, "DRA" in output) == (False, True)
         assert (drivers(cluster, ["gpu-1", "gpu-2"]), cluster.cordoned()) == ([OLD_DRIVER] * 2, set())
 
+    @pytest.mark.slow
     def test_the_operators_own_upgrade_is_followed_to_its_end(self, cluster, playbooks):
         install_with_auto_upgrade(cluster, DRA)
         output = playbooks.converge({"gpu_fleet_operator_values": NEWER, "gpu_fleet_allow_driver_restart": True}).output

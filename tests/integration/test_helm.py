@@ -11,7 +11,7 @@ import subprocess
 import pytest
 
 from tests.integration.runners import finding
-from tests.integration.scenes import NEW_DRIVER, expire_leases, working_nodes
+from tests.integration.scenes import NEW_DRIVER, expire_leases, slow, working_nodes
 from tests.sandbox.cluster import NAMESPACE, OLD_DRIVER, VALUES
 from tests.sandbox.sandbox import CHART
 from tests.sandbox.waiting import wait_until
@@ -105,6 +105,7 @@ class TestNoUpgradeIsLost:
         assert cluster.release_values() == {"driver": {**VALUES["driver"], "version": NEW_DRIVER}, **TOOLKIT}
         assert history(cluster) == ["superseded", "superseded", "deployed"]
 
+    @pytest.mark.slow
     def test_one_that_comes_after_our_last_look(self, cluster, modules, helm_after):
         working_nodes(cluster, 1)
         helm_after(f'values=$(cat)\n{THEIR_UPGRADE}\nprintf %s "$values" | "$HELM" "$@"\nexit')
@@ -119,6 +120,7 @@ class TestNoUpgradeIsLost:
         assert finding(result, "driver-restart-not-allowed")
         assert cluster.release_values()["driver"]["version"] == NEW_DRIVER
 
+    @pytest.mark.slow
     def test_a_release_that_keeps_changing_is_given_up(self, cluster, modules, helm_after):
         working_nodes(cluster, 1)
         helm_after(THEIR_UPGRADE, every_time=True)
@@ -127,7 +129,7 @@ class TestNoUpgradeIsLost:
 
 
 class TestStoppedDuringHelm:
-    @pytest.mark.parametrize("how", ["SIGINT", "SIGTERM", "SIGKILL"])
+    @pytest.mark.parametrize("how", [slow("SIGINT"), slow("SIGTERM"), "SIGKILL"])
     def test_no_credential_stays_on_disk(self, cluster, playbooks, tmp_path, monkeypatch, how):
         working_nodes(cluster, 1)
         (scratch := tmp_path / "tmp").mkdir()
@@ -148,6 +150,7 @@ class TestStoppedDuringHelm:
         files = [path for folder in folders for path in folder.rglob("*") if path.is_file()]
         assert [path for path in files if any(secret in path.read_bytes() for secret in secrets)] == []
 
+    @pytest.mark.slow
     def test_the_next_run_finishes_the_upgrade(self, cluster, playbooks):
         working_nodes(cluster, 1)
         kill_a_converge_during_helm(cluster, playbooks, TOOLKIT)
@@ -165,6 +168,7 @@ class TestStoppedDuringHelm:
         assert history(cluster)[-1] == "deployed"
         cluster.wait_until_working()
 
+    @pytest.mark.slow
     def test_the_next_run_rolls_back_what_is_no_longer_declared(self, cluster, modules, playbooks):
         working_nodes(cluster, 1)
         kill_a_converge_during_helm(cluster, playbooks, TOOLKIT)
@@ -188,6 +192,7 @@ class TestStoppedDuringHelm:
         assert history(cluster)[-1] == "pending-upgrade"
 
 
+@pytest.mark.slow
 def test_our_own_killed_rollback_is_finished(cluster, modules, playbooks):
     working_nodes(cluster, 1)
     cluster.api.patch("clusterpolicies", "cluster-policy", {"spec": {"mig": {"strategy": "mixed"}}})
@@ -206,6 +211,7 @@ def test_the_history_of_an_uninstalled_release_is_not_brought_back(cluster, modu
     assert (cluster.release_values(), cluster.release_revisions()) == (VALUES, 2)
 
 
+@pytest.mark.slow
 def test_a_pinned_default_is_stored_although_helm_diff_sees_no_change(cluster, playbooks, tmp_path):
     working_nodes(cluster, 1)
     (plugin := tmp_path / "plugins/diff").mkdir(parents=True)
@@ -228,6 +234,7 @@ def test_a_release_in_config_maps_is_found_and_stays_there(cluster, modules, mon
     assert modules.succeed(PLAN, overrides=TOOLKIT)["steps"] == []
 
 
+@pytest.mark.slow
 def test_a_release_in_secrets_stays_there_whatever_the_environment_says(cluster, modules, monkeypatch):
     working_nodes(cluster, 1)
     monkeypatch.setenv("HELM_DRIVER", "configmap")
@@ -282,6 +289,7 @@ def test_a_release_that_was_edited_by_hand_is_named(cluster, modules):
     assert "sh.helm.release.v1.gpu-operator.v1" in modules.fail(PLAN, overrides=TOOLKIT)["msg"]
 
 
+@pytest.mark.slow
 def test_the_files_of_helm_folder_serve_a_helm_task_of_ones_own(cluster, playbooks):
     working_nodes(cluster, 1)
     work_out = {"overrides": TOOLKIT, "helm_folder": str(playbooks.folder), "chart_ref": str(CHART)}

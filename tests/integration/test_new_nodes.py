@@ -213,6 +213,7 @@ class TestProvingThePolicy:
         assert (again["changed"], self.doubts(again), audit.writes()) == (False, [], [])
         assert cluster.api.list("nodes") == []
 
+    @pytest.mark.slow
     def test_with_the_feature_gate_off_every_run_warns_until_it_is_on(self, cluster, modules, monkeypatch):
         monkeypatch.setattr(self.PATIENCE, 0)
         with cluster.sandbox.control_plane.without_feature("MutatingAdmissionPolicy"):

@@ -144,6 +144,7 @@ def test_the_operators_controller_gets_no_change_that_would_break_a_wish(cluster
     assert result["impact"]["gpu_pods"] == 1
 
 
+@pytest.mark.slow
 def test_a_hand_patch_is_reported_before_helm_fails_on_it_and_undone_on_request(cluster, modules, playbooks):
     working_nodes(cluster, 1)
 
@@ -181,6 +182,7 @@ def test_what_an_upgrade_would_change_besides_the_values_needs_consent(cluster, 
     assert finding(modules.fail(PLAN, overrides=EXPORTER), "driver-restart-not-allowed")["subject"] == "driver.version"
 
 
+@pytest.mark.slow
 def test_a_release_whose_helm_died_is_reported_and_rolled_back_on_request(cluster, modules, playbooks):
     working_nodes(cluster, 1)
     never_ready = ("--reuse-values", "--set", "mig.strategy=mixed,operator.tolerations=null", "--wait", "--timeout=10m")
@@ -200,6 +202,7 @@ def test_a_release_whose_helm_died_is_reported_and_rolled_back_on_request(cluste
     assert (cluster.release_values(), spec(cluster)["mig"]["strategy"]) == ({**VALUES, **EXPORTER}, "single")
 
 
+@pytest.mark.slow
 def test_with_no_release_the_policy_and_its_config_maps_are_converged(cluster, modules, playbooks):
     cluster.add_node("gpu-1", "H100")
     cluster.install_operator_without_helm()

@@ -27,6 +27,7 @@ def give_a_driver_of_its_own(cluster, name):
     cluster.wait_until_working()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("values", [VALUES, WITH_OBJECTS], ids=["policy", "objects"])
 def test_values_that_a_stopped_operator_has_not_passed_on_fail_this_run_and_the_next(cluster, playbooks, values):
     working_nodes(cluster, 1, **values)
@@ -61,6 +62,7 @@ def test_a_mirror_and_what_a_precompiled_driver_does_not_mount_are_no_lag(cluste
     modules.succeed(PLAN, settle_timeout=1)
 
 
+@pytest.mark.slow
 def test_with_values_files_a_taint_can_be_renamed(cluster, playbooks):
     working_nodes(cluster, 1)
     cluster.add_node("cpu-1")
@@ -71,6 +73,7 @@ def test_with_values_files_a_taint_can_be_renamed(cluster, playbooks):
         assert cluster.taints("gpu-1") == [taint]
 
 
+@pytest.mark.slow
 def test_overlapping_nvidiadrivers_are_named_by_the_plan_and_the_diagnosis(cluster, modules):
     working_nodes(cluster, 2, **WITH_OBJECTS)
     give_a_driver_of_its_own(cluster, "gpu-1")
@@ -82,6 +85,7 @@ def test_overlapping_nvidiadrivers_are_named_by_the_plan_and_the_diagnosis(clust
         assert "(version)" in finding(result, "operator-lagging")["message"]
 
 
+@pytest.mark.slow
 def test_the_drivers_values_reach_only_the_nodes_of_the_charts_own_object(cluster, modules, playbooks):
     names = working_nodes(cluster, 2, **WITH_OBJECTS)
     give_a_driver_of_its_own(cluster, "gpu-1")
@@ -111,6 +115,7 @@ def test_a_hand_edit_of_the_charts_nvidiadriver_is_drift(cluster, modules):
     assert (found["subject"], "NVIDIADriver" in found["message"]) == ("driver.version", True)
 
 
+@pytest.mark.slow
 def test_an_account_that_may_not_read_nvidiadrivers_says_what_it_cannot_tell(cluster, modules):
     working_nodes(cluster, 1, **WITH_OBJECTS)
     login = account(cluster, modules, "read")
@@ -155,6 +160,7 @@ class TestWithNoRelease:
 class TestWhereEveryWorkerIsTainted:
     FLEET = {"gpu_fleet_taints": ["team=ml:NoSchedule"], "gpu_fleet_allow_driver_restart": True}  # noqa: RUF012
 
+    @pytest.mark.slow
     def test_the_operator_and_the_job_of_the_next_upgrade_still_get_a_node(self, cluster, playbooks):
         working_nodes(cluster, 1, operator={"upgradeCRD": True})
         playbooks.converge(self.FLEET)

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.integration.runners import codes, finding, statuses
 from tests.integration.scenes import ROLL, working_nodes
 from tests.sandbox.cluster import NAMESPACE
@@ -38,6 +40,7 @@ def tolerated(cluster, name=PLUGIN, namespace="default"):
     return [t["key"] for t in cluster.api.get("daemonsets", name, namespace)["spec"]["template"]["spec"]["tolerations"]]
 
 
+@pytest.mark.slow
 def test_a_group_scaled_to_zero_gets_its_plugin_and_its_gpu_pod_when_a_node_joins(cluster, playbooks):
     daemonset(cluster)
     fleet = {"gpu_fleet_eksctl_config": str(playbooks.write("cluster.yaml", EKSCTL))}
@@ -153,6 +156,7 @@ def test_with_an_operator_undeclared_taints_go_into_the_values_only_when_adopted
     assert modules.succeed("gpu_fleet_plan", **ROLL, adopt_taints=True)["steps"] == ["operator", "driver_rollout"]
 
 
+@pytest.mark.slow
 def test_an_operator_with_no_gpu_node_yet_gets_the_tolerations_through_its_values(cluster, playbooks):
     cluster.add_node("cpu")
     cluster.install_operator({"node-feature-discovery": {"worker": {"tolerations": [{"operator": "Exists"}]}}})

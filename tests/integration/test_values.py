@@ -1,5 +1,6 @@
 import json
 
+import pytest
 import yaml
 
 from tests.integration.runners import code, finding
@@ -100,6 +101,7 @@ def test_a_paused_cluster_gets_no_values_that_restart_drivers(cluster, modules):
     assert (finding(plan, "upgrade-paused")["severity"], plan["next_step"]) == ("error", None)
 
 
+@pytest.mark.slow
 def test_published_mig_configs_keep_the_stock_names_in_use_and_never_change_under_a_node(cluster, modules):
     cluster.add_node("stock", "A100")
     working_nodes(cluster, 1, "H100", mig={"strategy": "mixed"})

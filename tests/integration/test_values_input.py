@@ -35,6 +35,7 @@ def test_values_that_helm_has_stored_need_no_second_upgrade(cluster, modules):
     )
 
 
+@pytest.mark.slow
 def test_a_cpu_limit_of_one_point_zero_is_no_drift(cluster, playbooks):
     working_nodes(cluster, 1)
     fleet = "gpu_fleet_operator_values: {operator: {resources: {limits: {cpu: 1.0}}}}\n"
@@ -89,6 +90,7 @@ def test_a_secret_that_helm_has_escaped_is_hidden(sandbox, chart):
     assert '("<hidden>") ("<hidden>")' in redact(said, {"token": secret})
 
 
+@pytest.mark.slow
 def test_a_kustomization_is_read_with_its_files_as_kustomize_reads_it(sandbox, playbooks, chart):
     # kubectl's Kustomize asks for Helm's version with a flag that Helm 4 has dropped.
     helm = playbooks.write("helm.sh", '#!/bin/sh\n[ "$1" = version ] && echo v3.0.0 && exit\nexec helm "$@"\n')
@@ -119,6 +121,7 @@ def test_auto_upgrade_in_quotes_stops_the_run_before_any_write(cluster, modules)
     assert (finding(plan, "invalid-value")["subject"], plan["next_step"]) == ("driver.upgradePolicy.autoUpgrade", None)
 
 
+@pytest.mark.slow
 def test_nested_aliases_in_the_fleet_file_are_refused_before_ansible_expands_them(playbooks):
     levels = "".join(f"  a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 21))
     output = playbooks.converge(f"gpu_fleet_operator_values:\n  a0: &a0 [x]\n{levels}", fails=True).output
