@@ -16,7 +16,7 @@ STATS = {"ANSIBLE_STDOUT_CALLBACK": "ansible.posix.json", "ANSIBLE_SHOW_CUSTOM_S
 
 @pytest.fixture
 def second():
-    with Sandbox() as sandbox:
+    with Sandbox(economical=True) as sandbox:
         yield Cluster(sandbox)
 
 

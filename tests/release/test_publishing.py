@@ -31,10 +31,11 @@ def tool(sandbox, tmp_path):
         (launchers / program.name).write_text(f'#!/bin/sh\nexec {python} {program} "$@"\n')
         (launchers / program.name).chmod(0o755)
     variables = {"PATH": f"{launchers}:{python.parent}:/usr/bin:/bin", "ANSIBLE_COLLECTIONS_PATH": "/nonexistent"}
+    environment = sandbox.through(python, **variables).environment
 
     def run(*command, cwd=tmp_path, **more):
         options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-        done = subprocess.run(command, env=sandbox.environment | variables | more, cwd=cwd, **options)
+        done = subprocess.run(command, env=environment | more, cwd=cwd, **options)
         assert done.returncode == 0, done.stdout
         return done.stdout
 
