@@ -196,7 +196,7 @@ class TestProvingThePolicy:
         monkeypatch.setattr(self.PATIENCE, 180)
 
     @staticmethod
-    def doubts(result):
+    def config_warnings(result):
         return [found["message"] for found in result["findings"] if found["id"] == "admission-unproven"]
 
     def test_a_run_ends_once_its_own_version_acts_and_a_reader_then_needs_no_trial(self, cluster, modules):
@@ -210,7 +210,7 @@ class TestProvingThePolicy:
             assert born_with(cluster, {POOL: "gpu"}) == [f"{taint}="]
         audit = cluster.sandbox.audit()
         again = modules.succeed(MODULE, **declared, **reader)
-        assert (again["changed"], self.doubts(again), audit.writes()) == (False, [], [])
+        assert (again["changed"], self.config_warnings(again), audit.writes()) == (False, [], [])
         assert cluster.api.list("nodes") == []
 
     @pytest.mark.slow
@@ -228,15 +228,15 @@ class TestProvingThePolicy:
         wait_until(lambda: born_with(cluster, {POOL: "gpu"}), "the policy")
         assert modules.succeed("gpu_fleet_plan", **AT_ADMISSION)["steps"] == ["taints"]
         results = [modules.succeed(MODULE, **AT_ADMISSION) for _ in range(2)]
-        assert [(result["changed"], self.doubts(result)) for result in results] == [(True, []), (False, [])]
+        assert [(result["changed"], self.config_warnings(result)) for result in results] == [(True, []), (False, [])]
 
     def test_the_taints_tier_may_prove_it_and_an_identity_that_may_not_says_so(self, cluster, modules):
         login = account(cluster, modules, "taints", taint_at_admission=True)
-        assert self.doubts(modules.succeed(MODULE, **AT_ADMISSION, **login)) == []
+        assert self.config_warnings(modules.succeed(MODULE, **AT_ADMISSION, **login)) == []
         unproven = {"metadata": {"annotations": {"gpuops.fleet/proven": "edited", "gpuops.fleet/declared-taints": "["}}}
         cluster.api.patch("mutatingadmissionpolicies", "gpuops-fleet-taints", unproven)
         reader, audit = account(cluster, modules, "read"), cluster.sandbox.audit()
-        (doubt,) = self.doubts(modules.succeed(MODULE, **AT_ADMISSION, **reader))
+        (doubt,) = self.config_warnings(modules.succeed(MODULE, **AT_ADMISSION, **reader))
         assert ("may not create a Node" in doubt, audit.writes()) == (True, [])
 
     def test_a_trial_that_is_refused_is_a_warning_with_the_reason(self, cluster, modules):
@@ -245,7 +245,7 @@ class TestProvingThePolicy:
 
         cluster.add_node("node", pool="gpu")
         with proxies.unreliable(cluster.sandbox.control_plane, refusing) as proxy:
-            (doubt,) = self.doubts(modules.succeed(MODULE, **AT_ADMISSION, host=proxy))
+            (doubt,) = self.config_warnings(modules.succeed(MODULE, **AT_ADMISSION, host=proxy))
         assert ("failed (400" in doubt, cluster.taints("node")) == (True, POOLS[0]["taints"])
 
     @pytest.mark.parametrize(

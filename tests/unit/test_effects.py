@@ -10,7 +10,7 @@ from plugins.module_utils._gpu.fleet import Fleet
 from plugins.module_utils._gpu.values.chart_keys import NFD
 from plugins.module_utils._gpu.values.checks.driver_objects import deployed_although_off
 from plugins.module_utils._gpu.values.checks.images import incomplete_images
-from plugins.module_utils._gpu.values.checks.nfd import CLASSES, FIELDS, hides_gpus
+from plugins.module_utils._gpu.values.checks.nfd import CLASSES, FIELDS, nfd_hides_gpus
 from plugins.module_utils._gpu.values.effects import impact_of
 from plugins.module_utils._gpu.values.tree import merge, nested
 from tests.unit.builders import NOW, gpu_node
@@ -163,9 +163,9 @@ def test_an_operand_that_is_off_or_goes_does_not_restart():
     ],
 )
 def test_nfd_must_label_both_classes_of_gpu_as_the_operator_expects(settings, hides):
-    found = hides_gpus(values(settings))
+    found = nfd_hides_gpus(values(settings))
     assert bool(found) is hides
-    assert hides_gpus(merge(values(settings), *(finding.fix_values for finding in found))) == []
+    assert nfd_hides_gpus(merge(values(settings), *(finding.fix_values for finding in found))) == []
 
 
 @pytest.mark.parametrize(("chart", "warns"), [("v25.3.4", True), ("25.10.0", True), ("v25.10.1", False), (None, False)])

@@ -10,10 +10,10 @@ import yaml
 from plugins.module_utils._common.errors import InputError
 from plugins.module_utils._common.times import format_timestamp
 from plugins.module_utils._gpu.fleet import Fleet
-from plugins.module_utils._gpu.mig.checks import doubts, problems
+from plugins.module_utils._gpu.mig.checks import config_warnings, problems
 from plugins.module_utils._gpu.mig.config import parse_definitions, parse_file, render_file
 from plugins.module_utils._gpu.mig.forms import read_definitions
-from plugins.module_utils._gpu.mig.layout import expected_resources, has_selected_layout, lays_out_alike
+from plugins.module_utils._gpu.mig.layout import expected_resources, gives_same_layout, has_selected_layout
 from plugins.module_utils._gpu.mig.manager import ManagerLog
 from plugins.module_utils._gpu.mig.models import MODELS, model_of, place
 from plugins.module_utils._gpu.mig.publishing import Publication
@@ -109,7 +109,7 @@ def test_problems(given, strategy, problem):
 )
 def test_what_is_refused_and_what_only_doubted(product, given, verdict):
     node, parsed = gpu_node(product), definition(given)
-    assert ("refused" if problems(node, parsed) else "doubted" if doubts(node, parsed) else "fine") == verdict
+    assert ("refused" if problems(node, parsed) else "doubted" if config_warnings(node, parsed) else "fine") == verdict
 
 
 # By hand from NVIDIA's placement tables: the memory slots that each kind of instance may cover.
@@ -199,7 +199,7 @@ def test_no_series_of_edits_changes_an_entry_that_a_node_selects_or_piles_entrie
     published, nodes = Publication(), {}
     for _ in range(300):
         wanted, selected = definition({"1g.10gb": chance.randint(1, 7)}), set(nodes.values())
-        after = Publication.read(published.declaring({name: wanted}, selected).tidied(selected).as_data())
+        after = Publication.read(published.declaring({name: wanted}, selected).without_unused(selected).as_data())
         assert all(after.definitions[entry] == published.definitions[entry] for entry in selected)
         current = after.current.get(name, name)
         assert (after.definitions[current], len(current)) == (wanted, 63)
@@ -251,7 +251,7 @@ def test_a_generated_config_in_use_is_carried_over_as_its_node_has_it(product):
     )
     fleet = Fleet({"n": node.node}, NOW, operator=node.operator)
     carried = published(mig_values({}, {}, {"other": definition(SPLIT)}, [], fleet, tidy=False)).definitions
-    assert lays_out_alike(node, carried["all-balanced"], own["all-balanced"])
+    assert gives_same_layout(node, carried["all-balanced"], own["all-balanced"])
     assert expected_resources(gpu_node(), carried["all-balanced"])["nvidia.com/mig-3g.40gb"] == 2
 
 

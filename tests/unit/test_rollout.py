@@ -8,7 +8,7 @@ from plugins.module_utils._rollout.decisions import Task
 from plugins.module_utils._common.outcome import Change
 from plugins.module_utils._common.stored import UnreadableFormat
 from plugins.module_utils._config.rollout_options import Allowance, RolloutOptions
-from plugins.module_utils._gpu.mig.applied import noted_layout
+from plugins.module_utils._gpu.mig.applied import recorded_layout
 from plugins.module_utils._gpu.mig.publishing import current_entries
 from plugins.module_utils._gpu.tainting import plan_present
 from plugins.module_utils._kube.objects import parse_document
@@ -59,7 +59,7 @@ class TestFormat1StaysReadable:
 
     def test_the_mig_layout_and_the_current_entries(self):
         note = {"gpuops.fleet/mig": '{"format":1,"config":"a","gpus":["whole","3g.40gb=2"]}'}
-        assert noted_layout(node(labels={"nvidia.com/mig.config": "a"}, annotations=note)) == ["whole", "3g.40gb=2"]
+        assert recorded_layout(node(labels={"nvidia.com/mig.config": "a"}, annotations=note)) == ["whole", "3g.40gb=2"]
         assert current_entries({"gpuops-fleet.json": '{"format":1,"current":{"a":"a-5f2c19ab"}}'}) == {
             "a": "a-5f2c19ab"
         }

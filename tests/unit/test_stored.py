@@ -8,12 +8,12 @@ from dataclasses import asdict
 import pytest
 
 from plugins.module_utils._common.stored import TIME, UnreadableFormat, pack
-from plugins.module_utils._gpu.census import gpus_before, gpus_now
 from plugins.module_utils._gpu.fleet import Fleet
+from plugins.module_utils._gpu.gpu_counts import gpus_before, gpus_now
 from plugins.module_utils._gpu.mig import applied
 from plugins.module_utils._gpu.mig.sources import published_entries, stock_definition
-from plugins.module_utils._gpu.tainting import noted_taints
-from plugins.module_utils._gpu.upgrades import holders_of_queue
+from plugins.module_utils._gpu.tainting import recorded_taints
+from plugins.module_utils._gpu.upgrades import nodes_blocking_upgrades
 from plugins.module_utils._kube.objects import parse_document
 from plugins.module_utils._rollout.ledger import Failure, Rejection, failures_in, rejections_in
 from plugins.module_utils._rollout.record import Phase, Record, record_of
@@ -42,8 +42,8 @@ NODE, LEDGER = "kubectl edit node gpu-1", "kubectl edit configmap failures -n gp
 # The content, its reader, what that gives, the fields that may be absent, and the command that mends it.
 DOCUMENTS = {
     "rollout": (asdict(RECORD), on_node("rollout", record_of), RECORD, {"holds", "attempts", "gpus"}, NODE),
-    "taints": ({"taints": ["a:NoSchedule"]}, on_node("taints", noted_taints), ["a:NoSchedule"], set(), NODE),
-    "mig": (NOTE, on_node("mig", applied.read_note), NOTE, {"strategy", "kinds"}, NODE),
+    "taints": ({"taints": ["a:NoSchedule"]}, on_node("taints", recorded_taints), ["a:NoSchedule"], set(), NODE),
+    "mig": (NOTE, on_node("mig", applied.read_layout_annotation), NOTE, {"strategy", "kinds"}, NODE),
     "failures.json": (
         {"failures": [asdict(FAILURE)] * 2},
         in_ledger("failures.json", failures_in),
@@ -142,8 +142,8 @@ def test_a_value_of_the_right_type_can_be_wrong_too(edit):
 
 
 def test_the_note_that_is_written_on_a_node_with_no_strategy_label_opens():
-    note = applied.note_of(gpu_node(), stock_definition(None, "all-disabled"))
-    assert applied.read_note(node(annotations=note))["gpus"] == ["whole", "whole"]
+    note = applied.layout_annotation(gpu_node(), stock_definition(None, "all-disabled"))
+    assert applied.read_layout_annotation(node(annotations=note))["gpus"] == ["whole", "whole"]
 
 
 @pytest.mark.parametrize("value", [None, 1e999, "8", [8]], ids=repr)
@@ -159,5 +159,5 @@ def test_a_mistyped_limit_of_the_upgrade_controller_is_named_as_what_holds_it_up
         labels={"nvidia.com/gpu-driver-upgrade-state": "upgrade-required"},
         spec={"driver": {"upgradePolicy": {"maxUnavailable": "a quarter"}}},
     )
-    holders = holders_of_queue(Fleet({"n": waiting.node}, NOW, operator=waiting.operator), {})
+    holders = nodes_blocking_upgrades(Fleet({"n": waiting.node}, NOW, operator=waiting.operator), {})
     assert holders == {"maxUnavailable": "'a quarter' is neither a number nor a percentage"}

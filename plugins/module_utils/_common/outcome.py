@@ -150,7 +150,7 @@ class Outcome:
     def drop(self, finding_ids: Collection[str]) -> None:
         self._findings = {key: finding for key, finding in self._findings.items() if finding.id not in finding_ids}
 
-    def held_back(self) -> Outcome:
+    def as_refused(self) -> Outcome:
         """This prediction, once an error has stopped every write."""
         skipped = NodeResult.of(Status.SKIPPED, Code.REQUEST_REFUSED, "left alone, because the request was refused")
         nodes = {name: skipped if result.status is Status.CHANGED else result for name, result in self.nodes.items()}

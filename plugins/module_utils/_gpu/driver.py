@@ -97,12 +97,12 @@ def install_times(node: GpuNode) -> tuple[float | None, float | None]:
     started = container.running_since
     finished = pod.ready_changed - started if pod.ready and started else None
     # Readiness also changes when a kubelet restarts, so a time longer than the probe allows was not a build.
-    return finished if finished and finished <= node.operator.probe_budget else None, killed_after(
+    return finished if finished and finished <= node.operator.probe_budget else None, seconds_until_probe_kill(
         container, node.operator
     )
 
 
-def killed_after(container: Container, operator: Operator) -> float | None:
+def seconds_until_probe_kill(container: Container, operator: Operator) -> float | None:
     """Return the seconds that the container's last run lasted if the startup probe killed it, or else None.
 
     The kill is recognised by the length of the run. The exit code does not show it: the script may trap the signal, and

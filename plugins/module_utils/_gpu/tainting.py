@@ -53,7 +53,7 @@ def plan_present(node: Node, wanted: Sequence[Taint], prune: bool) -> TaintPlan:
     awaited = [t.value_from_label for t in wanted if t.value_from_label and t.value_from_label not in node.labels]
     resolved = [_resolved(taint, node) for taint in wanted if taint.value_from_label not in awaited]
     present = [Taint.from_api(raw) for raw in node.taints]
-    undeclared = set(noted_taints(node)) - {taint.identity for taint in wanted} if prune else set()
+    undeclared = set(recorded_taints(node)) - {taint.identity for taint in wanted} if prune else set()
     added = [taint for taint in resolved if taint not in present]
     return _plan(node, added, [taint for taint in present if taint.identity in undeclared], awaited)
 
@@ -77,22 +77,22 @@ def plan_absent(node: Node, unwanted: Sequence[Taint]) -> TaintPlan:
 def _plan(node: Node, added: list[Taint], removed: list[Taint], awaited: list[str]) -> TaintPlan:
     replaced = {taint.identity for taint in (*added, *removed)}
     kept = {Taint.from_api(raw).identity: raw for raw in node.taints if Taint.from_api(raw).identity not in replaced}
-    ours = sorted({*(kept.keys() & noted_taints(node)), *(taint.identity for taint in added)})
+    ours = sorted({*(kept.keys() & recorded_taints(node)), *(taint.identity for taint in added)})
     return TaintPlan([*kept.values(), *(taint.to_api() for taint in added)], ours, added, removed, awaited)
 
 
-def own_taints(node: Node) -> list[Taint]:
+def managed_taints(node: Node) -> list[Taint]:
     """Return the node's taints that we set.
 
     An unreadable annotation counts as empty here. The operation that sets taints reports it.
     """
     with suppress(UnreadableFormat):
-        noted = noted_taints(node)
+        noted = recorded_taints(node)
         return [taint for taint in map(Taint.from_api, node.taints) if taint.identity in noted]
     return []
 
 
-def noted_taints(node: Node) -> list[str]:
+def recorded_taints(node: Node) -> list[str]:
     """Return the `key:Effect` of each taint that our annotation on the node lists. Raises UnreadableFormat."""
     note = node.annotations.get(ANNOTATION)
     return list(unpack(note, Place.on_node(node.name, ANNOTATION), {"taints": [TEXT]})["taints"]) if note else []

@@ -100,7 +100,7 @@ def should_run_on(daemonset: DaemonSet, node: Node) -> bool:
     )
 
 
-def shut_out(daemonsets: Iterable[DaemonSet], node: Node, taint: Taint) -> list[DaemonSet]:
+def not_tolerating(daemonsets: Iterable[DaemonSet], node: Node, taint: Taint) -> list[DaemonSet]:
     """Return the DaemonSets that should run on the node but do not tolerate the taint."""
     return [ds for ds in daemonsets if not is_tolerated(taint, ds.tolerations) and should_run_on(ds, node)]
 

@@ -33,7 +33,7 @@ def has_outdated_pod(node: GpuNode) -> bool:
     return bool(pod and target and is_outdated(pod, target))
 
 
-def will_not_come_up(node: GpuNode, diagnosis: Diagnosis | None) -> bool:
+def will_not_become_ready(node: GpuNode, diagnosis: Diagnosis | None) -> bool:
     """Return whether waiting is pointless, because the diagnosis is permanent or the driver pod keeps crashing."""
     pod = node.pod(Operand.DRIVER)
     failing = failing_container(pod) if pod else None
@@ -52,10 +52,10 @@ def is_stuck(node: GpuNode, diagnosis: Diagnosis | None) -> bool:
     if state == FAILED:  # the controller does finish a failed node once its pod is up to date and Ready
         return has_outdated_pod(node) or not (pod is None or pod.ready or (diagnosis and diagnosis.is_transient))
     awaits_pod = state in ("pod-restart-required", "validation-required") and not has_outdated_pod(node)
-    return awaits_pod and will_not_come_up(node, diagnosis)
+    return awaits_pod and will_not_become_ready(node, diagnosis)
 
 
-def holders_of_queue(fleet: Fleet, diagnoses: Mapping[str, Diagnosis | None]) -> dict[str, str]:
+def nodes_blocking_upgrades(fleet: Fleet, diagnoses: Mapping[str, Diagnosis | None]) -> dict[str, str]:
     """Return the nodes that block the upgrade of all waiting nodes, each with the reason.
 
     The result is empty while any node can make progress. An invalid limit is returned under the key `maxUnavailable`.
@@ -99,7 +99,7 @@ def upgrade_findings(fleet: Fleet, diagnoses: Mapping[str, Diagnosis | None]) ->
     for node in map(fleet.gpu_node, diagnoses):
         if state_of(node) == FAILED and is_stuck(node, diagnoses[node.name]):
             yield failed_finding(node, diagnoses[node.name])
-    if holders := holders_of_queue(fleet, diagnoses):
+    if holders := nodes_blocking_upgrades(fleet, diagnoses):
         yield blocked_finding(holders)
 
 

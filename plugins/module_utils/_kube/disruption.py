@@ -52,12 +52,12 @@ def parse_budget(raw: Json) -> Budget:
 BUDGETS = Resource("policy/v1", "poddisruptionbudgets", parse_budget)
 
 
-def guarding(pod: Pod, budgets: Iterable[Budget]) -> list[Budget]:
+def budgets_selecting(pod: Pod, budgets: Iterable[Budget]) -> list[Budget]:
     """Return the budgets that apply to an eviction of the pod. The API server checks no budget for a Pending pod."""
     return [] if pod.phase == "Pending" else [budget for budget in budgets if budget.selects(pod)]
 
 
-def shortfalls(pods: Sequence[Pod], budgets: Iterable[Budget]) -> Iterator[str]:
+def budget_shortfalls(pods: Sequence[Pod], budgets: Iterable[Budget]) -> Iterator[str]:
     """Yield a message for each budget that does not allow all of these pods to be evicted.
 
     The pods are counted here because a dry-run eviction uses up no budget: it succeeds for every pod even if only one
@@ -65,7 +65,7 @@ def shortfalls(pods: Sequence[Pod], budgets: Iterable[Budget]) -> Iterator[str]:
     """
     for budget in budgets:
         unready_go = budget.frees_unready or budget.is_met
-        guarded = [pod for pod in pods if guarding(pod, [budget]) and (pod.ready or not unready_go)]
+        guarded = [pod for pod in pods if budgets_selecting(pod, [budget]) and (pod.ready or not unready_go)]
         if len(guarded) > budget.allowed:
             names = listed(pod.key for pod in guarded)
             yield f"the disruption budget {budget.key} lets {budget.allowed or 'none'} of {names} go"

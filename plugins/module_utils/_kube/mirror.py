@@ -30,7 +30,7 @@ class Changes(threading.Condition):
             self.count += 1
             self.notify_all()
 
-    def pause_until_beyond(self, count: int, seconds: float, least: float = BURST) -> None:
+    def wait_for_change_after(self, count: int, seconds: float, least: float = BURST) -> None:
         """Wait for a change after the given count, for a second at most, as some conditions depend on the time.
 
         The pause of `least` lets a burst of changes pass first.
@@ -47,7 +47,7 @@ class Changes(threading.Condition):
             left = deadline - time.monotonic()
             if result or left <= 0:
                 return result or None
-            self.pause_until_beyond(seen, left, pause)
+            self.wait_for_change_after(seen, left, pause)
 
 
 class Mirror(Generic[T]):

@@ -45,7 +45,7 @@ def as_rules(permissions: Iterable[Permission]) -> list[Json]:
     ]
 
 
-def lacking(client: Client, permissions: Iterable[Permission]) -> list[Permission]:
+def missing_permissions(client: Client, permissions: Iterable[Permission]) -> list[Permission]:
     """Return those of the permissions that the client's identity does not have.
 
     A SelfSubjectAccessReview covers every authorizer, including a cloud provider's, and stores nothing.

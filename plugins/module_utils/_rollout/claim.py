@@ -9,8 +9,8 @@ from .._common.codes import Code
 from .._common.errors import FleetError
 from .._common.stored import NAMESPACE
 from .._common.times import format_timestamp
-from .._gpu.census import gpus_now
 from .._gpu.fleet import Fleet
+from .._gpu.gpu_counts import gpus_now
 from .._kube.objects import Json, Node
 from .budget import Usage
 from .interfaces import Clock, Cluster

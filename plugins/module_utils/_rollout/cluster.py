@@ -170,7 +170,7 @@ class KubernetesCluster:
 
     def wait(self) -> None:
         changes = self._live.changed
-        changes.pause_until_beyond(getattr(self._waiter, "seen", 0), 1)
+        changes.wait_for_change_after(getattr(self._waiter, "seen", 0), 1)
         self._waiter.seen = changes.count
 
 

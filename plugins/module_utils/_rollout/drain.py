@@ -12,7 +12,7 @@ from .._common.text import listed
 from .._config.rollout_options import DrainOptions
 from .._gpu.deadlocks import overdue_by
 from .._gpu.occupants import Occupants
-from .._kube.disruption import guarding, is_protected, shortfalls
+from .._kube.disruption import budget_shortfalls, budgets_selecting, is_protected
 from .._kube.pods import Pod
 from .._kube.taints import Taint, is_tolerated
 
@@ -68,7 +68,7 @@ def plan_drain(occupants: Occupants, options: DrainOptions) -> DrainPlan:
     blockers = list(_blockers(occupants, options, to_evict, protected, holders))
     if own := list(filter(occupants.own.matches, staying)):
         blockers.append(f"this very run is in {names(own)} (run it from another node)")
-    hindrances = [] if options.disable_eviction else list(shortfalls(to_evict, occupants.budgets))
+    hindrances = [] if options.disable_eviction else list(budget_shortfalls(to_evict, occupants.budgets))
     if stuck := [pod for pod in leaving if overdue_by(pod, now) > options.timeout]:
         hindrances.append(f"{names(stuck)} is stuck in Terminating (drain.skip_wait_for_delete_timeout overrides this)")
     obstacle = _obstacle(jobs if options.busy == "skip" else [], blockers)
@@ -90,7 +90,7 @@ def _blockers(
         (
             "disable_eviction",
             "several disruption budgets select {}, so no eviction can succeed",
-            [pod for pod in to_evict if len(guarding(pod, occupants.budgets)) > 1],
+            [pod for pod in to_evict if len(budgets_selecting(pod, occupants.budgets)) > 1],
         ),
         (
             "ignore_daemonsets",

@@ -15,7 +15,7 @@ from .._common.outcome import Change, Finding, Severity
 from .._common.stored import HELD_TAINT, PREFIX, TEXT_OR_NULL, Place, UnreadableFormat, pack, unpack
 from .._common.text import listed
 from .._gpu.operands import is_essential
-from .._gpu.tolerations import shut_out
+from .._gpu.tolerations import not_tolerating
 from .._kube.objects import DaemonSet, Json, Node
 from .._kube.taints import Taint
 from .record import ANNOTATION, Phase, Record, readable_record
@@ -45,11 +45,11 @@ class Marks:
 
     def can_taint(self, node: Node) -> bool:
         """Return whether the GPU stack tolerates the hold's taint. Otherwise its pods could not restart on the node."""
-        return self.daemonsets is not None and not self._shut_out(node)
+        return self.daemonsets is not None and not self._not_tolerating(node)
 
     def unprotected_hold(self, node: Node) -> Finding | None:
         """Return a warning if only the cordon keeps a held node closed, for a node that another tool may uncordon."""
-        if not (intolerant := self._shut_out(node)):
+        if not (intolerant := self._not_tolerating(node)):
             return None
         message = (
             "Another tool or person had cordoned it, and may lift the cordon despite our hold. "
@@ -58,8 +58,8 @@ class Marks:
         remedy = f"Check the cordon when that work ends. Holds get the taint once those tolerate {HELD_TAINT}."
         return Finding("hold-unprotected", Severity.WARNING, node.name, message, remedy)
 
-    def _shut_out(self, node: Node) -> list[DaemonSet]:
-        return shut_out(filter(is_essential, self.daemonsets or ()), node, HELD)
+    def _not_tolerating(self, node: Node) -> list[DaemonSet]:
+        return not_tolerating(filter(is_essential, self.daemonsets or ()), node, HELD)
 
 
 def releasing(node: Node, stays_cordoned: bool) -> Json:

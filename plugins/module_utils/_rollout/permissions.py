@@ -7,7 +7,7 @@ from .._common.errors import FleetError
 from .._common.stored import NAMESPACE
 from .._common.text import listed
 from .._kube.client import Client
-from .._kube.permissions import Permission, allowing, lacking
+from .._kube.permissions import Permission, allowing, missing_permissions
 from .._kube.resources import CONFIG_MAPS, DAEMONSETS, LEASES, NODES, PODS, REVISIONS
 from .schedule import Candidate
 
@@ -51,7 +51,7 @@ def to_carry_out(candidate: Candidate, operator_namespace: str | None) -> Permis
 def require(client: Client, permissions: Permissions) -> None:
     if any(permission.resource == "pods/exec" for permission in permissions):
         client.transport.session.require_websockets()
-    if missing := lacking(client, permissions):
+    if missing := missing_permissions(client, permissions):
         raise FleetError(
             f"Not allowed to {listed(map(str, missing), 10)}, so no node was taken out of service; "
             "grant that to this identity, as the role gpuops.fleet.access does."

@@ -10,9 +10,9 @@ from ..._common.times import format_duration
 from ..._kube.selectors import may_run_on
 from ..._kube.taints import is_tolerated
 from .. import labels
-from ..census import gpus_before
 from ..deadlocks import overdue_by, stuck_pods
 from ..fleet import GpuNode
+from ..gpu_counts import gpus_before
 from ..mig.layout import expected_resources, gpu_count, has_selected_layout, selected_definition
 from ..mig.manager import PAUSED_BY_MANAGER, ManagerLog, resuming
 from ..operands import Operand, is_essential, operand_of
@@ -117,7 +117,7 @@ def _check_driver(node: GpuNode, source: DiagnosisSource) -> Diagnosis | None:
     if pod:
         return diagnose_driver_pod(node, pod, source)
     daemonset = node.driver_daemonset
-    refusal = source.event_saying(daemonset, "Error creating") if daemonset else None
+    refusal = source.event_matching(daemonset, "Error creating") if daemonset else None
     changed = max((revision.created for revision in node.operator.revisions), default=0) if node.operator else 0
     if daemonset and refusal and refusal.last_seen >= max(changed, node.now - LONGEST_CREATE_BACKOFF):
         return causes.DRIVER_POD_REFUSED.on(node, f'{daemonset.name} reports "{shortened(refusal.message)}".')

@@ -6,7 +6,7 @@ from ..._common.text import listed, shortened
 from ..._common.times import format_duration, parse_timestamp
 from ..._kube.pods import Container, Pod
 from ..._kube.quantities import format_memory, parse_quantity
-from ..driver import BUILD_MEMORY, LONGEST_BUILD, killed_after, longer_probe, version_of_image
+from ..driver import BUILD_MEMORY, LONGEST_BUILD, longer_probe, seconds_until_probe_kill, version_of_image
 from ..fleet import GpuNode
 from ..labels import KERNEL, system_of
 from ..values.tree import nested
@@ -83,7 +83,9 @@ def _installing(node: GpuNode, pod: Pod) -> Diagnosis:
 def _diagnose_image_pull(node: GpuNode, pod: Pod, container: Container, source: DiagnosisSource) -> Diagnosis:
     """Return why the container's image cannot be pulled. During a back-off, only an Event has the registry's answer."""
     message = container.waiting_message
-    if not any(text in message for text in NO_SUCH_TAG) and (event := source.event_saying(pod, "Failed to pull image")):
+    if not any(text in message for text in NO_SUCH_TAG) and (
+        event := source.event_matching(pod, "Failed to pull image")
+    ):
         message = event.message
     if any(text in message for text in NO_SUCH_TAG) or container.waiting_for in NEVER_PULLED:
         said = f'There is no image {container.image} for {system_of(node.node)}: "{shortened(message, 200)}".'
@@ -95,14 +97,14 @@ def _diagnose_probe_kill(node: GpuNode, pod: Pod, container: Container, source: 
     """Return a diagnosis if the startup probe killed the container's last run, or else None."""
     if node.operator is None or container.is_init:
         return None
-    lifetime, ended = killed_after(container, node.operator), container.last_exit.get("finishedAt")
-    event = source.event_saying(pod, f"{container.name} {PROBE_KILL}")
+    lifetime, ended = seconds_until_probe_kill(container, node.operator), container.last_exit.get("finishedAt")
+    event = source.event_matching(pod, f"{container.name} {PROBE_KILL}")
     if event and ended and abs(parse_timestamp(ended) - event.last_seen) > EVENT_SLACK:
         event = None  # the Event is about an earlier run
     if not lifetime and not event:
         return None
     if any(INSTALLED in line for line in source.useful_lines(pod, container)):
-        verdict = source.event_saying(pod, "Startup probe failed")
+        verdict = source.event_matching(pod, "Startup probe failed")
         said = f': "{shortened(verdict.message)}"' if verdict else ""
         return causes.PROBE_FAILING.on(node, f"The driver was installed, yet its probe never passed{said}.")
     budget = container.probe_budget or node.operator.probe_budget

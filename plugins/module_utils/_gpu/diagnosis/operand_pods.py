@@ -44,7 +44,7 @@ def diagnose_operand_pod(node: GpuNode, pod: Pod, source: DiagnosisSource) -> Di
             said = shortened(container.waiting_message)
             return causes.OPERAND_NOT_READY.on(node, f'{pod.name} cannot pull {container.image}: "{said}".')
     settled = max(toolkit.ready_changed if toolkit else 0, pod.created) + RUNTIME_ALLOWANCE
-    event = source.event_saying(pod, NO_RUNTIME) if pod.phase == "Pending" and node.now > settled else None
+    event = source.event_matching(pod, NO_RUNTIME) if pod.phase == "Pending" and node.now > settled else None
     if event and event.last_seen > settled:
         return causes.RUNTIME_MISSING.on(
             node, f'The driver and the toolkit are up, yet {pod.name} gets "{shortened(event.message)}".'

@@ -51,6 +51,6 @@ class DiagnosisSource:
         said = f'its log ends "{shortened(" | ".join(lines[-3:]))}"' if lines else "its log could not be read"
         return f"{container.name} exited with {container.last_exit['exitCode']}, and {said}."
 
-    def event_saying(self, about: Object, *texts: str) -> Event | None:
+    def event_matching(self, about: Object, *texts: str) -> Event | None:
         """Return the object's newest Event whose message contains any of the texts, or None."""
         return next((event for event in reversed(self.events(about)) if any(t in event.message for t in texts)), None)

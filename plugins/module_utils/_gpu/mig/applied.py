@@ -18,7 +18,7 @@ ANNOTATION = PREFIX + "mig"
 SHAPE: dict[str, Shape] = {"config": TEXT, "gpus": [TEXT], "strategy?": TEXT_OR_NULL, "kinds?": [TEXT]}
 
 
-def note_of(node: GpuNode, definition: Definition) -> dict[str, str]:
+def layout_annotation(node: GpuNode, definition: Definition) -> dict[str, str]:
     """Return the annotation which records that the node now has the layout of this definition."""
     note = {"config": node.labels.get(labels.MIG_CONFIG), "gpus": layout_of(node, definition)}
     return {
@@ -44,12 +44,12 @@ def layout_of(node: GpuNode, definition: Definition) -> list[str]:
     return ["as found" if e is None else pairs(e.instances) if e.enabled else "whole" for e in entries]
 
 
-def noted_layout(node: Node) -> list[str]:
+def recorded_layout(node: Node) -> list[str]:
     """Return the layout of each GPU as our annotation records it, or nothing if no record applies."""
     return list(_note_for_selected_config(node).get("gpus", ()))
 
 
-def read_note(node: Node) -> Json:
+def read_layout_annotation(node: Node) -> Json:
     """Return the content of the node's MIG annotation, which is empty if there is none. Raises UnreadableFormat."""
     text = node.annotations.get(ANNOTATION)
     return unpack(text, Place.on_node(node.name, ANNOTATION), SHAPE) if text else {}
@@ -61,7 +61,7 @@ def _note_for_selected_config(node: Node) -> Json:
     An unreadable annotation counts as empty, so that a diagnosis can go on without it.
     """
     try:
-        note = read_note(node)
+        note = read_layout_annotation(node)
     except UnreadableFormat:
         return {}
     return note if note.get("config") == node.labels.get(labels.MIG_CONFIG) else {}
@@ -72,4 +72,4 @@ def was_redefined(node: GpuNode, definition: Definition) -> bool:
 
     The loss of a GPU does not count as a new definition.
     """
-    return any(was != wanted for was, wanted in zip(noted_layout(node.node), layout_of(node, definition)))
+    return any(was != wanted for was, wanted in zip(recorded_layout(node.node), layout_of(node, definition)))

@@ -14,12 +14,12 @@ from ..._common.text import listed, pairs
 from .. import labels
 from ..fleet import GpuNode
 from .config import Definition, Entry, Profile
-from .layout import entries_by_gpu, gpu_count, model_for, suits
+from .layout import entries_by_gpu, gpu_count, model_for, suits_model
 from .models import KNOWN_PROFILES, Model, Shape, most_instances, place
 
 
 @dataclass(frozen=True)
-class Objection:
+class ConfigProblem:
     """One reason why a MIG definition may not work on a node."""
 
     text: str
@@ -31,28 +31,32 @@ def problems(node: GpuNode, definition: Definition) -> list[str]:
     return [objection.text for objection in _objections(node, definition) if objection.is_certain]
 
 
-def doubts(node: GpuNode, definition: Definition) -> list[str]:
+def config_warnings(node: GpuNode, definition: Definition) -> list[str]:
     """Return the reasons why the definition may not work on the node, or is probably a mistake."""
     return [objection.text for objection in _objections(node, definition) if not objection.is_certain]
 
 
-def _objections(node: GpuNode, definition: Definition) -> Iterator[Objection]:
+def _objections(node: GpuNode, definition: Definition) -> Iterator[ConfigProblem]:
     model, count = model_for(node), gpu_count(node)
     product = node.labels.get(labels.PRODUCT, "this GPU")
-    relevant, used = [entry for entry in definition if suits(entry, model)], entries_by_gpu(node, definition)
+    relevant, used = [entry for entry in definition if suits_model(entry, model)], entries_by_gpu(node, definition)
     if model is None:
-        yield Objection(f"we do not know the profiles of {product}", is_certain=False)
+        yield ConfigProblem(f"we do not know the profiles of {product}", is_certain=False)
     elif not relevant:
-        yield Objection(f"no entry's device-filter matches {product} ({listed(model.pci_ids)})")
+        yield ConfigProblem(f"no entry's device-filter matches {product} ({listed(model.pci_ids)})")
     elif count and (left_out := [str(index) for index, entry in enumerate(used) if entry is None]):
-        yield Objection(f"it leaves out GPU {listed(left_out)}, so each start of the manager stops the plugin", False)
+        yield ConfigProblem(
+            f"it leaves out GPU {listed(left_out)}, so each start of the manager stops the plugin", False
+        )
     for entry in relevant:
         if count and entry.devices and (absent := [index for index in entry.devices if index >= count]):
-            yield Objection(f"it names GPU {min(absent)}, and the node has {count}", len(absent) == len(entry.devices))
+            yield ConfigProblem(
+                f"it names GPU {min(absent)}, and the node has {count}", len(absent) == len(entry.devices)
+            )
         if model:
             yield from _check_profiles(entry, model, product)
     if clash := clash_with_strategy(node.operator.mig_strategy if node.operator else "single", filter(None, used)):
-        yield Objection(clash)
+        yield ConfigProblem(clash)
 
 
 def clash_with_strategy(strategy: str, used: Iterable[Entry]) -> str | None:
@@ -69,7 +73,7 @@ def clash_with_strategy(strategy: str, used: Iterable[Entry]) -> str | None:
     )
 
 
-def _check_profiles(entry: Entry, model: Model, product: str) -> Iterator[Objection]:
+def _check_profiles(entry: Entry, model: Model, product: str) -> Iterator[ConfigProblem]:
     """Yield an objection if the GPU model lacks one of the entry's profiles, or has no room for its instances."""
     compute: Counter[tuple[str, int, Shape]] = Counter()  # partial compute instances share a GPU instance
     for name, count in entry.instances.items():
@@ -79,13 +83,13 @@ def _check_profiles(entry: Entry, model: Model, product: str) -> Iterator[Object
             # Profile names follow the memory size that the driver reports, and have varied on new hardware.
             may_exist = model.is_recent and (shape is not None or profile.base not in KNOWN_PROFILES)
             if may_exist and profile.compute <= profile.slices:
-                yield Objection(f"we know of no profile {name} on {product}", is_certain=False)
+                yield ConfigProblem(f"we know of no profile {name} on {product}", is_certain=False)
             else:
-                yield Objection(f"{product} has no profile {name}, only {', '.join(model.profiles)}")
+                yield ConfigProblem(f"{product} has no profile {name}, only {', '.join(model.profiles)}")
                 return
         if shape:
             compute[profile.base + profile.attributes, profile.slices, shape] += count * profile.compute
     instances = [(name, shape, math.ceil(total / slices)) for (name, slices, shape), total in compute.items()]
     too_many = any(count > most_instances(name, shape) for name, shape, count in instances)
     if too_many or place([shape for _, shape, count in instances for _ in range(count)]) is None:
-        yield Objection(f"{pairs(entry.instances)} does not fit on one {product}")
+        yield ConfigProblem(f"{pairs(entry.instances)} does not fit on one {product}")

@@ -85,7 +85,7 @@ def has_selected_layout(node: GpuNode) -> bool | None:
     return None if expected is None else expected == node.resources
 
 
-def lays_out_alike(node: GpuNode, first: Definition, second: Definition) -> bool:
+def gives_same_layout(node: GpuNode, first: Definition, second: Definition) -> bool:
     """Return whether both definitions give this node the same layout. They may differ for other GPU models."""
     layouts = [[e and (e.enabled, e.instances) for e in entries_by_gpu(node, each)] for each in (first, second)]
     return first == second or (layouts[0] == layouts[1] and any(layouts[0]))
@@ -103,7 +103,7 @@ def model_for(node: GpuNode) -> Model | None:
     return model_of(node.labels.get(labels.PRODUCT, ""))
 
 
-def suits(entry: Entry, model: Model | None) -> bool:
+def suits_model(entry: Entry, model: Model | None) -> bool:
     """Return whether the entry has no device-filter, or a filter that matches the GPU model."""
     wanted = {pci_id.lower().partition(":")[0] for pci_id in entry.pci_ids}
     return not wanted or (model is not None and any(pci_id.lower() in wanted for pci_id in model.pci_ids))
@@ -120,7 +120,7 @@ def _entry_for(index: int, definition: Definition, model: Model | None) -> Entry
     """
     for entry in reversed(definition):
         if entry.devices is None or index in entry.devices:
-            if suits(entry, model):
+            if suits_model(entry, model):
                 return entry
             if model is None and not is_for_known_models(entry):  # the entry's filter may match this unknown model
                 return None

@@ -86,7 +86,7 @@ def error_in(output: str) -> str:
     return shortened(": ".join([error for error in errors if not error.startswith("Assertion failure")][-2:]))
 
 
-def is_bound_to_hang(node: GpuNode) -> str | None:
+def will_hang(node: GpuNode) -> str | None:
     """Return the MIG manager's version if the node runs Talos and that version hangs there, or else None."""
     pod = node.pod(Operand.MIG_MANAGER)
     image = next((container.image for container in pod.containers if container.name == CONTAINER), "") if pod else ""

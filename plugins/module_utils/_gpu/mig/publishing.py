@@ -65,7 +65,7 @@ class Publication:
                 current[name] = entry
         return Publication(definitions, current)
 
-    def tidied(self, selected: Collection[str]) -> Publication:
+    def without_unused(self, selected: Collection[str]) -> Publication:
         """Return a copy without unused derived entries, in which each name that no node selects is up to date."""
         kept = {
             entry: definition

@@ -12,9 +12,9 @@ from ..._common.text import did_you_mean, listed
 from ..fleet import GpuNode
 from ..labels import MIG_CAPABLE, MIG_CONFIG, PRODUCT, is_inspected
 from ..operands import Operand
-from .checks import doubts, problems
+from .checks import config_warnings, problems
 from .config import Definition
-from .layout import has_selected_layout, lays_out_alike
+from .layout import gives_same_layout, has_selected_layout
 from .models import bare_product
 from .publishing import is_derived_from
 from .sources import current_entry, definitions_for
@@ -64,7 +64,7 @@ def _entry_for(node: GpuNode, name: str, current: str, definitions: Mapping[str,
     """Return the entry for the node. It keeps an earlier one if the edit since concerns only other models."""
     selected = node.labels.get(MIG_CONFIG, "")
     is_earlier = selected in definitions and (selected == name or is_derived_from(selected, name))
-    return selected if is_earlier and lays_out_alike(node, definitions[selected], definitions[current]) else current
+    return selected if is_earlier and gives_same_layout(node, definitions[selected], definitions[current]) else current
 
 
 def _checked(node: GpuNode, name: str, entry: str, definitions: Mapping[str, Definition]) -> MigRequest | NodeResult:
@@ -75,7 +75,7 @@ def _checked(node: GpuNode, name: str, entry: str, definitions: Mapping[str, Def
         return _invalid(
             node, f"MIG config {name} cannot work: {'; '.join(found)}", "Correct the config or the selector."
         )
-    if found := doubts(node, definition):
+    if found := config_warnings(node, definition):
         subject, message = f"MIG config {name} on {bare_product(node.labels[PRODUCT])}", _sentence("; ".join(found))
         remedy = "Check it against nvidia-smi mig -lgip. It goes ahead, on one node first."
         return MigRequest(

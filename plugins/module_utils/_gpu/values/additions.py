@@ -12,7 +12,7 @@ from ..._kube.taints import Taint, covering
 from ..fleet import Fleet, GpuNode
 from ..labels import MIG_CONFIG
 from ..mig.config import FILE_KEY, Definition
-from ..mig.layout import lays_out_alike, model_for
+from ..mig.layout import gives_same_layout, model_for
 from ..mig.publishing import Publication
 from ..mig.sources import OUR_CONFIG_MAP, STOCK_CONFIG_MAP, custom_config_map, definitions_for, stock_definition
 from ..tolerations import CHART_DEFAULTS, NFD_LIST
@@ -106,7 +106,7 @@ def mig_values(
     )
     # Before the operator is installed no MIG manager runs, so a config that a label selects may still change.
     after = known.declaring(declared, selected if fleet.operator else ())
-    after = after.tidied(selected) if tidy else after
+    after = after.without_unused(selected) if tidy else after
     if after == given:
         return {}
     name = config.get("name") if config.get("name") not in (None, "", STOCK_CONFIG_MAP) else OUR_CONFIG_MAP
@@ -123,7 +123,7 @@ def _stock_with_generated(name: str, fleet: Fleet, nodes: Sequence[GpuNode]) -> 
         return stock
     for node in nodes:
         own = definitions_for(fleet.operator, node.name).get(name)
-        if own and not (stock and (node.labels[MIG_CONFIG] != name or lays_out_alike(node, stock, own))):
+        if own and not (stock and (node.labels[MIG_CONFIG] != name or gives_same_layout(node, stock, own))):
             if model := model_for(node):  # append the entries, because the last match wins
                 stock = (*(stock or ()), *(replace(entry, pci_ids=entry.pci_ids or model.pci_ids) for entry in own))
             else:

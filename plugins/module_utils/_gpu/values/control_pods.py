@@ -56,7 +56,7 @@ def adds_taints(fleet: Fleet, declared: Declared) -> bool:
     )
 
 
-def operator_shut_out(fleet: Fleet, declared: Declared) -> Iterator[Finding]:
+def operator_not_tolerating(fleet: Fleet, declared: Declared) -> Iterator[Finding]:
     """Yield a warning if no node would accept the operator's pod once the taints are set.
 
     The tolerations come from the running pod, so that the Helm release need not be read.

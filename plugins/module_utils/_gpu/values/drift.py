@@ -43,7 +43,7 @@ class Drift:
         written, live, writers = _written(release, operator), operator.spec, list(policy.writers)
         if default and _rendered(release, "NVIDIADriver", DEFAULT_DRIVER):
             writers += [replace(each, spec=settings_of({}, {"spec": each.spec})) for each in default.writers]
-        different = unlike(written, live)
+        different = differing_fields(written, live)
         editors = {
             path: writer.manager
             for writer in writers
@@ -105,7 +105,7 @@ def may_be_in_force(unfinished: Release, deployed: Release, operator: Operator) 
     return not paths or any(not _is_like(at(old, path), at(operator.spec, path)) for path in paths)
 
 
-def unlike(written: Json, live: Json) -> list[Path]:
+def differing_fields(written: Json, live: Json) -> list[Path]:
     """Return the paths at which the live object does not have what was written.
 
     Two things that the API server does are not differences: it adds defaults, also to the items of a list, and it drops

@@ -13,7 +13,7 @@ from ..._common.text import listed
 from ..fleet import Fleet, GpuNode
 from ..labels import MIG_CAPABLE, MIG_CONFIG
 from ..mig.checks import problems
-from ..mig.layout import entries_by_gpu, expected_resources, lays_out_alike, selected_definition
+from ..mig.layout import entries_by_gpu, expected_resources, gives_same_layout, selected_definition
 
 REDEFINED = "a restarting MIG manager would then change their GPUs without a drain"
 
@@ -40,7 +40,7 @@ def _effect(before: GpuNode, after: GpuNode) -> str | None:
         return None
     if new is None:
         return "these values drop its definition"
-    if any(entries_by_gpu(before, old)) and not lays_out_alike(before, old, new):
+    if any(entries_by_gpu(before, old)) and not gives_same_layout(before, old, new):
         return f"these values redefine it; {REDEFINED}"
     if not problems(before, old) and (found := problems(after, new)):
         return f"under these values it cannot work: {found[0]}"

@@ -21,7 +21,7 @@ from .additions import toleration_lists
 from .chart_keys import KEYS_BY_SECTION, NFD
 from .chart_versions import Version
 from .checks.driver_objects import CRD
-from .checks.nfd import PCI, hides_gpus
+from .checks.nfd import PCI, nfd_hides_gpus
 from .restarts import CHART_VERSION, NEVER_READ
 from .tree import Path, PathTable, at, lookup
 
@@ -181,7 +181,7 @@ RULES: PathTable[Rule | tuple[Rule, ...] | None] = PathTable(
         **{f"{NFD}.{path}": None for path in NFD_KEEPS_LABELS},
         PCI: Rule(
             "changes the label by which the operator knows a GPU node, so that the operator removes the driver",
-            lambda change: bool(hides_gpus(change.after)),
+            lambda change: bool(nfd_hides_gpus(change.after)),
         ),
         **{
             path: tuple(

@@ -12,8 +12,8 @@ from ..._kube.quantities import parse_quantity
 from ..fleet import ConfigFiles, Fleet
 from .checks.configs import mig_file_findings, sharing_findings
 from .checks.driver import driver_findings
-from .checks.nfd import hides_gpus
-from .checks.tolerations import lopsided
+from .checks.nfd import nfd_hides_gpus
+from .checks.tolerations import uneven_tolerations
 from .tree import lookup, merge, nested, untemplated
 
 SAFE_TO_FIX = ("toleration-missing", "driver-memory-low", "probe-budget-short")  # each fix only allows more than before
@@ -47,8 +47,8 @@ class Review:
         effective = untemplated(effective)
         found = [
             *driver_findings(effective, self.fleet, self.limits, self.cuda_version),
-            *lopsided(effective),
-            *hides_gpus(effective),
+            *uneven_tolerations(effective),
+            *nfd_hides_gpus(effective),
             *sharing_findings(effective, self.fleet, self.config_maps),
             *mig_file_findings(effective, self.config_maps, self.mig_names),
         ]

@@ -25,10 +25,14 @@ def source_of(path: str, key: str | None, read: Callable[[str], str]) -> Json:
         with suppress(InputError):  # the module reports what is wrong with the text
             names = chosen_release(load_documents(text, keep_empty=True), key).files
     with located(path):
-        return {"path": path, "text": text, "named": {beside(path, name): read(beside(path, name)) for name in names}}
+        return {
+            "path": path,
+            "text": text,
+            "named": {path_beside(path, name): read(path_beside(path, name)) for name in names},
+        }
 
 
-def beside(manifest: str, name: str) -> str:
+def path_beside(manifest: str, name: str) -> str:
     """Return the path of a file that a manifest names, which is relative to the manifest's folder."""
     return os.path.join(os.path.dirname(manifest), name)
 
@@ -53,8 +57,8 @@ def values_of(paths: Sequence[str], texts: Mapping[str, str], key: str | None) -
 
 def _values_in(path: str, texts: Mapping[str, str], key: str | None, earlier: Json) -> Found:
     def read(name: str) -> str:
-        if beside(path, name) not in texts:
+        if path_beside(path, name) not in texts:
             raise InputError(NOT_READ)
-        return texts[beside(path, name)]
+        return texts[path_beside(path, name)]
 
     return find_values(load_documents(texts[path], keep_empty=True), key, read, earlier)

@@ -23,7 +23,7 @@ from ..._gpu.mig.layout import gpu_count, has_selected_layout
 from ..._gpu.mig.slices import slices_by_gpu
 from ..._gpu.mig.sources import published_entries
 from ..._gpu.operands import Operand
-from ..._gpu.tainting import noted_taints
+from ..._gpu.tainting import recorded_taints
 from ..._gpu.upgrades import upgrade_findings
 from ..._gpu.values.propagation import lag_findings
 from ..._gpu.values.tree import lookup
@@ -81,7 +81,7 @@ def holds(fleet: Fleet, names: Iterable[str]) -> Iterator[Finding]:
 def _unreadable_state(fleet: Fleet, state: SharedState, names: Iterable[str]) -> Iterator[Finding]:
     """Yield one finding for each object, however many of its documents are broken."""
     errors = list(state.unreadable)
-    for name, read in product(names, (record_of, noted_taints, applied.read_note)):
+    for name, read in product(names, (record_of, recorded_taints, applied.read_layout_annotation)):
         with collecting(errors):
             read(fleet.nodes[name])
     if fleet.operator:

@@ -16,7 +16,7 @@ from ..._config.steps import Step, is_recovery, next_step, parse_steps
 from ..._config.targets import Targets
 from ..._gpu.fleet import Fleet
 from ..._gpu.tolerations import operator_tolerates
-from ..._gpu.values.control_pods import operator_shut_out
+from ..._gpu.values.control_pods import operator_not_tolerating
 from ..._gpu.values.propagation import lag_findings
 from ..._rollout.ledger import StateStore
 from ..driver import stuck_pods
@@ -130,7 +130,7 @@ class Planner:
         self._add_unless_refused(Step.TAINTS, prediction)
 
     def repairs(self, limits: stuck_pods.Limits) -> None:
-        repairs = stuck_pods.Breaker(self._context, self._state, limits).predict(self._fleet, self._settings)
+        repairs = stuck_pods.StuckPodDeleter(self._context, self._state, limits).predict(self._fleet, self._settings)
         self._add(Step.REPAIRS, repairs.outcome)
         self._fleet = replace(self._fleet, planned_repairs=frozenset({*repairs.to_delete, *repairs.resumed}))
         limits.deletions.used += sum(map(len, repairs.to_delete.values()))
@@ -156,7 +156,9 @@ class Planner:
 
     def conclude(self, done: list[str]) -> None:
         for prediction in self._predictions:  # after a refusal, no node may be said to get its change
-            self._outcome.absorb(replace(prediction.held_back(), diff=prediction.diff) if self._refused else prediction)
+            self._outcome.absorb(
+                replace(prediction.as_refused(), diff=prediction.diff) if self._refused else prediction
+            )
         upcoming = None if self._refused else next_step(self._with_work, done, self._revises_values)
         together: Sequence[Step | None] = self._rollout_steps if upcoming is Step.DRIVER else [upcoming]
         self._outcome.changed = self._context.check_mode and self._outcome.changed
@@ -172,12 +174,12 @@ class Planner:
 
     def _warn_of_shut_out_operator(self, request: Request) -> None:
         if request.tolerated and request.tolerated.declared:
-            self._outcome.note(*operator_shut_out(self._fleet, request.tolerated.by_node(self._fleet)))
+            self._outcome.note(*operator_not_tolerating(self._fleet, request.tolerated.by_node(self._fleet)))
 
     def _add_unless_refused(self, step: Step, prediction: Outcome) -> None:
         """Add a prediction. Its errors stop the whole run, or only this step if a pending commit explains them."""
         self._refused |= bool(prediction.errors) and not self._awaits_commit
-        self._add(step, prediction.held_back() if prediction.errors else prediction)
+        self._add(step, prediction.as_refused() if prediction.errors else prediction)
 
     def _add(self, step: Step, prediction: Outcome) -> None:
         self._predictions.append(prediction)

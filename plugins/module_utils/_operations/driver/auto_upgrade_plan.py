@@ -101,7 +101,7 @@ class AutoUpgradePlanner:
             name: self._advice(fleet.gpu_node(name), diagnoses[name]) if name in fleet.nodes else GONE
             for name in wanted
         }
-        holders = upgrades.holders_of_queue(fleet, diagnoses)
+        holders = upgrades.nodes_blocking_upgrades(fleet, diagnoses)
         if holders and not any(isinstance(advice.get(name), (Intervention, Wait)) for name in holders):
             finding = upgrades.blocked_finding(holders)
             queued = [
@@ -132,7 +132,7 @@ class AutoUpgradePlanner:
             return remedy
         is_settled = state == upgrades.DONE and not outdated
         is_permanent = diagnosis is not None and (
-            diagnosis.outlook.is_permanent or (not tried and upgrades.will_not_come_up(node, diagnosis))
+            diagnosis.outlook.is_permanent or (not tried and upgrades.will_not_become_ready(node, diagnosis))
         )
         if upgrades.is_stuck(node, diagnosis) or (is_settled and is_permanent):
             finding = diagnosis.finding if diagnosis else upgrades.failed_finding(node, None)

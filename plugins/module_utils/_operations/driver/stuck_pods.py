@@ -56,7 +56,7 @@ class Repairs:
 def run(context: Context, params: Mapping[str, Any]) -> None:
     targets, limits, outcome = Targets.parse(params), Limits.parse(params), context.outcome
     fleet = read_fleet(context.client)
-    breaker = Breaker(context, StateStore(context.client).read(), limits)
+    breaker = StuckPodDeleter(context, StateStore(context.client).read(), limits)
     outcome.note(*targets.gaps(fleet.nodes))
     outcome.returns["force_deleted"] = limits.deletions.used
     repairs = breaker.predict(fleet, targets.resolve(fleet.nodes))
@@ -74,7 +74,7 @@ def run(context: Context, params: Mapping[str, Any]) -> None:
     breaker.confirm(fleet, [name for name in repairs.to_delete if outcome.nodes[name].status is Status.CHANGED])
 
 
-class Breaker:
+class StuckPodDeleter:
     def __init__(self, context: Context, state: SharedState, limits: Limits) -> None:
         self._context, self._state, self._limits = context, state, limits
 

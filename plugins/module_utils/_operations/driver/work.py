@@ -25,7 +25,7 @@ from ..._gpu.fleet import GpuNode
 from ..._gpu.labels import DRIVER_VERSION, MIG_CONFIG
 from ..._gpu.mig.layout import selected_definition
 from ..._gpu.operands import Operand
-from ..._gpu.upgrades import has_outdated_pod, will_not_come_up
+from ..._gpu.upgrades import has_outdated_pod, will_not_become_ready
 from ..._gpu.values.tree import lookup
 from ..._rollout.deletions import DeletionAllowance
 from ..._rollout.goals import DRIVER, Goal
@@ -140,7 +140,7 @@ def _check(action: Action, node: GpuNode, diagnosis: Diagnosis | None) -> Verdic
         return Wait("the new driver pod has not appeared")
     if is_outdated(pod, target):
         return Retarget(_aimed_at(action, node, DriverTarget(str(running_version(node)), revision_of(pod))))
-    if diagnosis and will_not_come_up(node, diagnosis):
+    if diagnosis and will_not_become_ready(node, diagnosis):
         return Fail(str(diagnosis), diagnosis.finding)
     if not pod.ready:
         return Wait(str(diagnosis or f"{pod.name} is not Ready"))

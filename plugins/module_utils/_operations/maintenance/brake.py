@@ -19,7 +19,7 @@ from ..._common.stored import UnreadableFormat
 from ..._common.text import did_you_mean
 from ..._common.times import format_timestamp
 from ..._config.targets import Targets
-from ..._gpu.census import gpus_now
+from ..._gpu.gpu_counts import gpus_now
 from ..._kube.client import CONCURRENCY
 from ..._kube.objects import DaemonSet, Json, Node
 from ..._kube.resources import DAEMONSETS, NODES

@@ -58,7 +58,7 @@ def by_exec(claimed: ClaimedNode, node: GpuNode, managers: MigManagers, config: 
         raise ActionFailed(cause, causes.MIG_REBOOT_NEEDED.on(node, f"{cause}.").finding if needs_reboot else None)
 
 
-def clear_up_after_manager(claimed: ClaimedNode) -> GpuNode:
+def clean_up_after_manager(claimed: ClaimedNode) -> GpuNode:
     """Undo what a MIG manager that timed out leaves for ever: the state `pending`, and paused operands."""
     node = claimed.read()
     stale = {MIG_STATE: None} if node.labels.get(MIG_STATE) == "pending" else {}
@@ -97,7 +97,7 @@ def _manager_unavailable(node: GpuNode, managers: MigManagers) -> str | None:
     if not pod or not pod.ready:
         return "the MIG manager's pod is not Ready"
     # A manager that has just started looks at the GPUs for some seconds before it sets a state.
-    is_busy = not manager.is_bound_to_hang(node) and managers.log(node, fresh_for=1).is_at_work
+    is_busy = not manager.will_hang(node) and managers.log(node, fresh_for=1).is_at_work
     return "the MIG manager is at work itself" if is_busy or node.labels.get(MIG_STATE) == "pending" else None
 
 

@@ -71,7 +71,7 @@ class MigWork(Work):
         if isinstance(request, NodeResult):
             return request
         try:
-            applied.read_note(node.node)
+            applied.read_layout_annotation(node.node)
         except UnreadableFormat as error:  # then an edited definition could pass for the one that is in place
             return NodeResult.of(Status.SKIPPED, Code.STATE_UNREADABLE, str(error))
         is_selected = node.labels.get(MIG_CONFIG) == request.entry
@@ -106,7 +106,7 @@ class MigWork(Work):
         return not has_gpu_labels(node.gpu) or self._target(node.gpu, request) == action.goal.target
 
     def perform(self, action: Action, claimed: ClaimedNode) -> None:
-        node, entry = mig_methods.clear_up_after_manager(claimed), action.args["entry"]
+        node, entry = mig_methods.clean_up_after_manager(claimed), action.args["entry"]
         if node.labels.get(MIG_CONFIG) != entry and not has_gpu_labels(node):
             # Paused operands took the labels with them, and a new layout is never applied unchecked.
             node = claimed.wait(lambda now: None if has_gpu_labels(now) else "its GPU labels have not arrived")
@@ -146,7 +146,7 @@ class MigWork(Work):
 
     def annotations(self, node: NodeView) -> dict[str, str]:
         definition = selected_definition(node.gpu)
-        return applied.note_of(node.gpu, definition) if definition else {}
+        return applied.layout_annotation(node.gpu, definition) if definition else {}
 
     def _request(self, node: GpuNode) -> MigRequest | NodeResult:
         return request_for(node, str(self._settings[node.name].mig_config))
@@ -163,7 +163,7 @@ class MigWork(Work):
         files = node.operator.config_maps.get(name) if node.operator and name and name != OUR_CONFIG_MAP else None
         plugin, is_ambiguous = (
             node.pod(Operand.PLUGIN),
-            "-MIG-" in node.labels[PRODUCT] and not applied.noted_layout(node.node),
+            "-MIG-" in node.labels[PRODUCT] and not applied.recorded_layout(node.node),
         )
         if not (is_ambiguous and files and plugin):
             return False
@@ -182,7 +182,7 @@ class MigWork(Work):
         return can_ask and self._managers.has_lost(node, request.entry)
 
     def _hang(self, node: GpuNode, **freshness: float) -> Diagnosis | None:
-        if version := manager.is_bound_to_hang(node):
+        if version := manager.will_hang(node):
             return causes.MIG_MANAGER_HUNG.on(node, f"MIG manager {version} hangs on Talos, which has no systemd.")
         log = self._managers.log(node, **freshness)
         if log.lacks_systemd:

@@ -19,7 +19,7 @@ from ..._gpu.tolerations import not_tolerated
 from ..._kube.client import Client
 from ..._kube.errors import ApiError
 from ..._kube.objects import Document, Json, parse_document
-from ..._kube.permissions import allowing, lacking
+from ..._kube.permissions import allowing, missing_permissions
 from ..._kube.resources import NODES, Resource
 from ..._kube.taints import is_tolerated
 from .admission_policy import BINDING_SPEC, POLICY_NAME, TRIAL_LABEL, fingerprint_of, policy_spec
@@ -62,12 +62,12 @@ class Proof:
     policies: Resource[Document]
     fingerprint: str
 
-    def seek(self, client: Client, outcome: Outcome, patience: float) -> bool:
+    def attempt(self, client: Client, outcome: Outcome, patience: float) -> bool:
         """Return whether the policy mutates a Node that is created as a dry run, trying for `patience` seconds.
 
         If it does not, a finding in the outcome says why, and what to do.
         """
-        if lacking(client, TO_TRY):
+        if missing_permissions(client, TO_TRY):
             if not self.policies.api_version.endswith("/v1"):  # v1 is served only where the feature is on
                 remedy = "Allow it to create nodes, as the role gpuops.fleet.access does with taint_at_admission."
                 outcome.note(_unproven("This identity may not create a Node as a dry run", remedy))
@@ -108,12 +108,12 @@ class Plan:
     writes: list[Write] = field(default_factory=list)
     proof: Proof | None = None  # run after the writes; with no writes it has passed already, and is only recorded
 
-    def carry_out(self, client: Client, outcome: Outcome) -> None:
+    def execute(self, client: Client, outcome: Outcome) -> None:
         for write in self.writes:
             write.apply(client)
             outcome.changed = True
         if self.proof:
-            self.proof.record(client, not self.writes or self.proof.seek(client, outcome, TAKES_EFFECT_WITHIN))
+            self.proof.record(client, not self.writes or self.proof.attempt(client, outcome, TAKES_EFFECT_WITHIN))
 
 
 def predict(client: Client, fleet: Fleet, targets: Targets, wanted: bool | None) -> tuple[Outcome, Plan]:
@@ -151,7 +151,7 @@ def predict(client: Client, fleet: Fleet, targets: Targets, wanted: bool | None)
         message = "Whether the API server applies the policy is known only once it is written."
         outcome.note(Finding("not-known-yet", Severity.INFO, SUBJECT, message, "A real run puts it to a trial."))
         return outcome, Plan(writes, proof)
-    if marks[POLICIES] == proof.fingerprint or not proof.seek(client, outcome, patience=0):
+    if marks[POLICIES] == proof.fingerprint or not proof.attempt(client, outcome, patience=0):
         return outcome, Plan()
     outcome.changed = True
     outcome.diff.append(Change(DIFF_SUBJECT, {"proven": False}, {"proven": True}))

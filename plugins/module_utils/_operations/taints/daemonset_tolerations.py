@@ -52,7 +52,7 @@ def run(context: Context, params: Mapping[str, Any]) -> None:
     outcome.returns["daemonsets"] = [{"name": ds.key, "changed": ds in lacking} for ds in chosen]
     outcome.nodes.update(dict.fromkeys(names, OK))
     if context.check_mode or prediction.errors:
-        outcome.absorb(prediction.held_back() if prediction.errors else prediction)
+        outcome.absorb(prediction.as_refused() if prediction.errors else prediction)
         return
     outcome.note(*prediction.findings)
     for daemonset in lacking:

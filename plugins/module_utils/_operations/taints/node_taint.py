@@ -20,7 +20,7 @@ from ..._config.targets import Targets
 from ..._gpu.fleet import Fleet
 from ..._gpu.operands import is_essential
 from ..._gpu.tainting import TaintPlan, plan_absent, plan_present
-from ..._gpu.tolerations import not_tolerated, shut_out
+from ..._gpu.tolerations import not_tolerated, not_tolerating
 from ..._kube.client import CONCURRENCY
 from ..._kube.objects import DaemonSet, Json, Node
 from ..._kube.resources import NODES
@@ -52,10 +52,10 @@ def run(context: Context, params: Mapping[str, Any]) -> None:
     policy, policy_plan = admission.predict(context.client, fleet, targets, params["taint_at_admission"])
     if context.check_mode or prediction.errors or policy.errors:
         prediction.absorb(policy)
-        context.outcome.absorb(prediction.held_back() if prediction.errors else prediction)
+        context.outcome.absorb(prediction.as_refused() if prediction.errors else prediction)
         return
     # The policy comes first, so that a node which registers meanwhile is tainted.
-    policy_plan.carry_out(context.client, context.outcome)
+    policy_plan.execute(context.client, context.outcome)
     policy.drop({"not-known-yet"})
     context.outcome.absorb(policy)
     _carry_out(context, fleet, settings, planner, prediction)
@@ -128,7 +128,7 @@ def predict(
             outcome.add(name, NodeResult.of(Status.BLOCKED, Code.STATE_UNREADABLE, str(error)))
             continue
         for taint in plan.added if own.toleration_check != "skip" else ():
-            for daemonset in shut_out(fleet.daemonsets, node, taint):
+            for daemonset in not_tolerating(fleet.daemonsets, node, taint):
                 refuses = is_essential(daemonset) and own.toleration_check == "fail"
                 excluded.setdefault((taint, Severity.ERROR if refuses else Severity.WARNING), {})[daemonset.key] = (
                     daemonset

@@ -43,4 +43,4 @@ def changed_nodes(
             seen = present
             if changed or gone:
                 yield Fleet(changed, context.client.now(), live, since.operator), gone
-            changes.pause_until_beyond(count, left)
+            changes.wait_for_change_after(count, left)

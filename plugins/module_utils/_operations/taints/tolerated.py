@@ -13,7 +13,7 @@ from ..._config.targets import Selection, Targets
 from ..._gpu.eksctl import gpu_group_taints
 from ..._gpu.fleet import Fleet
 from ..._gpu.operands import is_essential
-from ..._gpu.tolerations import fixing_values, lasting_taints, shut_out
+from ..._gpu.tolerations import fixing_values, lasting_taints, not_tolerating
 from ..._kube.objects import DaemonSet
 from ..._kube.taints import Taint, covering, is_tolerated
 
@@ -72,7 +72,7 @@ class Tolerated:
         for node in map(fleet.nodes.__getitem__, self.targets.resolve(fleet.nodes)):
             for taint in lasting_taints(node):
                 if kept_off := [
-                    ds for ds in shut_out(essential, node, taint) if not is_tolerated(taint, planned[ds.key])
+                    ds for ds in not_tolerating(essential, node, taint) if not is_tolerated(taint, planned[ds.key])
                 ]:
                     nodes, daemonsets = found.setdefault(taint, ([], {}))
                     nodes.append(node.name)

@@ -20,7 +20,7 @@ from ..._common.text import listed
 from ..._gpu.values.additions import embedded_as_text
 from ..._gpu.values.chart_keys import NFD
 from ..._gpu.values.policy import as_spec
-from ..._gpu.values.sources import beside, values_of
+from ..._gpu.values.sources import path_beside, values_of
 from ..._gpu.values.tree import changed_paths, differences, merge, without
 from ..._gpu.values.wrappers import Found, find_values
 from ..._kube.objects import Json
@@ -110,7 +110,7 @@ def _found_in(text: str, request: Request) -> Found:
     """Return the values that dest would hold if it had this text."""
 
     def read(name: str) -> str:
-        path = beside(str(request.dest), name)
+        path = path_beside(str(request.dest), name)
         with located(f"the file {name}"):
             return request.texts[path] if path in request.texts else decode(_content(path))
 

@@ -12,7 +12,7 @@ from ..._common.outcome import Finding, Severity
 from ..._common.splicing import is_same
 from ..._common.times import parse_timestamp
 from ..._gpu.fleet import Fleet
-from ..._gpu.tainting import own_taints
+from ..._gpu.tainting import managed_taints
 from ..._gpu.tolerations import NFD_LIST
 from ..._gpu.values.additions import embedded_as_text, mig_values, toleration_lists, toleration_values
 from ..._gpu.values.chart_keys import NFD
@@ -135,7 +135,7 @@ class Draft:
     def _earlier_taints(self) -> list[Taint]:
         """Return the taints that we set and that nodes still carry, so that values files keep their tolerations."""
         lists = toleration_lists(self.in_force).values()
-        ours = {taint for node in self.fleet.nodes.values() for taint in own_taints(node)}
+        ours = {taint for node in self.fleet.nodes.values() for taint in managed_taints(node)}
         return [taint for taint in ours if all(is_tolerated(taint, tolerations) for tolerations in lists)]
 
     def _with_mig_configs(self, values: Json) -> Json:

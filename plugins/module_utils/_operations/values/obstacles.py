@@ -10,7 +10,7 @@ from ..._common.times import format_duration
 from ..._gpu.diagnosis import causes
 from ..._gpu.fleet import Fleet
 from ..._gpu.mig.layout import has_selected_layout
-from ..._gpu.mig.manager import is_bound_to_hang
+from ..._gpu.mig.manager import will_hang
 from ..._gpu.values.policy import CHART_ONLY, chart_path
 from ..._gpu.values.tree import Path, lookup
 from ..._kube.helm_chart import local_chart_version
@@ -71,7 +71,7 @@ def disturbed_layouts(reader: ClusterReader, fleet: Fleet) -> Iterator[Finding]:
     """
     for node in map(fleet.gpu_node, fleet.nodes):
         diagnosis = reader.diagnose(node) if node.resources and has_selected_layout(node) is False else None
-        if diagnosis is None or diagnosis.cause is not causes.MIG_DRIFT or is_bound_to_hang(node):
+        if diagnosis is None or diagnosis.cause is not causes.MIG_DRIFT or will_hang(node):
             continue
         users = reader.occupants(reader.pods_on(node.name)).gpu_users()
         if users and not reader.mig_managers.log(node).is_hung:

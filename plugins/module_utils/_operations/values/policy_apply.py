@@ -7,7 +7,7 @@ from ..._cluster.snapshot import CLUSTER_POLICIES
 from ..._common.outcome import Severity
 from ..._common.stored import MANAGED
 from ..._gpu.fleet import Operator
-from ..._gpu.values.drift import fields_dropped, unlike
+from ..._gpu.values.drift import differing_fields, fields_dropped
 from ..._gpu.values.policy import as_spec, embedded_config_maps
 from ..._kube.objects import Json
 from ..._kube.resources import CONFIG_MAPS
@@ -29,5 +29,5 @@ def apply_to_policy(context: Context, operator: Operator, values: Json, change: 
             client.update(CONFIG_MAPS, live, lambda _, patch=patch: patch)  # type: ignore[misc]
     if operator.policy and (spec := as_spec(change)):
         written = client.update(CLUSTER_POLICIES, operator.policy, lambda _: {"spec": spec})
-        if written and (dropped := unlike(spec, written.body["spec"])):
+        if written and (dropped := differing_fields(spec, written.body["spec"])):
             context.outcome.note(fields_dropped(dropped, Severity.ERROR))

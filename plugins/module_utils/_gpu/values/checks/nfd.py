@@ -15,7 +15,7 @@ FIELDS, CLASSES = f"{PCI}.deviceLabelFields", f"{PCI}.deviceClassWhitelist"
 GPU_CLASSES = ("0300", "0302")  # VGA controller and 3D controller
 
 
-def hides_gpus(values: Json) -> list[Finding]:
+def nfd_hides_gpus(values: Json) -> list[Finding]:
     """Return a finding for each PCI setting under which a GPU node would lose NFD's label, and so its driver."""
     return [] if lookup(values, "nfd.enabled") is False else [*_fields(values), *_classes(values)]
 

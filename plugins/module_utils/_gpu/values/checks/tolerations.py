@@ -28,7 +28,7 @@ def untolerated(values: Json, taints: Sequence[Taint], severity: Severity) -> It
             )
 
 
-def lopsided(values: Json) -> Iterator[Finding]:
+def uneven_tolerations(values: Json) -> Iterator[Finding]:
     """Yield a warning for each list that lacks the default GPU toleration, or a toleration that the other list has.
 
     A key that one list tolerates is assumed to be a taint of the GPU nodes. `node-role.` keys are exempt, because only

@@ -21,7 +21,7 @@ def gpus_now(node: Node) -> int:
     """
     count = node.labels.get(COUNT, "")
     if "-MIG-" in node.labels.get(PRODUCT, ""):
-        return len(applied.noted_layout(node))
+        return len(applied.recorded_layout(node))
     return int(count) if count.isdigit() else 0
 
 
