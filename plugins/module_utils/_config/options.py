@@ -13,10 +13,9 @@ from .._common.times import parse_duration
 from .._gpu.deadlocks import STUCK_FOR
 from .._gpu.fleet import DEFAULT_NAMESPACE
 from .._gpu.occupants import RUNTIME_CLASSES
-from .._kube.connection import ALIASES
+from .._kube.connection import ALIASES, REQUEST_TIMEOUT
 from .._kube.selectors import parse_selector
 from .._kube.taints import parse_taints
-from .._kube.transport import REQUEST_TIMEOUT
 from . import parsers
 from . import strictness as rules
 from .schema import Group, Option

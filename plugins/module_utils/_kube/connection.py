@@ -12,6 +12,7 @@ ALIASES = {
     "client_cert": "cert_file",
     "client_key": "key_file",
 }
+REQUEST_TIMEOUT = 30.0
 PROXY_HEADERS = ("proxy_basic_auth", "basic_auth", "user_agent")
 # These options are specific to one cluster. Combined with another cluster's kubeconfig, they would redirect the run or
 # leak a token.

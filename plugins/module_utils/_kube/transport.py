@@ -12,13 +12,12 @@ from typing import Any, Callable
 from urllib.parse import urlencode
 
 from .._common.errors import FleetError
-from .connection import Connection
+from .connection import REQUEST_TIMEOUT, Connection
 from .deadline import within
 from .errors import ApiError, Interrupted, Silence, Unreachable
 from .retry import RetryPolicy
 from .session import Session
 
-REQUEST_TIMEOUT = 30.0
 SOCKET_SLACK = 5  # socket timeouts only tidy up after the deadline has passed
 
 
