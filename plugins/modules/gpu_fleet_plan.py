@@ -85,6 +85,11 @@ next_step:
   description: The step to run now, or null.
   returned: unless the input is invalid
   type: str
+next_steps:
+  description: The steps that run together now. The driver and the MIG layouts share one rollout.
+  returned: unless the input is invalid
+  type: list
+  elements: str
 refused:
   description: Whether an error in the declaration stops every step.
   returned: unless the input is invalid

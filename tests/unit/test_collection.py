@@ -82,11 +82,5 @@ def test_every_variable_that_the_docs_and_roles_name_exists():
     assert named - set(MODULES) <= set(VARIABLES)
 
 
-def test_every_finding_is_documented():
-    pattern = r'(?:Finding\(|Cause\(|_transient\(|(?:TO_COMMIT|REJECTED|NOT_EDITED) =)\s*"([a-z-]+)"'
-    in_code = {name for file in SOURCES for name in re.findall(pattern, file.read_text())}
-    assert in_code == set(re.findall(r"^\| `([a-z-]+)`", (ROOT / "docs/findings.md").read_text(), re.M))
-
-
 def test_the_source_is_python_3_9():
     assert all(ast.parse(file.read_text(), feature_version=(3, 9)) for file in SOURCES)

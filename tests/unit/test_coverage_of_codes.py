@@ -45,8 +45,16 @@ def named_by_tests():
     return names
 
 
+def rows_of(page):
+    return sorted(re.findall(r"^\| `([a-z-]+)` \|", (ROOT / "docs" / page).read_text(), re.M))
+
+
 def test_the_ids_in_the_source_are_those_in_the_manual():
-    assert finding_ids() == set(re.findall(r"^\| `([a-z-]+)` \|", (ROOT / "docs/findings.md").read_text(), re.M))
+    assert sorted(finding_ids()) == rows_of("findings.md")
+
+
+def test_the_codes_in_the_source_are_those_in_the_manual():
+    assert sorted(["status", "code", "codes", "reason", *(code.value for code in Code)]) == rows_of("reasons.md")
 
 
 def test_every_finding_id_has_a_test():

@@ -20,15 +20,15 @@ def node_with_layouts(manager=None, **fields):
 @pytest.mark.parametrize(
     ("state", "config", "expected"),
     [
-        ({"manager": {"enabled": False}}, "halves", ("blocked", "mig-unavailable", "mig-manager-missing")),
-        ({"labels": {"nvidia.com/mig.capable": "false"}}, "halves", ("skipped", "mig-unavailable", None)),
-        ({}, "quarters", ("blocked", "mig-invalid", "mig-layout-invalid")),
-        ({}, "thirds", ("blocked", "mig-invalid", "mig-layout-invalid")),
+        ({"manager": {"enabled": False}}, "halves", ("blocked", "mig-unavailable", ["mig-manager-missing"])),
+        ({"labels": {"nvidia.com/mig.capable": "false"}}, "halves", ("ok", None, ["mig-not-applicable"])),
+        ({}, "quarters", ("blocked", "mig-invalid", ["mig-layout-invalid"])),
+        ({}, "thirds", ("blocked", "mig-invalid", ["mig-layout-invalid"])),
     ],
 )
 def test_only_a_mistake_in_the_request_blocks_a_node(state, config, expected):
     result = request_for(node_with_layouts(**state), config)
-    assert (result.status, result.code, result.finding and result.finding.id) == expected
+    assert (result.status, result.code, [found.id for found in result.findings]) == expected
 
 
 def test_a_model_that_we_do_not_know_goes_ahead_with_a_warning():

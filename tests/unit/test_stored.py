@@ -19,8 +19,9 @@ from plugins.module_utils._rollout.ledger import Failure, Rejection, failures_in
 from plugins.module_utils._rollout.record import Phase, Record, record_of
 from tests.unit.builders import H100, LONG_AGO, NOW, gpu_node, node
 
-RECORD = Record(Phase.FAILED, "mig", "goal", "run", LONG_AGO, True, True, "cause", ("a", "b"), attempts=2, gpus=8)
-FAILURE, REJECTION = Failure("g", "n", "r", LONG_AGO, "c", "mig", drains=1), Rejection("v", "n", LONG_AGO, "c")
+RECORD = Record(Phase.FAILED, "mig", "goal", "run", LONG_AGO, True, True, "cause", ("a", "b"), 2, 8, ("other", "goal"))
+FAILURE = Failure("g", "n", "r", LONG_AGO, "c", "mig", drains=1, code="drain-failed")
+REJECTION = Rejection("v", "n", LONG_AGO, "c")
 NOTE = {"config": "a", "gpus": ["whole", "3g.40gb=2"], "strategy": "mixed", "kinds": ["nvidia.com/gpu"]}
 ANY_JSON = [None, True, False, 0, 7, -1, 1.5, 1e999, "", "false", "7", [], ["x"], [None], [[]], {}, {"a": 1}]
 
@@ -41,14 +42,14 @@ def in_mig_configs(text):
 NODE, LEDGER = "kubectl edit node gpu-1", "kubectl edit configmap failures -n gpuops-fleet"
 # The content, its reader, what that gives, the fields that may be absent, and the command that mends it.
 DOCUMENTS = {
-    "rollout": (asdict(RECORD), on_node("rollout", record_of), RECORD, {"holds", "attempts", "gpus"}, NODE),
+    "rollout": (asdict(RECORD), on_node("rollout", record_of), RECORD, {"holds", "attempts", "gpus", "goals"}, NODE),
     "taints": ({"taints": ["a:NoSchedule"]}, on_node("taints", recorded_taints), ["a:NoSchedule"], set(), NODE),
     "mig": (NOTE, on_node("mig", applied.read_layout_annotation), NOTE, {"strategy", "kinds"}, NODE),
     "failures.json": (
         {"failures": [asdict(FAILURE)] * 2},
         in_ledger("failures.json", failures_in),
         [FAILURE] * 2,
-        {"work", "drains"},
+        {"work", "drains", "code"},
         LEDGER,
     ),
     "rejected.json": (
