@@ -37,6 +37,10 @@ def codes(result):
     return {node["name"]: node["code"] for node in result["nodes"]}
 
 
+def all_codes(result, name):
+    return next(node["codes"] for node in result["nodes"] if node["name"] == name)
+
+
 def finding(result, id):
     return next(found for found in result["findings"] if found["id"] == id)
 

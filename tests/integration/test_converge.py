@@ -60,6 +60,7 @@ def test_the_example_fleet(cluster, playbooks):
     assert cluster.release_revisions() == 2
     assert cluster.cordoned() == {scenario.CORDONED}
     assert outages.ever_cordoned == set(DECLARED)
+    assert {name: outages.drains(name) for name in DECLARED} == dict.fromkeys(DECLARED, 1)
     assert len(outages.most_cordoned) == len(outages.most_out) == 2  # 25% of seven, rounded up
     assert len(cluster.workload_pods("chat")) == 2
     assert_nothing_left_to_do(cluster, playbooks, EXAMPLE)
@@ -102,7 +103,7 @@ def test_a_driver_restart_without_consent_stops_everything_and_shows_its_impact(
     audit = cluster.sandbox.audit()
     fleet = {"gpu_fleet_operator_values": {"driver": {"version": NEW_DRIVER}}, "gpu_fleet_taints": GPU_TAINT}
     output = playbooks.converge(fleet, fails=True).output
-    assert "driver.version: This change restarts the working driver on 2 nodes (gpu-1, gpu-2)" in output
+    assert all(part in output for part in ("[driver-restart-not-allowed] driver.version", "gpu-1, gpu-2"))
     assert audit.writes() == []
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.integration import proxies
-from tests.integration.runners import finding, reason, statuses
+from tests.integration.runners import all_codes, code, codes, finding, reason, statuses
 from tests.integration.scenes import (
     NEW_DRIVER,
     RECORD,
@@ -72,9 +72,9 @@ class TestEmptyingANode:
         bare_pod(cluster, "automation-job-7", "gpu-1")
         monkeypatch.setenv("HOSTNAME", "automation-job-7")
         audit = cluster.sandbox.audit()
-        message = modules.fail(DRAIN, **ONE, drain={"force": True})["msg"]
-        assert "not to disrupt default/precious" in message
-        assert "this very run is in default/automation-job-7" in message
+        result = modules.fail(DRAIN, **ONE, drain={"force": True})
+        assert codes(result) == {"gpu-1": "drain-blocked"}
+        assert all(pod in result["msg"] for pod in ("default/precious", "default/automation-job-7"))
         modules.fail(DRAIN, **ONE, drain={"force": True, "ignore_do_not_disrupt": True, "disable_eviction": True})
         assert audit.writes() == []
 
@@ -84,7 +84,8 @@ class TestEmptyingANode:
         cluster.add_node("spare")
         audit = cluster.sandbox.audit()
         predicted = modules.fail(DRAIN, check=True, **ONE)
-        assert "the disruption budget default/serving lets 1 of" in reason(predicted, "gpu-1")
+        assert code(predicted, "gpu-1") == "drain-blocked"
+        assert "default/serving " in reason(predicted, "gpu-1")
         assert audit.writes() == []
         modules.succeed(DRAIN, **ONE)
         assert cluster.pods("gpu-1") == []
@@ -93,13 +94,13 @@ class TestEmptyingANode:
         cluster.add_node("gpu-1")
         guarded = cluster.run_workload("guarded", {}, min_available=1, limits=CPU)
         web = cluster.run_workload("web", {}, limits=CPU)
-        message = modules.fail(DRAIN, **ONE, drain={"timeout": 1})["msg"]
-        assert "The disruption budget guarded needs" in message
-        assert "after evicting default/web-" in message
+        result = modules.fail(DRAIN, **ONE, drain={"timeout": 1})
+        assert all_codes(result, "gpu-1") == ["drain-failed", "pods-evicted"]
+        assert all(pod in result["msg"] for pod in ("default/guarded-", "default/web-"))
         assert (cluster.cordoned(), leftovers(cluster)) == (set(), [])
         wait_until(lambda: uids(cluster.workload_pods("web")) - uids(web), "its replacement")
         audit = cluster.sandbox.audit()
-        assert "in an earlier run" in modules.fail(DRAIN, **ONE)["msg"]
+        assert codes(modules.fail(DRAIN, **ONE)) == {"gpu-1": "failed-earlier"}
         cluster.api.create("nodes", {"metadata": {"name": "new"}, "spec": {"unschedulable": True}})
         assert statuses(modules.fail(DRAIN, check=True, nodes=["gpu-1", "new"]))["gpu-1"] == "failed"
         assert (audit.writes(), uids(cluster.workload_pods("guarded"))) == ([], uids(guarded))
@@ -111,10 +112,10 @@ class TestEmptyingANode:
         bare_pod(cluster, "slow", "gpu-1", terminationGracePeriodSeconds=86400)
         cluster.world.delays.pod_shutdown = float("inf")
         for _ in range(3):
-            message = modules.fail(DRAIN, **ONE, drain={"timeout": 0.5, "force": True})["msg"]
-            assert "default/slow (still terminating)" in message
+            result = modules.fail(DRAIN, **ONE, drain={"timeout": 0.5, "force": True})
+            assert (code(result, "gpu-1"), "default/slow" in result["msg"]) == ("drain-failed", True)
         audit = cluster.sandbox.audit()
-        assert "in an earlier run" in modules.fail(DRAIN, **ONE)["msg"]
+        assert codes(modules.fail(DRAIN, **ONE)) == {"gpu-1": "failed-earlier"}
         assert audit.writes() == []
 
     def test_an_error_after_some_evictions_names_them(self, cluster, modules):
@@ -124,9 +125,9 @@ class TestEmptyingANode:
         with proxies.unreliable(
             cluster.sandbox.control_plane, lambda _, path: 403 if "locked/ev" in path else None
         ) as proxy:
-            message = modules.fail(DRAIN, **ONE, drain={"force": True}, host=proxy)["msg"]
-        assert "Not allowed to create pods/eviction for default/locked" in message
-        assert "after evicting default/web" in message
+            result = modules.fail(DRAIN, **ONE, drain={"force": True}, host=proxy)
+        assert all_codes(result, "gpu-1") == ["drain-failed", "pods-evicted"]
+        assert all(name in result["msg"] for name in ("pods/eviction", "default/locked", "default/web"))
         assert cluster.cordoned() == set()
 
     def test_a_cordon_that_is_lifted_during_the_drain_is_restored(self, cluster, modules):
@@ -166,9 +167,11 @@ class TestHolding:
         names = working_nodes(cluster, 2)
         cluster.run_workload("job", on("gpu-1"))
         audit = cluster.sandbox.audit()
-        assert "no room for 2 nodes (max_unavailable allows 1 of 2" in modules.fail(DRAIN, nodes=names)["msg"]
-        for skipping in ({"drain": {"busy": "skip"}}, {"start_before": "2020-01-01T00:00:00Z"}):
-            assert statuses(modules.fail(DRAIN, **ONE, **skipping)) == {"gpu-1": "blocked"}
+        assert codes(modules.fail(DRAIN, nodes=names)) == dict.fromkeys(names, "max-unavailable")
+        skipping = {"busy": {"drain": {"busy": "skip"}}, "window-closed": {"start_before": "2020-01-01T00:00:00Z"}}
+        for why, options in skipping.items():
+            result = modules.fail(DRAIN, **ONE, **options)
+            assert (statuses(result), code(result, "gpu-1")) == ({"gpu-1": "blocked"}, why)
         assert audit.writes() == []
 
     def test_the_brake_is_never_refused_and_evicts_nothing(self, cluster, modules):
@@ -179,6 +182,7 @@ class TestHolding:
         cluster.api.patch("nodes", "gpu-2", {"metadata": {"annotations": {RECORD: '{"format":2}'}}})
         result = modules.fail(DRAIN, nodes=[*names, "gpu-3"], state="cordoned", max_unavailable=0)
         assert statuses(result) == {"gpu-1": "changed", "gpu-2": "changed", "gpu-3": "failed"}
+        assert codes(result) == {"gpu-1": "held", "gpu-2": "state-unreadable", "gpu-3": "node-not-found"}
         assert (cluster.cordoned(), uids(cluster.workload_pods("job"))) == (set(names), uids(job))
         assert record(cluster, "gpu-2") == {"format": 2}
 
@@ -186,7 +190,7 @@ class TestHolding:
         names = [f"node-{number:02}" for number in range(12)]
         for name in names:
             cluster.api.create("nodes", {"metadata": {"name": name, "labels": {"hall": "2"}}})
-        assert "matches no node" in modules.fail(DRAIN, selector="hal=2", state="cordoned")["msg"]
+        assert finding(modules.fail(DRAIN, selector="hal=2", state="cordoned"), "no-nodes-selected")
         with proxies.unreliable(
             cluster.sandbox.control_plane, lambda _, path: 403 if "node-00" in path else None
         ) as proxy:
@@ -210,14 +214,14 @@ class TestHolding:
         run = modules.start(DRIVER, **ROLL, drain={"busy": "wait"})
         await_phase(cluster, "gpu-1", "draining")
         modules.succeed(DRAIN, **ONE, state="cordoned", reason="smoke")
-        assert reason(run.result(), "gpu-1") == "someone put it on hold: smoke"
+        assert codes(run.result()) == {"gpu-1": "on-hold"}
         assert (record(cluster, "gpu-1")["phase"], cluster.cordoned()) == ("held", {"gpu-1"})
 
     def test_a_schedule_keeps_a_hold_and_only_a_task_that_names_the_node_changes_it(self, cluster, modules):
         outdated_nodes(cluster, 1)
         modules.succeed(DRAIN, **ONE, reason="kernel")
         cluster.api.patch("nodes", "gpu-1", {"spec": {"unschedulable": False}})
-        assert "held: kernel" in reason(modules.succeed(DRIVER, **ROLL), "gpu-1")
+        assert all_codes(modules.succeed(DRIVER, **ROLL), "gpu-1") == ["cordon-restored", "on-hold"]
         assert (cluster.driver("gpu-1"), cluster.cordoned()) == (OLD_DRIVER, {"gpu-1"})
         modules.succeed(DRIVER, **ROLL, **ONE)
         assert (cluster.driver("gpu-1"), cluster.cordoned()) == (NEW_DRIVER, {"gpu-1"})
@@ -230,8 +234,9 @@ class TestHolding:
         roll = {**ROLL, "max_unavailable": 2}
         modules.fail(DRIVER, **roll)
         modules.succeed(DRAIN, **ONE, state=state)
-        assert statuses(modules.fail(DRIVER, **roll))["gpu-2"] == "blocked"
-        modules.succeed(DRAIN, **ONE, state=state, reason="firmware ticket")
+        assert code(modules.fail(DRIVER, **roll), "gpu-2") == "goal-stopped"
+        acknowledged = modules.succeed(DRAIN, **ONE, state=state, reason="firmware ticket")
+        assert all_codes(acknowledged, "gpu-1") == ["held", "failure-acknowledged"]
         assert statuses(modules.succeed(DRIVER, **roll)) == {"gpu-1": "skipped", "gpu-2": "changed"}
         assert (drivers(cluster, names), cluster.cordoned()) == ([None, NEW_DRIVER], {"gpu-1"})
 
@@ -255,7 +260,7 @@ class TestReturning:
         modules.succeed(DRAIN, **ONE)
         cluster.world.machines["gpu-1"].gpus.pop()
         cluster.reboot("gpu-1")
-        assert "1 of the 2 GPUs" in modules.fail(DRAIN, **ONE, state="uncordoned")["msg"]
+        assert finding(modules.fail(DRAIN, **ONE, state="uncordoned"), "gpu-missing")["subject"] == "gpu-1"
         assert cluster.cordoned() == {"gpu-1"}
         modules.succeed(DRAIN, **ONE, state="uncordoned", verify=False)
         assert cluster.cordoned() == set()
@@ -279,7 +284,7 @@ class TestReturning:
         run = modules.start(DRAIN, **ONE, state="uncordoned", progress=lines.append)
         wait_until(lambda: lines, "the wait")
         cluster.set_faults("gpu-1")
-        assert "the failure of driver" in reason(run.result(), "gpu-1")
+        assert all_codes(run.result(), "gpu-1") == ["released", "failure-acknowledged"]
         assert (cluster.is_working("gpu-1"), cluster.cordoned(), leftovers(cluster)) == (True, set(), [])
 
     def test_someone_elses_cordon_and_hold_are_lifted_only_on_request(self, cluster, modules):
@@ -289,10 +294,10 @@ class TestReturning:
             modules.succeed(DRAIN, **ONE, reason=why)
         back = {**ONE, "state": "uncordoned"}
         result = modules.succeed(DRAIN, **back, reason="ours", keep_other_holds=True)
-        assert "also held: theirs" in finding(result, "still-cordoned")["message"]
+        assert "theirs" in finding(result, "still-cordoned")["message"]
         assert record(cluster, "gpu-1")["holds"] == ["theirs"]
-        assert "before we came" in finding(modules.succeed(DRAIN, **back), "still-cordoned")["message"]
-        assert "lift_any_cordon" in modules.fail(DRAIN, **back)["msg"]
+        assert "lift_any_cordon" in finding(modules.succeed(DRAIN, **back), "still-cordoned")["remedy"]
+        assert codes(modules.fail(DRAIN, **back)) == {"gpu-1": "foreign-cordon"}
         assert (cluster.cordoned(), leftovers(cluster)) == ({"gpu-1"}, [])
         modules.succeed(DRAIN, **back, lift_any_cordon=True)
         assert cluster.cordoned() == set()
@@ -301,7 +306,7 @@ class TestReturning:
         working_nodes(cluster, 1)
         modules.succeed(DRAIN, **ONE)
         cluster.api.create("leases", {"metadata": {"name": "gpu-1"}}, "kube-node-lease")
-        assert "its kubelet has yet to report" in modules.fail(DRAIN, **ONE, state="uncordoned", node_timeout=1)["msg"]
+        assert codes(modules.fail(DRAIN, **ONE, state="uncordoned", node_timeout=1)) == {"gpu-1": "not-verified"}
         run, beats = modules.start(DRAIN, **ONE, state="uncordoned"), iter(range(10**6))
 
         def beat():
@@ -337,5 +342,6 @@ class TestSharedMemory:
         assert "local storage (use --delete-emptydir-data to override): default/trainer" in kubectl.stderr
         cluster.change_policy({"driver": {"version": NEW_DRIVER}})
         wait_until(lambda: "upgrade-failed" in cluster.labels("gpu-1").values(), "the controller to give up")
-        why = reason(modules.fail(DRIVER, **ROLL), "gpu-1")
-        assert "default/trainer would be lost (driver.upgradePolicy.gpuPodDeletion.deleteEmptyDir" in why
+        result = modules.fail(DRIVER, **ROLL)
+        assert code(result, "gpu-1") == "drain-blocked"
+        assert all(name in reason(result, "gpu-1") for name in ("default/trainer", "gpuPodDeletion.deleteEmptyDir"))

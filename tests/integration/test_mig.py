@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from tests.integration import proxies
-from tests.integration.runners import finding, reason, statuses
+from tests.integration.runners import all_codes, codes, finding, reason, statuses
 from tests.integration.scenes import (
     NEW_DRIVER,
     ROLL,
@@ -68,7 +68,7 @@ class TestAManagerThatHangs:
         pool = {"name": "inference", "nodes": ["gpu-1"], "mig_config": "b200-mixed", "drain": {"busy": "evict"}}
         fleet = {"gpu_fleet_mig_configs": {"b200-mixed": {"1g.23gb": 3, "4g.90gb": 1}}, "gpu_fleet_pools": [pool]}
         output = playbooks.converge(fleet, "--check", fails=True).output
-        assert "MIG manager v0.15.0 hangs on Talos" in output
+        assert "[mig-manager-hung] gpu-1" in output
         assert "mig_method" in output
 
         pool["mig_method"] = "exec"
@@ -190,10 +190,7 @@ class TestExec:
         cluster.api.create("clusterroles", role, ignore=[409])
         binding = {"roleRef": {"kind": "ClusterRole", "name": "no-exec"}, "subjects": [{"kind": "User", "name": "sre"}]}
         cluster.api.create("clusterrolebindings", {"metadata": role["metadata"], **binding}, ignore=[409])
-        assert (
-            "Not allowed to create pods/exec"
-            in modules.fail(MIG, config="all-1g.10gb", **EXEC, impersonate_user="sre")["msg"]
-        )
+        assert "pods/exec" in modules.fail(MIG, config="all-1g.10gb", **EXEC, impersonate_user="sre")["msg"]
         assert (layout(cluster), cluster.labels("gpu-1")[CONFIG], cluster.labels("gpu-1")[PLUGIN]) == (
             [{}, {}],
             "all-disabled",
@@ -207,7 +204,7 @@ class TestExec:
         assert cluster.labels("gpu-1")[PLUGIN] == "paused-for-gpuops-fleet"
         wait_until(lambda: "nvidia.com/gpu.product" not in cluster.labels("gpu-1"), "its GPU labels to go")
         expire_leases(cluster)
-        modules.succeed(MIG, config="all-3g.90gb", **EXEC)
+        assert "operands-resumed" in all_codes(modules.succeed(MIG, config="all-3g.90gb", **EXEC), "gpu-1")
         assert_in_service(cluster, {"nvidia.com/mig-3g.90gb": 4})
 
 
@@ -303,7 +300,7 @@ class TestRepairs:
         sevenths = [{"devices": "all", "mig-enabled": True, "mig-devices": {f"1g.{size}gb": 7}} for size in (5, 10)]
         cluster.use_mig_file({"small": sevenths[:1], "right": sevenths[1:]})
         working_nodes(cluster, 1, "H100", migManager={"config": {"name": "mine"}})
-        assert "has no profile 1g.5gb" in modules.fail(MIG, config="small")["msg"]
+        assert "1g.5gb" in finding(modules.fail(MIG, config="small"), "mig-layout-invalid")["message"]
         cluster.world.delays.crash_backoff = 3600  # each new start would make the plugin Ready for a moment
         label(cluster, {CONFIG: "small"})
         wait_until(lambda: "INVALID" in cluster.labels("gpu-1").get("nvidia.com/gpu.product", ""), "the empty GPUs")
@@ -333,7 +330,7 @@ class TestRepairs:
         working_nodes(cluster, 1, "H100", **MIXED, migManager={"config": {"name": "mine"}})
         modules.succeed(MIG, config="split")
         cluster.use_mig_file(split(1))
-        assert reason(modules.succeed(MIG, config="split"), "gpu-1") == "MIG config split applied"
+        assert codes(modules.succeed(MIG, config="split")) == {"gpu-1": "mig-applied"}
         assert layout(cluster) == [{}, {"3g.40gb": 2}]
         audit = cluster.sandbox.audit()
         assert (modules.succeed(MIG, config="split")["changed"], audit.writes()) == (False, [])

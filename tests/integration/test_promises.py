@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.integration import proxies
-from tests.integration.runners import finding, reason, statuses
+from tests.integration.runners import all_codes, code, codes, finding, reason, statuses
 from tests.integration.scenes import (
     NEW_DRIVER,
     RECORD,
@@ -70,21 +70,21 @@ class TestEvidenceNotLabels:
         age_plugin(cluster, "gpu-1")
         assert cluster.labels("gpu-1")["nvidia.com/mig.config.state"] == "success"
         assert finding(modules.succeed("gpu_fleet_info"), "mig-drift")["subject"] == "gpu-1"
-        assert reason(modules.succeed(MIG, config="all-balanced"), "gpu-1") == "MIG config all-balanced restored"
+        assert codes(modules.succeed(MIG, config="all-balanced")) == {"gpu-1": "mig-applied"}
         assert cluster.resources("gpu-1") == balanced
 
     def test_a_hung_managers_old_success_is_not_believed(self, cluster, modules):
         working_nodes(cluster, 1, "H100")
         cluster.set_faults("gpu-1", Fault.MIG_MANAGER_HANGS)
         result = modules.fail(MIG, config="all-1g.10gb", node_timeout=1)
-        assert "the MIG manager has not answered" in reason(result, "gpu-1")
+        assert codes(result) == {"gpu-1": "action-failed"}
         assert cluster.cordoned() == {"gpu-1"}
 
 
 class TestRefuseBeforeDisturbing:
     @pytest.mark.parametrize(
         ("config", "problem"),
-        [("all-1g.5gb", "knows no config all-1g.5gb"), ("all-balanced", "set mig.strategy to mixed")],
+        [("all-1g.5gb", "all-1g.5gb"), ("all-balanced", "mig.strategy")],
     )
     def test_a_layout_that_cannot_work(self, cluster, modules, config, problem):
         working_nodes(cluster, 1, "H100")
@@ -111,7 +111,7 @@ class TestRefuseBeforeDisturbing:
         bare_gpu_pod(cluster, "bare", "gpu-1", volumes=[{"name": "scratch", "emptyDir": {}}])
         audit = cluster.sandbox.audit()
         result = modules.fail(DRIVER, **ROLL, drain=EVICT)
-        assert statuses(result) == {"gpu-1": "blocked"}
+        assert codes(result) == {"gpu-1": "drain-blocked"}
         assert "drain.force" in result["msg"]
         assert "drain.delete_emptydir_data" in result["msg"]
         assert audit.writes() == []
@@ -163,8 +163,7 @@ class TestOthersWorkSurvives:
         audit = cluster.sandbox.audit()
         result = modules.succeed(DRIVER, **ROLL, max_unavailable=3)
         assert audit.writes() == []
-        for name, why in (("gpu-1", "paused: benchmark"), ("gpu-2", "autoscaler"), ("gpu-3", "newer gpuops.fleet")):
-            assert why in reason(result, name)
+        assert codes(result) == {"gpu-1": "paused", "gpu-2": "other-tool", "gpu-3": "state-unreadable"}
 
 
 class TestTheBudgetHolds:
@@ -208,7 +207,7 @@ class TestTheBudgetHolds:
         cluster.cordon("gpu-2")
         audit = cluster.sandbox.audit()
         result = modules.succeed(DRIVER, **ROLL, nodes=["gpu-1"])
-        assert reason(result, "gpu-1") == "max_unavailable allows 1 of 2 out of service: gpu-2 (cordoned)"
+        assert (code(result, "gpu-1"), "gpu-2" in reason(result, "gpu-1")) == ("max-unavailable", True)
         assert audit.writes() == []
 
     def test_a_bad_change_scheduled_five_times_costs_one_node_even_once_that_node_is_gone(self, cluster, modules):
@@ -216,6 +215,7 @@ class TestTheBudgetHolds:
         wide = {**ROLL, "max_parallel": 3, "max_unavailable": 3}
         first = modules.fail(DRIVER, **wide)
         assert statuses(first) == {"gpu-1": "failed", "gpu-2": "blocked", "gpu-3": "blocked"}
+        assert codes(first) == {"gpu-1": "action-failed", "gpu-2": "goal-stopped", "gpu-3": "goal-stopped"}
         assert "999.0.1-ubuntu24.04" in finding(first, "driver-image-missing")["message"]
         audit = cluster.sandbox.audit()
         for _ in range(4):
@@ -228,7 +228,7 @@ class TestTheBudgetHolds:
         outdated_nodes(cluster, 1)
         audit = cluster.sandbox.audit()
         for window in ({"start_before": "2020-01-01T00:00:00Z"}, {"start_within": "1h", "started_at": 1}):
-            assert "window closed" in reason(modules.succeed(DRIVER, **ROLL, **window), "gpu-1")
+            assert codes(modules.succeed(DRIVER, **ROLL, **window)) == {"gpu-1": "window-closed"}
         paused = {"name": "gpuops-fleet", "annotations": {"gpuops.fleet/paused": "change freeze"}}
         cluster.api.create("namespaces", {"metadata": paused})
         assert "change freeze" in reason(modules.succeed(DRIVER, **ROLL), "gpu-1")
@@ -298,7 +298,7 @@ class TestKillItAnywhere:
             expire_leases(cluster)
         result = modules.fail(MIG, config="all-1g.10gb", max_unavailable=2)
         assert statuses(result) == {"gpu-1": "failed", "gpu-2": "blocked"}
-        assert "3 runs in a row" in record(cluster, "gpu-1")["cause"]
+        assert [record(cluster, "gpu-1")[field] for field in ("phase", "attempts")] == ["failed", 3]
 
     def test_a_rollout_finishes_through_a_restart_of_the_api_server(self, cluster, modules):
         names = outdated_nodes(cluster, 2)
@@ -358,15 +358,15 @@ class TestANodeReturnsOnlyAfterItsGpusAreVerified:
         names = outdated_nodes(cluster, 2, version="999.0.1")
         modules.fail(DRIVER, **ROLL)
         cluster.change_policy({"driver": {"version": OLD_DRIVER}})
-        assert statuses(modules.succeed(DRIVER)) == {"gpu-1": "changed"}
+        assert codes(modules.succeed(DRIVER)) == {"gpu-1": "driver-replaced"}
         assert (drivers(cluster, names), cluster.cordoned()) == ([OLD_DRIVER] * 2, set())
 
     def test_retry_failed_tries_a_failed_layout_again(self, cluster, modules):
         working_nodes(cluster, 1, "H100", mig={"strategy": "mixed"})
         cluster.set_faults("gpu-1", Fault.MIG_APPLY_FAILS)
-        assert "the MIG manager reports failed" in modules.fail(MIG, config="all-3g.40gb")["msg"]
+        assert codes(modules.fail(MIG, config="all-3g.40gb")) == {"gpu-1": "action-failed"}
         cluster.set_faults("gpu-1")
-        assert "in an earlier run" in reason(modules.fail(MIG, config="all-3g.40gb"), "gpu-1")
+        assert codes(modules.fail(MIG, config="all-3g.40gb")) == {"gpu-1": "failed-earlier"}
         modules.succeed(MIG, config="all-3g.40gb", retry_failed=True)
         assert (cluster.resources("gpu-1"), cluster.cordoned()) == ({"nvidia.com/mig-3g.40gb": 4}, set())
 
@@ -377,7 +377,7 @@ class TestNoEndlessWaitNoFalseSuccess:
         pods = cluster.run_workload("guarded", on("gpu-1"), min_available=1)
         result = modules.fail(DRIVER, **ROLL, drain={**EVICT, "timeout": 1})
         assert f"default/{pods[0]['metadata']['name']} (The disruption budget guarded needs" in result["msg"]
-        assert result["changed"]
+        assert (result["changed"], code(result, "gpu-1")) == (True, "drain-failed")
         assert (uids(cluster.workload_pods("guarded")), cluster.cordoned(), leftovers(cluster)) == (
             uids(pods),
             set(),
@@ -396,8 +396,8 @@ class TestNoEndlessWaitNoFalseSuccess:
             cluster.sandbox.control_plane, lambda _, path: 403 if "eviction" in path else None
         ) as proxy:
             result = modules.fail(DRIVER, **ROLL, host=proxy, drain=EVICT)
-        assert "Not allowed to create pods/eviction" in result["msg"]
-        assert (result["changed"], statuses(result)) == (True, {"gpu-1": "changed", "gpu-2": "failed"})
+        assert "pods/eviction" in result["msg"]
+        assert (result["changed"], codes(result)) == (True, {"gpu-1": "driver-replaced", "gpu-2": "api-error"})
         assert (cluster.cordoned(), leftovers(cluster)) == (set(), [])
 
     def test_a_node_that_disappears_is_no_failure(self, cluster, modules):
@@ -406,14 +406,14 @@ class TestNoEndlessWaitNoFalseSuccess:
         run = modules.start(DRIVER, **ROLL)
         await_phase(cluster, "gpu-1", "verifying")
         cluster.api.delete("nodes", "gpu-1")
-        assert (run.result()["failed"], reason(run.result(), "gpu-1")) == (False, "the node was deleted")
+        assert (run.result()["failed"], code(run.result(), "gpu-1")) == (False, "node-deleted")
 
 
 class TestLosingWorkIsOptIn:
     def test_a_working_driver_is_not_restarted_without_consent(self, cluster, modules):
         outdated_nodes(cluster, 1)
         audit = cluster.sandbox.audit()
-        assert "allow_driver_restart" in reason(modules.succeed(DRIVER), "gpu-1")
+        assert codes(modules.succeed(DRIVER)) == {"gpu-1": "restart-not-allowed"}
         assert audit.writes() == []
 
     def test_a_busy_node_is_skipped_and_only_gpu_pods_make_it_busy(self, cluster, modules):
@@ -439,7 +439,7 @@ class TestLosingWorkIsOptIn:
         outdated_nodes(cluster, 1)
         bare_gpu_pod(cluster, "job", "gpu-1")
         audit = cluster.sandbox.audit()
-        assert "outlasted 1s" in reason(modules.succeed(DRIVER, **ROLL, drain={"busy": "wait", "timeout": 1}), "gpu-1")
+        assert codes(modules.succeed(DRIVER, **ROLL, drain={"busy": "wait", "timeout": 1})) == {"gpu-1": "busy"}
         assert cluster.cordoned() == set()
         run = modules.start(DRIVER, **ROLL, drain={"busy": "wait"})
         await_phase(cluster, "gpu-1", "draining")
@@ -451,5 +451,6 @@ class TestLosingWorkIsOptIn:
         outdated_nodes(cluster, 1)
         bare_gpu_pod(cluster, "bare", "gpu-1", volumes=[{"name": "scratch", "emptyDir": {}}])
         result = modules.succeed(DRIVER, **ROLL, drain={**EVICT, "force": True, "delete_emptydir_data": True})
-        assert reason(result, "gpu-1") == f"driver {OLD_DRIVER} -> {NEW_DRIVER}, evicting default/bare"
+        assert all_codes(result, "gpu-1") == ["driver-replaced", "pods-evicted"]
+        assert "default/bare" in reason(result, "gpu-1")
         assert cluster.pods("gpu-1", "default") == []

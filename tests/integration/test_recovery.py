@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from tests.integration import proxies
-from tests.integration.runners import finding, reason, statuses
+from tests.integration.runners import codes, finding, reason, statuses
 from tests.integration.scenes import NEW_DRIVER, ROLL, bare_gpu_pod, leftovers, on, uids, working_nodes
 from tests.sandbox.cluster import NAMESPACE, OLD_DRIVER
 from tests.sandbox.hardware import Fault
@@ -36,7 +36,9 @@ def test_a_pod_is_forced_only_once_it_is_overdue(cluster, modules):
 
 def test_max_deletions_bounds_a_run(cluster, modules):
     stuck = [cluster.deadlock(name) for name in working_nodes(cluster, 2)]
-    assert "probably wider" in finding(modules.succeed(BREAKER, max_deletions=1), "too-many-stuck")["message"]
+    result = modules.succeed(BREAKER, max_deletions=1)
+    assert codes(result) == {"gpu-1": "pods-force-deleted", "gpu-2": "max-deletions"}
+    assert finding(result, "too-many-stuck")
     assert [exists(cluster, pod) for pod in stuck] == [False, True]
 
 
@@ -46,8 +48,8 @@ def test_a_busy_or_cordoned_node_is_left_to_the_rollout_which_drains_it_first(cl
     cluster.cordon("gpu-2")
     stuck = [cluster.deadlock(name) for name in ("gpu-1", "gpu-2")]
     result = modules.succeed(BREAKER)
-    assert "would evict default/job" in reason(result, "gpu-1")
-    assert "would lift the node's cordon" in reason(result, "gpu-2")
+    assert codes(result) == {"gpu-1": "pod-not-forced", "gpu-2": "pod-not-forced"}
+    assert "default/job" in reason(result, "gpu-1")
     assert all(exists(cluster, pod) for pod in stuck)
 
     assert statuses(modules.succeed(DRIVER)) == {"gpu-1": "skipped", "gpu-2": "changed"}
@@ -81,10 +83,7 @@ def test_unreadable_logs_weaken_the_diagnosis_without_failing_it(cluster, module
     cluster.world.machines["gpu-1"].reboot()
     await_health(modules, "kernel-headers-missing")
     with proxies.unreliable(cluster.sandbox.control_plane, lambda _, path: 403 if "/log?" in path else None) as proxy:
-        assert (
-            "its log could not be read"
-            in finding(modules.succeed("gpu_fleet_info", host=proxy), "driver-failed")["message"]
-        )
+        assert finding(modules.succeed("gpu_fleet_info", host=proxy), "driver-failed")["subject"] == "gpu-1"
 
 
 def test_the_fix_values_of_a_starved_build_cure_it(cluster, modules):
@@ -100,8 +99,9 @@ def test_the_breaker_says_what_moved_on_and_takes_finalizers_drivers_and_users_p
     working_nodes(cluster, 1)
     stuck = cluster.deadlock("gpu-1")
     cluster.overdue(stuck, finalizers=["example.com/keep"])
-    assert "finalizer example.com/keep" in reason(modules.succeed(BREAKER), "gpu-1")
-    assert reason(modules.succeed(BREAKER, remove_finalizers=True), "gpu-1").endswith("the driver manager has moved on")
+    assert "example.com/keep" in reason(modules.succeed(BREAKER), "gpu-1")
+    freed = modules.succeed(BREAKER, remove_finalizers=True)
+    assert (codes(freed), freed["findings"]) == ({"gpu-1": "pods-force-deleted"}, [])
     cluster.wait_until_working()
 
     cluster.world.delays.pod_shutdown = float("inf")
@@ -123,7 +123,7 @@ def test_labels_left_paused_go_back_to_exactly_what_they_were_unless_a_manager_i
     left = {deploy + "device-plugin": paused, deploy + "dcgm-exporter": f"mine_{paused}", deploy + "dcgm": "false"}
     cluster.api.patch("nodes", "gpu-1", {"metadata": {"labels": left}})
     assert finding(modules.succeed("gpu_fleet_info"), "labels-paused")["subject"] == "gpu-1"
-    assert statuses(modules.succeed(BREAKER)) == {"gpu-1": "changed"}
+    assert codes(modules.succeed(BREAKER)) == {"gpu-1": "operands-resumed"}
     assert [cluster.labels("gpu-1")[key] for key in left] == ["true", "mine", "false"]
     assert cluster.labels("gpu-2")[deploy + "device-plugin"] == paused
 
@@ -135,7 +135,7 @@ def test_a_manager_that_gave_up_waiting_is_no_failure_once_the_deadlock_is_broke
     cluster.world.host("gpu-1").delete_pods("nvidia-driver-daemonset")
     wait_until(lambda: "CrashLoopBackOff" in str(cluster.operand("gpu-1", "nvidia-driver-daemonset")), "its timeout")
     assert finding(modules.succeed(BREAKER, confirm_within=0), "still-blocked")
-    assert "will try again" in reason(modules.succeed(DRIVER), "gpu-1")
+    assert codes(modules.succeed(DRIVER)) == {"gpu-1": "node-unhealthy"}
 
 
 def test_a_stuck_operand_beside_a_working_driver_is_freed_after_a_drain(cluster, modules):
@@ -157,7 +157,7 @@ def test_a_stale_runtime_is_cured_by_restarting_the_toolkit_and_not_the_driver(c
     cluster.world.machines["gpu-1"].has_stale_runtime = True
     cluster.world.host("gpu-1").delete_pods("nvidia-operator-validator")
     assert "nvidia-smi" in finding(await_health(modules, "toolkit-stale"), "toolkit-stale")["message"]
-    assert reason(modules.succeed(DRIVER), "gpu-1") == "the container toolkit restarted"
+    assert codes(modules.succeed(DRIVER)) == {"gpu-1": "toolkit-restarted"}
     assert (cluster.is_working("gpu-1"), exists(cluster, driver), cluster.cordoned()) == (True, True, set())
 
 
@@ -170,8 +170,7 @@ def test_a_canary_goes_first_on_each_kernel(cluster, modules):
     result = modules.fail(DRIVER, **ROLL, max_parallel=4, max_unavailable=4)
     assert statuses(result) == {"gpu-1": "changed", "gpu-2": "blocked", "gpu-3": "blocked", "gpu-4": "failed"}
     message = finding(modules.succeed("gpu_fleet_info"), "kernel-headers-missing")["message"]
-    assert message.startswith("On kernel 6.14.0-9,")
-    assert message.endswith("this driver works on 6.8.0-85.")
+    assert message.index("6.14.0-9") < message.index("6.8.0-85")  # the broken kernel, then the one that works
 
 
 def test_with_no_operator_a_taint_that_shuts_the_plugin_out_is_the_cause(cluster, modules):

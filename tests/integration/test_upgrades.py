@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.integration.runners import finding, reason, statuses
+from tests.integration.runners import all_codes, code, codes, finding, reason
 from tests.integration.scenes import NEW_DRIVER, ROLL, bare_gpu_pod, drivers, leftovers, on, uids, working_nodes
 from tests.sandbox.cluster import OLD_DRIVER
 from tests.sandbox.hardware import Fault
@@ -82,7 +82,7 @@ def test_an_upgrade_is_followed_to_its_end_with_no_write_of_ours(cluster, module
     cluster.api.patch("clusterpolicies", "cluster-policy/status", status)
     assert not run.done()
     cluster.set_faults("gpu-2")
-    assert "gpu-driver-upgrade.skip" in reason(run.result(), "gpu-3")
+    assert [code(run.result(), name) for name in ("gpu-2", "gpu-3")] == ["upgraded-by-operator", "left-to-operator"]
     assert (drivers(cluster, names), cluster.cordoned(), audit.writes()) == (
         [NEW_DRIVER, NEW_DRIVER, OLD_DRIVER],
         set(),
@@ -95,8 +95,8 @@ def test_a_cordon_that_uses_up_the_controllers_budget_is_named(cluster, modules)
     cluster.cordon("gpu-2")
     cluster.change_policy({"driver": {"version": NEW_DRIVER}})
     result = modules.fail(DRIVER)
-    assert (statuses(result)["gpu-1"], cluster.driver("gpu-2"), cluster.cordoned()) == (
-        "blocked",
+    assert (code(result, "gpu-1"), cluster.driver("gpu-2"), cluster.cordoned()) == (
+        "upgrade-stuck",
         NEW_DRIVER,
         {"gpu-2"},
     )
@@ -110,10 +110,11 @@ def test_a_failed_node_is_handed_back_once_its_cause_is_gone(cluster, modules):
     await_state(cluster, "gpu-1", "upgrade-failed")
     audit = cluster.sandbox.audit()
     result = modules.fail(DRIVER, **ROLL)
-    assert "default/bare (driver.upgradePolicy.gpuPodDeletion.force" in reason(result, "gpu-1")
+    assert code(result, "gpu-1") == "drain-blocked"
+    assert all(name in reason(result, "gpu-1") for name in ("default/bare", "gpuPodDeletion.force"))
     assert ("gpu-1 (upgrade-failed)" in finding(result, "upgrade-blocked")["message"], audit.writes()) == (True, [])
     cluster.api.delete("pods", "bare", "default", gracePeriodSeconds=0)
-    modules.succeed(DRIVER, **ROLL)
+    assert "upgrade-restarted" in all_codes(modules.succeed(DRIVER, **ROLL), "gpu-1")
     assert (drivers(cluster, names), cluster.cordoned(), len(audit.writes())) == ([NEW_DRIVER] * 2, set(), 1)
 
 
@@ -135,7 +136,7 @@ def test_a_driver_pod_that_was_restarted_under_jobs_is_handed_to_the_controller_
     cluster.world.host("gpu-1").delete_pods(POD)
     wait_until(lambda: modules.succeed("gpu_fleet_info")["gpu_nodes"][0]["health"] == "driver-in-use", "the crash")
     audit = cluster.sandbox.audit()
-    assert "would evict default/job" in reason(modules.succeed(DRIVER), "gpu-1")
+    assert codes(modules.succeed(DRIVER)) == {"gpu-1": "busy"}
     assert (audit.writes(), uids(cluster.workload_pods("job"))) == ([], uids(job))
     modules.succeed(DRIVER, drain={"busy": "evict"})
     assert (cluster.is_working("gpu-1"), cluster.cordoned()) == (True, set())
@@ -145,6 +146,6 @@ def test_a_deadlock_on_the_controllers_node_is_broken(cluster, modules):
     automatic_nodes(cluster, 1)
     cluster.cordon("gpu-1")
     cluster.deadlock("gpu-1")
-    assert "max_deletions" in reason(modules.succeed(DRIVER, max_deletions=0), "gpu-1")
-    assert reason(modules.succeed(DRIVER), "gpu-1").endswith("force-deleted")
+    assert codes(modules.succeed(DRIVER, max_deletions=0)) == {"gpu-1": "max-deletions"}
+    assert "pods-force-deleted" in all_codes(modules.succeed(DRIVER), "gpu-1")
     assert (cluster.is_working("gpu-1"), cluster.cordoned()) == (True, {"gpu-1"})

@@ -66,5 +66,7 @@ def main():
         print(node_table(cluster))
     print(f"\nWrites in the audit log: dry run {dry_writes}, real run {writes}, second run {second_writes}.")
     print(f"Most nodes out of service at once in a rollout: {len(outages.most_out)} {sorted(outages.most_out)}.")
+    drains = {name: outages.drains(name) for name, model, *_ in scenario.NODES if model}
+    print(f"Times that each GPU node was drained: {', '.join(f'{name} {count}' for name, count in drains.items())}.")
     print(f"The sandbox is gone. That took {time.monotonic() - started:.0f} seconds.")
-    return 1 if dry_writes or second_writes else 0
+    return 1 if dry_writes or second_writes or set(drains.values()) != {1} else 0

@@ -1,5 +1,7 @@
 """An independent watch on how many GPU nodes are out of service at once."""
 
+import itertools
+import json
 from collections import defaultdict
 
 from .api import Cache
@@ -31,6 +33,12 @@ class OutageWatch:
         newest = max(map(_version, self._api.list("nodes")))
         wait_until(lambda: max(map(_version, self._nodes.all())) >= newest, "the watch to catch up")
         self._nodes.close()
+
+    def drains(self, name):
+        """How often the node's record entered the phase `draining`, or appeared at all."""
+        records = [json.loads(seen.get("gpuops.fleet/rollout", "{}")) for seen in self.annotations[name]]
+        phases = [phase for phase, _ in itertools.groupby(record.get("phase") for record in records)]
+        return sum(now == "draining" or before is None for before, now in itertools.pairwise(phases))
 
     def _count(self):
         nodes = {node["metadata"]["name"]: node for node in (self._nodes.all() if self._nodes else [])}
