@@ -4,7 +4,10 @@ from .operands import OWNER, render_for_object
 
 
 def reconcile(world, drivers, hosts):
-    """Yield each object with its hosts and its DaemonSets. If two objects select one node, no object gets any."""
+    """Yield each object with its hosts and its DaemonSets, one for each operating system.
+
+    If two objects select one node, no object gets any.
+    """
     selecting = {host.name: [driver for driver in drivers if _selects(driver, host)] for host in hosts}
     shared = [name for name, found in selecting.items() if len(found) > 1]
     for driver in drivers:
@@ -16,7 +19,8 @@ def reconcile(world, drivers, hosts):
         host.label({OWNER: next((driver["metadata"]["name"] for driver in selecting[host.name] + default), None)})
     for driver in drivers:
         own = [host for host in hosts if host.labels.get(OWNER) == driver["metadata"]["name"]]
-        yield driver, own, [render_for_object(driver, host.machine) for host in own[:1]]
+        systems = {host.machine.os: host.machine for host in own}
+        yield driver, own, [render_for_object(driver, machine) for machine in systems.values()]
 
 
 def _selects(driver, host):

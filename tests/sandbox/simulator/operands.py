@@ -41,6 +41,7 @@ DRA_OPERANDS = [
     Operand("nvidia-operator-validator", "dra-validator", "draDriver", "dra-validator", ()),
 ]
 OWNER = "nvidia.com/gpu-operator.driver.owner"
+OS_LABELS = [f"feature.node.kubernetes.io/system-os_release.{field}" for field in ("ID", "VERSION_ID")]
 IS_DRIVER = {"app.kubernetes.io/component": "nvidia-driver"}
 ONE_DRIVER_POD = {"labelSelector": {"matchLabels": IS_DRIVER}, "topologyKey": "kubernetes.io/hostname"}
 
@@ -62,7 +63,7 @@ def render_for_object(driver, machine):
         replace(DRIVER, app=name), {**driver, "spec": {"driver": settings, "daemonsets": common}}, machine
     )
     pod = daemonset["spec"]["template"]["spec"]
-    pod["nodeSelector"][OWNER] = driver["metadata"]["name"]
+    pod["nodeSelector"] |= {OWNER: driver["metadata"]["name"], **dict(zip(OS_LABELS, machine.os, strict=True))}
     pod["affinity"] = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [ONE_DRIVER_POD]}}
     return daemonset
 
