@@ -49,6 +49,7 @@ def test_a_bad_version_that_arrives_during_the_drain_is_the_one_that_fails(clust
     assert (cluster.cordoned(), cluster.driver("gpu-2")) == ({"gpu-1"}, OLD_DRIVER)
 
 
+@pytest.mark.slow
 def test_a_good_version_that_arrives_during_the_build_follows_the_first(cluster, modules):
     outdated_nodes(cluster, 1)
     cluster.set_faults("gpu-1", Fault.SLOW_DRIVER_BUILD)

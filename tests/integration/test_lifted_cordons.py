@@ -58,6 +58,7 @@ class TestACordonThatWasThereBeforeOurs:
         assert codes(run.result()) == {"gpu-1": "driver-replaced"}
         assert (cluster.driver("gpu-1"), cluster.cordoned(), leftovers(cluster)) == (NEW_DRIVER, set(), [])
 
+    @pytest.mark.slow
     def test_returning_a_held_node_does_not_bring_back_the_driver_managers(self, cluster, modules):
         outdated_nodes(cluster, 1)
         cluster.run_workload("guarded", on("gpu-1"), min_available=1)

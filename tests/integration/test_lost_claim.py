@@ -38,14 +38,14 @@ class Outage:
 
 
 @pytest.mark.parametrize("arrives_late", [True, slow(False)], ids=["the cordon arrives late", "the cordon is refused"])
-def test_its_node_keeps_its_job_until_the_other_runs_node_is_back(cluster, modules, arrives_late):
+def test_its_node_keeps_its_job_while_the_other_run_has_the_room(cluster, modules, arrives_late):
     outdated_nodes(cluster, 2)
     cluster.run_workload("job", on("gpu-1"))
     cluster.set_faults("gpu-2", Fault.SLOW_DRIVER_BUILD)
-    outage, audit = Outage(arrives_late), cluster.sandbox.audit()
+    outage, audit, stopped = Outage(arrives_late), cluster.sandbox.audit(), threading.Event()
     with proxies.unreliable(cluster.sandbox.control_plane, outage) as proxy, OutageWatch(cluster.api) as outages:
         try:
-            first = modules.start(DRIVER, **ROOM_FOR_ONE, nodes=["gpu-1"], host=proxy)
+            first = modules.start(DRIVER, **ROOM_FOR_ONE, nodes=["gpu-1"], host=proxy, abandoned=stopped.is_set)
             wait_until(outage.begun.is_set, "the first run's cordon")
             expire_leases(cluster)
             second = modules.start(DRIVER, **ROOM_FOR_ONE, nodes=["gpu-2"])
@@ -54,10 +54,11 @@ def test_its_node_keeps_its_job_until_the_other_runs_node_is_back(cluster, modul
             wait_until(lambda: first.done() or outage.later_lists_of_leases >= 3, "the first run to count again")
             meanwhile = evictions(audit), record(cluster, "gpu-1"), cluster.driver("gpu-1")
         finally:
+            stopped.set()
             outage.over.set()
             cluster.set_faults("gpu-2")
         results = [codes(run.result()) for run in (first, second)]
     assert meanwhile == ([], None, OLD_DRIVER)
-    assert results == [{"gpu-1": "driver-replaced"}, {"gpu-2": "driver-replaced"}]
+    assert results == [{"gpu-1": "run-stopped"}, {"gpu-2": "driver-replaced"}]
     assert arrives_late or len(outages.most_out) == 1
     assert (cluster.cordoned(), leftovers(cluster)) == (set(), [])

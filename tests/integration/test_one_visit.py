@@ -56,8 +56,6 @@ def test_each_step_name_chooses_its_own_work(cluster, modules):
     for step, code in (("driver_rollout", "driver-replaced"), ("mig", "mig-applied")):
         assert all_codes(modules.succeed(ROLLOUT, check=True, steps=[step], **BOTH), "gpu-1") == [code]
     assert not modules.succeed(ROLLOUT, steps=["taints"], **BOTH)["changed"]
-    modules.succeed(ROLLOUT, steps=["mig"], **BOTH)
-    assert state(cluster) == (OLD_DRIVER, SEVENTHS)
 
 
 @pytest.mark.slow

@@ -15,7 +15,6 @@ from tests.integration.scenes import (
     leftovers,
     on,
     outdated_nodes,
-    slow,
     working_nodes,
 )
 from tests.sandbox.cluster import OLD_DRIVER
@@ -64,12 +63,9 @@ def test_a_node_that_one_of_them_has_cordoned_gets_no_write(cluster, modules):
     assert audit.writes() == []
 
 
-@pytest.mark.parametrize(
-    "marks",
-    [(kureds_annotation,), slow((kureds_lock, skyhooks_annotation, ranchers_pod))],
-    ids=["kured's annotation", "the other marks"],
-)
-def test_a_node_that_one_of_them_marks_during_our_wait_is_given_back(cluster, modules, marks):
+@pytest.mark.slow
+def test_a_node_that_one_of_them_marks_during_our_wait_is_given_back(cluster, modules):
+    marks = (kureds_annotation, kureds_lock, skyhooks_annotation, ranchers_pod)
     names = outdated_nodes(cluster, len(marks))
     install_kured(cluster)
     for name in names:

@@ -54,7 +54,7 @@ def assert_all_returned(cluster, names):
 
 @pytest.mark.parametrize(
     "names",
-    [["driver-applying", "driver-verifying-cordoned", "driver-failed", "driver-held"], slow(named("driver-"))],
+    [["driver-verifying-cordoned", "driver-held"], slow(named("driver-"))],
     ids=["some", "all"],
 )
 def test_driver_work(cluster, modules, names):
@@ -97,7 +97,7 @@ def restore_mig_nodes(cluster, names):
 
 @pytest.mark.parametrize(
     "names",
-    [["label-verifying", "exec-paused-cordoned", "exec-applying"], slow(named("label-")), slow(named("exec-"))],
+    [["label-verifying", "exec-applying-cordoned"], slow(named("label-")), slow(named("exec-"))],
     ids=["some", "label", "exec"],
 )
 def test_mig_work(cluster, modules, names):

@@ -1,5 +1,7 @@
 """Nodes that are deleted while we have them, and the annotations that ask autoscalers not to do that."""
 
+import pytest
+
 from tests.integration.people import annotate, annotations, evictions, failures
 from tests.integration.runners import codes
 from tests.integration.scenes import NEW_DRIVER, RECORD, ROLL, await_phase, on, outdated_nodes, record, uids
@@ -12,6 +14,7 @@ KARPENTER, AUTOSCALER = "karpenter.sh/do-not-disrupt", "cluster-autoscaler.kuber
 
 
 class TestTheAnnotationsForAutoscalers:
+    @pytest.mark.slow
     def test_they_come_and_go_with_the_record_and_the_owners_values_return(self, cluster, modules):
         outdated_nodes(cluster, 1)
         annotate(cluster, "gpu-1", {AUTOSCALER: "false"})

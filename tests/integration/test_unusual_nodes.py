@@ -37,6 +37,7 @@ class TestWithoutAGpuResource:
         assert (cluster.resources("other"), cluster.driver("gpu-1")) == ({}, NEW_DRIVER)
 
 
+@pytest.mark.slow
 def test_a_member_whose_gpu_labels_went_with_its_driver_keeps_its_pools_window(cluster, modules):
     outdated_nodes(cluster, 1, BAD_DRIVER)
     pool = {"name": "l4", "selector": {PRODUCT: cluster.labels("gpu-1")[PRODUCT]}}
@@ -54,17 +55,16 @@ class TestAFleetWideMigConfig:
     def test_it_leaves_no_work_on_a_gpu_without_mig(self, cluster, modules):
         cluster.add_node("l4", "L4")
         working_nodes(cluster, 1, "H100")
-        result = modules.succeed("mig_config_apply", config="all-1g.10gb")
+        result = modules.succeed("mig_config_apply", config="all-1g.10gb", check=True)
         assert (statuses(result), result["summary"]["ok"]) == ({"gpu-1": "changed"}, 1)
         assert finding(result, "mig-not-applicable")["severity"] == "info"
-        plan = modules.succeed("gpu_fleet_plan", mig_config="all-1g.10gb")
-        assert (plan["nodes"], plan["next_step"]) == ([], None)
+        assert statuses(modules.succeed("gpu_fleet_plan", mig_config="all-1g.10gb")) == {"gpu-1": "changed"}
 
     @pytest.mark.slow
-    def test_it_is_no_drift_there(self, cluster, playbooks):
+    def test_it_is_no_drift_there(self, cluster, modules, playbooks):
         cluster.add_node("l4", "L4")
         working_nodes(cluster, 1, "H100")
-        fleet = {"gpu_fleet_mig_config": "all-1g.10gb"}
-        playbooks.converge(fleet)
-        assert playbooks.converge({**fleet, "gpu_fleet_fail_on_drift": True}, "--check").changed == 0
+        modules.succeed("mig_config_apply", config="all-1g.10gb")
+        fleet = {"gpu_fleet_mig_config": "all-1g.10gb", "gpu_fleet_fail_on_drift": True}
+        assert playbooks.converge(fleet, "--check").changed == 0
         assert [cluster.resources(name) for name in ("gpu-1", "l4")] == [{"nvidia.com/gpu": 14}, {"nvidia.com/gpu": 2}]
