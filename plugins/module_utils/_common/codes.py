@@ -68,3 +68,9 @@ class Code(str, Enum):
     CANARY_LOST = "canary-lost"
     UPGRADE_STUCK = "upgrade-stuck"
     API_ERROR = "api-error"
+
+
+# What happens on the way to a result. Such a code gives way to a later one of the same status.
+PRELIMINARY = frozenset(
+    {Code.CORDON_RESTORED, Code.MARKS_REMOVED, Code.OPERANDS_RESUMED, Code.PODS_FORCE_DELETED, Code.GOAL_CHANGED}
+)

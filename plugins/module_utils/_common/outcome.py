@@ -8,7 +8,7 @@ from enum import Enum
 from functools import reduce
 from typing import Any
 
-from .codes import Code
+from .codes import PRELIMINARY, Code
 
 
 class Status(str, Enum):
@@ -55,7 +55,7 @@ class Reason:
 @dataclass(frozen=True)
 class NodeResult:
     status: Status
-    code: Code | None = None  # of the first reason that gave the node this status
+    code: Code | None = None  # of the first reason that gave the node this status, unless that was preliminary
     reasons: tuple[Reason, ...] = ()
     findings: tuple[Finding, ...] = ()
 
@@ -75,7 +75,7 @@ class NodeResult:
 
     def merged_with(self, later: NodeResult) -> NodeResult:
         """Return the worse status of the two, with the reasons and findings of both."""
-        worst = max(self, later, key=lambda result: list(Status).index(result.status))
+        worst = max(self, later, key=lambda result: (list(Status).index(result.status), result.code not in PRELIMINARY))
         reasons = tuple(dict.fromkeys(self.reasons + later.reasons))
         findings = self.findings + tuple(finding for finding in later.findings if finding not in self.findings)
         return NodeResult(worst.status, worst.code or later.code, reasons, findings)
