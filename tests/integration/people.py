@@ -42,11 +42,3 @@ def failures(cluster):
 def evictions(audit):
     """Return the name of the pod in each request for an eviction."""
     return [write.name for write in audit.writes() if "/eviction" in write.uri]
-
-
-def all_codes(result, name):
-    return next(node["codes"] for node in result["nodes"] if node["name"] == name)
-
-
-def finding_ids(result):
-    return {found["id"] for found in result["findings"]}

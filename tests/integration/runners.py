@@ -45,6 +45,10 @@ def finding(result, id):
     return next(found for found in result["findings"] if found["id"] == id)
 
 
+def finding_ids(result):
+    return {found["id"] for found in result["findings"]}
+
+
 def source(path):
     """A file, as the action hands it to a module."""
     return {"path": str(path), "text": decode(path.read_bytes())}

@@ -60,20 +60,22 @@ def test_a_canary_that_is_removed_after_it_cost_a_job_stops_its_goal(cluster, mo
     assert (uids(cluster.workload_pods("job-gpu-2")), cluster.driver("gpu-2")) == (uids(second), OLD_DRIVER)
 
 
-def test_a_drain_fails_if_its_node_is_registered_again_under_the_same_name(cluster, modules):
+@pytest.mark.parametrize("sees_the_gap", [False, True])
+def test_a_drain_fails_if_its_node_is_registered_again_under_the_same_name(cluster, modules, sees_the_gap):
     """The task after a drain may well be a reboot, and the new Node is neither cordoned nor empty."""
     cluster.add_node("node")
     cluster.run_workload("guarded", on("node"), min_available=1, limits={"cpu": 1})
     old = cluster.node("node")
 
     def register_again(line):
-        """The run waits for this call, so it never sees the moment in which there is no such node."""
+        """The run waits for this call. After the deletion, its next line is the one that ends the visit."""
         if cluster.cordoned():
             cluster.api.delete("nodes", "node")
+            if sees_the_gap:
+                return
+        if not cluster.api.list("nodes"):
             metadata = {"name": "node", "labels": old["metadata"]["labels"]}
             cluster.api.create("nodes", {"metadata": metadata, "status": old["status"]})
 
-    assert codes(modules.fail(DRAIN, nodes=["node"], reason="reboot", progress=register_again)) == {
-        "node": "node-replaced"
-    }
-    assert record(cluster, "node") is None
+    result = modules.fail(DRAIN, nodes=["node"], reason="reboot", progress=register_again)
+    assert (codes(result), record(cluster, "node")) == ({"node": "node-replaced"}, None)

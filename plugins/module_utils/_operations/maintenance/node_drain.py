@@ -18,6 +18,7 @@ from ..._config.targets import Targets
 from ..._gpu.fleet import Fleet
 from ..._gpu.labels import has_gpu
 from ..._kube.errors import ApiError
+from ..._kube.resources import NODES
 from ..._rollout.budget import Usage
 from ..._rollout.deletions import DeletionAllowance
 from ..._rollout.drain import plan_drain
@@ -86,7 +87,9 @@ def _drain(
     work = HoldWork(reason, settings, empty={name for name, plan in plans.items() if plan.is_empty})
     roll(context, Rollout([work], settings, params["started_at"] or fleet.now, deletions), fleet)
     for name, result in outcome.nodes.items():  # the next task may well be a reboot
-        if result.status is Status.SKIPPED and result.code is not Code.NODE_DELETED:
+        if result.code is Code.NODE_DELETED and context.client.get(NODES, name):
+            outcome.add(name, NodeResult.of(Status.BLOCKED, Code.NODE_REPLACED, "not drained: it has registered again"))
+        elif result.status is Status.SKIPPED and result.code is not Code.NODE_DELETED:
             first, *others = result.reasons
             reasons = (replace(first, text=f"not drained: {first.text}"), *others)
             outcome.nodes[name] = replace(result, status=Status.BLOCKED, reasons=reasons)
