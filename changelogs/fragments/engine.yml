@@ -5,7 +5,7 @@ minor_changes:
   - >-
     While we have a node, ``karpenter.sh/do-not-disrupt`` and ``cluster-autoscaler.kubernetes.io/scale-down-disabled``
     keep autoscalers from removing it. Only the annotations that we added are removed.
-  - A held node also gets the taint ``gpuops.fleet/held:NoSchedule``, where the GPU stack tolerates it.
+  - A held node also gets the taint ``gpuops.fleet/held:NoSchedule``, if someone else had cordoned it or the GPU stack tolerates the taint.
 bugfixes:
   - A pause, a hold, another tool's mark or a newly declared version now stops a drain that is under way, and the node is given back.
   - A version that is declared during a drain is no longer applied, or blamed, under the earlier version's name.

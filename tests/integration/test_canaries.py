@@ -1,7 +1,7 @@
 """A bad driver costs one node, also where other work or several DaemonSets could hide that it is on trial."""
 
-from tests.integration.people import BAD_DRIVER, all_codes, delete_operand, failures, finding_ids
-from tests.integration.runners import codes
+from tests.integration.people import BAD_DRIVER, delete_operand, failures
+from tests.integration.runners import all_codes, codes, finding_ids
 from tests.integration.scenes import ROLL, drivers, working_nodes
 from tests.sandbox.cluster import NAMESPACE, OLD_DRIVER, VALUES
 from tests.sandbox.outages import OutageWatch

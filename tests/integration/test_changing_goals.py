@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.integration.people import BAD_DRIVER, all_codes, failures, finish_job
-from tests.integration.runners import codes, reason
+from tests.integration.people import BAD_DRIVER, failures, finish_job
+from tests.integration.runners import all_codes, codes, reason
 from tests.integration.scenes import (
     NEW_DRIVER,
     ROLL,

@@ -1,7 +1,7 @@
 """What a failed node's result says, and who can acknowledge its failure."""
 
-from tests.integration.people import BAD_DRIVER, all_codes, failures
-from tests.integration.runners import codes, finding, reason
+from tests.integration.people import BAD_DRIVER, failures
+from tests.integration.runners import all_codes, codes, finding, reason
 from tests.integration.scenes import ROLL, account, on, outdated_nodes, record
 
 DRAIN, DRIVER = "gpu_node_drain", "gpu_driver_rollout"

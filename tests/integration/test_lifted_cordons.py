@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.integration.people import all_codes, delete_operand, finding_ids, finish_job, uncordon
-from tests.integration.runners import codes, statuses
+from tests.integration.people import delete_operand, finish_job, uncordon
+from tests.integration.runners import all_codes, codes, finding_ids, statuses
 from tests.integration.scenes import (
     NEW_DRIVER,
     ROLL,

@@ -5,7 +5,8 @@ import json
 
 import pytest
 
-from tests.integration.people import all_codes, evictions
+from tests.integration.people import evictions
+from tests.integration.runners import all_codes
 from tests.integration.scenes import NEW_DRIVER, RECORD, ROLL, events, leftovers, on, working_nodes
 from tests.sandbox.cluster import OLD_DRIVER
 from tests.sandbox.outages import OutageWatch

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from tests.integration.people import all_codes, annotate, finding_ids, finish_job, uncordon
-from tests.integration.runners import codes, finding
+from tests.integration.people import annotate, delete_operand, finish_job, uncordon
+from tests.integration.runners import codes, finding, finding_ids
 from tests.integration.scenes import (
     ROLL,
     await_phase,
@@ -21,7 +21,7 @@ from tests.sandbox.cluster import OLD_DRIVER
 from tests.sandbox.waiting import wait_until
 
 DRAIN, DRIVER = "gpu_node_drain", "gpu_driver_rollout"
-HELD = "gpuops.fleet/held"
+HELD, PLUGIN = "gpuops.fleet/held", "nvidia-device-plugin-daemonset"
 TOLERATING = {"tolerations": [{"key": HELD, "operator": "Exists"}]}
 
 
@@ -99,11 +99,33 @@ class TestAHoldThatIsLaidDuringTheirWork:
         wait_until(lambda: is_kept_off() or cluster.workload_pods("job"), "the scheduler")
         assert cluster.workload_pods("job") == []
 
-        assert "released" in all_codes(modules.succeed(DRAIN, nodes=["gpu-1"], state="uncordoned"), "gpu-1")
+        assert codes(modules.succeed(DRAIN, nodes=["gpu-1"], state="uncordoned")) == {"gpu-1": "released"}
         assert (HELD in str(cluster.taints("gpu-1")), cluster.cordoned(), leftovers(cluster)) == (False, set(), [])
 
-    def test_it_gets_a_warning_in_place_of_a_taint_that_the_operands_would_not_tolerate(self, cluster, modules):
+    def test_a_taint_that_the_operands_do_not_tolerate_is_lifted_only_while_the_node_is_verified(
+        self, cluster, modules
+    ):
         working_nodes(cluster, 1)
+        assert finding_ids(self.hold_under_skyhook(cluster, modules)) == set()
+        annotate(cluster, "gpu-1", {"skyhook.nvidia.com/cordon_tuning": None})
+        uncordon(cluster, "gpu-1")
+        delete_operand(cluster, "gpu-1", PLUGIN)
+        assert finding(modules.succeed("gpu_fleet_info"), "operands-held-off")["subject"] == "gpu-1"
+
+        back = {"nodes": ["gpu-1"], "state": "uncordoned", "lift_any_cordon": True}
+        cluster.world.delays.plugin_start = float("inf")
+        run = modules.start(DRAIN, **back, abandoned=lambda: cluster.operand("gpu-1", PLUGIN) is not None)
+        assert (codes(run.result()), HELD in str(cluster.taints("gpu-1"))) == ({"gpu-1": "not-verified"}, True)
+        cluster.world.delays.plugin_start = 0
+        delete_operand(cluster, "gpu-1", PLUGIN)
+        for check in (True, False):
+            assert codes(modules.succeed(DRAIN, **back, check=check)) == {"gpu-1": "released"}
+        assert (cluster.is_working("gpu-1"), cluster.cordoned(), leftovers(cluster)) == (True, set(), [])
+        assert HELD not in str(cluster.taints("gpu-1"))
+
+    def test_it_gets_a_warning_in_place_of_a_taint_that_would_stall_the_upgrade_controller(self, cluster, modules):
+        working_nodes(cluster, 1, driver={"version": OLD_DRIVER})
+        wait_until(lambda: "upgrade-done" in cluster.labels("gpu-1").values(), "the controller's label")
         warning = finding(self.hold_under_skyhook(cluster, modules), "hold-unprotected")
         assert (warning["severity"], warning["subject"]) == ("warning", "gpu-1")
         assert (HELD in str(cluster.taints("gpu-1")), cluster.cordoned()) == (False, {"gpu-1"})

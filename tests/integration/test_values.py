@@ -139,7 +139,7 @@ def test_mig_is_verified_through_time_slicing_and_skips_gpus_without_it(cluster,
     config = {"create": True, "name": "slices", "default": "any", "data": data}
     cluster.add_node("l4", "L4")
     working_nodes(cluster, 1, "H100", mig={"strategy": "mixed"}, devicePlugin={"config": config})
-    assert code(modules.succeed("mig_config_apply", config="all-3g.40gb"), "l4") == "mig-unavailable"
+    assert finding(modules.succeed("mig_config_apply", config="all-3g.40gb"), "mig-not-applicable")
     assert cluster.resources("gpu-1") == {"nvidia.com/mig-3g.40gb.shared": 12}
 
 

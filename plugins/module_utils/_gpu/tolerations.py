@@ -24,6 +24,7 @@ CONTROL_PLANE_TOLERATION = {
     "effect": "NoSchedule",
 }
 CHART_DEFAULTS = {OPERAND_LIST: [GPU_TOLERATION], NFD_LIST: [CONTROL_PLANE_TOLERATION, GPU_TOLERATION]}
+HELD = Taint(HELD_TAINT, "NoSchedule")
 # Prefixes of temporary taints, which node conditions, autoscalers and drains set. They go away without our help.
 TEMPORARY_TAINTS = (
     "node.kubernetes.io/",
@@ -79,6 +80,10 @@ def lasting_taints(node: Node) -> list[Taint]:
     return [
         taint for taint in taints if not (taint.key.startswith(TEMPORARY_TAINTS) or taint.key.endswith(AGENT_NOT_READY))
     ]
+
+
+def has_held_taint(node: Node) -> bool:
+    return any(taint["key"] == HELD_TAINT for taint in node.taints)
 
 
 def should_run_on(daemonset: DaemonSet, node: Node) -> bool:

@@ -8,10 +8,11 @@ from .._common.codes import Code
 from .._common.outcome import OK, NodeResult, Status
 from .._common.text import listed
 from .._common.times import format_duration
+from .._gpu.diagnosis import causes
 from .drain import DrainPlan, names, plan_drain, tolerates_cordon, toleration_of
 from .goals import Goal
 from .model import Action, Done, Fail, NodePlan, NodeView, Retarget, Run, Verdict, Wait
-from .others import paused_because
+from .others import other_tool, paused_because
 from .plan import assess, needs_only_verifying, plan_follow_up
 from .release import AFTER_WORK, plan_release
 from .results import DELETED, STOPPED
@@ -26,6 +27,7 @@ from .visit import (
     FailNode,
     ForceDelete,
     Leave,
+    LiftTaint,
     Lose,
     Perform,
     Proceed,
@@ -151,6 +153,9 @@ def _why_leave(visit: Visit, node: NodeView, rollout: Rollout, run: Run, now: fl
         if record and record.in_progress and record.run in node.state.live_runs - {run.id}:
             awaited = Wait(f"run {record.run} is {record.phase.value} it for {record.goal}")
             return _unless_late(visit, node, awaited, (), run, now)
+        is_held_off = node.diagnosis is not None and node.diagnosis.cause is causes.KEPT_OFF_BY_HOLD
+        if request.verify and is_held_off and now < visit.deadline and not other_tool(node, for_a_person=True):
+            return LiftTaint()
         return None if request.verify else release
     if result := hands_off(node, for_a_person=True):
         return Leave(result)

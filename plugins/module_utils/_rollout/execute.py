@@ -21,7 +21,7 @@ from .claimed import NodeLost, OwnNode
 from .goals import Goal
 from .interfaces import Clock, Cluster, Task
 from .journal import Journal
-from .marks import Marks, change_of, with_metadata
+from .marks import Marks, change_of, with_metadata, without_held_taint
 from .model import NodePlan, NodeView, Retarget, Run, without
 from .observe import Observer
 from .plan import plan_follow_up
@@ -38,6 +38,7 @@ from .visit import (
     FailNode,
     ForceDelete,
     Leave,
+    LiftTaint,
     Lose,
     Perform,
     Proceed,
@@ -87,6 +88,7 @@ class Executor:
         self._has_left_work = bool(visit.plan.left) or not visit.plan.actions
         self._handlers: dict[type, Callable[[Any, NodeView, Run], None]] = {
             RestoreCordon: self._restore_cordon,
+            LiftTaint: self._lift_taint,
             Evict: self._evict,
             ForceDelete: self._force_delete,
             Perform: self._perform,
@@ -136,6 +138,10 @@ class Executor:
                 node, run, lambda now, own: marks.replacing(now, own, given_back(own, visit.earlier, visit.holds))
             )
             self._cluster.record_event(written, readable_record(written), f"given back: {why}")
+        elif visit.has_lifted_taint:
+            self._cluster.update_node(
+                node, lambda now: marks.recording(now, own) if (own := readable_record(now)) else None
+            )
 
     def _take_over(self, claim: Claim) -> None:
         visit, record = self.visit, readable_record(claim.node)
@@ -162,6 +168,10 @@ class Executor:
 
         self.visit.restored_at.append(self._clock.monotonic())
         self._cluster.update_node(node.node, change)
+
+    def _lift_taint(self, command: LiftTaint, node: NodeView, run: Run) -> None:
+        self.visit.has_lifted_taint = True
+        self._cluster.update_node(node.node, without_held_taint)
 
     def _evict(self, command: Evict, node: NodeView, run: Run) -> None:
         """Evict side by side, because some disruption budgets open only after other pods have left."""
@@ -329,8 +339,12 @@ class Executor:
         self.ending = Ending(result, tuple(action.goal for action in visit.performed), plans_again)
 
     def _annotations(self, node: NodeView) -> dict[str, str]:
-        """Return what the works note on a node once their actions are done."""
-        works = (self._engine.rollout.work_for(a.goal) for a in (*self.visit.plan.resumed, *self.visit.performed))
+        """Return what the works note on a node once their actions are done, also those of an earlier run."""
+        visit, rollout = self.visit, self._engine.rollout
+        is_verified = visit.plan.returning is None or visit.plan.returning.verify
+        begun = visit.earlier.unverified if visit.earlier and is_verified else {}
+        works = [rollout.work_for(action.goal) for action in (*visit.plan.resumed, *visit.performed)]
+        works += [work for work in rollout.works if work.kind in begun and work.plan(node) == OK]
         return {key: value for work in works for key, value in work.annotations(node).items()}
 
     def _note_layout(self, node: NodeView, run: Run) -> None:
@@ -347,9 +361,7 @@ class Executor:
             )
 
     def _forget(self, run: Run, is_disproved: Callable[[Failure], bool]) -> None:
-        """Forget failures on this node that the visit has disproved, and with `retry_failed` its goals' earlier
-        ones.
-        """
+        """Forget this node's disproved failures, and with `retry_failed` the earlier failures of the visit's goals."""
         visit = self.visit
 
         def is_over(failure: Failure) -> bool:

@@ -14,15 +14,14 @@ from dataclasses import dataclass, replace
 from .._common.outcome import Change, Finding, Severity
 from .._common.stored import HELD_TAINT, PREFIX, TEXT_OR_NULL, Place, UnreadableFormat, pack, unpack
 from .._common.text import listed
+from .._gpu.labels import UPGRADE_STATE
 from .._gpu.operands import is_essential
-from .._gpu.tolerations import not_tolerating
+from .._gpu.tolerations import HELD, has_held_taint, not_tolerating
 from .._kube.objects import DaemonSet, Json, Node
-from .._kube.taints import Taint
 from .record import ANNOTATION, Phase, Record, readable_record
 
 ADDED = PREFIX + "added"
 AGAINST_AUTOSCALERS = ("karpenter.sh/do-not-disrupt", "cluster-autoscaler.kubernetes.io/scale-down-disabled")
-HELD = Taint(HELD_TAINT, "NoSchedule")
 
 
 @dataclass(frozen=True)
@@ -36,23 +35,31 @@ class Marks:
         annotations = {ANNOTATION: record.as_text()}
         if added is not None:
             annotations.update(dict.fromkeys(missing, "true"), **{ADDED: pack({"annotations": {**added, **missing}})})
-        is_tainted = bool(record.holds) and (record.phase is Phase.HELD or _has_taint(node)) and self.can_taint(node)
-        return {"metadata": {"annotations": annotations}, "spec": {"unschedulable": True, **_taints(node, is_tainted)}}
+        taints = _taints(node, self._gets_taint(node, record))
+        return {"metadata": {"annotations": annotations}, "spec": {"unschedulable": True, **taints}}
 
     def replacing(self, node: Node, record: Record, after: Record | None) -> Json:
         """Return the patch that replaces a record. With no record after it, our cordon and marks go too."""
         return self.recording(node, after) if after else releasing(node, record.was_cordoned)
 
-    def can_taint(self, node: Node) -> bool:
-        """Return whether the GPU stack tolerates the hold's taint. Otherwise its pods could not restart on the node."""
-        return self.daemonsets is not None and not self._not_tolerating(node)
+    def _gets_taint(self, node: Node, record: Record) -> bool:
+        """Return whether the node is to have the hold's taint, which outlasts another tool's uncordon.
+
+        Operands that do not tolerate the taint cannot restart under it. That is accepted only while nothing is being
+        done to the node, and only under someone else's cordon, which is likely to be lifted.
+        """
+        if self.daemonsets is not None and not self._not_tolerating(node):
+            return bool(record.holds) and (record.phase is Phase.HELD or has_held_taint(node))
+        return record.phase is Phase.HELD and record.was_cordoned and not _is_upgraded_by_operator(node)
 
     def unprotected_hold(self, node: Node) -> Finding | None:
         """Return a warning if only the cordon keeps a held node closed, for a node that another tool may uncordon."""
-        if not (intolerant := self._not_tolerating(node)):
+        intolerant, record = self._not_tolerating(node), readable_record(node)
+        was_cordoned = record.was_cordoned if record else node.cordoned
+        if not intolerant or (was_cordoned and not _is_upgraded_by_operator(node)):
             return None
         message = (
-            "Another tool or person had cordoned it, and may lift the cordon despite our hold. "
+            "Another tool or person is at work on it, and may lift the cordon despite our hold. "
             f"The hold has no taint, because {listed(each.name for each in intolerant)} would not tolerate {HELD}."
         )
         remedy = f"Check the cordon when that work ends. Holds get the taint once those tolerate {HELD_TAINT}."
@@ -83,7 +90,7 @@ def added_to(node: Node) -> dict[str, str | None] | None:
 
 def has_leftover_marks(node: Node) -> bool:
     has_list = ADDED in node.annotations and added_to(node) is not None
-    return ANNOTATION not in node.annotations and (has_list or _has_taint(node))
+    return ANNOTATION not in node.annotations and (has_list or has_held_taint(node))
 
 
 def with_metadata(patch: Json, field: str, entries: Mapping[str, str]) -> Json:
@@ -114,12 +121,17 @@ def change_of(node: Node, patch: Json) -> Change:
     return Change(f"node {node.name}", side(node), side(patched(node, patch)))
 
 
-def _has_taint(node: Node) -> bool:
-    return any(taint["key"] == HELD_TAINT for taint in node.taints)
+def without_held_taint(node: Node) -> Json | None:
+    return {"spec": _taints(node, is_tainted=False)} if has_held_taint(node) else None
+
+
+def _is_upgraded_by_operator(node: Node) -> bool:
+    """NVIDIA's upgrade controller also takes held nodes, and would wait for ever for a pod that the taint keeps off."""
+    return UPGRADE_STATE in node.labels
 
 
 def _taints(node: Node, is_tainted: bool) -> Json:
-    if _has_taint(node) == is_tainted:
+    if has_held_taint(node) == is_tainted:
         return {}
     others = [taint for taint in node.taints if taint["key"] != HELD_TAINT]
     return {"taints": [*others, HELD.to_api()] if is_tainted else others}

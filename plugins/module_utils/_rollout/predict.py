@@ -9,7 +9,7 @@ from typing import Callable, Optional
 from .._common.codes import Code
 from .._common.outcome import NodeResult, Outcome, Status, merged
 from .._common.times import format_duration
-from .._gpu.diagnosis.causes import Diagnosis
+from .._gpu.diagnosis.causes import KEPT_OFF_BY_HOLD, Diagnosis
 from .._gpu.fleet import Fleet, GpuNode
 from .._gpu.occupants import Occupants
 from . import results
@@ -129,6 +129,8 @@ class Predictor:
         """Predict a node that a person asks back. Return the plan that would restore its layout, if it needs one."""
         self._prediction.has_chores = True
         diagnosis, tool = (node.diagnosis, other_tool(node, for_a_person=True)) if request.verify else (None, None)
+        if diagnosis and diagnosis.cause is KEPT_OFF_BY_HOLD:  # a real run lifts the taint
+            diagnosis = None
         restoration = plan_follow_up(node, self._rollout, ()) if diagnosis else merged()
         restores = isinstance(restoration, NodePlan)
         if isinstance(restoration, NodeResult) and restoration.status.fails:

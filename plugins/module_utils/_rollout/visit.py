@@ -55,6 +55,7 @@ class Visit:
     evictions: Evictions = field(default_factory=Evictions)
     forced: list[Pod] = field(default_factory=list)
     restored_at: list[float] = field(default_factory=list)  # when the cordon was put back
+    has_lifted_taint: bool = False
 
     @property
     def name(self) -> str:
@@ -76,6 +77,11 @@ class Visit:
 @dataclass(frozen=True)
 class RestoreCordon:
     forgets_foreign_cordon: bool = False
+
+
+@dataclass(frozen=True)
+class LiftTaint:
+    """Take the hold's taint off a node that is being returned, so that its operands can start."""
 
 
 @dataclass(frozen=True)
@@ -154,6 +160,7 @@ class Lose:
 Command = Union[
     Wait,
     RestoreCordon,
+    LiftTaint,
     Evict,
     ForceDelete,
     Perform,

@@ -73,6 +73,9 @@ TAINT_NOT_TOLERATED = Cause(
     Outlook.NEEDS_PERSON,
     "Remove the taint, or declare it in the fleet file, or apply fix_values.",
 )
+KEPT_OFF_BY_HOLD = Cause(
+    "operands-held-off", Outlook.STALLED, "They start when gpuops.fleet.uncordon returns the node.", Severity.INFO
+)
 STUCK_TERMINATING = Cause(
     "operand-stuck-terminating",
     Outlook.NEEDS_RESTART,

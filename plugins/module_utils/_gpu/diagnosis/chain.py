@@ -18,7 +18,7 @@ from ..mig.manager import PAUSED_BY_MANAGER, ManagerLog, resuming
 from ..operands import Operand, is_essential, operand_of
 from ..pauses import abandoned_pauses, paused_labels
 from ..sharing import has_old_settings
-from ..tolerations import fixing_values, lasting_taints
+from ..tolerations import HELD, fixing_values, has_held_taint, lasting_taints
 from . import causes
 from .causes import Cause, Diagnosis
 from .driver_pod import diagnose_driver_pod, failing_container
@@ -89,9 +89,13 @@ def _check_taints(node: GpuNode, source: DiagnosisSource) -> Diagnosis | None:
         operand = operand_of(daemonset.pod_labels)
         taints = [taint for taint in lasting_taints(node.node) if not is_tolerated(taint, daemonset.tolerations)]
         is_absent = bool(standalone) or (operand is not None and not node.pod(operand))
-        if taints and is_absent and may_run_on(daemonset.pod_spec, node.node):
+        if not is_absent or not may_run_on(daemonset.pod_spec, node.node):
+            continue
+        if taints:
             message = f"The taint {listed(map(str, taints))} keeps {daemonset.name} off the node."
             return causes.TAINT_NOT_TOLERATED.on(node, message, fixing_values(daemonsets, taints, node.operator))
+        if has_held_taint(node.node) and not is_tolerated(HELD, daemonset.tolerations):
+            return causes.KEPT_OFF_BY_HOLD.on(node, f"The hold's taint {HELD} keeps {daemonset.name} off the node.")
     return None
 
 

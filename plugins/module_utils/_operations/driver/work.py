@@ -33,7 +33,13 @@ from ..._rollout.model import Action, Done, Fail, NodeView, Retarget, Verdict, W
 from ..._rollout.work import ActionFailed, ClaimedNode, Work
 from ..mig.methods import by_exec
 
-CURED_ON_THE_WAY = (causes.STUCK_TERMINATING, causes.MIG_DRIFT, causes.PLUGIN_OUTDATED, causes.TOOLKIT_STALE)
+CURED_ON_THE_WAY = (
+    causes.STUCK_TERMINATING,
+    causes.MIG_DRIFT,
+    causes.PLUGIN_OUTDATED,
+    causes.TOOLKIT_STALE,
+    causes.KEPT_OFF_BY_HOLD,
+)
 
 
 class DriverWork(Work):
