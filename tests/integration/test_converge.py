@@ -66,6 +66,7 @@ def test_the_example_fleet(cluster, playbooks):
     assert_nothing_left_to_do(cluster, playbooks, EXAMPLE)
 
 
+@pytest.mark.slow
 def test_a_cluster_with_no_operator_converges_in_one_run(cluster, playbooks):
     scenario.add_nodes(cluster)
     audit = cluster.sandbox.audit()
@@ -116,6 +117,7 @@ def test_tolerated_taints_need_neither_helm_nor_its_secrets(cluster, playbooks):
     assert "secrets" not in {request.resource for request in audit.requests()}
 
 
+@pytest.mark.slow
 def test_a_failing_node_drops_out_the_rest_go_on_and_the_play_fails_last(cluster, playbooks):
     cluster.add_node("bad", "L4", pool="rolled")
     cluster.add_node("sliced", "H100", pool="sliced")
@@ -134,6 +136,7 @@ def test_a_failing_node_drops_out_the_rest_go_on_and_the_play_fails_last(cluster
     assert (cluster.driver("sliced"), cluster.resources("sliced")) == (OLD_DRIVER, {"nvidia.com/gpu": 14})
 
 
+@pytest.mark.slow
 def test_a_taint_follows_the_label_that_a_later_step_changes(cluster, playbooks):
     working_nodes(cluster, 1, "H100", daemonsets={"tolerations": [{"operator": "Exists"}]})
     taint = {"key": "nvidia.com/gpu", "value_from_label": "nvidia.com/gpu.product", "effect": "NoSchedule"}
@@ -172,6 +175,7 @@ def test_secrets_reach_no_output_even_when_helm_fails(cluster, playbooks):
         assert [line for line in (output + failure).splitlines() if hidden in line] == []
 
 
+@pytest.mark.slow
 def test_values_files_reach_helm_unchanged_and_the_release_is_discovered(cluster, playbooks):
     cluster.add_node("gpu-1", "L4")
     cluster.install_operator(release="generated-123")

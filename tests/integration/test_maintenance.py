@@ -3,6 +3,8 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from tests.integration.scenes import leftovers, on, record, working_nodes
 from tests.sandbox.outages import OutageWatch
 from tests.sandbox.waiting import wait_until
@@ -43,6 +45,7 @@ def test_each_node_is_drained_rebooted_and_returned_with_its_layout_in_turn(clus
     assert (cluster.cordoned(), leftovers(cluster)) == (set(), [])
 
 
+@pytest.mark.slow
 def test_a_failed_task_leaves_its_node_cordoned_and_a_second_play_carries_on(cluster, playbooks):
     names = working_nodes(cluster, 2)
     lift = {"ansible.builtin.command": "kubectl uncordon {{ inventory_hostname }}", "notify": "reboot"}

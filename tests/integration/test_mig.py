@@ -62,6 +62,7 @@ def talos_node(cluster, **values):
 
 
 class TestAManagerThatHangs:
+    @pytest.mark.slow
     def test_a_b200_on_talos_from_end_to_end_and_again_after_a_reboot(self, cluster, playbooks):
         talos_node(cluster)
         job = cluster.run_workload("serving", on("gpu-1"))
@@ -90,6 +91,7 @@ class TestAManagerThatHangs:
                 wait_until(lambda: cluster.runs_its_operands("gpu-1"), "the node to come back")
                 assert layout(cluster) == [{}, {}]
 
+    @pytest.mark.slow
     def test_on_any_other_system_its_log_stops_the_node_early_and_the_next_before_its_drain(self, cluster, modules):
         working_nodes(cluster, 1, "H100")
         cluster.set_faults("gpu-1", Fault.MIG_MANAGER_HANGS)
@@ -111,6 +113,7 @@ class TestAManagerThatHangs:
         assert_in_service(cluster, {"nvidia.com/mig-3g.90gb": 4})
         assert all('"holds"' in seen["gpuops.fleet/rollout"] for seen in outages.annotations["gpu-1"][:-1])
 
+    @pytest.mark.slow
     def test_a_driver_rollout_puts_back_the_layout_that_it_wipes(self, cluster, modules):
         working_nodes(cluster, 1, "H100", **MIXED)
         modules.succeed(MIG, config="all-3g.40gb")
@@ -356,6 +359,7 @@ class TestAModeChangeThatNeedsAReboot:
         assert_in_service(cluster, SEVENTHS)
 
 
+@pytest.mark.slow
 def test_an_edited_definition_reaches_each_node_only_after_its_drain(cluster, playbooks, modules):
     working_nodes(cluster, 2, "H100", **MIXED)
 

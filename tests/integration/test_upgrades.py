@@ -29,6 +29,7 @@ def await_state(cluster, name, state):
 
 
 @pytest.mark.parametrize("automatic", [False, True], ids=["we drive", "the operator drives"])
+@pytest.mark.slow
 def test_a_bad_version_costs_one_node_which_a_rollback_restores_and_it_stays_rejected(
     cluster, playbooks, modules, automatic
 ):
@@ -54,6 +55,7 @@ def test_a_bad_version_costs_one_node_which_a_rollback_restores_and_it_stays_rej
     assert modules.succeed("gpu_fleet_plan", overrides=bad, **ROLL, retry_failed=True)["next_step"] == "operator"
 
 
+@pytest.mark.slow
 def test_a_rollback_is_only_from_a_new_version_and_only_to_one_that_works(cluster, modules):
     def upgrade(driver):
         cluster.helm("upgrade", "gpu-operator", CHART, "--reuse-values", "--set-json", f"driver={json.dumps(driver)}")
