@@ -53,7 +53,7 @@ quick: $(ENV) ## The inner loop: ruff, mypy, the import rules, the unit tests an
 	$(PYTHON) -m ruff format --check
 	$(PYTHON) -m mypy
 	.venv/bin/lint-imports --no-logo --cache-dir .cache/imports
-	$(PYTHON) -m pytest tests/unit $(wildcard tests/simulation) --numprocesses 2 --dist worksteal
+	$(PYTHON) -m pytest tests/unit tests/simulation --numprocesses 2 --dist worksteal
 
 lint: $(ENV) ## Run ansible-lint
 	$(PYTHON) -m ansiblelint

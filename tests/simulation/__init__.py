@@ -1,0 +1,1 @@
+"""A seeded simulation of order and timing, under the real rollout engine. `simulation.py` is the place to start."""

@@ -1,0 +1,107 @@
+"""Promise 5, second half: each goal starts on one node, and stays stopped if that fails."""
+
+from dataclasses import dataclass
+
+from plugins.module_utils._gpu.labels import MIG_CONFIG
+from plugins.module_utils._rollout.goals import DRIVER, MIG, Goal
+from plugins.module_utils._rollout.record import Phase, readable_record
+from tests.simulation.promises.check import Check
+
+
+@dataclass
+class Trial:
+    """A driver version or a MIG layout that a run gave to a node, and that has not worked there."""
+
+    target: str
+    run: object
+    has_failed: bool = False
+
+
+class Canary(Check):
+    """A working node gets a target only if that has worked in its cohort, or is on trial on no other node.
+
+    Nor does it get one that has failed on more than `max_failures` nodes, a canary that was removed included.
+    Limits: only the run that has a canary can store its removal. Until it has, and for good if it dies or loses the
+    API server first, another run may start a new canary. And a driver that is declared between the start of an action
+    and the creation of the new pod is on trial only once the run has seen that pod.
+    """
+
+    def __init__(self, world):
+        super().__init__(world)
+        self._trials = {}  # by machine and kind of work
+        self._proven = set()  # of (target, cohort)
+
+    def action_begun(self, machine, claim, goal):
+        if goal.kind not in (DRIVER, MIG):
+            return
+        if claim.had_something_to_lose:
+            self._require_not_stopped(machine, claim.run, goal)
+            if (_name(goal), _cohort(machine, goal.kind)) not in self._proven:
+                self._require_no_trial(machine, claim.run, goal)
+        self._trials[machine, goal.kind] = Trial(_name(goal), claim.run)
+
+    def changed_by_other(self, machine, before, by):
+        self.pods_written(machine)
+
+    def changed_by_run(self, machine, before, run):
+        record, earlier = machine.record, readable_record(before)
+        for kind in (DRIVER, MIG):
+            if not (trial := self._trials.get((machine, kind))):
+                continue
+            if record and record.phase is Phase.VERIFYING and record.work == kind and earlier.goal != record.goal:
+                trial.target = _name(Goal.parse(record.goal))
+            trial.has_failed |= record is not None and record.phase is Phase.FAILED
+            is_blameless = trial.has_failed and not self.world.fault_of(trial.target, machine)
+            if record is None or record.phase is Phase.HELD or is_blameless:
+                del self._trials[machine, kind]
+
+    def pods_written(self, machine):
+        if machine.works:
+            for kind, target in ((DRIVER, machine.driver), (MIG, machine.node.labels[MIG_CONFIG])):
+                self._proven.add((target, _cohort(machine, kind)))
+                if (machine, kind) in self._trials and self._trials[machine, kind].target == target:
+                    del self._trials[machine, kind]
+
+    def failures_acknowledged(self, names):
+        self._trials = {key: trial for key, trial in self._trials.items() if key[0].name not in names}
+
+    def _require_no_trial(self, machine, run, goal):
+        options, pending, failed = run.settings[machine.name].rollout, [], []
+        for (other, _), trial in self._trials.items():
+            if other is machine or trial.target != _name(goal):
+                continue
+            if other.exists and not trial.has_failed:
+                pending.append(other.name)
+            elif (trial.has_failed or _is_loss_known(trial, run)) and (trial.run is run or not options.retry_failed):
+                failed.append(other.name)
+        text = f"{run} began {goal} on {machine.name}, though it"
+        self.require(not pending, "canary", f"{text} is on trial on {pending}")
+        self.require(len(failed) <= options.max_failures, "goal-stopped", f"{text} did not work on {failed}")
+
+    def _require_not_stopped(self, machine, run, goal):
+        """A drain that timed out stops other nodes, but not another try on a node whose own drain did."""
+        options = run.settings[machine.name].rollout
+        failed = {
+            failure.node
+            for failure in self.world.failures
+            if Goal.parse(failure.goal).target == goal.target
+            and (failure.run == run.id or not (options.retry_failed or failure.drains))
+            and self.could_have_seen(run, self.world.stored_at[failure])
+        }
+        is_stopped = len(failed - {machine.name}) > options.max_failures
+        self.require(not is_stopped, "goal-stopped", f"{run} began {goal} on {machine.name}, after {failed} failed")
+
+
+def _is_loss_known(trial, run):
+    owner = trial.run
+    is_undisturbed = not (owner.was_killed or owner.was_cut_off)
+    return is_undisturbed and (owner is run or owner.is_over)
+
+
+def _name(goal):
+    """Return the driver's version, or the MIG config's name without its hash."""
+    return goal.target.split()[0]
+
+
+def _cohort(machine, kind):
+    return machine.kernel if kind == DRIVER else machine.product
