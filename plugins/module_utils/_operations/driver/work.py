@@ -69,7 +69,9 @@ class DriverWork(Work):
         outdated = is_outdated(pod, target) and not (works and self._only_broken)
         if not can_cure(gpu, diagnosis, is_rejected):
             return _left_alone(gpu, diagnosis, blocks=outdated or not works)
-        if not works and diagnosis and diagnosis.is_transient:
+        # An installation is left to finish, unless it has already failed the node and another driver is declared.
+        is_given_up = is_rejected and outdated and not pod.ready and not (record and record.in_progress)
+        if not works and diagnosis and diagnosis.is_transient and not is_given_up:
             return _left_alone(gpu, diagnosis, blocks=False)
         if not outdated and (works or not diagnosis or diagnosis.outlook is not Outlook.NEEDS_RESTART):
             return _left_alone(gpu, diagnosis, blocks=not works)
