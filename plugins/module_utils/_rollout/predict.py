@@ -49,7 +49,7 @@ def ended_failures(
     Older entries name no kind.
     """
     selected = [failure for failure in failures if failure.node in rollout.targets]
-    views = {name: view(name) for name in {failure.node for failure in selected}}
+    views = {name: view(name) for name in sorted({failure.node for failure in selected})}
     reached = {name: reached_kinds(node, rollout) if node else set() for name, node in views.items()}
     return [f for f in selected if reached[f.node] and (f.work or Goal.parse(f.goal).kind) in {"", *reached[f.node]}]
 
