@@ -61,13 +61,25 @@ def advance(visit: Visit, node: NodeView | None, rollout: Rollout, run: Run, now
 
 
 def _lost(visit: Visit, is_replaced: bool, run: Run) -> Lose:
-    """A canary that is removed after it has cost jobs stops its goal, or every node in turn would lose its jobs."""
+    """A canary that is removed stops its goals, or every node in turn would lose its jobs or get the same fault."""
     what = "the node was deleted, and registered again" if is_replaced else DELETED
-    unproven = tuple(goal for goal in visit.goals if goal not in run.proven)
-    if visit.evictions.evicted and unproven and not visit.plan.hold:
+    if not visit.plan.hold and (unproven := _goals_on_trial(visit, run)):
         text = f"{what} before it could prove {listed(map(str, unproven))}"
         return Lose(NodeResult.of(Status.FAILED, Code.CANARY_LOST, text), unproven)
     return Lose(NodeResult.of(Status.SKIPPED, Code.NODE_REPLACED if is_replaced else Code.NODE_DELETED, what))
+
+
+def _goals_on_trial(visit: Visit, run: Run) -> tuple[Goal, ...]:
+    """Return the unproven goals for which the node lost jobs, or that were applied to it while it worked.
+
+    The change itself may be why the node is gone: a cloud or an autoscaler replaces a node that turns unhealthy.
+    """
+    actions = (*visit.performed, *visit.todo) if visit.evictions.evicted else visit.performed
+    goals = [a.goal for a in actions if a.goal not in run.proven and (visit.evictions.evicted or not a.is_repair)]
+    if visit.is_claimed and visit.earlier and visit.earlier.in_progress:
+        adopted = map(Goal.parse, visit.earlier.unverified.values())
+        goals += [goal for goal in adopted if not any(map(goal.has_target_of, (*run.proven, *goals)))]
+    return tuple(goals)
 
 
 def _keep_cordon(visit: Visit, node: NodeView, now: float) -> Command | None:
