@@ -16,7 +16,7 @@ from .others import other_tool, paused_because
 from .plan import assess, needs_only_verifying, plan_follow_up
 from .release import AFTER_WORK, plan_release
 from .results import DELETED, STOPPED
-from .schedule import hands_off, other_canary, stopping_failures
+from .schedule import hands_off, stopping_failures
 from .verify import verify
 from .visit import (
     Command,
@@ -118,8 +118,6 @@ def _why_not_begin(visit: Visit, node: NodeView, rollout: Rollout, run: Run) -> 
         result = NodeResult.of(Status.CHANGED, Code.GOAL_CHANGED, f"given back: {action.goal} is no longer declared")
     elif not action.is_repair and stopping_failures(action, visit.plan, node.state.failures, visit.options, run):
         result = NodeResult.of(Status.CHANGED, Code.GOAL_STOPPED, f"given back: {action.goal} has failed elsewhere")
-    elif canary := other_canary(action, visit.name, run):
-        result = NodeResult.of(Status.CHANGED, Code.CANARY, f"given back: {action.goal} is now on trial on {canary}")
     else:
         return None
     has_others = any(not later.follows_repair for later in visit.todo[1:])

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 
 from .._common.text import listed
 from .._config.rollout_options import RolloutOptions
-from .._gpu.fleet import Fleet
+from .._gpu.driver import target_of
+from .._gpu.fleet import Fleet, GpuNode
 from .._gpu.labels import has_gpu
 from .._gpu.supply import Supply, supply_of
+from .._gpu.upgrades import has_outdated_pod
 from .._kube.objects import Node
-from .goals import Goal
+from .goals import DRIVER, Goal
 from .record import ANNOTATION, Phase, Record, readable_record
 from .state import Failure, SharedState
 
@@ -35,6 +37,17 @@ def why_out(node: Node, fleet: Fleet) -> str | None:
     return "offers no GPU" if supply_of(node, fleet) is Supply.OUT else None
 
 
+def _with_declared_driver(record: Record, node: GpuNode) -> tuple[Goal, ...]:
+    """Return the record's goals, and the declared driver if the node is to get another.
+
+    A new driver pod has the template of the moment, whichever version the record names.
+    """
+    goals, declared = record.all_goals, target_of(node)
+    if declared and any(goal.kind == DRIVER and goal.target != declared.version for goal in goals):
+        return (*goals, Goal(DRIVER, declared.version, declared.revision))
+    return goals
+
+
 @dataclass
 class Usage:
     total: int  # GPU nodes
@@ -50,9 +63,11 @@ class Usage:
         usage.out = {node.name: why for node in gpu_nodes if (why := why_out(node, fleet))}
         for name, record in ((name, readable_record(node)) for name, node in fleet.nodes.items()):
             if record and record.in_progress and record.run in state.live_runs:
-                usage.in_progress[name] = record.all_goals
+                usage.in_progress[name] = _with_declared_driver(record, fleet.gpu_node(name))
             elif record and record.in_progress and record.applied:
-                usage.unverified[name] = record.all_goals
+                node = fleet.gpu_node(name)
+                keeps_its_pod = has_outdated_pod(node)
+                usage.unverified[name] = record.all_goals if keeps_its_pod else _with_declared_driver(record, node)
             elif record and record.phase is Phase.FAILED:
                 usage.failures += failures_of(name, record)
         return usage

@@ -17,7 +17,6 @@ from .._common.times import format_timestamp, parse_clock_time
 from .._config.rollout_options import RolloutOptions
 from .budget import Usage
 from .drain import DrainPlan, plan_drain
-from .goals import Goal
 from .model import Action, NodePlan, NodeView, Run, without
 from .others import other_tool, paused_because
 from .plan import failed_earlier
@@ -97,17 +96,6 @@ def stopping_failures(
     return counted if len({f.node for f in counted}) > options.max_failures and not tries_new_revision else []
 
 
-def other_canary(action: Action, name: str, run: Run) -> str | None:
-    """Return another node on which this run tries the action's target, if the action's own goal is unproven too.
-
-    A node can become a canary after its claim, if the declared driver changes while its pod is being replaced.
-    """
-    if action.hold or action.goal in run.proven:
-        return None
-    canaries = _canaries(run).items()
-    return next((node for node, goals in canaries if node != name and any(map(action.goal.has_target_of, goals))), None)
-
-
 def window_closed(options: RolloutOptions, started: float, now: float) -> NodeResult | None:
     ends = [started + options.start_within] if options.start_within is not None else []
     ends += [parse_clock_time(options.start_before, started)] if options.start_before else []
@@ -183,16 +171,13 @@ def _max_parallel(candidate: Candidate, usage: Usage, run: Run) -> Refusal | Non
     return Refusal.for_now(Code.MAX_PARALLEL, f"max_parallel is taken by {listed(others)}")
 
 
-def _canaries(run: Run) -> dict[str, tuple[Goal, ...]]:
-    return {name: tuple(goal for goal in goals if goal not in run.proven) for name, goals in run.visiting.items()}
-
-
 def _canary(candidate: Candidate, usage: Usage, run: Run) -> Refusal | None:
     """Give an unproven goal to one node at a time. While a canary is out, its target waits in every cohort."""
+    canaries = {name: [goal for goal in goals if goal not in run.proven] for name, goals in run.visiting.items()}
     for action in (action for action in candidate.plan.actions if not action.hold):
         abandoned = {} if _has_nothing_to_lose(action, candidate, usage) else usage.unverified
         # A node that has just been removed has no record, but its visit has yet to store the loss.
-        on_trial = _canaries(run) if action.goal in run.proven else {**abandoned, **run.visiting, **usage.in_progress}
+        on_trial = canaries if action.goal in run.proven else {**abandoned, **run.visiting, **usage.in_progress}
         for name, goals in sorted(on_trial.items()):
             if name != candidate.plan.node and any(map(action.goal.has_target_of, goals)):
                 return Refusal.for_now(Code.CANARY, f"{action.goal} has yet to prove itself on its first node, {name}")
