@@ -1,36 +1,46 @@
 """The engine's pure parts, and the formats that it stores."""
 
-from dataclasses import replace
-
 import pytest
-from plugins.module_utils._rollout.decisions import Task
 
+from plugins.module_utils._common.codes import Code
 from plugins.module_utils._common.outcome import Change
 from plugins.module_utils._common.stored import UnreadableFormat
 from plugins.module_utils._config.rollout_options import Allowance, RolloutOptions
+from plugins.module_utils._gpu.fleet import Fleet
 from plugins.module_utils._gpu.mig.applied import recorded_layout
 from plugins.module_utils._gpu.mig.publishing import current_entries
 from plugins.module_utils._gpu.tainting import plan_present
 from plugins.module_utils._kube.objects import parse_document
 from plugins.module_utils._rollout.budget import Usage
-from plugins.module_utils._rollout.ledger import Failure, Rejection, SharedState, failures_in, rejections_in
+from plugins.module_utils._rollout.goals import DRIVER, Goal
+from plugins.module_utils._rollout.ledger import failures_in, rejections_in
+from plugins.module_utils._rollout.marks import Marks
+from plugins.module_utils._rollout.model import Action, NodePlan, NodeView, Run
 from plugins.module_utils._rollout.record import ANNOTATION, Phase, Record, record_of
-from plugins.module_utils._rollout.work import Need
-from tests.unit.builders import LONG_AGO, node
-
-NEED = Need("goal", "", Change("", {}, {}), 1)
-
-
-def recorded(target, phase, run="run"):
-    patch = Record(phase, "driver", "goal", run, LONG_AGO, target.cordoned).as_patch()
-    return replace(target, cordoned=True, annotations=patch["metadata"]["annotations"])
+from plugins.module_utils._rollout.schedule import Candidate, admit
+from plugins.module_utils._rollout.state import Failure, Rejection, SharedState
+from tests.unit.builders import LONG_AGO, NOW, gpu_node, node
 
 
-def test_an_orphan_holds_room_but_no_slot():
-    nodes = {"orphan": recorded(node("orphan"), Phase.VERIFYING, run="dead"), "next": node("next")}
-    usage = Usage.count(nodes, SharedState())
-    assert usage.refusal(Task(nodes["next"], RolloutOptions(max_unavailable=Allowance(2)), NEED), "run", ()) is None
-    assert "orphan (verifying)" in usage.refusal(Task(nodes["next"], RolloutOptions(), NEED), "run", ()).reason
+def test_a_dead_runs_node_holds_room_but_no_slot():
+    record = Record(Phase.VERIFYING, "driver", "goal", "dead", LONG_AGO, was_cordoned=False, applied=True)
+    orphan, waiting = node("orphan", annotations={ANNOTATION: record.as_text()}, unschedulable=True), gpu_node()
+    usage = Usage.count(Fleet({"orphan": orphan, waiting.name: waiting.node}, NOW), SharedState())
+    action = Action(Goal(DRIVER, "another"), Code.DRIVER_REPLACED, "", Change("", {}, {}), timeout=1)
+    plan = NodePlan(waiting.name, waiting.node.uid, (action,))
+
+    def admitted(max_unavailable):
+        options = RolloutOptions(max_parallel=1, max_unavailable=Allowance(max_unavailable))
+        return admit(Candidate(plan, NodeView(waiting, None, SharedState()), options), usage, Run("run", NOW))
+
+    assert admitted(2) == plan
+    assert admitted(1).result.code is Code.MAX_UNAVAILABLE
+    assert "orphan (verifying)" in admitted(1).result.reason
+
+
+def written(record):
+    """Return the text that a patch stores for the record, under the annotation's released name."""
+    return Marks().recording(node(), record)["metadata"]["annotations"]["gpuops.fleet/rollout"]
 
 
 class TestFormat1StaysReadable:
@@ -44,13 +54,13 @@ class TestFormat1StaysReadable:
     def test_the_record(self):
         record = record_of(node(annotations={ANNOTATION: self.RECORD}))
         assert record == Record(Phase.FAILED, "mig", "g", "0a1b2c3d", "2026-12-25T00:00:00Z", True, True, "c")
-        assert record.as_patch()["metadata"]["annotations"] == {"gpuops.fleet/rollout": self.RECORD}
+        assert written(record) == self.RECORD
 
     def test_a_hold(self):
         text = self.RECORD.replace("failed", "held").replace("}", ',"holds":["a","b"],"attempts":2}')
         record = record_of(node(annotations={ANNOTATION: text}))
         assert (record.phase, record.holds, record.attempts) == (Phase.HELD, ("a", "b"), 2)
-        assert record.as_patch()["metadata"]["annotations"] == {"gpuops.fleet/rollout": text}
+        assert written(record) == text
 
     def test_the_failures(self):
         text = '{"format":1,"failures":[{"goal":"g","node":"n","run":"r","since":"s","cause":"c"}]}'
