@@ -89,6 +89,10 @@ def job_pod():
     return replace(builders.pod(owner="Job"), ready=True)
 
 
+def version_of(driver_pod):
+    return driver_pod.containers[-1].image.rpartition(":")[2].partition("-")[0]
+
+
 def with_main_container(pod, **status):
     """Return the pod with its init containers done, and this status for its last container."""
     *inits, main = pod.containers

@@ -116,7 +116,7 @@ class Operands:
             self._queue.sleep(0.5)
             machine.put_pods({DRIVER: self._new_pod(DRIVER)})
         self._run_driver_manager()
-        version = machine.pods[DRIVER].containers[-1].image.rpartition(":")[2].partition("-")[0]
+        version = objects.version_of(machine.pods[DRIVER])
         fault = machine.world.fault_of(version, machine)
         self._queue.sleep(*(POD_START if fault is Fault.NO_IMAGE else DRIVER_BUILD))
         if fault:

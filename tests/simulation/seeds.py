@@ -4,18 +4,16 @@ import random
 
 from plugins.module_utils._kube.lease import DURATION
 from plugins.module_utils._rollout.plan import MOST_ATTEMPTS
+from tests.simulation import calm
 from tests.simulation.actors import Autoscaler, Uncordoner, spoil
 from tests.simulation.jobs import Job, JobQueue
 from tests.simulation.objects import A100, H100, HALVES, PLUGIN, SEVENTHS, THIRDS, VALIDATOR, WHOLE
 from tests.simulation.operands import Fault
-from tests.simulation.promises.check import BrokenPromise
 from tests.simulation.runs import Drain, Return
 from tests.simulation.simulation import HISTORY_SHOWN, Simulation
 from tests.simulation.world import BAD, KERNELS, NEW, NEWER, OLD
 
 BAD_LAYOUT = THIRDS
-MENDED = "600.1.1"
-SETTLE = 300  # seconds in which a node's operands come to rest, and a pod that is stuck may be forced
 
 
 def play(seed, history_length=HISTORY_SHOWN):
@@ -63,7 +61,7 @@ class Story:
             self._person.declare_driver(NEW)
         if not is_harmless and chance.random() < 0.3:
             chance.choice([self._bad_driver, self._bad_layout])()
-        for _ in range(chance.randint(2, 8)):
+        for _ in range(chance.randint(3, 10)):
             if not sim.live_runs:
                 self._overlap()
             sim.wait(chance.choice([chance.uniform(0, 2), chance.uniform(0, 30), chance.uniform(0, 120)]))
@@ -76,38 +74,12 @@ class Story:
                 trouble()
         sim.finish(*sim.runs)
         if not is_harmless:
-            self._mend()
-        self._finish_calmly(retry_failed=not is_harmless)
-
-    def _mend(self):
-        """End every trouble, declare what works, and return the nodes that are held."""
-        sim = self._sim
-        for undo in self._undo:
-            undo()
-        self._person.resume_cluster()
-        for machine in sim.machines:
-            self._person.resume(machine)
-        sim.wait(SETTLE)
-        if sim.world.driver.version == BAD:
-            self._person.declare_driver(MENDED)
-        self._layout = WHOLE if self._layout in (None, BAD_LAYOUT) else self._layout
-        if any(not machine.works for machine in sim.machines):
-            sim.converge(**self._calm_options(), retry_failed=True)
-            sim.wait(SETTLE)
-        if held := [machine.name for machine in sim.machines if machine.record and machine.record.holds]:
-            sim.give_back(*held)
-
-    def _finish_calmly(self, retry_failed):
-        """Check that one run which nothing disturbs finishes the job, and drains each node once at most."""
-        sim = self._sim
-        sim.wait(self._chance.choice([0, DURATION, SETTLE]))
-        run = sim.converge(**self._calm_options(), retry_failed=retry_failed)
-        sim.require_converged(self._layout)
-        if twice := [name for name in run.settings if sim.deeds(run, name).drains > 1]:
-            raise BrokenPromise("drained-once", f"{run} drained {twice} more than once")
-
-    def _calm_options(self):
-        return self._options | {"mig_config": self._layout, "max_unavailable": "100%", "drain": {"busy": "evict"}}
+            for undo in self._undo:
+                undo()
+            self._layout = WHOLE if self._layout in (None, BAD_LAYOUT) else self._layout
+            calm.mend(sim, **self._options, mig_config=self._layout)
+        sim.wait(chance.choice([0, DURATION, calm.SETTLE]))
+        calm.finish_calmly(sim, **self._options, mig_config=self._layout, retry_failed=not is_harmless)
 
     def _machine(self):
         """Return any machine, but mostly one that a run has."""

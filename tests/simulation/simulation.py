@@ -55,6 +55,19 @@ class Simulation:
     def live_runs(self):
         return [run for run in self.runs if not run.is_over]
 
+    @property
+    def phases(self):
+        return [machine.phase for machine in self.machines]
+
+    @property
+    def drivers(self):
+        """Return the version that each node has loaded, or None."""
+        return [machine.driver for machine in self.machines]
+
+    @property
+    def cordons(self):
+        return [machine.node.cordoned for machine in self.machines]
+
     def report(self):
         return "\n".join([f"Seed {self.seed}. The latest history, in seconds:", *self.world.history])
 
@@ -76,6 +89,12 @@ class Simulation:
 
     def give_back(self, *nodes, **options):
         return self.finish(self.start(Return, nodes=nodes, **options))
+
+    def observe(self, run, measure):
+        """Let the run end, and return the values that `measure` had after each event, without repetitions."""
+        values = {}
+        self.until(lambda: values.update({measure(): None}) or run.is_over)
+        return list(values)
 
     def until(self, condition):
         assert self.queue.run_until(condition, LONGEST_RUN), "what the scene waits for did not happen"

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from plugins.module_utils._gpu.labels import MIG_CONFIG
 from plugins.module_utils._rollout.goals import DRIVER, MIG, Goal
-from plugins.module_utils._rollout.record import Phase, readable_record
+from plugins.module_utils._rollout.record import Phase
+from tests.simulation.objects import version_of
 from tests.simulation.promises.check import Check
 
 
@@ -14,6 +15,7 @@ class Trial:
 
     target: str
     run: object
+    old_pod: str | None  # the UID of the driver pod that is to be replaced
     has_failed: bool = False
 
 
@@ -21,9 +23,10 @@ class Canary(Check):
     """A working node gets a target only if that has worked in its cohort, or is on trial on no other node.
 
     Nor does it get one that has failed on more than `max_failures` nodes, a canary that was removed included.
+    And no action begins under the name of a driver that is no longer declared, once the run's watch shows that.
     Limits: only the run that has a canary can store its removal. Until it has, and for good if it dies or loses the
-    API server first, another run may start a new canary. And a driver that is declared between the start of an action
-    and the creation of the new pod is on trial only once the run has seen that pod.
+    API server first, another run may start a new canary. And the nodes whose driver pods are being replaced when
+    another driver is declared all get that driver.
     """
 
     def __init__(self, world):
@@ -34,28 +37,33 @@ class Canary(Check):
     def action_begun(self, machine, claim, goal):
         if goal.kind not in (DRIVER, MIG):
             return
+        if goal.kind == DRIVER and goal.target != self.world.driver.version:
+            is_known = self.could_have_seen(claim.run, self.world.driver_declared_at + claim.run.lag)
+            self.require(not is_known, "goal", f"{claim.run} began {goal} on {machine.name}, which is not declared")
         if claim.had_something_to_lose:
             self._require_not_stopped(machine, claim.run, goal)
             if (_name(goal), _cohort(machine, goal.kind)) not in self._proven:
                 self._require_no_trial(machine, claim.run, goal)
-        self._trials[machine, goal.kind] = Trial(_name(goal), claim.run)
+        pod = machine.pods.get(DRIVER)
+        self._trials[machine, goal.kind] = Trial(_name(goal), claim.run, pod and pod.uid)
 
     def changed_by_other(self, machine, before, by):
         self.pods_written(machine)
 
     def changed_by_run(self, machine, before, run):
-        record, earlier = machine.record, readable_record(before)
+        record = machine.record
         for kind in (DRIVER, MIG):
             if not (trial := self._trials.get((machine, kind))):
                 continue
-            if record and record.phase is Phase.VERIFYING and record.work == kind and earlier.goal != record.goal:
-                trial.target = _name(Goal.parse(record.goal))
             trial.has_failed |= record is not None and record.phase is Phase.FAILED
             is_blameless = trial.has_failed and not self.world.fault_of(trial.target, machine)
             if record is None or record.phase is Phase.HELD or is_blameless:
                 del self._trials[machine, kind]
 
     def pods_written(self, machine):
+        trial, pod = self._trials.get((machine, DRIVER)), machine.pods.get(DRIVER)
+        if trial and not trial.has_failed and not (pod and pod.uid == trial.old_pod and not pod.terminating):
+            trial.target = version_of(pod) if pod and not pod.terminating else self.world.driver.version
         if machine.works:
             for kind, target in ((DRIVER, machine.driver), (MIG, machine.node.labels[MIG_CONFIG])):
                 self._proven.add((target, _cohort(machine, kind)))
@@ -66,10 +74,14 @@ class Canary(Check):
         self._trials = {key: trial for key, trial in self._trials.items() if key[0].name not in names}
 
     def _require_no_trial(self, machine, run, goal):
+        for other in self.world.machines.values():
+            self.pods_written(other)  # a pod that is on its way out is replaced by the driver that is declared now
         options, pending, failed = run.settings[machine.name].rollout, [], []
         for (other, _), trial in self._trials.items():
             if other is machine or trial.target != _name(goal):
                 continue
+            if not trial.has_failed and (trial.target, _cohort(other, goal.kind)) in self._proven:
+                continue  # that node is no canary
             if other.exists and not trial.has_failed:
                 pending.append(other.name)
             elif (trial.has_failed or _is_loss_known(trial, run)) and (trial.run is run or not options.retry_failed):

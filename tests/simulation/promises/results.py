@@ -30,7 +30,7 @@ class Results(Check):
     """Each node gets a result, which names the evictions, forced deletes and failures, and claims nothing untrue.
 
     A run that reports no trouble for a node leaves it as declared, unless something else has changed it meanwhile.
-    Limit: the answer to a request can be lost in an outage that ends the run, which then reports that error instead.
+    Limit: a pod that goes by itself just before its eviction is named as evicted.
     """
 
     def __init__(self, world):
@@ -72,7 +72,7 @@ class Results(Check):
         def require(holds, text):
             self.require(holds, "results", f"{run} reports {run.outcome.nodes[name]} for {name}, {text}")
 
-        require(bool(deeds.evicted) == (Code.PODS_EVICTED in reasons), f"and evicted {deeds.evicted} pods")
+        require(not deeds.evicted or Code.PODS_EVICTED in reasons, "but evicted pods")
         require(not deeds.forced or Code.PODS_FORCE_DELETED in reasons, "but force-deleted pods")
         require(not deeds.has_failed or status is Status.FAILED, "but recorded a failure")
         require(not (deeds.kinds or deeds.evicted) or run.outcome.changed, "and no change")

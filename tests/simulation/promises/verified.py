@@ -1,5 +1,7 @@
 """Promise 7: a node returns to service only after its GPUs are verified."""
 
+import math
+
 from plugins.module_utils._rollout.record import Phase, readable_record
 from tests.simulation.machine import HEARTBEAT_EVERY
 from tests.simulation.promises.check import Check
@@ -38,12 +40,15 @@ class Verified(Check):
     def pod_deleted(self, machine, pod, run, force):
         is_recorded = machine in self._unverified or run.was_cut_off
         self.require(is_recorded, "verified", f"{run} deleted {pod.name}, and {machine.name} has no record of it")
+        self._broken_since[machine] = -math.inf  # the run knows what it did itself
 
     def released(self, machine, before, run):
         request = run.returns.get(machine.name)
         if machine in self._unverified and not (request and not request.verify):
-            since = self._broken_since.get(machine)
-            if machine.down_since is not None and since == self.world.queue.time:
-                since = machine.down_since + 2 * HEARTBEAT_EVERY
-            self.require(not self.could_have_seen(run, since), "verified", f"{run} released {machine.name} broken")
+            self.require(not self._is_known_broken(machine, run), "verified", f"{run} released {machine.name} broken")
         self._unverified.discard(machine)
+
+    def _is_known_broken(self, machine, run):
+        if machine.down_since is not None and machine.node.ready:  # only missing heartbeats can show it
+            return machine.down_since < run.started + HEARTBEAT_EVERY
+        return self.could_have_seen(run, self._broken_since.get(machine))
