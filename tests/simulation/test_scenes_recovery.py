@@ -63,6 +63,16 @@ def test_a_stale_toolkit_is_restarted_and_the_driver_left_alone(sim):
     sim.require_converged()
 
 
+def test_a_failed_node_with_a_stale_toolkit_is_repaired_although_its_driver_is_outdated(sim):
+    run = sim.start(nodes=["gpu-1"], mig_config=SEVENTHS)
+    sim.until(lambda: sim[1].phase is Phase.VERIFYING)
+    sim[1].operands.break_toolkit()
+    assert sim.finish(run).codes == [Code.NOT_VERIFIED]
+    sim.person.declare_driver(NEW)
+    assert sim.converge(mig_config=SEVENTHS).reasons("gpu-1") == {Code.TOOLKIT_RESTARTED, Code.DRIVER_REPLACED}
+    sim.require_converged(SEVENTHS)
+
+
 def test_a_node_that_is_down_is_skipped(sim):
     sim[1].operands.reboot()
     sim.until(lambda: not sim[1].node.ready)

@@ -82,6 +82,8 @@ class Canary(Check):
                 continue
             if not trial.has_failed and (trial.target, _cohort(other, goal.kind)) in self._proven:
                 continue  # that node is no canary
+            if self._has_worked_again(other):
+                continue
             if other.exists and not trial.has_failed:
                 pending.append(other.name)
             elif (trial.has_failed or _is_loss_known(trial, run)) and (trial.run is run or not options.retry_failed):
@@ -89,6 +91,12 @@ class Canary(Check):
         text = f"{run} began {goal} on {machine.name}, though it"
         self.require(not pending, "canary", f"{text} is on trial on {pending}")
         self.require(len(failed) <= options.max_failures, "goal-stopped", f"{text} did not work on {failed}")
+
+    def _has_worked_again(self, removed):
+        """Return whether a removed node has been registered again, and its stored failure has ended."""
+        world, name = self.world, removed.name
+        was_stored, stands = (any(each.node == name for each in kept) for kept in (world.stored_at, world.failures))
+        return not removed.exists and name in world.machines and was_stored and not stands
 
     def _require_not_stopped(self, machine, run, goal):
         """A drain that timed out stops other nodes, but not another try on a node whose own drain did."""

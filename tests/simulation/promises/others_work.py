@@ -1,5 +1,7 @@
 """Promise 4: others' work survives, and we keep off a node that is paused, held or another tool's."""
 
+from collections import defaultdict
+
 from plugins.module_utils._common.stored import HELD_TAINT, PAUSED
 from plugins.module_utils._rollout.record import readable_record
 from tests.simulation.actors import DO_NOT_DISRUPT, KURED, PERSON
@@ -19,7 +21,7 @@ class OthersMarks(Check):
     def __init__(self, world):
         super().__init__(world)
         self.ever_cordoned = set()  # the machines that a person has cordoned
-        self._cordoned, self._protected = set(), set()
+        self._cordoned, self._protected, self._own_holds = set(), set(), defaultdict(set)
 
     def changed_by_other(self, machine, before, by):
         node = machine.node
@@ -40,7 +42,9 @@ class OthersMarks(Check):
             self._cordoned.discard(machine)
         is_lifted = before.cordoned and not node.cordoned and machine in self._cordoned
         self.require(not is_lifted, "foreign-cordon", f"{run} lifted a person's cordon on {name}")
-        lost = _holds(before) - _holds(node) - set(request.holds if request else ())
+        own = self._own_holds[machine, run]  # a drain that fails takes its own hold back
+        own |= _holds(node) - _holds(before)
+        lost = _holds(before) - _holds(node) - own - set(request.holds if request else ())
         self.require(not lost, "holds", f"{run} removed the holds {lost} from {name}")
         if machine.record and ROLLOUT in changed:
             is_protected = all(node.annotations.get(key) == "true" for key in DO_NOT_DISRUPT)
