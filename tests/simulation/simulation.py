@@ -29,10 +29,9 @@ class Simulation:
     """`nodes` is a number of like nodes, or a list with the arguments of each node's Machine."""
 
     def __init__(self, nodes=3, seed=0, history_length=HISTORY_SHOWN):
-        self.seed, self.world = seed, World(seed, history_length)
-        self.queue, self.promises = self.world.queue, Monitor(self.world)
+        self.seed, self.world, self.runs = seed, World(seed, history_length), []
+        self.queue, self.promises = self.world.queue, Monitor(self.world, self.runs)
         self.person, self.kured = Person(self.world, self.promises), Kured(self.world)
-        self.runs = []
         for number, hardware in enumerate([{}] * nodes if isinstance(nodes, int) else nodes, 1):
             self.world.add_node(f"gpu-{number}", **hardware)
 

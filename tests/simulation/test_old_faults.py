@@ -25,6 +25,7 @@ from tests.simulation import test_scenes_maintenance as maintenance
 from tests.simulation import test_scenes_recovery as recovery
 from tests.simulation.jobs import Job
 from tests.simulation.objects import SEVENTHS
+from tests.simulation.operands import Fault
 from tests.simulation.promises.check import BrokenPromise
 from tests.simulation.world import BAD, NEW
 
@@ -188,6 +189,13 @@ def test_a_release_ends_a_persons_hold(sim, monkeypatch):
     monkeypatch.setattr(Record, "finished", lambda record: None)
     with breaks("holds"):
         hands_off.interrupt_a_wait(sim, hands_off.REASONS_TO_STOP["held"][1])
+
+
+def test_the_cordon_that_the_driver_manager_lifts_is_not_restored(sim, monkeypatch):
+    monkeypatch.setattr(advance, "_keep_cordon", lambda *arguments: None)
+    canaries.declare_bad_driver(sim, Fault.NEVER_READY)
+    with breaks("guarded"):
+        sim.converge()
 
 
 def test_a_cordon_is_restored_for_ever(sim, monkeypatch):

@@ -1,1 +1,1 @@
-"""Checks of promises 4 to 8 of docs/promises.md, one file for each. They judge by the world, not by the engine."""
+"""Checks of promises 4 to 8 of docs/promises.md. They judge by the simulated world, not by what the engine sees."""

@@ -5,6 +5,7 @@ from plugins.module_utils._rollout.record import Phase, readable_record
 from tests.simulation.promises.budget import Budget
 from tests.simulation.promises.canary import Canary
 from tests.simulation.promises.check import Claim, is_serving
+from tests.simulation.promises.guarded import Guarded
 from tests.simulation.promises.others_work import HandsOff, OthersMarks
 from tests.simulation.promises.results import Results
 from tests.simulation.promises.verified import Verified
@@ -13,9 +14,10 @@ from tests.simulation.world import Observer
 
 
 class Monitor(Observer):
-    def __init__(self, world):
+    def __init__(self, world, runs):
         self.marks, self.results = OthersMarks(world), Results(world)
-        self._checks = [self.marks, HandsOff(world), Budget(world), Canary(world), Verified(world), self.results]
+        others = HandsOff(world), Budget(world), Canary(world), Verified(world), Guarded(world, runs)
+        self._checks = [self.marks, *others, self.results]
         self._claims = {}  # the latest, by machine and run
         world.observers.append(self)
 
