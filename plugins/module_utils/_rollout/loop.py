@@ -88,7 +88,7 @@ class Loop:
 
     def _pass(self) -> None:
         for name, runner in list(self._visits.items()):
-            ending = runner.step(self._run)
+            ending = runner.step(lambda: self._run)
             self._error = self._error or runner.error
             if ending:
                 self._end_visit(name, ending)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import replace
+from typing import Callable
 
 from .._common.codes import Code
 from .._common.errors import FleetError
@@ -34,14 +35,15 @@ class VisitRunner:
         self._needs_fresh_view = bool(claim)  # an idle node then needs no watch of its pods
         self.error: FleetError | None = None  # that ended the visit, and should end the run
 
-    def step(self, run: Run) -> Ending | None:
+    def step(self, current_run: Callable[[], Run]) -> Ending | None:
         """Do whatever can be done now, without waiting. Return how the visit ended, if it has."""
+        run = current_run()
         try:
             with suppress(NodeLost):  # the next step's fresh view shows what became of the node
                 self._collect_evictions(run)
                 self._collect_action(run)
                 if not self._executor.ending and (self._needs_fresh_view or self._is_worth_a_fresh_view(run)):
-                    self._execute(run)
+                    self._execute(current_run)
         except FleetError as error:
             self._end_after(error, run)
         if self._executor.ending:
@@ -65,10 +67,11 @@ class VisitRunner:
             self._executor.execute(command, node, run)
         return not isinstance(command, (Wait, RestoreCordon))
 
-    def _execute(self, run: Run) -> None:
+    def _execute(self, current_run: Callable[[], Run]) -> None:
+        """Each write waits for the watch to show it, so the playbook may have been stopped between two commands."""
         self._needs_fresh_view = True
         for _ in range(COMMANDS_PER_STEP):
-            node = self._fresh_view()
+            node, run = self._fresh_view(), current_run()
             if isinstance(command := self._decide(node, run), Wait):
                 break
             self._executor.is_queued = False
