@@ -206,7 +206,9 @@ def _next_action(
         return None
     if visit.todo:
         action, work = visit.todo[0], rollout.work_for(visit.todo[0].goal)
-        answer = work.plan(node) if diagnosis is None or diagnosis.cause in work.cures else None
+        # The cure may be a later action's, which would otherwise never get its turn.
+        is_curable = diagnosis is None or any(diagnosis.cause in each.cures for each in rollout.works)
+        answer = work.plan(node) if is_curable else None
         if isinstance(answer, Action):
             return Proceed() if str(answer.goal) == str(action.goal) else Drop()
         return None if diagnosis else Drop()

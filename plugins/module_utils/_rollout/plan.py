@@ -131,7 +131,9 @@ def _after_record(node: NodeView, record: Record, assessed: Assessment, rollout:
                 assessed = assessed.refusing(action, failed_earlier(str(action.goal), record.cause, node.diagnosis))
                 refused = True
     # Other work may only repair such a node, or follow the action that brings it back.
-    actions = tuple(replace(a, is_repair=True) if a.goal.kind in unverified else a for a in assessed.actions)
+    cause = node.diagnosis.cause if node.diagnosis and not record.in_progress else None
+    repairing = {*unverified, *(work.kind for work in rollout.works if cause in work.cures)}
+    actions = tuple(replace(a, is_repair=True) if a.goal.kind in repairing else a for a in assessed.actions)
     if any(action.is_repair for action in actions):
         return _plan_actions(
             node, replace(assessed, actions=(replace(actions[0], is_repair=True), *actions[1:])), rollout
