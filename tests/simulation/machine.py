@@ -23,7 +23,7 @@ class Machine:
         self.pods = {}  # the operands' pods, by kind
         self.jobs = []
         self.driver, self.layout = world.driver.version, layout  # what the GPUs have, whatever the labels say
-        self.down_since = None
+        self.registered_at, self.down_since = world.queue.time, None
         self.operands = Operands(self)
 
     @property

@@ -14,6 +14,14 @@ from tests.simulation.simulation import HISTORY_SHOWN, Simulation
 from tests.simulation.world import BAD, KERNELS, NEW, NEWER, OLD
 
 BAD_LAYOUT = THIRDS
+UNUSUAL_OPTIONS = [
+    {"retry_failed": True},
+    {"only_broken": True},
+    {"named": True},
+    {"node_timeout": 30},
+    {"max_deletions": 0},
+    {"allow_driver_restart": False},
+]
 
 
 def play(seed, history_length=HISTORY_SHOWN):
@@ -47,13 +55,13 @@ class Story:
             *(self._outage, self._change_driver, self._change_layout, self._bad_driver, self._bad_layout),
             *(self._pause_node, self._pause_cluster, self._hold, self._maintain, self._return, self._cordon),
             *(self._uncordon, self._protect, self._kured, self._uncordoner, self._autoscaler, self._lose_node),
-            *(self._stale_toolkit, self._stuck_pod, self._guarded_job),
+            *(self._stale_toolkit, self._stuck_pod, self._guarded_job, self._unusual_run),
         ]
 
     def play(self):
         sim, chance = self._sim, self._chance
         is_harmless = chance.random() < 0.2
-        kinds = self._harmless if is_harmless else chance.sample(self._troubles, chance.randint(2, 5))
+        kinds = self._harmless if is_harmless else chance.sample(self._troubles, chance.randint(2, 7))
         if chance.random() < 0.6:
             JobQueue(sim.world)
             sim.wait(10)
@@ -61,10 +69,11 @@ class Story:
             self._person.declare_driver(NEW)
         if not is_harmless and chance.random() < 0.3:
             chance.choice([self._bad_driver, self._bad_layout])()
-        for _ in range(chance.randint(3, 10)):
+        pace = chance.choice([10, 30, 120])
+        for _ in range(chance.randint(3, 12)):
             if not sim.live_runs:
                 self._overlap()
-            sim.wait(chance.choice([chance.uniform(0, 2), chance.uniform(0, 30), chance.uniform(0, 120)]))
+            sim.wait(chance.uniform(0, chance.choice([2, pace, pace])))
             trouble = chance.choice(kinds)
             if sim.live_runs and chance.random() < 0.3:  # in the midst of a run's requests, where races are
                 run = chance.choice(sim.live_runs)
@@ -92,12 +101,18 @@ class Story:
     def _later(self, call):
         self._sim.queue.after(self._chance.uniform(5, 200), call)
 
-    def _overlap(self):
+    def _overlap(self, **unusual):
         chance, names = self._chance, list(self._sim.world.machines)
         if len(self._sim.live_runs) < 3:
             nodes = chance.sample(names, chance.randint(1, len(names))) if names and chance.random() < 0.3 else names
             window = {"start_within": chance.randint(10, 200)} if chance.random() < 0.1 else {}
-            self._sim.start(nodes=sorted(nodes), mig_config=self._layout, lag=self._lag(), **self._options, **window)
+            options = self._options | window | unusual
+            self._sim.start(nodes=sorted(nodes), mig_config=self._layout, lag=self._lag(), **options)
+
+    def _unusual_run(self):
+        if self._sim.live_runs:
+            self._chance.choice(self._sim.live_runs).kill()
+        self._overlap(**self._chance.choice(UNUSUAL_OPTIONS))
 
     def _kill(self):
         if self._sim.live_runs and self._kills < MOST_ATTEMPTS - 1:  # or the node would count as failed

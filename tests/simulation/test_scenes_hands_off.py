@@ -9,7 +9,7 @@ from tests.simulation.actors import spoil
 from tests.simulation.jobs import Job
 from tests.simulation.objects import SEVENTHS, WHOLE
 from tests.simulation.operands import Fault
-from tests.simulation.world import BAD, NEW, OLD
+from tests.simulation.world import BAD, NEW, NEWER, OLD
 
 REASONS_TO_STOP = {
     "node-paused": (Code.PAUSED, lambda sim, run: sim.person.pause(sim[1])),
@@ -82,6 +82,17 @@ def test_a_stopped_playbook_takes_no_other_node(sim):
     run.stop()
     assert sim.finish(run).codes == [Code.DRIVER_REPLACED, Code.RUN_STOPPED, Code.RUN_STOPPED]
     assert (sim.drivers, sim.cordons) == ([NEW, OLD, OLD], [False] * 3)
+
+
+def test_a_playbook_that_stops_while_a_write_awaits_a_slow_watch_begins_no_further_action(sim):
+    sim.person.declare_driver(NEW)
+    run = sim.start(nodes=["gpu-1"], lag=20)
+    sim.until(lambda: sim[1].driver is None)
+    sim.person.declare_driver(NEWER)
+    sim.until(lambda: sim[1].works)
+    run.at_request("create the claim lease", run.stop)
+    assert sim.finish(run).reasons("gpu-1") == {Code.DRIVER_REPLACED, Code.RUN_STOPPED}
+    assert (sim[1].driver, sim[1].is_open) == (NEW, True)
 
 
 def bad_version_replaces_the_goal_during_a_drain(sim):

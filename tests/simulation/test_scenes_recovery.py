@@ -3,10 +3,12 @@
 import pytest
 
 from plugins.module_utils._common.codes import Code
+from plugins.module_utils._common.outcome import Status
 from plugins.module_utils._gpu.mig.applied import recorded_layout
 from plugins.module_utils._rollout.plan import MOST_ATTEMPTS
 from plugins.module_utils._rollout.record import Phase
-from tests.simulation.objects import GFD, PLUGIN, SEVENTHS, VALIDATOR
+from tests.simulation.actors import spoil
+from tests.simulation.objects import GFD, PLUGIN, SEVENTHS, THIRDS, VALIDATOR
 from tests.simulation.world import NEW, OLD
 
 
@@ -71,6 +73,28 @@ def test_a_failed_node_with_a_stale_toolkit_is_repaired_although_its_driver_is_o
     sim.person.declare_driver(NEW)
     assert sim.converge(mig_config=SEVENTHS).reasons("gpu-1") == {Code.TOOLKIT_RESTARTED, Code.DRIVER_REPLACED}
     sim.require_converged(SEVENTHS)
+
+
+def test_a_node_that_failed_for_its_driver_gets_the_layout_that_cures_it(sim):
+    spoil(sim.world, THIRDS)
+    sim.converge(nodes=["gpu-1"], mig_config=THIRDS)
+    sim.wait(60)
+    sim.person.declare_driver(NEW)
+    assert sim.converge(nodes=["gpu-1"], mig_config=SEVENTHS, node_timeout=10).status("gpu-1") is Status.FAILED
+    sim.wait(300)
+    assert (sim[1].record.work, sim[1].driver, sim[1].works) == ("driver", NEW, False)
+    assert Code.MIG_APPLIED in sim.converge(mig_config=SEVENTHS).reasons("gpu-1")
+    sim.require_converged(SEVENTHS)
+
+
+def test_a_repair_a_driver_and_the_layout_that_cures_the_node_take_one_visit(sim):
+    spoil(sim.world, THIRDS)
+    sim[1].operands.sticking.add(PLUGIN)
+    sim.converge(nodes=["gpu-1"], mig_config=THIRDS, max_deletions=0)
+    sim.person.declare_driver(NEW)
+    run = sim.converge(mig_config=SEVENTHS)
+    assert run.reasons("gpu-1") == {Code.PODS_FORCE_DELETED, Code.DRIVER_REPLACED, Code.MIG_APPLIED}
+    assert sim.deeds(run, "gpu-1").drains == 1
 
 
 def test_a_node_that_is_down_is_skipped(sim):

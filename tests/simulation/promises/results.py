@@ -78,16 +78,16 @@ class Results(Check):
         require(not (deeds.kinds or deeds.evicted) or run.outcome.changed, "and no change")
         for code, kind in CLAIMS_OF_WORK.items():
             require(code not in reasons or kind in deeds.kinds, "which it did not do")
-        if status not in (Status.OK, Status.CHANGED) or machine is None:
+        if status not in (Status.OK, Status.CHANGED) or machine is None or not self._was_left_to(run, machine):
             return
         if isinstance(run, Drain) and status is Status.CHANGED:
             require(deeds.was_drained_and_held, "which it did not drain")
-        if isinstance(run, Converge) and not run.only_broken and self._was_left_to(run, machine):
+        if isinstance(run, Converge) and not run.only_broken and self.world.driver_declared_at <= run.started:
             require(machine.has_current_driver_pod, "whose driver is outdated")
             require(run.settings[name].mig_config in (None, machine.node.labels[MIG_CONFIG]), "with another layout")
             require(not (machine.record and machine.record.run == run.id and machine.record.applied), "unverified")
 
     def _was_left_to(self, run, machine):
-        """Return whether the declared driver has not changed since the run began, and no other run has had the node."""
+        """Return whether no other run has written the node since this one began, nor has it been registered again."""
         others = (by for time, by in self._written_by[machine] if by is not run and time >= run.started - run.lag)
-        return self.world.driver_declared_at <= run.started and not any(others)
+        return not any(others) and machine.registered_at <= run.started
