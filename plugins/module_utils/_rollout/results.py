@@ -33,9 +33,11 @@ def verified(earlier: Record) -> NodeResult:
 
 
 def naming_evictions(result: NodeResult, evicted: Collection[Pod], verb: str = "after evicting") -> NodeResult:
-    """Return the result with the evicted pods named after its last reason."""
-    if not evicted or not result.reasons:
+    """Return the result with the evicted pods named after its last reason, or as its only one."""
+    if not evicted:
         return result
+    if not result.reasons:
+        return result.merged_with(NodeResult.of(Status.CHANGED, Code.PODS_EVICTED, f"{names(evicted)} evicted"))
     *others, last = result.reasons
     named = replace(last, text=f"{last.text}, {verb} {names(evicted)}")
     return replace(result, reasons=(*others, named, Reason(Code.PODS_EVICTED, "")))
