@@ -8,6 +8,7 @@ from plugins.module_utils._gpu.mig.applied import recorded_layout
 from plugins.module_utils._rollout.plan import MOST_ATTEMPTS
 from plugins.module_utils._rollout.record import Phase
 from tests.simulation.actors import spoil
+from tests.simulation.jobs import Job
 from tests.simulation.objects import GFD, PLUGIN, SEVENTHS, THIRDS, VALIDATOR
 from tests.simulation.world import NEW, OLD
 
@@ -37,6 +38,15 @@ def test_an_adopted_node_gets_its_mig_note(sim):
     kill_in(sim, Phase.VERIFYING, mig_config=SEVENTHS)
     assert sim.converge(nodes=["gpu-1"], mig_config=SEVENTHS).codes == [Code.RELEASED]
     assert recorded_layout(sim[1].node) == ["1g.10gb=7"] * 2
+
+
+def test_evictions_from_an_adopted_node_are_named_although_no_action_followed(sim):
+    sim.person.declare_driver(NEW)
+    kill_in(sim, Phase.VERIFYING)
+    sim.until(lambda: sim[1].driver is None)
+    Job(sim[1]), Job(sim[1], is_guarded=True)  # they land while the driver manager has the cordon off
+    run = sim.converge(nodes=["gpu-1"], mig_config=SEVENTHS, drain={"busy": "evict", "timeout": 20}, node_timeout=900)
+    assert run.reasons("gpu-1") >= {Code.RELEASED, Code.DRAIN_FAILED, Code.PODS_EVICTED}
 
 
 def test_operands_that_a_dead_run_paused_are_resumed(sim):
