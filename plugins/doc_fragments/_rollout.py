@@ -19,6 +19,14 @@ options:
       - A node that is already out needs no room. With no room to come, nodes are skipped.
     type: str
     default: 25%
+  max_reserved:
+    description:
+      - How many busy nodes may be reserved at once. By default, the room that O(max_unavailable)
+        leaves.
+      - Above that, a reserved node counts only for its idle GPUs, and each run lifts reservations
+        until those are within O(max_unavailable).
+    type: str
+    version_added: 1.1.0
   max_failures:
     description: How many nodes may fail, counted across runs, before a change stops and takes no
       further working node.
@@ -54,12 +62,25 @@ options:
         default: gpu
       busy:
         description:
-          - What to do when GPU pods are running. Skip the node, cordon it and wait for them, or evict
-            them.
-          - A rollout skips unless this is set. Setting V(skip) or V(wait) also refuses values that
-            would make NVIDIA's upgrade controller evict jobs.
+          - What to do when GPU pods are running. Skip the node, cordon it and wait for them, reserve
+            it until they have ended, in this run or a later one, or evict them.
+          - A rollout skips unless this is set. Any value but V(evict) also refuses values that would
+            make NVIDIA's upgrade controller evict jobs.
         type: str
-        choices: [skip, wait, evict]
+        choices: [skip, wait, reserve, evict]
+      evict_after:
+        description: Under O(drain.busy=reserve), evict whole jobs after this RFC 3339 time, or once
+          a node has been reserved for this long.
+        type: str
+        version_added: 1.1.0
+      evict_services:
+        description:
+          - Under V(reserve) and V(wait), evict pods that never end, such as a Deployment's, once
+            the node's jobs have ended.
+          - Their disruption budgets apply. Without this, a node with such a pod is skipped.
+        type: bool
+        default: false
+        version_added: 1.1.0
       timeout:
         description: How long the drain may take. Jobs that outlast it make the node skipped, and
           evictions that do make it failed.

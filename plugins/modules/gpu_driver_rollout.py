@@ -23,6 +23,7 @@ extends_documentation_fragment:
   - gpuops.fleet._module
   - gpuops.fleet._selection
   - gpuops.fleet._rollout
+  - gpuops.fleet._waves
   - gpuops.fleet._driver_restart
   - gpuops.fleet._mig_method
   - gpuops.fleet._deletions

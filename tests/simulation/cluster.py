@@ -13,6 +13,7 @@ from plugins.module_utils._gpu.labels import MIG_CONFIG
 from plugins.module_utils._gpu.mig.manager import ManagerLog
 from plugins.module_utils._gpu.occupants import Occupants
 from plugins.module_utils._kube.errors import Unreachable
+from plugins.module_utils._kube.jobs import Jobs
 from plugins.module_utils._kube.remote_command import Completed
 from plugins.module_utils._rollout.state import SharedState
 from tests.simulation.connection import Watches
@@ -58,6 +59,17 @@ class SimulatedCluster:
     def cached_occupants(self, name):
         return Occupants(self._cached(self._watches.pods).get(name, ()), self._queue.now())
 
+    def cached_workloads(self, names):
+        return self._workloads(self._cached(self._watches.pods), names)
+
+    def read_workloads(self, names, always=False):
+        self._request("list pods")
+        return self._workloads({name: each.all_pods for name, each in self._world.machines.items()}, names)
+
+    def update_progress(self, edit):
+        self._request("patch ledger")
+        self._world.progress = list(edit(self._world.progress))
+
     def stop_watching(self, name):
         """Do nothing: one watch serves the pods of all nodes."""
 
@@ -95,7 +107,7 @@ class SimulatedCluster:
         live_runs = world.live_runs
         has_dead_leases = len(live_runs) < len(world.run_leases)
         self._request("get ledger")
-        return SharedState(paused, live_runs, list(world.failures), has_dead_leases)
+        return SharedState(paused, live_runs, list(world.failures), has_dead_leases, progress=list(world.progress))
 
     def diagnose(self, node):
         return self.reader.diagnose(node)
@@ -197,6 +209,11 @@ class SimulatedCluster:
         if self._changes_seen.get(task) == changed.count:
             changed.wait(min(max(1, (self._queue.time - changed.last) / 2), LONGEST_WAIT))
         self._changes_seen[task] = changed.count
+
+    def _workloads(self, pods, names):
+        running = (pod for own in pods.values() for pod in own if pod.namespace != NAMESPACE)
+        jobs = Jobs([*running, *self._world.pending_pods])
+        return {name: Occupants(pods.get(name, ()), self._queue.now(), jobs=jobs) for name in names}
 
     def _cached(self, watch):
         self._has_lost_watches |= self._connection.has_outlasted_retries

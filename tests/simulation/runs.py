@@ -12,6 +12,7 @@ from plugins.module_utils._operations.maintenance import node_return
 from plugins.module_utils._operations.maintenance.node_drain import HoldWork
 from plugins.module_utils._operations.mig.work import MigWork
 from plugins.module_utils._rollout.deletions import DeletionAllowance
+from plugins.module_utils._rollout.goals import DRIVER
 from plugins.module_utils._rollout.loop import Loop
 from plugins.module_utils._rollout.predict import Predictor
 from plugins.module_utils._rollout.work import Rollout
@@ -109,11 +110,12 @@ class Run:
         fleet = world.fleet()
         self.settings = {name: own for name, own in self.settings.items() if name in fleet.nodes}
         rollout, state = self.rollout(fleet), cluster.read_state()
-        prediction = Predictor(rollout, fleet, state, cluster.diagnose, cluster.read_occupants).predict()
+        prediction = Predictor(rollout, fleet, state, cluster.diagnose, cluster.read_workloads).predict()
         if not prediction.has_work:
             self.outcome.absorb(prediction.outcome)
             return
-        if not rollout.returns:
+        self.outcome.note(*prediction.warnings)
+        if prediction.writes and not rollout.returns:
             cluster.announce_run()
         Loop(rollout, cluster, world.queue, self.id, self.outcome, self._say, lambda: self.stopped_at is not None).run()
 
@@ -150,7 +152,8 @@ class Converge(Run):
             DriverWork(self.settings, reader, self.deletions, self.only_broken),
             MigWork(self.settings, reader.mig_managers),
         )
-        return Rollout(works, self.settings, fleet.now, self.deletions)
+        decides = {work.kind: self.settings for work in works if not (self.only_broken and work.kind == DRIVER)}
+        return Rollout(works, self.settings, fleet.now, self.deletions, decides=decides)
 
 
 class Drain(Run):

@@ -38,10 +38,12 @@ class World:
         self.machines = {}
         self.driver, self.driver_declared_at = objects.DriverTemplate(OLD), 0
         self.faults = {}  # by driver version or MIG layout: the Fault, and a test of the machines that have it
+        self.pending_pods = []  # that fit on no node
         self._ids = itertools.count(1)
         # What the collection keeps in its namespace.
         self.paused = None
         self.failures, self.stored_at = [], {}
+        self.progress = []
         self.run_leases = {}  # the Connection that renews each, by run
         self.claim_lease = None  # the Connection that holds it
 

@@ -20,14 +20,17 @@ from .._gpu.operands import operand_of
 from .._kube.client import CONCURRENCY, Client, Scope, on_node
 from .._kube.disruption import BUDGETS, Budget
 from .._kube.errors import unless_forbidden
+from .._kube.job_kinds import job_keys
+from .._kube.jobs import NO_JOBS, Jobs
 from .._kube.objects import DaemonSet, Event, Object
 from .._kube.own_pod import OwnPod
 from .._kube.pods import Container, Pod
 from .._kube.resources import CLAIM_VERSIONS, DAEMONSETS, EVENTS, PODS
+from .jobs import JobReader
 from .mig_managers import MigManagers
 
 EVENTS_FRESH_FOR = 10
-UNFINISHED = Scope(fields="spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed")
+UNFINISHED = Scope(fields="status.phase!=Succeeded,status.phase!=Failed")
 
 
 class ClusterReader(DiagnosisSource):
@@ -39,7 +42,7 @@ class ClusterReader(DiagnosisSource):
         self._budgets: Sequence[Budget] | None = None
         self._is_gpu_claim, self._is_lost = cache(self._read_is_gpu_claim), cache(self._read_is_lost)
         self._own_pod = OwnPod.find()
-        self.mig_managers = MigManagers(client)
+        self.mig_managers, self.job_reader = MigManagers(client), JobReader(client)
 
     def learn_from(self, fleet: Fleet) -> None:
         """Keep the fleet, so that one node's diagnosis can point to other nodes."""
@@ -87,19 +90,35 @@ class ClusterReader(DiagnosisSource):
     def occupants_of_each(self, names: Iterable[str]) -> dict[str, Occupants]:
         """Return the pods on each node: by one paged list for a large part of the fleet, or else node by node."""
         wanted = list(names)
-        if len(wanted) > max(CONCURRENCY, len(self._fleet.nodes) / 4):
-            by_node: dict[str, list[Pod]] = {name: [] for name in wanted}
-            for pod in self._client.list(PODS, UNFINISHED):
-                by_node.get(pod.node, []).append(pod)
-            return {name: self.occupants(pods) for name, pods in by_node.items()}
+        if self._is_large_part(wanted):
+            return self._among(self._client.list(PODS, UNFINISHED), wanted, NO_JOBS)
         with ThreadPoolExecutor(CONCURRENCY) as pool:
             return dict(zip(wanted, map(self.occupants, pool.map(self.pods_on, wanted))))
+
+    def occupants_with_jobs(self, names: Iterable[str], always: bool = False) -> dict[str, Occupants]:
+        """Return the pods on each node, with the jobs of the whole cluster if one of them may span nodes."""
+        wanted = list(names)
+        if not always and not self._is_large_part(wanted):
+            found = self.occupants_of_each(wanted)
+            if not any(job_keys(pod) for occupants in found.values() for pod in occupants.gpu_users()):
+                return found
+        pods = self._client.list(PODS, UNFINISHED)
+        return self._among(pods, wanted, self.job_reader.jobs_of(pods))
+
+    def _is_large_part(self, names: Sequence[str]) -> bool:
+        return len(names) > max(CONCURRENCY, len(self._fleet.nodes) / 4)
+
+    def _among(self, pods: Iterable[Pod], names: Iterable[str], jobs: Jobs) -> dict[str, Occupants]:
+        by_node: dict[str, list[Pod]] = {name: [] for name in names}
+        for pod in pods:
+            by_node.get(pod.node, []).append(pod)
+        return {name: self.occupants(own, jobs) for name, own in by_node.items()}
 
     def forget_budgets(self) -> None:
         """Have the disruption budgets read again when they are next needed. Only they change often enough for that."""
         self._budgets = None
 
-    def occupants(self, pods: Iterable[Pod]) -> Occupants:
+    def occupants(self, pods: Iterable[Pod], jobs: Jobs = NO_JOBS) -> Occupants:
         """Return these pods, with what must be known to judge them."""
         running = [pod for pod in pods if not pod.finished]
         claims = {key for pod in running for key in pod.claims}
@@ -116,6 +135,7 @@ class ClusterReader(DiagnosisSource):
             lost_daemonsets=frozenset(filter(self._is_lost, daemonsets)),
             budgets=budgets,
             own=self._own_pod,
+            jobs=jobs,
         )
 
     def _read_is_gpu_claim(self, key: str) -> bool:

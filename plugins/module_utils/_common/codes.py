@@ -16,6 +16,8 @@ class Code(str, Enum):
     TAINTS_CHANGED = "taints-changed"
     GPU_OUTAGE = "gpu-outage"
     HELD = "held"
+    RESERVED = "reserved"
+    RESERVATION_LIFTED = "reservation-lifted"
     RELEASED = "released"
     CORDON_RESTORED = "cordon-restored"
     MARKS_REMOVED = "marks-removed"
@@ -32,10 +34,17 @@ class Code(str, Enum):
     CANARY = "canary"
     MAX_UNAVAILABLE = "max-unavailable"
     MAX_PARALLEL = "max-parallel"
+    MAX_RESERVED = "max-reserved"
+    BATCH_WAITING = "batch-waiting"
+    BATCH_TOO_LARGE = "batch-too-large"
+    SOAKING = "soaking"
     MAX_DELETIONS = "max-deletions"
 
     # Drains
     BUSY = "busy"
+    NEVER_IDLE = "never-idle"
+    JOB_RESTARTED = "job-restarted"
+    JOB_STUCK = "job-stuck"
     DRAIN_BLOCKED = "drain-blocked"
     DRAIN_FAILED = "drain-failed"
     CORDON_TOLERATED = "cordon-tolerated"
@@ -65,12 +74,22 @@ class Code(str, Enum):
     ACTION_FAILED = "action-failed"
     NOT_VERIFIED = "not-verified"
     FAILED_EARLIER = "failed-earlier"
+    SOAK_FAILED = "soak-failed"
     CANARY_LOST = "canary-lost"
     UPGRADE_STUCK = "upgrade-stuck"
     API_ERROR = "api-error"
 
 
-# What happens on the way to a result. Such a code gives way to a later one of the same status.
+# Changes that happen on the way to a result. Such a code gives way to that of a later change.
 PRELIMINARY = frozenset(
-    {Code.CORDON_RESTORED, Code.MARKS_REMOVED, Code.OPERANDS_RESUMED, Code.PODS_FORCE_DELETED, Code.GOAL_CHANGED}
+    {
+        Code.CORDON_RESTORED,
+        Code.MARKS_REMOVED,
+        Code.OPERANDS_RESUMED,
+        Code.PODS_FORCE_DELETED,
+        Code.GOAL_CHANGED,
+        Code.BATCH_WAITING,
+        Code.BUSY,
+        Code.RESERVATION_LIFTED,
+    }
 )

@@ -73,9 +73,13 @@ class NodeResult:
         """Return every reason as one line for display, with no clause twice."""
         return "; ".join(dict.fromkeys(part for reason in self.reasons for part in reason.text.split("; ") if part))
 
+    @property
+    def is_preliminary(self) -> bool:
+        return self.status is Status.CHANGED and self.code in PRELIMINARY
+
     def merged_with(self, later: NodeResult) -> NodeResult:
         """Return the worse status of the two, with the reasons and findings of both."""
-        worst = max(self, later, key=lambda result: (list(Status).index(result.status), result.code not in PRELIMINARY))
+        worst = max(self, later, key=lambda result: (list(Status).index(result.status), not result.is_preliminary))
         reasons = tuple(dict.fromkeys(self.reasons + later.reasons))
         findings = self.findings + tuple(finding for finding in later.findings if finding not in self.findings)
         return NodeResult(worst.status, worst.code or later.code, reasons, findings)

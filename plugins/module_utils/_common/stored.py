@@ -20,6 +20,7 @@ MANAGED = PREFIX + "managed"
 ROLLOUT = PREFIX + "rollout"
 HELD_TAINT = PREFIX + "held"
 FORMAT = 1
+ROLLOUT_FORMAT = 2  # the newest; a record is written in format 1 whenever that can say everything
 
 
 @dataclass(frozen=True)
@@ -98,12 +99,12 @@ def one_of(*choices: str) -> Scalar:
     return Scalar(f"one of {', '.join(choices)}", lambda value: value in choices)
 
 
-def pack(content: dict[str, Any]) -> str:
+def pack(content: dict[str, Any], version: int = FORMAT) -> str:
     """Return the content as compact JSON, with the format version added."""
-    return json.dumps({"format": FORMAT, **content}, separators=(",", ":"))
+    return json.dumps({"format": version, **content}, separators=(",", ":"))
 
 
-def unpack(text: str, place: Place, shape: dict[str, Shape]) -> dict[str, Any]:
+def unpack(text: str, place: Place, shape: dict[str, Shape], newest: int = FORMAT) -> dict[str, Any]:
     """Parse a stored document and return its content without the format version.
 
     Raises UnreadableFormat unless the document has the given shape, so that nothing is guessed.
@@ -113,7 +114,7 @@ def unpack(text: str, place: Place, shape: dict[str, Shape]) -> dict[str, Any]:
     except (ValueError, RecursionError):
         raise UnreadableFormat(place, "was edited by hand: it is not JSON") from None
     require_shape(content, place, {"format": Scalar(str(FORMAT), lambda value: type(value) is int and value >= FORMAT)})
-    if (written := content.pop("format")) > FORMAT:
+    if (written := content.pop("format")) > newest:
         raise UnreadableFormat(place, f"has format {written}, of a newer gpuops.fleet", "Upgrade the collection.")
     require_shape(content, place, shape)
     return content

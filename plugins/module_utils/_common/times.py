@@ -27,6 +27,14 @@ def format_duration(seconds: float) -> str:
     return "".join(f"{number}{unit}" for number, unit in parts if number) or "0s"
 
 
+def format_age(seconds: float) -> str:
+    """Return a duration in its two largest units, down to minutes, such as 2d3h or 14m."""
+    days, rest = divmod(int(max(seconds, 0)), DAY)
+    if days:
+        return f"{days}d" + (f"{rest // 3600}h" if rest >= 3600 else "")
+    return format_duration(rest // 60 * 60) if rest >= 60 else "less than a minute"
+
+
 def parse_timestamp(text: str) -> float:
     return datetime.fromisoformat(text.replace("Z", "+00:00")).timestamp()
 

@@ -60,11 +60,32 @@ DRAIN_OPTION = Option(
         Option(
             "busy",
             "str",
-            "What to do when GPU pods are running. Skip the node, cordon it and wait for them, or evict them.\n"
-            "A rollout skips unless this is set. Setting V(skip) or V(wait) also refuses values that would make "
+            "What to do when GPU pods are running. Skip the node, cordon it and wait for them, reserve it until they "
+            "have ended, in this run or a later one, or evict them.\n"
+            "A rollout skips unless this is set. Any value but V(evict) also refuses values that would make "
             "NVIDIA's upgrade controller evict jobs.",
-            choices=("skip", "wait", "evict"),
-            strictest=rules.first_of("skip", "wait", "evict"),
+            choices=("skip", "wait", "reserve", "evict"),
+            strictest=rules.first_of("skip", "wait", "reserve", "evict"),
+        ),
+        Option(
+            "evict_after",
+            "str",
+            "Under O(drain.busy=reserve), evict whole jobs after this RFC 3339 time, or once a node has been reserved "
+            "for this long.",
+            version_added="1.1.0",
+            parse=parsers.evict_after,
+            strictest=rules.UNSET_OR_NO_ORDER,
+        ),
+        Option(
+            "evict_services",
+            "bool",
+            "Under V(reserve) and V(wait), evict pods that never end, such as a Deployment's, once the node's jobs "
+            "have ended.\n"
+            "Their disruption budgets apply. Without this, a node with such a pod is skipped.",
+            default=False,
+            version_added="1.1.0",
+            parse=parsers.boolean,
+            strictest=rules.FALSE,
         ),
         Option(
             "timeout",
@@ -416,6 +437,16 @@ TABLE = (
                 strictest=rules.SMALLEST_ALLOWANCE,
             ),
             Option(
+                "max_reserved",
+                "str",
+                "How many busy nodes may be reserved at once. By default, the room that O(max_unavailable) leaves.\n"
+                "Above that, a reserved node counts only for its idle GPUs, and each run lifts reservations until "
+                "those are within O(max_unavailable).",
+                version_added="1.1.0",
+                parse=parsers.allowance,
+                strictest=rules.UNSET_OR_SMALLEST,
+            ),
+            Option(
                 "max_failures",
                 "int",
                 "How many nodes may fail, counted across runs, before a change stops and takes no further working "
@@ -462,6 +493,44 @@ TABLE = (
                 variables=(),
             ),
             DRAIN_OPTION,
+        ),
+    ),
+    Group(
+        fragment="_waves",
+        modules=(DRIVER, PLAN, NODE_ROLLOUT, VALUES, MIG),
+        options=(
+            Option(
+                "batch_by",
+                "str",
+                "Which nodes go out together, as one of O(max_parallel). V(job), V(node), or the key of a node label, "
+                "such as a rack's. By default V(job) under O(drain.busy=reserve), and otherwise V(node).\n"
+                "A job that is larger than O(max_unavailable) is done in parts. A label's group that is larger is "
+                "blocked, and no such group serves with two driver versions.",
+                version_added="1.1.0",
+                parse=parsers.batch_by,
+                strictest=rules.ONLY_ONE_SET,
+            ),
+            Option(
+                "waves",
+                "list",
+                "How many nodes have a change after each wave, as numbers or percentages, such as V([1, 10%, 100%]).\n"
+                "Waves last across runs, and the canary is part of the first.",
+                elements="str",
+                from_text="words",
+                version_added="1.1.0",
+                parse=parsers.waves,
+                strictest=rules.ONLY_ONE_SET,
+            ),
+            Option(
+                "soak",
+                "str",
+                "How long the nodes of a wave must work before the next wave starts. A node that breaks meanwhile "
+                "stops the change.\n"
+                "Without O(waves), the first node soaks before all the others.",
+                version_added="1.1.0",
+                parse=parse_duration,
+                strictest=rules.LONGEST,
+            ),
         ),
     ),
     Group(

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from typing import Any, Callable
 
 from .._common.errors import InputError
 from .._common.text import as_text
 from .._common.times import parse_clock_time, parse_duration
-from .._kube.names import checked_value
-from .rollout_options import Allowance
+from .._kube.names import checked_key, checked_value
+from .rollout_options import Allowance, EvictAfter
 
 
 def boolean(value: Any) -> bool:
@@ -61,6 +62,34 @@ def clock_time(value: Any) -> str:
     """Check a clock time and return its text. The moment that it means depends on when a run starts."""
     parse_clock_time(value, now=0)
     return str(value)
+
+
+def evict_after(value: Any) -> EvictAfter:
+    """Return a date and time with its time zone, or a duration."""
+    text = str(value).strip()
+    with suppress(InputError):
+        if re.match(r"\d{4}-", text):
+            return EvictAfter(parse_clock_time(text, now=0), is_duration=False)
+        return EvictAfter(parse_duration(text), is_duration=True)
+    raise InputError(f"{text!r} is neither a time with its zone, like 2027-01-31T06:00:00Z, nor a duration like 3d.")
+
+
+def batch_by(value: Any) -> str:
+    """Return `job`, `node` or the key of a node label."""
+    return checked_key(as_text(value).strip())
+
+
+def waves(value: Any) -> tuple[Allowance, ...]:
+    """Return how many nodes have a change after each wave, from a list or from text with commas."""
+    given = value if isinstance(value, list) else as_text(value).split(",")
+    sizes = tuple(map(allowance, given))
+    for is_percentage in (False, True):
+        amounts = [0, *(size.amount for size in sizes if size.is_percentage is is_percentage)]
+        if any(later <= earlier for earlier, later in zip(amounts, amounts[1:])):
+            raise InputError(
+                "each wave counts the earlier ones too, so they must grow from 1 up, as in [1, 10%, 100%]."
+            )
+    return sizes
 
 
 def config_name(value: Any) -> str:

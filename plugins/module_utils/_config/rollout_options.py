@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field
 
+from .._common.times import format_duration, format_timestamp
 from .._gpu.occupants import RUNTIME_CLASSES
 from .._kube.selectors import Selector
 
@@ -24,6 +25,20 @@ class Allowance:
 
 
 @dataclass(frozen=True)
+class EvictAfter:
+    """A moment, or the seconds since a node was reserved."""
+
+    seconds: float
+    is_duration: bool
+
+    def moment(self, reserved_at: float) -> float:
+        return reserved_at + self.seconds if self.is_duration else self.seconds
+
+    def __str__(self) -> str:
+        return format_duration(self.seconds) if self.is_duration else format_timestamp(self.seconds)
+
+
+@dataclass(frozen=True)
 class DrainOptions:
     scope: str = "gpu"
     busy: str = "skip"
@@ -36,7 +51,14 @@ class DrainOptions:
     skip_wait_for_delete_timeout: float | None = None
     runtime_classes: tuple[str, ...] = RUNTIME_CLASSES
     extra_selector: Selector | None = None
+    evict_after: EvictAfter | None = None
+    evict_services: bool = False
+    is_overdue: bool = False  # evict_after has passed for this node's job
     shared_memory_is_data: bool = False  # as it is to kubectl; only for predicting a drain that is not ours
+
+    @property
+    def evicts_jobs(self) -> bool:
+        return self.busy == "evict" or self.is_overdue
 
 
 @dataclass(frozen=True)
@@ -48,6 +70,10 @@ class RolloutOptions:
     node_timeout: float | None = None
     start_within: float | None = None
     start_before: str | None = None
+    max_reserved: Allowance | None = None
+    batch_by: str | None = None
+    waves: tuple[Allowance, ...] | None = None
+    soak: float | None = None
     drain: DrainOptions = field(default_factory=DrainOptions)
     is_named: bool = False  # the task lists this very node, so it may be changed under a hold
     retry_own: bool = False  # like retry_failed, but other nodes' failures stand
@@ -55,3 +81,24 @@ class RolloutOptions:
     @property
     def retries(self) -> bool:
         return self.retry_failed or self.retry_own
+
+    @property
+    def reserves(self) -> bool:
+        return self.drain.busy == "reserve"
+
+    @property
+    def batches_jobs(self) -> bool:
+        return self.batch_by == "job" or (self.batch_by is None and self.reserves)
+
+    @property
+    def rack_label(self) -> str | None:
+        return None if self.batch_by in ("job", "node") else self.batch_by
+
+    @property
+    def has_waves(self) -> bool:
+        return bool(self.waves or self.soak)
+
+    @property
+    def spans_runs(self) -> bool:
+        """Return whether a change is expected to take many runs, so that its progress must be stored."""
+        return self.reserves or self.batches_jobs or self.has_waves

@@ -29,5 +29,6 @@ def gpus_before(node: Node) -> int:
     """Return the number of GPUs that the node had when a rollout took it out of service, or zero if in service."""
     with suppress(KeyError, stored.UnreadableFormat):
         place = stored.Place.on_node(node.name, stored.ROLLOUT)
-        return int(stored.unpack(node.annotations[stored.ROLLOUT], place, {"gpus": stored.COUNT})["gpus"])
+        text = node.annotations[stored.ROLLOUT]
+        return int(stored.unpack(text, place, {"gpus": stored.COUNT}, stored.ROLLOUT_FORMAT)["gpus"])
     return 0

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from .._kube.disruption import Budget
-from .._kube.objects import Document
+from .._kube.job_kinds import has_slurm_state, is_slurmd
+from .._kube.jobs import NO_JOBS, Jobs
+from .._kube.objects import Document, Node
 from .._kube.own_pod import OwnPod
 from .._kube.pods import Pod
 from .._kube.selectors import Selector
-from .labels import DEPLOY, asks_for_gpu
+from .labels import DEPLOY, asks_for_gpu, gpu_resources
 from .operands import Operand, operand_of
 from .values.tree import lookup
 
@@ -27,6 +29,7 @@ class Occupants:
     lost_daemonsets: frozenset[str] = frozenset()  # namespace/name of deleted DaemonSets whose pods remain
     budgets: Sequence[Budget] = ()
     own: OwnPod = field(default_factory=OwnPod)
+    jobs: Jobs = field(default=NO_JOBS, compare=False)  # of the whole cluster, where that has been read
 
     def is_given_gpu(self, pod: Pod) -> bool:
         """Return whether Kubernetes gives the pod a GPU, by a resource or a claim. Such a pod certainly holds a GPU."""
@@ -54,6 +57,17 @@ class Occupants:
             or (pod.namespace == "kube-system" and not (pod.is_static or _is_of_gpu_stack(pod)))
         }
         return classes.pop() if len(classes) == 1 else None
+
+
+def share_in_use(pods: Iterable[Pod], node: Node) -> float:
+    """Return the share of the node's GPUs that these pods are known to use, from 0 to 1.
+
+    A pod with a ResourceClaim or only a RuntimeClass adds nothing, nor does a slurmd that Slurm has not filled.
+    """
+    working = (pod for pod in pods if not is_slurmd(pod) or has_slurm_state(pod, "Allocated"))
+    used = sum(sum(gpu_resources(pod.amounts).values()) for pod in working)
+    offered = sum(gpu_resources(node.allocatable).values())
+    return min(used / offered, 1) if offered else 0
 
 
 def is_for_gpu(claim: Document) -> bool:

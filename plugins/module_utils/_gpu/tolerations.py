@@ -37,6 +37,7 @@ TEMPORARY_TAINTS = (
     "medik8s.io/drain",
     "kubevirt.io/drain",
     HELD_TAINT,
+    "status-taint.cluster-autoscaler.kubernetes.io/gpuops-fleet-",
     # Startup taints, which an agent or a readiness controller removes.
     "readiness.k8s.io/",
     "cni.istio.io/not-ready",

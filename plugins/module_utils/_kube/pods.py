@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from .objects import Json, Object, condition, extended_resources, moment
 from .quantities import parse_quantity
 
 NO_EXIT: Json = {}
+KUBERNETES_CONDITIONS = ("Pod", "Containers", "Initialized", "Ready", "DisruptionTarget")  # by their start
 SHARED_MEMORY = "/dev/shm"
 
 
@@ -49,6 +51,12 @@ class Pod(Object):
     has_empty_dir_data: bool  # an emptyDir that is more than shared memory
     config_maps: frozenset[str]
     owner: str = ""  # the UID of the controller that would replace it
+    owner_name: str = ""
+    amounts: dict[str, int] = field(default_factory=dict)  # of each of its `resources`
+    ends_by: float | None = None  # by its activeDeadlineSeconds
+    pod_group: str | None = None  # from Kubernetes' own gang scheduling
+    conditions: dict[str, bool] = field(default_factory=dict)  # those that other controllers have set
+    is_unschedulable: bool = False
 
     @property
     def finished(self) -> bool:
@@ -64,7 +72,7 @@ class Pod(Object):
 
 
 def _parse_container(spec: Json, is_init: bool, status: Json) -> Container:
-    exits = [status.get(field, {}).get("terminated") for field in ("state", "lastState")]
+    exits = [status.get(part, {}).get("terminated") for part in ("state", "lastState")]
     failures = [ended for ended in exits if ended and ended.get("exitCode") and ended.get("reason") != "Unknown"]
     probe, state = spec.get("startupProbe", {}), status.get("state", {})
     waiting = state.get("waiting", {})
@@ -96,11 +104,30 @@ def _is_shared_memory(volume: Json, containers: list[Json]) -> bool:
     return volume["emptyDir"].get("medium") == "Memory" and set(paths) == {SHARED_MEMORY}
 
 
+def _amounts(spec: Json) -> dict[str, int]:
+    """Return how much of each extended resource the pod takes: its containers' sum, or an init container's need."""
+    total: Counter[str] = Counter()
+    for kind in ("containers", "initContainers"):
+        for resources in (container.get("resources", {}) for container in spec.get(kind, ())):
+            own = Counter(extended_resources({**resources.get("requests", {}), **resources.get("limits", {})}))
+            total = total + own if kind == "containers" else total | own
+    return dict(total)
+
+
+def _pod_group(spec: Json) -> str | None:
+    """Return the pod's group, which Kubernetes 1.35 names in `workloadRef`, and later versions in `schedulingGroup`."""
+    if reference := spec.get("workloadRef"):
+        return "-".join(filter(None, map(reference.get, ("name", "podGroup", "podGroupReplicaKey"))))
+    return (spec.get("schedulingGroup") or {}).get("podGroupName")
+
+
 def parse_pod(raw: Json) -> Pod:
     meta, spec, status = raw["metadata"], raw["spec"], raw.get("status", {})
-    statuses = {s["name"]: s for field in ("initContainerStatuses", "containerStatuses") for s in status.get(field, ())}
-    specs = [(c, field == "initContainers") for field in ("initContainers", "containers") for c in spec.get(field, ())]
-    asked = [c.get("resources", {}).get(kind, {}) for c, _ in specs for kind in ("limits", "requests")]
+    statuses = {s["name"]: s for part in ("initContainerStatuses", "containerStatuses") for s in status.get(part, ())}
+    specs = [(c, part == "initContainers") for part in ("initContainers", "containers") for c in spec.get(part, ())]
+    amounts, started = _amounts(spec), moment(status.get("startTime") or meta.get("creationTimestamp")) or 0.0
+    controller: Json = next((o for o in meta.get("ownerReferences") or () if o.get("controller")), {})
+    others = (c for c in status.get("conditions") or () if not c["type"].startswith(KUBERNETES_CONDITIONS))
     ready, prefix = condition(raw, "Ready"), f"{meta.get('namespace')}/"
     claims = [
         c.get("resourceClaimName") for c in (*spec.get("resourceClaims", ()), *status.get("resourceClaimStatuses", ()))
@@ -115,11 +142,11 @@ def parse_pod(raw: Json) -> Pod:
         phase=interned(status.get("phase", "Pending")),
         ready=ready.get("status") == "True" and "deletionTimestamp" not in meta,
         ready_changed=moment(ready.get("lastTransitionTime")) or 0.0,
-        started=moment(status.get("startTime") or meta.get("creationTimestamp")) or 0.0,
+        started=started,
         deletion_deadline=moment(meta.get("deletionTimestamp")),
         finalizers=meta.get("finalizers", []),
         containers=[_parse_container(c, is_init, statuses.get(c["name"], {})) for c, is_init in specs],
-        resources=interned(frozenset(name for quantities in asked for name in extended_resources(quantities))),
+        resources=interned(frozenset(amounts)),
         claims=interned(frozenset(prefix + name for name in claims if name)),
         daemonset=interned(prefix + owners[0]["name"] if owners else None),
         node_selector=interned_json(spec.get("nodeSelector") or {}),
@@ -128,5 +155,11 @@ def parse_pod(raw: Json) -> Pod:
         has_empty_dir=bool(empty_dirs),
         has_empty_dir_data=not all(_is_shared_memory(volume, [c for c, _ in specs]) for volume in empty_dirs),
         config_maps=interned(mounted_config_maps(spec)),
-        owner=interned(next((o.get("uid", "") for o in meta.get("ownerReferences") or () if o.get("controller")), "")),
+        owner=interned(controller.get("uid", "")),
+        owner_name=interned(controller.get("name", "")),
+        amounts=interned_json(amounts),
+        ends_by=started + spec["activeDeadlineSeconds"] if spec.get("activeDeadlineSeconds") else None,
+        pod_group=_pod_group(spec),
+        conditions=interned_json({each["type"]: each.get("status") == "True" for each in others}),
+        is_unschedulable=condition(raw, "PodScheduled").get("reason") == "Unschedulable",
     )

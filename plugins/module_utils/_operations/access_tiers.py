@@ -9,6 +9,7 @@ from .._cluster.snapshot import CLUSTER_POLICIES, GPU_CLUSTERS, NVIDIA_DRIVERS
 from .._common.stored import NAMESPACE
 from .._kube import events
 from .._kube.disruption import BUDGETS
+from .._kube.job_deadlines import DEADLINE_SOURCES
 from .._kube.limits import LIMIT_RANGES
 from .._kube.objects import DaemonSet, parse_document
 from .._kube.permissions import allowing
@@ -69,6 +70,7 @@ def _to_read(operator_namespace: str | None) -> Permissions:
         allowing("get list watch", DAEMONSETS),
         allowing("list watch", PODS),
         allowing("list", BUDGETS),
+        *(allowing("list", kind) for kinds in DEADLINE_SOURCES.values() for kind in kinds),
         allowing("list", CLUSTER_POLICIES),
         allowing("list watch", GPU_CLUSTERS),
         allowing("list watch", NVIDIA_DRIVERS),

@@ -56,7 +56,8 @@ def advance(visit: Visit, node: NodeView | None, rollout: Rollout, run: Run, now
     if command or visit.is_busy:
         return command or Wait("")
     if visit.stage is Stage.DRAINING:
-        return _why_not_begin(visit, node, rollout, run) or _drain(visit, node, now)
+        command = _why_not_begin(visit, node, rollout, run) or _drain(visit, node, now)
+        return _wait_for_batch(visit, command, run) or command
     return _why_leave(visit, node, rollout, run, now) or _verify(visit, node, rollout, run, now)
 
 
@@ -114,6 +115,9 @@ def _why_not_begin(visit: Visit, node: NodeView, rollout: Rollout, run: Run) -> 
         return Stop(NodeResult.of(Status.SKIPPED, Code.ON_HOLD, f"someone put it on hold: {', '.join(added)}"))
     if result := hands_off(node, for_a_person=bool(action.hold)):
         return Stop(result)
+    if visit.is_untouched and (batch := run.batches.get(visit.name)) in run.broken_batches:
+        text = f"given back: another node of {batch} could not go along"
+        return Stop(NodeResult.of(Status.CHANGED, Code.BATCH_WAITING, text), plans_again=True)
     if not rollout.work_for(action.goal).is_current(action, node):
         result = NodeResult.of(Status.CHANGED, Code.GOAL_CHANGED, f"given back: {action.goal} is no longer declared")
     elif not action.is_repair and stopping_failures(action, visit.plan, node.state.failures, visit.options, run):
@@ -124,10 +128,32 @@ def _why_not_begin(visit: Visit, node: NodeView, rollout: Rollout, run: Run) -> 
     return Drop() if has_others else Stop(result, plans_again=True)
 
 
+def _wait_for_batch(visit: Visit, command: Command, run: Run) -> Wait | None:
+    """Hold a batch's node back until the first has proved their goal, and a rack's until none has a job left.
+
+    A job's nodes are drained together even so, because the first eviction ends the job anyway.
+    """
+    batch = visit.plan.batch
+    if not (
+        batch and visit.name in run.batches and isinstance(command, (Evict, Perform) if batch.is_rack else Perform)
+    ):
+        return None
+    members = [name for name, key in run.batches.items() if key == batch.key]
+    if busy := [name for name in members if name in run.busy and name != visit.name]:
+        return Wait(f"the jobs on {listed(busy)}", is_for_others=True)
+    goal = visit.todo[0].goal
+    first = next(name for name in members if name == visit.name or goal.is_among(run.visiting[name]))
+    if goal not in run.proven and first != visit.name:
+        return Wait(f"{goal} to prove itself on {first}", is_for_others=True)
+    return None
+
+
 def _drain(visit: Visit, node: NodeView, now: float) -> Command:
     if node.occupants is None:
         raise ValueError("A drain needs a view with the node's pods.")
     plan, so_far = plan_drain(node.occupants, visit.options.drain), visit.evictions
+    if plan.obstacle and plan.obstacle.code is Code.BUSY and visit.options.reserves:
+        return Stop(NodeResult.of(Status.CHANGED, Code.BUSY, "given back: a job had just started"), plans_again=True)
     if plan.obstacle:  # a pod landed just before the cordon
         return Stop(plan.obstacle)
     returning = {pod.owner for pod in so_far.evicted.values() if pod.owner and tolerates_cordon(pod)}
@@ -137,13 +163,14 @@ def _drain(visit: Visit, node: NodeView, now: float) -> Command:
     if plan.is_empty and node.node.cordoned:  # with the cordon off, a pod may have landed since
         lingers = returning and now < so_far.last_occupied + REPLACEMENT_WITHIN and not is_late
         return Wait("whether an evicted pod comes back") if lingers else Perform(tuple(plan.holders))
-    if plan.to_evict and not plan.jobs and now >= so_far.retry_at and not (is_late and so_far.known):
+    jobs = plan.jobs + plan.undrained
+    if plan.to_evict and not jobs and now >= so_far.retry_at and not (is_late and so_far.known):
         return Evict(tuple(plan.to_evict))
     if not is_late:
-        return Wait(f"{names(plan.jobs)} to finish" if plan.jobs else _remaining(visit, plan))
+        return Wait(f"{names(jobs)} to finish" if jobs else _remaining(visit, plan))
     limit = format_duration(visit.limit)
-    if plan.jobs:
-        return Stop(NodeResult.of(Status.SKIPPED, Code.BUSY, f"busy with {names(plan.jobs)}, which outlasted {limit}"))
+    if jobs:
+        return Stop(NodeResult.of(Status.SKIPPED, Code.BUSY, f"busy with {names(jobs)}, which outlasted {limit}"))
     return FailDrain(Code.DRAIN_FAILED, f"not drained after {limit}: {_remaining(visit, plan)}")
 
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from copy import copy
+from dataclasses import dataclass, field
 
 from .._common.text import listed
 from .._config.rollout_options import RolloutOptions
@@ -14,6 +15,7 @@ from .._gpu.supply import Supply, supply_of
 from .._gpu.upgrades import has_outdated_pod
 from .._kube.objects import Node
 from .goals import DRIVER, Goal
+from .model import NodePlan
 from .record import ANNOTATION, Phase, Record, readable_record
 from .state import Failure, SharedState
 
@@ -26,13 +28,17 @@ def failures_of(name: str, record: Record) -> list[Failure]:
 
 
 def why_out(node: Node, fleet: Fleet) -> str | None:
-    """Return why a node is out of service. A node whose supply of GPUs we cannot see counts as serving."""
-    if ANNOTATION in node.annotations:
-        record = readable_record(node)
+    """Return why a node is out of service. A node whose supply of GPUs we cannot see counts as serving.
+
+    So does a reserved node, since its jobs go on. `Usage.reserved` counts it.
+    """
+    record = readable_record(node)
+    is_reserved = record is not None and record.is_reservation
+    if ANNOTATION in node.annotations and not is_reserved:
         return (record.state if record.phase is Phase.HELD else record.phase.value) if record else "in a rollout"
     if not node.ready:
         return "not Ready"
-    if node.cordoned:
+    if node.cordoned and not is_reserved:
         return "cordoned"
     return "offers no GPU" if supply_of(node, fleet) is Supply.OUT else None
 
@@ -48,6 +54,12 @@ def _with_declared_driver(record: Record, node: GpuNode) -> tuple[Goal, ...]:
     return goals
 
 
+@dataclass(frozen=True)
+class Reserved:
+    goals: tuple[Goal, ...]
+    cost: float  # in nodes, against max_unavailable
+
+
 @dataclass
 class Usage:
     total: int  # GPU nodes
@@ -55,14 +67,22 @@ class Usage:
     in_progress: dict[str, tuple[Goal, ...]]  # the nodes that live runs have, with their goals
     unverified: dict[str, tuple[Goal, ...]]  # the nodes that a dead run changed, with their goals
     failures: list[Failure]
+    reserved: dict[str, Reserved] = field(default_factory=dict)
+    batches: dict[str, str] = field(default_factory=dict)  # of the nodes in progress that have one
+    done: dict[str, tuple[Goal, ...]] = field(default_factory=dict)  # the nodes that a prediction has finished
 
     @classmethod
-    def count(cls, fleet: Fleet, state: SharedState) -> Usage:
+    def count(cls, fleet: Fleet, state: SharedState, idle_shares: Mapping[str, float] | None = None) -> Usage:
+        """A reserved node counts whole, unless its record allows less and `idle_shares` knows its pods."""
         gpu_nodes = [node for node in fleet.nodes.values() if has_gpu(node)]
         usage = cls(len(gpu_nodes), {}, {}, {}, list(state.failures))
         usage.out = {node.name: why for node in gpu_nodes if (why := why_out(node, fleet))}
         for name, record in ((name, readable_record(node)) for name, node in fleet.nodes.items()):
-            if record and record.in_progress and record.run in state.live_runs:
+            if record and record.is_reservation:
+                cost = (idle_shares or {}).get(name, 1) if record.counts_idle_gpus else 1
+                usage.reserve(fleet.nodes[name], record.all_goals, cost)
+            elif record and record.in_progress and record.run in state.live_runs:
+                usage.batches.update({name: record.batch} if record.batch else {})
                 usage.in_progress[name] = _with_declared_driver(record, fleet.gpu_node(name))
             elif record and record.in_progress and record.applied:
                 node = fleet.gpu_node(name)
@@ -73,14 +93,30 @@ class Usage:
         return usage
 
     def copy(self) -> Usage:
-        return Usage(self.total, dict(self.out), dict(self.in_progress), dict(self.unverified), list(self.failures))
+        return Usage(**{name: copy(value) for name, value in vars(self).items()})
 
-    def take(self, node: Node, goals: tuple[Goal, ...]) -> None:
-        """Count a node as claimed for these goals."""
+    def take(self, node: Node, plan: NodePlan) -> None:
+        """Count a node as claimed for this plan."""
         if has_gpu(node):
             self.out[node.name] = Phase.DRAINING.value
-        self.in_progress[node.name] = goals or self.unverified.get(node.name, ())
+        self.in_progress[node.name] = plan.goals or self.unverified.get(node.name, ())
         self.unverified.pop(node.name, None)
+        self.reserved.pop(node.name, None)
+        self.batches.update({node.name: plan.batch.key} if plan.batch else {})
+
+    def reserve(self, node: Node, goals: tuple[Goal, ...], cost: float) -> None:
+        self.reserved[node.name] = Reserved(goals, cost if has_gpu(node) and node.name not in self.out else 0)
+
+    def unreserve(self, names: Iterable[str]) -> None:
+        for name in names:
+            self.reserved.pop(name, None)
+
+    def expect_done(self, node: Node, plan: NodePlan) -> None:
+        """Count as if the plan had been carried out and verified."""
+        self.expect_back([node])
+        self.unreserve([node.name])
+        self.done[node.name] = plan.goals
+        self.batches.update({node.name: plan.batch.key} if plan.batch else {})
 
     def expect_back(self, nodes: Iterable[Node]) -> None:
         """Count as if the work on these nodes had ended well. A hold, and someone else's cordon, outlast that work."""
@@ -91,11 +127,23 @@ class Usage:
             self.in_progress.pop(node.name, None)
             self.unverified.pop(node.name, None)
 
+    def counts_idle_gpus(self, options: RolloutOptions) -> bool:
+        """Return whether more nodes may be reserved than may be out, so that reservations cannot count whole."""
+        most = options.max_reserved
+        return most is not None and most.of(self.total) > options.max_unavailable.of(self.total)
+
+    def room(self, options: RolloutOptions) -> float:
+        """Return how many more nodes' GPUs may be out of service."""
+        used = len(self.out) + sum(each.cost for each in self.reserved.values())
+        return round(options.max_unavailable.of(self.total) - used, 6)
+
     def lack_of_room(self, nodes: Iterable[Node], options: RolloutOptions) -> str | None:
         """Return why these nodes cannot all be out of service at once, or None."""
-        more = sum(has_gpu(node) and node.name not in self.out for node in nodes)
-        room = options.max_unavailable.of(self.total)
-        if not more or len(self.out) + more <= room:
+        serving = [node.name for node in nodes if has_gpu(node) and node.name not in self.out]
+        counted = sum(self.reserved[name].cost for name in serving if name in self.reserved)
+        if not serving or round(len(serving) - counted, 6) <= self.room(options):
             return None
-        holders = listed(f"{holder} ({why})" for holder, why in sorted(self.out.items()))
+        idle = {name: Phase.RESERVED.value for name, each in self.reserved.items() if each.cost and name not in serving}
+        holders = listed(f"{holder} ({why})" for holder, why in [*sorted(self.out.items()), *sorted(idle.items())])
+        room = options.max_unavailable.of(self.total)
         return f"max_unavailable allows {room} of {self.total} out of service: {holders or 'none'}"

@@ -13,13 +13,15 @@ from .._gpu.fleet import Fleet
 from .._gpu.gpu_counts import gpus_now
 from .._kube.objects import Json, Node
 from .budget import Usage
+from .candidate import Candidate, Refusal
 from .interfaces import Clock, Cluster
 from .marks import Marks
 from .model import NodePlan, NodeView, Run
 from .observe import Observer
 from .others import has_foreign_cordon
+from .racks import rack_of
 from .record import Phase, Record, readable_record
-from .schedule import Candidate, Refusal, admit
+from .schedule import admit
 
 PATIENCE = 120  # for a lease that stays taken, or for claims that keep being lost
 TRY_AGAIN = Refusal.for_now(Code.OTHER_RUN, "another run or a change to the node came between")
@@ -53,11 +55,13 @@ class Claimer:
         node = self._observer.fresh(candidate.plan.node)
         if node is None or (plan := replan(node)) is None:
             return TRY_AGAIN
-        fresh = replace(candidate, plan=plan, node=replace(node, occupants=candidate.node.occupants))
-        admitted = admit(fresh, Usage.count(self._fleet_with(*cordoned, node.node), node.state.whole()), run)
+        fresh = candidate.replanned(plan, node)
+        usage = Usage.count(self._fleet_with(*cordoned, node.node), node.state.whole(), run.idle_shares)
+        admitted = admit(fresh, usage, run)
         if isinstance(admitted, Refusal):
             return admitted
         record = claimed_record(admitted, node.node, run.id, format_timestamp(self._clock.now()))
+        record = replace(record, rack=rack_of(node.node, candidate.options.rack_label))
         if not is_held():
             return TRY_AGAIN
         # A patch that is retried through an outage could arrive after the lease has passed to another run.
@@ -75,7 +79,7 @@ class Claimer:
         fleet = self._fleet_with(candidate.node.node)
         if not is_held():
             return False
-        recounted = admit(candidate, Usage.count(fleet, self._observer.state()), run)
+        recounted = admit(candidate, Usage.count(fleet, self._observer.state(), run.idle_shares), run)
         return isinstance(recounted, NodePlan) and recounted.actions == candidate.plan.actions
 
     def _undo(self, node: Node, record: Record, earlier: Record | None) -> None:
@@ -110,10 +114,12 @@ class Claimer:
 def claimed_record(plan: NodePlan, node: Node, run: str, since: str) -> Record:
     """Return the record with which a run takes a node, or adds actions to its visit there."""
     earlier, goals = readable_record(node), plan.goals
-    if earlier is None:
-        first = Record(Phase.DRAINING, "", "", run, since, has_foreign_cordon(node), gpus=gpus_now(node))
+    batch = plan.batch.key if plan.batch else ""
+    if earlier is None or earlier.is_reservation:
+        was_cordoned = earlier.was_cordoned if earlier else has_foreign_cordon(node)
+        first = Record(Phase.DRAINING, "", "", run, since, was_cordoned, gpus=gpus_now(node), batch=batch)
         return first.working_on(goals[0], goals)
-    claimed = replace(earlier, phase=Phase.DRAINING if goals else Phase.VERIFYING, run=run, since=since)
+    claimed = replace(earlier, phase=Phase.DRAINING if goals else Phase.VERIFYING, run=run, since=since, batch=batch)
     if plan.hold:  # the node is out of service already, and what happened to it must not be forgotten
         return claimed.holding([plan.hold])
     if not goals:

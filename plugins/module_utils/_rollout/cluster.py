@@ -14,6 +14,7 @@ from typing import Any, Callable
 from .._cluster.context import Context
 from .._cluster.heartbeats import Heartbeats
 from .._cluster.live import LiveFleet
+from .._cluster.reader import UNFINISHED
 from .._cluster.snapshot import read_gpu_node
 from .._common.errors import FleetError
 from .._common.outcome import Finding, Severity
@@ -23,16 +24,18 @@ from .._gpu.occupants import Occupants
 from .._kube.client import CONCURRENCY, Client, Scope, on_node
 from .._kube.deadline import in_background
 from .._kube.events import record_event
+from .._kube.jobs import NO_JOBS
 from .._kube.mirror import Mirror
 from .._kube.objects import Node
 from .._kube.pods import Pod
 from .._kube.resources import DAEMONSETS, NODES, PODS
+from .candidate import Candidate
 from .interfaces import NodeChange, R
 from .ledger import StateStore
 from .others import locked_nodes, may_hold_lock
 from .permissions import Permissions, require, to_carry_out, to_take_nodes
+from .progress import Progress
 from .record import Phase, Record
-from .schedule import Candidate
 from .state import Failure, SharedState
 
 CATCH_UP = 10  # seconds for the watch to show our own write, after which the nodes are listed again
@@ -60,6 +63,7 @@ class KubernetesCluster:
         self._elsewhere = [daemonset for daemonset in first.daemonsets if daemonset.namespace != self._namespace]
         self._lock_holders = list(filter(may_hold_lock, first.daemonsets))
         self._pods: dict[str, Mirror[Pod]] = {}
+        self._jobs, self._jobs_edition = NO_JOBS, -1
         self._granted: Permissions = frozenset()
         self._is_announced = False
         self._waiter = threading.local()
@@ -81,6 +85,11 @@ class KubernetesCluster:
     def _heartbeats(self) -> Heartbeats:
         return self._open.enter_context(closing(Heartbeats(self._client)))
 
+    @cached_property
+    def _all_pods(self) -> Mirror[Pod]:
+        mirror = Mirror(self._client, PODS, UNFINISHED, self._live.changed, group_by=lambda pod: pod.node)
+        return self._open.enter_context(closing(mirror))
+
     def cached_fleet(self) -> Fleet:
         fleet = self._live.fleet()
         return replace(fleet, daemonsets=[*fleet.daemonsets, *self._elsewhere])
@@ -95,6 +104,14 @@ class KubernetesCluster:
         if name not in self._pods:
             self._pods[name] = Mirror(self._client, PODS, on_node(name), self._live.changed)
         return self._reader.occupants(self._pods[name].all())
+
+    def cached_workloads(self, names: Collection[str]) -> Mapping[str, Occupants]:
+        mirror = self._all_pods
+        with self._live.changed:
+            edition, pods, on_nodes = mirror.edition, mirror.all(), {name: mirror.group(name) for name in names}
+        if edition != self._jobs_edition:
+            self._jobs, self._jobs_edition = self._reader.job_reader.jobs_of(pods), edition
+        return {name: self._reader.occupants(own, self._jobs) for name, own in on_nodes.items()}
 
     def stop_watching(self, name: str) -> None:
         if pods := self._pods.pop(name, None):
@@ -112,6 +129,10 @@ class KubernetesCluster:
     def read_occupants(self, names: Collection[str]) -> Mapping[str, Occupants]:
         self._reader.forget_budgets()
         return self._reader.occupants_of_each(names)
+
+    def read_workloads(self, names: Collection[str], always: bool = False) -> Mapping[str, Occupants]:
+        self._reader.forget_budgets()
+        return self._reader.occupants_with_jobs(names, always)
 
     def read_state(self) -> SharedState:
         holders = (self._client.get(DAEMONSETS, each.name, each.namespace) for each in self._lock_holders)
@@ -149,6 +170,9 @@ class KubernetesCluster:
 
     def forget(self, is_over: Callable[[Failure], bool]) -> None:
         self._store.forget(is_over)
+
+    def update_progress(self, edit: Callable[[Sequence[Progress]], Sequence[Progress]]) -> None:
+        self._store.update_progress(edit)
 
     def evict(self, pod: Pod, bypasses_budgets: bool) -> str | None:
         with self._evictions:

@@ -13,6 +13,7 @@ from .._config.rollout_options import DrainOptions
 from .._gpu.deadlocks import overdue_by
 from .._gpu.occupants import Occupants
 from .._kube.disruption import budget_shortfalls, budgets_selecting, is_protected
+from .._kube.job_kinds import is_drained_slurmd, is_idle_slurmd, is_service, is_slurmd
 from .._kube.pods import Pod
 from .._kube.taints import Taint, is_tolerated
 
@@ -27,6 +28,9 @@ class DrainPlan:
     holders: list[Pod]  # GPU users that no eviction removes: a DaemonSet's, or static
     obstacle: NodeResult | None  # why the node must not be cordoned
     hindrances: list[str]  # why the drain would time out, unless something gives way
+    running: list[Pod]  # the GPU users and protected pods, whether they are spared or evicted
+    lasting_obstacle: NodeResult | None  # the part of the obstacle that no job's end removes
+    undrained: list[Pod]  # idle Slurm nodes that could still be given a job
 
     @property
     def is_empty(self) -> bool:
@@ -59,20 +63,27 @@ def plan_drain(occupants: Occupants, options: DrainOptions) -> DrainPlan:
     in_scope = [pod for pod in pods if pod.key not in bound and (options.scope == "all" or pod.key in users)]
     leaving, staying = ([pod for pod in in_scope if pod.terminating is wanted] for wanted in (True, False))
     protected = [pod for pod in staying if is_protected(pod, now) and not options.ignore_do_not_disrupt]
-    jobs = [pod for pod in staying if options.busy != "evict" and (pod.key in users or pod in protected)]
+    running = [pod for pod in staying if (pod.key in users or pod in protected) and not is_idle_slurmd(pod)]
+    services = list(filter(is_service, running)) if options.busy in ("wait", "reserve") else []
+    endless = [] if options.evict_services else services
+    jobs = endless + [pod for pod in running if not options.evicts_jobs and pod not in services]
     to_evict = [pod for pod in staying if pod not in jobs]
-    if options.busy != "evict":  # a pod that is still writing its last checkpoint is a job like any other
+    if not options.evicts_jobs:  # a pod that is still writing its last checkpoint is a job like any other
         jobs += [pod for pod in leaving if pod.key in users and -overdue_by(pod, now) > options.timeout]
     holders = [pod for pod in pods if pod.key in bound & users and not pod.terminating]
 
-    blockers = list(_blockers(occupants, options, to_evict, protected, holders))
+    eventually = to_evict + [pod for pod in jobs if is_slurmd(pod) and options.busy != "skip"]
+    blockers = list(_blockers(occupants, options, eventually, protected, holders))
     if own := list(filter(occupants.own.matches, staying)):
         blockers.append(f"this very run is in {names(own)} (run it from another node)")
     hindrances = [] if options.disable_eviction else list(budget_shortfalls(to_evict, occupants.budgets))
     if stuck := [pod for pod in leaving if overdue_by(pod, now) > options.timeout]:
         hindrances.append(f"{names(stuck)} is stuck in Terminating (drain.skip_wait_for_delete_timeout overrides this)")
-    obstacle = _obstacle(jobs if options.busy == "skip" else [], blockers)
-    return DrainPlan(leaving, jobs, to_evict, holders, obstacle, hindrances)
+    lasting = _lasting_obstacle(occupants, endless, blockers)
+    is_busy = jobs and (options.busy == "skip" or (options.busy == "reserve" and not lasting))
+    obstacle = _busy(occupants, jobs, options, blockers) if is_busy else lasting
+    undrained = [pod for pod in to_evict if is_slurmd(pod) and not is_drained_slurmd(pod) and not options.evicts_jobs]
+    return DrainPlan(leaving, jobs, to_evict, holders, obstacle, hindrances, running, lasting, undrained)
 
 
 def _is_bound(pod: Pod, occupants: Occupants) -> bool:
@@ -103,9 +114,20 @@ def _blockers(
             yield f"{problem.format(names(pods))} (drain.{option} overrides this)"
 
 
-def _obstacle(spared: list[Pod], blockers: list[str]) -> NodeResult | None:
-    if spared:
-        busy = f"busy with {names(spared)}; drain.busy can wait for them or evict them"
-        return NodeResult.of(Status.SKIPPED, Code.BUSY, "; ".join([busy, *blockers]))
+def _busy(occupants: Occupants, jobs: list[Pod], options: DrainOptions, blockers: list[str]) -> NodeResult:
+    if options.busy == "reserve":
+        return NodeResult.of(Status.SKIPPED, Code.BUSY, f"busy with {occupants.jobs.describe(jobs, occupants.now)}")
+    remedy = "drain.busy can reserve the node, wait or evict"
+    if any(map(is_service, jobs)):
+        remedy = "it stays busy unless you set drain.busy: evict, or reserve with drain.evict_services"
+    clauses = [f"busy with {occupants.jobs.describe_pods(jobs, occupants.now)}", remedy, *blockers]
+    return NodeResult.of(Status.SKIPPED, Code.BUSY, "; ".join(clauses))
+
+
+def _lasting_obstacle(occupants: Occupants, endless: list[Pod], blockers: list[str]) -> NodeResult | None:
+    if endless:
+        described = occupants.jobs.describe_pods(endless, occupants.now)
+        text = f"it never falls idle under {described}; drain.evict_services evicts such pods once the jobs have ended"
+        return NodeResult.of(Status.SKIPPED, Code.NEVER_IDLE, "; ".join([text, *blockers]))
     blocked = NodeResult.of(Status.BLOCKED, Code.DRAIN_BLOCKED, f"cannot be drained: {'; '.join(blockers)}")
     return blocked if blockers else None

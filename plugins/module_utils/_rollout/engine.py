@@ -19,7 +19,7 @@ from .work import Rollout
 def predict(context: Context, rollout: Rollout, fleet: Fleet, state: SharedState) -> Prediction:
     context.reader.learn_from(fleet)
     state = replace(state, locked=locked_nodes(fleet.daemonsets))
-    return Predictor(rollout, fleet, state, context.reader.diagnose, context.reader.occupants_of_each).predict()
+    return Predictor(rollout, fleet, state, context.reader.diagnose, context.reader.occupants_with_jobs).predict()
 
 
 def roll(context: Context, rollout: Rollout, fleet: Fleet) -> None:
@@ -32,10 +32,12 @@ def roll(context: Context, rollout: Rollout, fleet: Fleet) -> None:
     if context.check_mode or not prediction.has_work:
         context.outcome.absorb(prediction.outcome)
         return
+    context.outcome.note(*prediction.warnings)
     run = secrets.token_hex(4)
     with KubernetesCluster(context, fleet, run) as cluster:
         if not rollout.returns:  # an account that may only cordon may also uncordon, which needs no claim
             cluster.require_permissions(prediction.candidates)
+        if prediction.writes and not rollout.returns:
             cluster.announce_run()
         clock = ServerClock(context.client)
         Loop(rollout, cluster, clock, run, context.outcome, context.progress, context.abandoned).run()

@@ -12,10 +12,13 @@ from .._common.codes import Code
 from .._common.outcome import OK, NodeResult, Outcome, Status
 from .._common.text import listed, shortened
 from .._common.times import format_timestamp
+from .._gpu.fleet import GpuNode
 from .._gpu.mig.manager import left_paused
 from .._kube.objects import Json, Node
 from .._kube.pods import Pod
 from . import results
+from .bookkeeping import note_evictions, note_verified
+from .candidate import Candidate, Refusal
 from .claim import Claim, Claimer, given_back
 from .claimed import NodeLost, OwnNode
 from .goals import Goal
@@ -25,9 +28,9 @@ from .marks import Marks, change_of, with_metadata, without_held_taint
 from .model import NodePlan, NodeView, Retarget, Run, without
 from .observe import Observer
 from .plan import plan_follow_up
+from .rack_guard import kept_closed
 from .record import ANNOTATION, Phase, Record, readable_record
 from .release import Release
-from .schedule import Candidate, Refusal
 from .state import Failure
 from .visit import (
     Command,
@@ -128,15 +131,20 @@ class Executor:
         self._engine.outcome.diff += results.changes(self.visit.name, (), evicted)
         for left in () if plans_again else self.visit.plan.left:
             self._engine.outcome.add(self.visit.name, left)
-        self.ending = Ending(results.naming_evictions(result, evicted), plans_again=plans_again)
+        result = results.naming_evictions(result, evicted).merged_with(self._disturbed())
+        self.ending = Ending(result, plans_again=plans_again)
 
-    def give_back(self, node: Node, run: Run, why: str) -> None:
+    def give_back(self, gpu: GpuNode, run: Run, why: str) -> None:
         """Leave the node as we found it: in service, or with an earlier run's record."""
-        visit, marks = self.visit, self._engine.marks
+        visit, marks, node = self.visit, self._engine.marks, gpu.node
         if visit.is_claimed:
-            written = self._write(
-                node, run, lambda now, own: marks.replacing(now, own, given_back(own, visit.earlier, visit.holds))
-            )
+            record = readable_record(node)
+            closed = record and kept_closed(self._cluster, gpu, record, visit.options.rack_label)
+
+            def change(now: Node, own: Record) -> Json:
+                return marks.replacing(now, own, given_back(own, visit.earlier, visit.holds) or (closed and closed[0]))
+
+            written = self._write(node, run, change)
             self._cluster.record_event(written, readable_record(written), f"given back: {why}")
         elif visit.has_lifted_taint:
             self._cluster.update_node(
@@ -176,6 +184,8 @@ class Executor:
     def _evict(self, command: Evict, node: NodeView, run: Run) -> None:
         """Evict side by side, because some disruption budgets open only after other pods have left."""
         evictions, bypasses = self.visit.evictions, self.visit.options.drain.disable_eviction
+        if not evictions.known:
+            note_evictions(self._cluster, self.visit, command.pods, self._clock.now())
         evictions.known = evictions.known or {pod.uid for pod in (node.occupants.pods if node.occupants else ())}
         evictions.retry_at = self._clock.monotonic() + RETRY_EVICTIONS_EVERY
         self.evicting = [
@@ -288,7 +298,7 @@ class Executor:
             self._begin_verifying()
 
     def _leave(self, command: Leave, node: NodeView, run: Run) -> None:
-        self.give_back(node.node, run, command.result.reason.removeprefix("given back: ") or "it is planned again")
+        self.give_back(node.gpu, run, command.result.reason.removeprefix("given back: ") or "it is planned again")
         self.end(command.result, command.plans_again)
 
     def _fail_drain(self, command: FailDrain, node: NodeView, run: Run) -> None:
@@ -297,7 +307,8 @@ class Executor:
         self._remember(goals, cause, command.code, run, drains=1 + (earlier.drains if earlier else 0))
         text = f"{listed(map(str, goals))} failed ({cause})"
         if visit.is_untouched:
-            was_cordoned = visit.earlier is not None or (node.record is not None and node.record.was_cordoned)
+            had_record = visit.earlier is not None and not visit.earlier.is_reservation
+            was_cordoned = had_record or (node.record is not None and node.record.was_cordoned)
             stays = "it stays cordoned, as it was" if was_cordoned else "our cordon is lifted"
             text += f"; nothing else was changed, and {stays}"
         self._stop(Stop(NodeResult.of(Status.FAILED, command.code, text)), node, run)
@@ -318,6 +329,10 @@ class Executor:
         visit, kinds = self.visit, {"", *(action.goal.kind for action in self.visit.performed)}
         if visit.performed:
             self._forget(run, lambda failure: failure.work in kinds)
+        note_verified(self._cluster, visit, self._clock.now())
+        record, label = None if visit.plan.returning else node.record, visit.options.rack_label
+        if record and (closed := kept_closed(self._cluster, node.gpu, record, label)):
+            command, self._has_left_work = Release(closed[0], stays_cordoned=True), True
         patch = with_metadata(command.patch_for(node.node, self._engine.marks), "annotations", self._annotations(node))
         written = self._write_if_unchanged(node, patch)
         if visit.plan.returning or not visit.is_claimed:
@@ -333,10 +348,15 @@ class Executor:
         visit, evicted = self.visit, self.visit.evictions.evicted.values()
         holders = NodeResult.noting(results.holders_finding(visit.name, visit.evictions.holders))
         result = results.performed(visit.performed, evicted).merged_with(result).merged_with(holders)
+        result = result.merged_with(self._disturbed())
         self._engine.outcome.diff += results.changes(visit.name, visit.performed, evicted)
         self._cluster.record_event(node, readable_record(node), result.reason)
         plans_again = self._has_left_work and not (visit.plan.returning or visit.plan.hold)
         self.ending = Ending(result, tuple(action.goal for action in visit.performed), plans_again)
+
+    def _disturbed(self) -> NodeResult:
+        evictions = self.visit.evictions
+        return results.disturbed(evictions.evicted.values(), evictions.jobs, self._clock.now())
 
     def _annotations(self, node: NodeView) -> dict[str, str]:
         """Return what the works note on a node once their actions are done, also those of an earlier run."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 # The kinds of work, as records and the ledger store them.
@@ -29,6 +30,10 @@ class Goal:
 
     def has_target_of(self, other: Goal) -> bool:
         return (self.kind, self.target) == (other.kind, other.target)
+
+    def is_among(self, goals: Iterable[Goal]) -> bool:
+        """Return whether one of these goals has the same target."""
+        return any(map(self.has_target_of, goals))
 
     def __str__(self) -> str:
         """Return the text that is stored and shown. It leaves the cohort out."""

@@ -50,10 +50,11 @@ class RecordKeeper:
             self._given_up.add(name)
             text = "something keeps lifting its cordon, so it may take pods; find that tool, and keep it off the node"
             return NodeResult.of(Status.SKIPPED, Code.CORDON_LIFTED, text)
-        self._write(node.node, update)
+        self.write(node.node, update)
         return None
 
-    def _write(self, node: Node, update: RecordUpdate) -> None:
+    def write(self, node: Node, update: RecordUpdate) -> None:
+        """Write the update, provided that the node still has the record that it was decided on."""
         engine = self._engine
 
         def change(now: Node) -> Json | None:

@@ -11,8 +11,9 @@ from .._gpu.fleet import Fleet, GpuNode
 from .._gpu.occupants import Occupants
 from .._kube.objects import Json, Node
 from .._kube.pods import Pod
+from .candidate import Candidate
+from .progress import Progress
 from .record import Record
-from .schedule import Candidate
 from .state import Failure, SharedState
 
 R = TypeVar("R")
@@ -51,6 +52,9 @@ class Cluster(Protocol):
     def cached_occupants(self, name: str) -> Occupants:
         """Return the node's pods of every namespace. The first call starts to watch them."""
 
+    def cached_workloads(self, names: Collection[str]) -> Mapping[str, Occupants]:
+        """Return these nodes' pods with the cluster's jobs. The first call starts to watch all pods."""
+
     def stop_watching(self, name: str) -> None:
         """End the watch that `cached_occupants` started, if there is one."""
 
@@ -62,6 +66,9 @@ class Cluster(Protocol):
     def read_cordoned_nodes(self) -> Sequence[Node]: ...
 
     def read_occupants(self, names: Collection[str]) -> Mapping[str, Occupants]: ...
+
+    def read_workloads(self, names: Collection[str], always: bool = False) -> Mapping[str, Occupants]:
+        """Return these nodes' pods, with the cluster's jobs if a job there may span nodes, or `always`."""
 
     def read_state(self) -> SharedState:
         """Return as much of the shared state as can be read."""
@@ -86,6 +93,8 @@ class Cluster(Protocol):
     def remember(self, failure: Failure) -> None: ...
 
     def forget(self, is_over: Callable[[Failure], bool]) -> None: ...
+
+    def update_progress(self, edit: Callable[[Sequence[Progress]], Sequence[Progress]]) -> None: ...
 
     def evict(self, pod: Pod, bypasses_budgets: bool) -> str | None:
         """Return None once the pod is on its way out, or why it has to stay for now."""

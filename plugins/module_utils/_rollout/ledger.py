@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Callable
 
@@ -19,15 +20,18 @@ from .._common.stored import (
     pack,
     unpack,
 )
+from .._common.times import format_timestamp, parse_timestamp
 from .._kube.client import Client, Scope
 from .._kube.lease import Lease, holder_of, is_expired
 from .._kube.objects import Document, Json
 from .._kube.resources import CONFIG_MAPS, LEASES, NAMESPACES
+from .progress import Progress
 from .state import Failure, Rejection, SharedState
 
 RUN_LEASE, CLAIM_LEASE = "run-", "claim"
 LEDGER, LEDGER_KEY = "failures", "failures.json"
 REJECTED_KEY = "rejected.json"
+PROGRESS_KEY = "progress.json"
 LEDGER_LENGTH = 500
 
 
@@ -47,7 +51,7 @@ class StateStore:
         leases = self._client.list(LEASES, Scope(NAMESPACE))
         ledger = self._client.get(CONFIG_MAPS, LEDGER, NAMESPACE)
         unreadable: list[UnreadableFormat] = []
-        alive, failures, rejections = list(leases), [], []
+        alive, failures, rejections, progress = list(leases), [], [], []
         for lease in leases:
             with collecting(unreadable):
                 if is_expired(lease, self._client.now()):
@@ -56,6 +60,8 @@ class StateStore:
             failures = failures_in(ledger)
         with collecting(unreadable):
             rejections = rejections_in(ledger, since=TIME)  # retry_failed compares it with the start of the run
+        with collecting(unreadable):
+            progress = progress_in(ledger)
         return SharedState(
             paused=namespace.annotations.get(PAUSED),
             live_runs=frozenset(holder_of(lease) for lease in alive if lease.name.startswith(RUN_LEASE)),
@@ -63,6 +69,7 @@ class StateStore:
             rejections=rejections,
             has_dead_leases=len(alive) < len(leases),
             unreadable=unreadable,
+            progress=progress,
         )
 
     def prepare(self) -> None:
@@ -101,6 +108,16 @@ class StateStore:
     def forget(self, is_over: Callable[[Failure], bool]) -> None:
         self._rewrite(lambda known: [failure for failure in known if not is_over(failure)])
 
+    def update_progress(self, edit: Callable[[Sequence[Progress]], Sequence[Progress]]) -> None:
+        def change(ledger: Document) -> Json | None:
+            before = progress_in(ledger)
+            after = list(edit(before))
+            text = pack({"goals": list(map(_stored_progress, after))}) if after else None
+            return None if after == before else {"data": {PROGRESS_KEY: text}}
+
+        if ledger := self._ledger():
+            self._client.update(CONFIG_MAPS, ledger, change)
+
     def _rewrite(self, edit: Callable[[list[Failure]], list[Failure]]) -> None:
         def change(ledger: Document) -> Json | None:
             before = failures_in(ledger)
@@ -122,6 +139,24 @@ def failures_in(ledger: Document | None) -> list[Failure]:
 def rejections_in(ledger: Document | None, since: Shape = TEXT) -> list[Rejection]:
     shape = {"version": TEXT, "node": TEXT, "since": since, "cause": TEXT}
     return [Rejection(**known_fields(Rejection, entry)) for entry in _entries(ledger, REJECTED_KEY, "rejected", shape)]
+
+
+def progress_in(ledger: Document | None) -> list[Progress]:
+    def moments(times: Json) -> dict[str, float]:
+        return {name: parse_timestamp(time) for name, time in times.items()}
+
+    shape: Shape = {"goal": TEXT, "verified": {"*": TIME}, "cohorts": [TEXT], "evicted": {"*": TIME}}
+    return [
+        Progress(entry["goal"], moments(entry["verified"]), tuple(entry["cohorts"]), moments(entry["evicted"]))
+        for entry in _entries(ledger, PROGRESS_KEY, "goals", shape)
+    ]
+
+
+def _stored_progress(progress: Progress) -> Json:
+    def times(moments: Mapping[str, float]) -> Json:
+        return {name: format_timestamp(moment) for name, moment in moments.items()}
+
+    return {**asdict(progress), "verified": times(progress.verified), "evicted": times(progress.evicted)}
 
 
 def _entries(ledger: Document | None, key: str, field: str, shape: Shape) -> list[Json]:

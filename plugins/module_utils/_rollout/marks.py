@@ -22,6 +22,7 @@ from .record import ANNOTATION, Phase, Record, readable_record
 
 ADDED = PREFIX + "added"
 AGAINST_AUTOSCALERS = ("karpenter.sh/do-not-disrupt", "cluster-autoscaler.kubernetes.io/scale-down-disabled")
+STEERING = "status-taint.cluster-autoscaler.kubernetes.io/gpuops-fleet-pending"  # steering.py explains it
 
 
 @dataclass(frozen=True)
@@ -130,8 +131,21 @@ def _is_upgraded_by_operator(node: Node) -> bool:
     return UPGRADE_STATE in node.labels
 
 
+def steering_run(node: Node) -> str | None:
+    """Return the id of the run that steers pods away from the node, if one does."""
+    return next((taint.get("value", "") for taint in node.taints if taint["key"] == STEERING), None)
+
+
+def steered_by(node: Node, run: str | None) -> Json:
+    """Return the patch that sets the steering taint for a run, or removes it."""
+    others = [taint for taint in node.taints if taint["key"] != STEERING]
+    own = [{"key": STEERING, "value": run, "effect": "PreferNoSchedule"}] if run else []
+    return {"spec": {"taints": [*others, *own]}}
+
+
 def _taints(node: Node, is_tainted: bool) -> Json:
-    if has_held_taint(node) == is_tainted:
+    """Return the part of a patch that sets or removes the hold's taint. The steering taint goes in either case."""
+    if has_held_taint(node) == is_tainted and steering_run(node) is None:
         return {}
-    others = [taint for taint in node.taints if taint["key"] != HELD_TAINT]
+    others = [taint for taint in node.taints if taint["key"] not in (HELD_TAINT, STEERING)]
     return {"taints": [*others, HELD.to_api()] if is_tainted else others}

@@ -75,6 +75,15 @@ class ReturnRequest:
 
 
 @dataclass(frozen=True)
+class Membership:
+    """A node's batch: the nodes that go out together, as one of `max_parallel`."""
+
+    key: str  # a job's name, or a rack's label and value
+    is_rack: bool = False
+    is_indivisible: bool = False  # all its members are claimed before any is drained
+
+
+@dataclass(frozen=True)
 class NodePlan:
     """What one visit does to a node. With no actions, the visit only verifies the node and releases it."""
 
@@ -86,6 +95,8 @@ class NodePlan:
     failed_drain: Failure | None = None  # an earlier drain of this node for the same goal
     returning: ReturnRequest | None = None
     left: tuple[NodeResult, ...] = ()  # why other declared changes are not among the actions
+    batch: Membership | None = None
+    is_overdue: bool = False  # drain.evict_after has passed, so its jobs are evicted
 
     @property
     def goals(self) -> tuple[Goal, ...]:
@@ -116,6 +127,11 @@ class Run:
     proven: frozenset[Goal] = frozenset()  # the goals that this run has verified on a node
     visiting: Mapping[str, tuple[Goal, ...]] = field(default_factory=dict)  # by node
     is_stopped: bool = False  # its playbook has gone
+    idle_shares: Mapping[str, float] = field(default_factory=dict)  # of the GPUs of each reserved node
+    batches: Mapping[str, str] = field(default_factory=dict)  # the indivisible batch of each visit, in their order
+    busy: frozenset[str] = frozenset()  # the visited nodes of racks that have not been seen free of jobs
+    broken_batches: frozenset[str] = frozenset()  # which have lost a member that was still untouched
+    assumes_success: bool = False  # as a prediction does
 
 
 @dataclass(frozen=True)
@@ -126,6 +142,7 @@ class Done:
 @dataclass(frozen=True)
 class Wait:
     awaited: str
+    is_for_others: bool = False  # the time does not count against this node's own limit
 
 
 @dataclass(frozen=True)

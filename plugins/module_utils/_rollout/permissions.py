@@ -9,7 +9,7 @@ from .._common.text import listed
 from .._kube.client import Client
 from .._kube.permissions import Permission, allowing, missing_permissions
 from .._kube.resources import CONFIG_MAPS, DAEMONSETS, LEASES, NODES, PODS, REVISIONS
-from .schedule import Candidate
+from .candidate import Candidate
 
 Permissions = frozenset[Permission]
 

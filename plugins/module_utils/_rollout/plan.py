@@ -14,6 +14,7 @@ from .._config.rollout_options import RolloutOptions
 from .._gpu.diagnosis.causes import Diagnosis
 from .goals import Goal
 from .model import Action, NodePlan, NodeView, without
+from .others import paused_because
 from .record import Phase, Record, record_of
 from .release import plan_release
 from .updates import RecordUpdate, give_up, restore_cordon, settle_first, settle_untouched
@@ -27,7 +28,14 @@ class OwnedByOtherRun:
     reason: str
 
 
-Decision = Union[NodePlan, NodeResult, RecordUpdate, OwnedByOtherRun]
+@dataclass(frozen=True)
+class Unreserve:
+    """The node is reserved, and nothing is left to reserve it for."""
+
+    result: NodeResult
+
+
+Decision = Union[NodePlan, NodeResult, RecordUpdate, OwnedByOtherRun, Unreserve]
 
 
 @dataclass(frozen=True)
@@ -46,8 +54,11 @@ class Assessment:
         return kind in self.results or any(action.goal.kind == kind for action in self.actions)
 
 
-def plan_node(node: NodeView, rollout: Rollout) -> Decision:
-    """Return what to do about the node next. A NodeResult means that there is nothing to do, or nothing that could."""
+def plan_node(node: NodeView, rollout: Rollout, own_run: str = "") -> Decision:
+    """Return what to do about the node next. A NodeResult means that there is nothing to do, or nothing that could.
+
+    A record of `own_run` on a node that it is not visiting is left from a claim that could not be undone.
+    """
     if request := rollout.returns.get(node.name):
         release = plan_release(node.node, request)
         returning = NodePlan(node.name, node.node.uid, needs_claim=False, returning=request)
@@ -56,11 +67,13 @@ def plan_node(node: NodeView, rollout: Rollout) -> Decision:
         record = record_of(node.node)
     except UnreadableFormat as error:
         return NodeResult.of(Status.SKIPPED, Code.STATE_UNREADABLE, str(error))
-    if record and record.in_progress and record.run in node.state.live_runs:
+    if record and record.in_progress and record.run in node.state.live_runs - {own_run}:
         return OwnedByOtherRun(f"run {record.run} is {record.phase.value} it for {record.goal}")
-    if update := settle_first(node.node):
+    if update := settle_first(node.node, node.state.live_runs | {own_run}):
         return update
     assessed = assess(node, rollout.works)
+    if record and record.is_reservation:
+        return restore_cordon(node.node) or _under_reservation(node, record, assessed, rollout)
     lays_hold = any(action.hold for action in assessed.actions)
     if record is None or (lays_hold and (record.applied or record.holds)):
         return restore_cordon(node.node) or _plan_actions(node, assessed, rollout)
@@ -100,7 +113,7 @@ def assess(node: NodeView, works: Sequence[Work]) -> Assessment:
 
 def reached_kinds(node: NodeView, rollout: Rollout) -> set[str]:
     """Return the kinds of work whose declared goal the node has reached. Their failures on this node are over."""
-    if node.record or node.name in rollout.returns:
+    if (node.record and not node.record.is_reservation) or node.name in rollout.returns:
         return set()
     return {work.kind for work in rollout.works if work.plan(node) == OK and work.is_reached(node)}
 
@@ -157,6 +170,19 @@ def _after_unverified(node: NodeView, record: Record, assessed: Assessment, roll
         return failed_earlier(record.goal, record.cause, diagnosis)
     text = f"out of service until {record.goal} is mended ({diagnosis})"
     return NodeResult.of(Status.SKIPPED, Code.NODE_UNHEALTHY, text)
+
+
+def _under_reservation(node: NodeView, record: Record, assessed: Assessment, rollout: Rollout) -> Decision:
+    """Plan a reserved node. Only a run that knows what is declared for it can tell that its goal is gone."""
+    if isinstance(planned := _plan_actions(node, assessed, rollout), NodePlan):
+        return planned
+    if pause := paused_because(node.node, node.state):
+        return Unreserve(NodeResult.of(Status.SKIPPED, Code.PAUSED, pause))
+    is_known = all(node.name in rollout.decides.get(goal.kind, ()) for goal in record.all_goals)
+    if is_known and planned.code not in (Code.NODE_UNHEALTHY, Code.LABELS_AWAITED):
+        return Unreserve(planned)
+    text = f"reserved since {record.since} for {record.goal}"
+    return merged(NodeResult.of(Status.SKIPPED, Code.RESERVED, text), planned)
 
 
 def _under_hold(record: Record, assessed: Assessment, options: RolloutOptions) -> Assessment:

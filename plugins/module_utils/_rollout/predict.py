@@ -2,31 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Callable, Optional
 
 from .._common.codes import Code
-from .._common.outcome import NodeResult, Outcome, Status, merged
+from .._common.outcome import Finding, NodeResult, Outcome, Status, merged
 from .._common.times import format_duration
 from .._gpu.diagnosis.causes import KEPT_OFF_BY_HOLD, Diagnosis
 from .._gpu.fleet import Fleet, GpuNode
 from .._gpu.occupants import Occupants
 from . import results
+from .arrange import Arrangement, arrange, concerns_jobs, needs_arranging
 from .budget import Usage
+from .candidate import Candidate, Refusal
 from .goals import Goal
 from .marks import Marks, change_of, patched
 from .model import NodePlan, NodeView, ReturnRequest, Run
 from .others import other_tool
-from .plan import Decision, OwnedByOtherRun, plan_follow_up, plan_node, reached_kinds
+from .plan import Decision, OwnedByOtherRun, Unreserve, plan_follow_up, plan_node, reached_kinds
+from .racks import guarded_rack, why_kept_closed
 from .release import AFTER_WORK, Release, plan_release
-from .schedule import Candidate, Refusal, admit, drain_obstacle, in_order, window_closed
+from .reserve import lifting, reservation_for, still_reserved
+from .restarts import restart_findings
+from .rounds import candidates_of, idle_shares, proven_earlier, reserved_nodes
+from .schedule import admit, drain_obstacle, is_worth_waiting, screen, window_closed
 from .state import Failure, SharedState
 from .updates import RecordUpdate
+from .waves import broken_while_soaking, soak_result
 from .work import Rollout
 
 Diagnose = Callable[[GpuNode], Optional[Diagnosis]]
-ReadOccupants = Callable[[Collection[str]], Mapping[str, Occupants]]
+ReadWorkloads = Callable[[Collection[str], bool], Mapping[str, Occupants]]
 
 
 @dataclass
@@ -35,9 +42,15 @@ class Prediction:
     candidates: list[Candidate] = field(default_factory=list)  # the nodes that a run would take, or may if room comes
     kinds: set[str] = field(default_factory=set)  # of the work that a run would do, or wait to do
     has_chores: bool = False  # whatever its kinds of work, a run would verify, clear away or wait for something
+    awaited_kinds: set[str] = field(default_factory=set)  # for which a run would stay, without a write so far
+    warnings: list[Finding] = field(default_factory=list)  # about the settings, which a real run repeats
 
     @property
     def has_work(self) -> bool:
+        return self.writes or bool(self.awaited_kinds)
+
+    @property
+    def writes(self) -> bool:
         return bool(self.kinds) or self.has_chores
 
 
@@ -62,12 +75,14 @@ def room_may_come(fleet: Fleet, usage: Usage, diagnose: Diagnose) -> bool:
 
 class Predictor:
     def __init__(
-        self, rollout: Rollout, fleet: Fleet, state: SharedState, diagnose: Diagnose, read_occupants: ReadOccupants
+        self, rollout: Rollout, fleet: Fleet, state: SharedState, diagnose: Diagnose, read_workloads: ReadWorkloads
     ) -> None:
         self._rollout, self._fleet, self._state = rollout, fleet, state
-        self._diagnose, self._read_occupants = diagnose, read_occupants
-        self._marks, self._run = Marks(fleet.daemonsets), Run("", rollout.started)
+        self._diagnose, self._read_workloads = diagnose, read_workloads
+        self._marks, self._run = Marks(fleet.daemonsets), Run("", rollout.started, assumes_success=True)
         self._prediction = Prediction()
+        self._unneeded: list[tuple[NodeView, NodeResult]] = []  # reservations
+        self._occupants: Mapping[str, Occupants] = {}
         self._outcome = self._prediction.outcome
 
     def predict(self) -> Prediction:
@@ -77,17 +92,63 @@ class Predictor:
         ended = ended_failures(self._state.failures, lambda name: settled[name][0], rollout)
         prediction.has_chores |= bool(ended) or (self._state.has_dead_leases and bool(settled) and not rollout.returns)
         fleet = replace(self._fleet, nodes={**self._fleet.nodes, **{name: n.node for name, (n, _) in settled.items()}})
-        usage = Usage.count(fleet, replace(self._state, failures=[f for f in self._state.failures if f not in ended]))
+        planned = [(plan, node) for node, plan in settled.values() if plan]
+        names, reserved = [plan.node for plan, _ in planned], reserved_nodes(fleet)
+        if names or self._unneeded:
+            needs_jobs = bool(reserved) or any(concerns_jobs(rollout.targets[name].rollout) for name in names)
+            self._occupants = self._read_workloads({*names, *reserved}, needs_jobs)
+        failures = [f for f in self._state.failures if f not in ended] + self._soak_failures(settled)
+        usage = Usage.count(fleet, replace(self._state, failures=failures), idle_shares(fleet, self._occupants))
         usage.expect_back(fleet.nodes[name] for name in {*fleet.planned_repairs, *usage.in_progress})
-        planned = {name: (node, plan) for name, (node, plan) in settled.items() if plan}
-        occupants = self._read_occupants(planned.keys()) if planned else {}
-        candidates = [
-            Candidate(plan, replace(node, occupants=occupants[name]), rollout.targets[name].rollout)
-            for name, (node, plan) in planned.items()
-        ]
-        for candidate in in_order(candidates, self._run):
-            self._predict_actions(candidate, usage)
+        for node, result in self._unneeded:
+            self._predict_lift(node, result, usage)
+        candidates = candidates_of(planned, self._occupants, rollout, fleet)
+        prediction.warnings = list(restart_findings(candidates, usage.total))
+        self._outcome.note(*prediction.warnings)
+        self._run = replace(self._run, proven=frozenset(proven_earlier(candidates, self._state)))
+        self._predict_rounds(candidates, fleet, usage)
         return prediction
+
+    def _soak_failures(self, settled: Mapping[str, tuple[NodeView, NodePlan | None]]) -> list[Failure]:
+        failures = broken_while_soaking(self._state, lambda name: settled[name][0], self._rollout, "", self._fleet.now)
+        for failure in failures:
+            self._outcome.add(failure.node, soak_result(failure))
+            self._prediction.has_chores = True
+        return failures
+
+    def _predict_rounds(self, candidates: Sequence[Candidate], fleet: Fleet, usage: Usage) -> None:
+        """Predict every start that the earlier ones make possible, and then the reservations of the other nodes."""
+        decide = screen if needs_arranging(candidates) else admit
+        while (arrangement := arrange(candidates, fleet, usage, self._run)).starts:
+            for member in (member for batch in arrangement.starts for member in batch.members):
+                self._predict_actions(member, decide(member, usage, self._run), usage)
+            candidates = [each for each in candidates if each.name in arrangement.waits]
+            self._run = replace(self._run, proven=self._run.proven.union(*usage.done.values()))
+        for candidate in candidates:
+            self._predict_wait(candidate, arrangement, usage)
+
+    def _predict_wait(self, candidate: Candidate, arrangement: Arrangement, usage: Usage) -> None:
+        name, node, refusal = candidate.name, candidate.node, arrangement.waits[candidate.name]
+        if name in arrangement.reserved and (record := reservation_for(arrangement.reserved[name], usage)):
+            self._outcome.changed = True
+            self._outcome.diff.append(change_of(node.node, self._marks.recording(node.node, record)))
+            self._prediction.kinds.update(goal.kind for goal in candidate.plan.goals)
+        elif candidate.is_reserved and name not in arrangement.reserved:
+            self._predict_lift(node, merged(), usage)
+        self._predict_actions(candidate, refusal, usage)
+
+    def _predict_lift(self, node: NodeView, result: NodeResult, usage: Usage) -> None:
+        if (record := node.record) is None:
+            return
+        rack = guarded_rack(node.node, record, self._rollout.targets[node.name].rollout.rack_label)
+        if rack and (why := why_kept_closed(node.gpu, rack, self._fleet, self._occupants)):
+            self._outcome.add(node.name, merged(still_reserved(record, why), result))
+            return
+        update = lifting(record)
+        self._outcome.add(node.name, merged(update.result, result))
+        self._outcome.diff.append(change_of(node.node, update.patch_for(node.node, self._marks)))
+        self._outcome.changed = self._prediction.has_chores = True
+        usage.unreserve([node.name])
 
     def _settle(self, name: str) -> tuple[NodeView, NodePlan | None]:
         """Predict all that comes before the node's actions. Return the node as that leaves it, and its plan."""
@@ -111,6 +172,8 @@ class Predictor:
             closed = window_closed(options, self._rollout.started, gpu.now)
             self._outcome.add(name, closed or NodeResult.of(Status.SKIPPED, Code.OTHER_RUN, decision.reason))
             self._prediction.has_chores |= not closed
+        elif isinstance(decision, Unreserve):
+            self._unneeded.append((node, decision.result))
         elif isinstance(decision, NodeResult):
             self._outcome.add(name, decision)
         return node, decision if isinstance(decision, NodePlan) else None
@@ -144,14 +207,20 @@ class Predictor:
             self._outcome.diff.append(change_of(node.node, release.patch_for(node.node, self._marks)))
         return restoration if isinstance(restoration, NodePlan) else None
 
-    def _predict_actions(self, candidate: Candidate, usage: Usage) -> None:
-        name, prediction, admitted = candidate.plan.node, self._prediction, admit(candidate, usage, self._run)
+    def _predict_actions(self, candidate: Candidate, admitted: NodePlan | Refusal, usage: Usage) -> None:
+        name, prediction = candidate.name, self._prediction
         if isinstance(admitted, Refusal):
             self._outcome.add(name, merged(admitted.result, *candidate.plan.left))
             if admitted.may_pass and not drain_obstacle(candidate):
                 prediction.candidates.append(candidate)
-            if admitted.result.code is Code.MAX_UNAVAILABLE and room_may_come(self._fleet, usage, self._diagnose):
+            if (
+                admitted.result.code is Code.MAX_UNAVAILABLE
+                and not candidate.jobs
+                and room_may_come(self._fleet, usage, self._diagnose)
+            ):
                 prediction.kinds.update(goal.kind for goal in candidate.plan.goals)
+            if is_worth_waiting(candidate, admitted, self._rollout.started):
+                prediction.awaited_kinds.update(goal.kind for goal in candidate.plan.goals)
             return
         candidate = replace(candidate, plan=admitted)
         prediction.candidates.append(candidate)
@@ -170,6 +239,7 @@ class Predictor:
         self._outcome.diff += results.changes(plan.node, plan.actions, drain.to_evict)
         kinds = {"", *(goal.kind for goal in plan.goals)}
         usage.failures = [f for f in usage.failures if f.node != plan.node or f.work not in kinds]
-        usage.expect_back([node])
+        usage.expect_done(node, plan)
         findings = results.holders_finding(plan.node, drain.holders), results.tolerations_finding(plan.node, drain)
-        return merged(results.performed(plan.actions, drain.to_evict), *map(NodeResult.noting, findings))
+        disturbed = results.disturbed(drain.to_evict, candidate.index, candidate.node.gpu.now)
+        return merged(results.performed(plan.actions, drain.to_evict), disturbed, *map(NodeResult.noting, findings))

@@ -10,7 +10,9 @@ from functools import lru_cache
 from .._common.stored import (
     BOOLEAN,
     COUNT,
+    FORMAT,
     ROLLOUT,
+    ROLLOUT_FORMAT,
     TEXT,
     TIME,
     Place,
@@ -21,6 +23,7 @@ from .._common.stored import (
     pack,
     unpack,
 )
+from .._common.times import parse_timestamp
 from .._kube.objects import Node
 from .goals import Goal
 
@@ -28,6 +31,7 @@ ANNOTATION = ROLLOUT
 
 
 class Phase(str, Enum):
+    RESERVED = "reserved"
     DRAINING = "draining"
     APPLYING = "applying"
     VERIFYING = "verifying"
@@ -48,6 +52,10 @@ SHAPE: dict[str, Shape] = {
     "attempts?": COUNT,
     "gpus?": COUNT,
     "goals?": [TEXT],
+    "batch?": TEXT,
+    "rack?": TEXT,
+    "jobs?": [TEXT],
+    "counts_idle_gpus?": BOOLEAN,
 }
 
 
@@ -67,10 +75,24 @@ class Record:
     attempts: int = 1  # runs in a row that took the node for this goal
     gpus: int = 0  # how many GPUs the node had when we came, if known; as many must come back
     goals: tuple[str, ...] = ()  # if there are several: all those of the visit, or all those that failed
+    # The following need format 2, as the phase `reserved` does. An older release then leaves the node alone.
+    batch: str = ""  # the nodes with the same batch take one of max_parallel together
+    rack: str = ""  # as label=value, since the label may vanish during the work
+    jobs: tuple[str, ...] = ()  # that ran here when the node was reserved
+    counts_idle_gpus: bool = False  # the reservation takes only the node's idle GPUs from max_unavailable
+
+    @property
+    def is_reservation(self) -> bool:
+        """Return whether the node is only closed to new pods. A reservation belongs to no run."""
+        return self.phase is Phase.RESERVED
+
+    @property
+    def moment(self) -> float:
+        return parse_timestamp(self.since)
 
     @property
     def in_progress(self) -> bool:
-        return self.phase not in (Phase.FAILED, Phase.HELD)
+        return self.phase not in (Phase.RESERVED, Phase.FAILED, Phase.HELD)
 
     @property
     def state(self) -> str:
@@ -95,14 +117,19 @@ class Record:
         holds = tuple(dict.fromkeys((*self.holds, *reasons)))
         return replace(self, holds=holds, phase=self.phase if self.in_progress else Phase.HELD)
 
+    def as_reservation(self) -> Record:
+        return replace(self, phase=Phase.RESERVED, run="", applied=False, cause="", attempts=1, gpus=0, batch="")
+
     def finished(self) -> Record | None:
         """Return what remains of the record once the node needs nothing more from us."""
-        return replace(self, phase=Phase.HELD, applied=False, cause="", attempts=1, goals=()) if self.holds else None
+        held = replace(self, phase=Phase.HELD, applied=False, cause="", attempts=1, goals=(), batch="")
+        return held if self.holds else None
 
     def as_text(self) -> str:
         """Return the annotation's value. An optional field is left out while it has its default."""
         values = {field: getattr(self, field.name) for field in fields(self)}
-        return pack({f.name: value for f, value in values.items() if f.name in SHAPE or value != f.default})
+        content = {f.name: value for f, value in values.items() if f.name in SHAPE or value != f.default}
+        return pack(content, ROLLOUT_FORMAT if self.is_reservation or self.batch or self.rack else FORMAT)
 
 
 def record_of(node: Node) -> Record | None:
@@ -119,6 +146,8 @@ def readable_record(node: Node) -> Record | None:
 
 @lru_cache(maxsize=1024)
 def _parse(node: str, text: str) -> Record:
-    content = unpack(text, Place.on_node(node, ANNOTATION), SHAPE)
-    content.update({name: tuple(content.get(name, ())) for name in ("holds", "goals")}, phase=Phase(content["phase"]))
+    content = unpack(text, Place.on_node(node, ANNOTATION), SHAPE, ROLLOUT_FORMAT)
+    content.update(
+        {name: tuple(content.get(name, ())) for name in ("holds", "goals", "jobs")}, phase=Phase(content["phase"])
+    )
     return Record(**known_fields(Record, content))

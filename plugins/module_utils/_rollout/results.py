@@ -8,6 +8,7 @@ from dataclasses import replace
 from .._common.codes import Code
 from .._common.outcome import Change, Finding, NodeResult, Reason, Severity, Status, merged
 from .._common.text import listed
+from .._kube.jobs import Jobs
 from .._kube.pods import Pod
 from .drain import DrainPlan, names
 from .model import Action
@@ -41,6 +42,14 @@ def naming_evictions(result: NodeResult, evicted: Collection[Pod], verb: str = "
     *others, last = result.reasons
     named = replace(last, text=f"{last.text}, {verb} {names(evicted)}")
     return replace(result, reasons=(*others, named, Reason(Code.PODS_EVICTED, "")))
+
+
+def disturbed(evicted: Collection[Pod], jobs: Jobs, now: float) -> NodeResult:
+    """Return a result that names the jobs of these evicted pods. It adds no status."""
+    described = jobs.describe([pod for pod in evicted if jobs.of(pod).is_shared], now)
+    return NodeResult(
+        Status.OK, reasons=(Reason(Code.PODS_EVICTED, f"that interrupts {described}"),) if described else ()
+    )
 
 
 def force_deleted(pods: Collection[Pod]) -> NodeResult:

@@ -9,13 +9,15 @@ from typing import Callable
 from .._common.codes import Code
 from .._common.errors import FleetError
 from .._common.outcome import NodeResult, Status
+from .._kube.jobs import Jobs
 from .advance import advance
 from .claim import Claim
 from .claimed import NodeLost, moment_of
+from .drain import plan_drain
 from .execute import Ending, Engine, Executor
 from .model import NodePlan, NodeView, Run, Wait
 from .verify import Baseline
-from .visit import Command, FailDrain, FailNode, RestoreCordon, Stage, Visit
+from .visit import Command, Evictions, FailDrain, FailNode, RestoreCordon, Stage, Visit
 from .work import ActionFailed
 
 STATE_AGE_BEFORE_ACTION, STATE_AGE_AFTER_ACTION = 2.0, 10.0  # how long a pause may go unnoticed during a wait
@@ -23,12 +25,14 @@ COMMANDS_PER_STEP = 4  # before the other visits get their turn
 
 
 class VisitRunner:
-    def __init__(self, engine: Engine, plan: NodePlan, node: NodeView, claim: Claim | None) -> None:
+    def __init__(self, engine: Engine, plan: NodePlan, node: NodeView, claim: Claim | None, jobs: Jobs) -> None:
         self._engine, self._cluster, self._observer = engine, engine.cluster, engine.observer
         is_verified = not plan.hold and (plan.returning is None or plan.returning.verify)
         self._counts_heartbeats = is_verified
         baseline = Baseline.of(self._with_heartbeats(node), after_person=plan.returning is not None)
-        self.visit = Visit(plan, engine.rollout.targets[plan.node].rollout, node.record, baseline)
+        options = engine.rollout.targets[plan.node].rollout
+        options = replace(options, drain=replace(options.drain, is_overdue=plan.is_overdue))
+        self.visit = Visit(plan, options, node.record, baseline, evictions=Evictions(jobs=jobs))
         self._executor = Executor(engine, self.visit)
         self._executor.begin(claim)
         self._judged: object = None
@@ -55,7 +59,7 @@ class VisitRunner:
         visit, gpu = self.visit, self._cluster.cached_node(self.visit.name)
         occupants = self._cluster.cached_occupants(visit.name) if visit.stage is Stage.DRAINING else None
         pods = [pod.version for pod in occupants.pods] if occupants else None
-        earlier, self._judged = self._judged, (moment_of(gpu, self._engine.clock), pods, run.is_stopped)
+        earlier, self._judged = self._judged, (moment_of(gpu, self._engine.clock), pods, run.is_stopped, run.busy)
         if earlier == self._judged:
             return False
         node = None
@@ -86,8 +90,12 @@ class VisitRunner:
             visit.baseline = visit.baseline.updated(node)
             if node.occupants and any(pod.uid in visit.evictions.evicted for pod in node.occupants.pods):
                 visit.evictions.last_occupied = now
+            if node.occupants and visit.is_untouched and visit.plan.batch and visit.plan.batch.is_rack:
+                visit.has_jobs = bool(plan_drain(node.occupants, visit.options.drain).jobs)
         command = advance(visit, node, self._engine.rollout, run, now)
         if isinstance(command, Wait):
+            if command.is_for_others:
+                visit.deadline = now + visit.limit
             awaited = self._executor.action[1].awaited if self._executor.action else command.awaited
             if awaited:
                 self._engine.journal.waiting(visit.name, visit.stage.name.lower(), awaited)
@@ -144,5 +152,5 @@ class VisitRunner:
         if self.visit.is_claimed and not self.visit.performed:
             with suppress(FleetError, NodeLost):
                 if node := self._cluster.read_node(self.visit.name):
-                    self._executor.give_back(node.node, run, str(error))
+                    self._executor.give_back(node, run, str(error))
         self._executor.end(NodeResult.of(Status.FAILED, Code.API_ERROR, str(error)))

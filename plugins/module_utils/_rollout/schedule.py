@@ -6,8 +6,8 @@ check-mode prediction all call it.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 from typing import Callable, Optional
 
 from .._common.codes import Code
@@ -16,38 +16,14 @@ from .._common.text import listed
 from .._common.times import format_timestamp, parse_clock_time
 from .._config.rollout_options import RolloutOptions
 from .budget import Usage
-from .drain import DrainPlan, plan_drain
+from .candidate import Candidate, Refusal
 from .model import Action, NodePlan, NodeView, Run, without
 from .others import other_tool, paused_because
 from .plan import failed_earlier
 from .state import Failure
+from .waves import current_wave
 
-
-@dataclass(frozen=True)
-class Candidate:
-    """A node that has a plan."""
-
-    plan: NodePlan
-    node: NodeView
-    options: RolloutOptions
-
-    @property
-    def drain(self) -> DrainPlan | None:
-        occupants = self.node.occupants
-        return plan_drain(occupants, self.options.drain) if occupants and self.plan.actions else None
-
-
-@dataclass(frozen=True)
-class Refusal:
-    result: NodeResult
-    may_pass: bool = False  # it can end during this run, when another node's visit does
-    rests_on_pods: bool = False  # the budget would let the node start, but its pods do not
-
-    @classmethod
-    def for_now(cls, code: Code, text: str) -> Refusal:
-        return cls(NodeResult.of(Status.SKIPPED, code, text), may_pass=True)
-
-
+SHORT_SOAK = 300  # seconds that a run waits for a soak without a maintenance window
 Rule = Callable[[Candidate, Usage, Run], Optional[Refusal]]
 
 
@@ -56,19 +32,26 @@ def in_order(candidates: Iterable[Candidate], run: Run) -> list[Candidate]:
     return sorted(candidates, key=lambda each: _priority(each, run))
 
 
-def admit(candidate: Candidate, usage: Usage, run: Run) -> NodePlan | Refusal:
-    """Return the plan without the actions whose goal is stopped, if all the rules allow it to start."""
+def screen(candidate: Candidate, usage: Usage, run: Run) -> NodePlan | Refusal:
+    """Return the plan without the actions whose goal is stopped, unless no budget would let it start."""
     if refusal := _first_refusal(HANDS_OFF, candidate, usage, run):
         return refusal
     plan = candidate.plan
     for action in plan.actions:
         if action in plan.actions and (stop := _goal_stopped(action, candidate, usage, run)):
             if stop.may_pass or not (remaining := without(plan.actions, action)):
-                return _with_obstacle(stop, candidate)
+                return stop if candidate.options.reserves else _with_obstacle(stop, candidate)
             plan = replace(plan, actions=remaining, left=(*plan.left, stop.result))
+    return plan
+
+
+def admit(candidate: Candidate, usage: Usage, run: Run) -> NodePlan | Refusal:
+    """Return the screened plan, if all the rules allow it to start."""
+    if isinstance(plan := screen(candidate, usage, run), Refusal):
+        return plan
     if not plan.actions:  # verifying a node takes nothing from the budget
         return plan
-    candidate = replace(candidate, plan=plan)
+    candidate = candidate if plan is candidate.plan else replace(candidate, plan=plan)
     if refusal := _first_refusal(BUDGET, candidate, usage, run):
         return _with_obstacle(refusal, candidate)
     return Refusal(obstacle, rests_on_pods=True) if (obstacle := drain_obstacle(candidate)) else plan
@@ -96,11 +79,46 @@ def stopping_failures(
     return counted if len({f.node for f in counted}) > options.max_failures and not tries_new_revision else []
 
 
-def window_closed(options: RolloutOptions, started: float, now: float) -> NodeResult | None:
+def wave_refusal(candidate: Candidate, usage: Usage, mates: Collection[str] = ()) -> Refusal | None:
+    """Return why the goal's wave has no place for the node. A wave that has taken one of `mates` takes them all."""
+    for goal in (goal for goal in candidate.plan.goals if str(goal) in candidate.audiences):
+        audience = candidate.audiences[str(goal)]
+        under_way = {**usage.unverified, **usage.in_progress, **{n: each.goals for n, each in usage.reserved.items()}}
+        taken, done = (
+            {name for name, goals in nodes.items() if goal.is_among(goals) and name in audience.members}
+            for nodes in (under_way, usage.done)
+        )
+        taken.discard(candidate.name)
+        wave = current_wave(goal, audience, taken, done, candidate.node, candidate.options)
+        if wave is None or not (taken | done).isdisjoint(mates):
+            continue
+        if wave.soaks_until:
+            text = f"wave {wave.number} of {goal} soaks until {format_timestamp(wave.soaks_until)}"
+            return Refusal.for_now(Code.SOAKING, text, wave.soaks_until)
+        if wave.done + len(taken) >= wave.size:
+            return Refusal.for_now(Code.SOAKING, f"wave {wave.number} of {goal} waits for {listed(sorted(taken))}")
+    return None
+
+
+def is_worth_waiting(candidate: Candidate, refusal: Refusal, started: float) -> bool:
+    """Return whether a run with nothing else to do stays for this node: within its window, or for a short soak."""
+    now, end = candidate.node.gpu.now, window_end(candidate.options, started)
+    if not refusal.may_pass or (end is not None and now >= end):
+        return False
+    if refusal.until:
+        return refusal.until < (now + SHORT_SOAK if end is None else end)
+    return end is not None and candidate.options.reserves
+
+
+def window_end(options: RolloutOptions, started: float) -> float | None:
     ends = [started + options.start_within] if options.start_within is not None else []
     ends += [parse_clock_time(options.start_before, started)] if options.start_before else []
-    if ends and now >= min(ends):
-        text = f"the maintenance window closed at {format_timestamp(min(ends))}"
+    return min(ends, default=None)
+
+
+def window_closed(options: RolloutOptions, started: float, now: float) -> NodeResult | None:
+    if (end := window_end(options, started)) is not None and now >= end:
+        text = f"the maintenance window closed at {format_timestamp(end)}"
         return NodeResult.of(Status.SKIPPED, Code.WINDOW_CLOSED, text)
     return None
 
@@ -126,7 +144,8 @@ def _first_refusal(rules: Sequence[Rule], candidate: Candidate, usage: Usage, ru
 
 def _with_obstacle(refusal: Refusal, candidate: Candidate) -> Refusal:
     """Give the node's own obstacle as the reason where it has one, because more room would not help that node."""
-    return replace(refusal, result=drain_obstacle(candidate) or refusal.result)
+    obstacle = drain_obstacle(candidate)
+    return replace(refusal, result=obstacle, until=None) if obstacle else refusal
 
 
 def _has_nothing_to_lose(action: Action, candidate: Candidate, usage: Usage) -> bool:
@@ -164,25 +183,41 @@ def _max_unavailable(candidate: Candidate, usage: Usage, run: Run) -> Refusal | 
     return Refusal.for_now(Code.MAX_UNAVAILABLE, lack) if lack else None
 
 
+def _mates(candidate: Candidate, usage: Usage) -> set[str]:
+    """Return the nodes in progress that cannot go without this one."""
+    batch = candidate.plan.batch
+    return {name for name, key in usage.batches.items() if batch and batch.is_indivisible and key == batch.key}
+
+
 def _max_parallel(candidate: Candidate, usage: Usage, run: Run) -> Refusal | None:
-    others = sorted(usage.in_progress.keys() - {candidate.plan.node})
-    if len(others) < candidate.options.max_parallel or candidate.plan.node in usage.in_progress:
+    others, batch = sorted(usage.in_progress.keys() - {candidate.name}), candidate.plan.batch
+    slots = {usage.batches.get(name, name) for name in others}
+    has_slot = candidate.name in usage.in_progress or (batch is not None and batch.key in slots)
+    if has_slot or len(slots) < candidate.options.max_parallel:
         return None
     return Refusal.for_now(Code.MAX_PARALLEL, f"max_parallel is taken by {listed(others)}")
 
 
+def _wave(candidate: Candidate, usage: Usage, run: Run) -> Refusal | None:
+    return wave_refusal(candidate, usage, _mates(candidate, usage)) if candidate.audiences else None
+
+
 def _canary(candidate: Candidate, usage: Usage, run: Run) -> Refusal | None:
-    """Give an unproven goal to one node at a time. While a canary is out, its target waits in every cohort."""
+    """Give an unproven goal to one node at a time. While a canary is out, its target waits in every cohort.
+
+    The canary's batch is claimed along with it, and waits in its visits.
+    """
+    own = {candidate.name, *_mates(candidate, usage)}
     canaries = {name: [goal for goal in goals if goal not in run.proven] for name, goals in run.visiting.items()}
     for action in (action for action in candidate.plan.actions if not action.hold):
         abandoned = {} if _has_nothing_to_lose(action, candidate, usage) else usage.unverified
         # A node that has just been removed has no record, but its visit has yet to store the loss.
         on_trial = canaries if action.goal in run.proven else {**abandoned, **run.visiting, **usage.in_progress}
         for name, goals in sorted(on_trial.items()):
-            if name != candidate.plan.node and any(map(action.goal.has_target_of, goals)):
+            if name not in own and action.goal.is_among(goals):
                 return Refusal.for_now(Code.CANARY, f"{action.goal} has yet to prove itself on its first node, {name}")
     return None
 
 
 HANDS_OFF: Sequence[Rule] = (_pause_or_other_tool, _window)
-BUDGET: Sequence[Rule] = (_max_unavailable, _max_parallel, _canary)
+BUDGET: Sequence[Rule] = (_wave, _max_unavailable, _max_parallel, _canary)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from .._common.stored import UnreadableFormat
 from .goals import Goal
+from .progress import Progress
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ class SharedState:
     rejections: Sequence[Rejection] = ()
     unreadable: Sequence[UnreadableFormat] = ()  # the documents that the other fields leave out
     locked: Mapping[str, str] = field(default_factory=dict)  # the nodes that another tool's lock names, with why
+    progress: Sequence[Progress] = ()
 
     def whole(self) -> SharedState:
         """Return this state, or raise UnreadableFormat, because no node may be taken on a part of the state."""

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 from .._common.codes import Code
 from .._common.outcome import NodeResult, Status
 from .._gpu.mig.manager import left_paused
 from .._kube.objects import Json, Node
-from .marks import Marks, has_leftover_marks, releasing, with_metadata
-from .record import Phase, Record, readable_record
+from .marks import Marks, has_leftover_marks, releasing, steering_run, with_metadata
+from .record import ANNOTATION, Phase, Record, readable_record
 
 
 @dataclass(frozen=True)
@@ -31,10 +31,12 @@ class RecordUpdate:
         return with_metadata(patch, "labels", self.labels)
 
 
-def settle_first(node: Node) -> RecordUpdate | None:
+def settle_first(node: Node, live_runs: Collection[str]) -> RecordUpdate | None:
     """Return the update that must come before the node is judged: our leftover marks, or operands left paused."""
     if has_leftover_marks(node):
         return RecordUpdate(None, None, Code.MARKS_REMOVED, "our marks removed, which had outlasted its record")
+    if (run := steering_run(node)) is not None and run not in live_runs and ANNOTATION not in node.annotations:
+        return RecordUpdate(None, None, Code.MARKS_REMOVED, f"the taint of run {run} removed, since that run ended")
     if (record := readable_record(node)) and (paused := left_paused(node)):
         text = f"operands resumed: run {record.run} ended with them paused"
         return RecordUpdate(record, record, Code.OPERANDS_RESUMED, text, paused)
@@ -47,6 +49,9 @@ def settle_untouched(node: Node) -> RecordUpdate | None:
     if record and record.holds and (record.phase is Phase.DRAINING or not record.applied):
         text = f"back under its hold: run {record.run} ended"
         return RecordUpdate(record, replace(record, phase=Phase.HELD), Code.HELD, text)
+    if record and not record.applied and record.rack and not record.was_cordoned:
+        text = f"reserved with its rack: run {record.run} ended"
+        return RecordUpdate(record, record.as_reservation(), Code.RESERVED, text)
     if record and not record.applied:
         text = f"released: run {record.run} ended before it had changed anything"
         return RecordUpdate(record, None, Code.RELEASED, text)
@@ -58,6 +63,7 @@ def restore_cordon(node: Node) -> RecordUpdate | None:
     if node.cordoned or not (record := readable_record(node)):
         return None
     why = f"it is {record.state}" if record.phase is Phase.HELD else f"it has not been verified since {record.goal}"
+    why = f"it is reserved for {record.goal}" if record.is_reservation else why
     return RecordUpdate(record, record, Code.CORDON_RESTORED, f"cordoned again: {why}")
 
 

@@ -9,6 +9,7 @@ from typing import Union
 from .._common.codes import Code
 from .._common.outcome import Finding, NodeResult
 from .._config.rollout_options import RolloutOptions
+from .._kube.jobs import NO_JOBS, Jobs
 from .._kube.pods import Pod
 from .goals import Goal
 from .model import Action, NodePlan, Retarget, Wait
@@ -33,6 +34,7 @@ class Evictions:
     retry_at: float = 0
     last_occupied: float = 0  # when the node last had a pod that must go
     holders: list[Pod] = field(default_factory=list)  # GPU users that no eviction removes
+    jobs: Jobs = NO_JOBS  # to which the pods belonged when the node was claimed
 
 
 @dataclass
@@ -56,6 +58,7 @@ class Visit:
     forced: list[Pod] = field(default_factory=list)
     restored_at: list[float] = field(default_factory=list)  # when the cordon was put back
     has_lifted_taint: bool = False
+    has_jobs: bool = True  # until its pods have been seen without any; only kept up for a rack
 
     @property
     def name(self) -> str:

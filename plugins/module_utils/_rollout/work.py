@@ -93,6 +93,8 @@ class Rollout:
     started: float
     deletions: DeletionAllowance
     returns: Mapping[str, ReturnRequest] = field(default_factory=dict)  # the targets that a person asks back
+    # By kind of work, the nodes for which this rollout knows all that is declared. It may lift their reservations.
+    decides: Mapping[str, Collection[str]] = field(default_factory=dict)
 
     def work_for(self, goal: Goal) -> Work:
         return next((work for work in self.works if work.kind == goal.kind), Work())

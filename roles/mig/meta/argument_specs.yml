@@ -197,6 +197,14 @@ argument_specs:
           - A node that is already out needs no room. With no room to come, nodes are skipped.
         type: str
         default: 25%
+      gpu_fleet_max_reserved:
+        description:
+          - How many busy nodes may be reserved at once. By default, the room that C(gpu_fleet_max_unavailable)
+            leaves.
+          - Above that, a reserved node counts only for its idle GPUs, and each run lifts reservations
+            until those are within C(gpu_fleet_max_unavailable).
+        type: str
+        version_added: 1.1.0
       gpu_fleet_max_failures:
         description: How many nodes may fail, counted across runs, before a change stops and takes
           no further working node.
@@ -229,11 +237,24 @@ argument_specs:
           busy:
             description:
               - What to do when GPU pods are running. Skip the node, cordon it and wait for them,
-                or evict them.
-              - A rollout skips unless this is set. Setting V(skip) or V(wait) also refuses values
-                that would make NVIDIA's upgrade controller evict jobs.
+                reserve it until they have ended, in this run or a later one, or evict them.
+              - A rollout skips unless this is set. Any value but V(evict) also refuses values that
+                would make NVIDIA's upgrade controller evict jobs.
             type: str
-            choices: [skip, wait, evict]
+            choices: [skip, wait, reserve, evict]
+          evict_after:
+            description: Under C(gpu_fleet_drain.busy=reserve), evict whole jobs after this RFC 3339
+              time, or once a node has been reserved for this long.
+            type: str
+            version_added: 1.1.0
+          evict_services:
+            description:
+              - Under V(reserve) and V(wait), evict pods that never end, such as a Deployment's, once
+                the node's jobs have ended.
+              - Their disruption budgets apply. Without this, a node with such a pod is skipped.
+            type: bool
+            default: false
+            version_added: 1.1.0
           timeout:
             description: How long the drain may take. Jobs that outlast it make the node skipped,
               and evictions that do make it failed.
@@ -278,6 +299,30 @@ argument_specs:
             description: A label selector for further pods that use a GPU in a way that their spec
               does not show.
             type: raw
+      gpu_fleet_batch_by:
+        description:
+          - Which nodes go out together, as one of C(gpu_fleet_max_parallel). V(job), V(node), or
+            the key of a node label, such as a rack's. By default V(job) under C(gpu_fleet_drain.busy=reserve),
+            and otherwise V(node).
+          - A job that is larger than C(gpu_fleet_max_unavailable) is done in parts. A label's group
+            that is larger is blocked, and no such group serves with two driver versions.
+        type: str
+        version_added: 1.1.0
+      gpu_fleet_waves:
+        description:
+          - How many nodes have a change after each wave, as numbers or percentages, such as V([1,
+            10%, 100%]).
+          - Waves last across runs, and the canary is part of the first.
+        type: list
+        elements: str
+        version_added: 1.1.0
+      gpu_fleet_soak:
+        description:
+          - How long the nodes of a wave must work before the next wave starts. A node that breaks
+            meanwhile stops the change.
+          - Without C(gpu_fleet_waves), the first node soaks before all the others.
+        type: str
+        version_added: 1.1.0
       gpu_fleet_allow_driver_restart:
         description:
           - Allow a working driver to be restarted, whatever outdated it.

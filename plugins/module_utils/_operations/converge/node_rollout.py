@@ -16,8 +16,9 @@ from ..._config.targets import Targets
 from ..._gpu.fleet import Fleet
 from ..._rollout import engine
 from ..._rollout.deletions import DeletionAllowance
-from ..._rollout.goals import MIG
+from ..._rollout.goals import DRIVER, MIG, REPAIR
 from ..._rollout.ledger import StateStore
+from ..._rollout.rounds import reserved_nodes
 from ..._rollout.state import SharedState
 from ..._rollout.work import Rollout
 from ..driver.auto_upgrade_plan import AutoUpgradePlanner, with_controller
@@ -100,9 +101,10 @@ class NodeRollout:
         prediction = StepsPrediction(ours.outcome)
         prediction.outcome.absorb(upgrades)
         prediction.outcome.absorb(layouts.outcome)
-        if upgrades.changed or ours.kinds - {MIG} or (ours.has_chores and self._scope.drivers):
+        kinds = ours.kinds | ours.awaited_kinds
+        if upgrades.changed or kinds - {MIG} or (ours.has_chores and self._scope.drivers):
             prediction.with_work.append(Step.DRIVER)
-        if layouts.has_work or MIG in ours.kinds or (ours.has_chores and self._layouts):
+        if layouts.has_work or MIG in kinds or (ours.has_chores and (self._layouts or not self._scope.drivers)):
             prediction.with_work.append(Step.MIG)
         return prediction
 
@@ -126,7 +128,16 @@ class NodeRollout:
 
     def _ours(self) -> Rollout:
         drivers = {name: own for name, own in self._scope.drivers.items() if name not in self._theirs}
-        return self._rollout(drivers, {name: own for name, own in self._layouts.items() if name not in self._theirs})
+        ours = self._rollout(drivers, {name: own for name, own in self._layouts.items() if name not in self._theirs})
+        # A node whose driver has passed to NVIDIA's controller, or that no longer has a layout, loses its reservation.
+        scope = {**self._scope.layouts, **self._scope.drivers}
+        reserved = {name: scope[name] for name in reserved_nodes(self._fleet) if name in scope}
+        decides = {
+            REPAIR: self._scope.drivers.keys(),
+            DRIVER: () if self._scope.only_broken else self._scope.drivers.keys(),
+            MIG: self._scope.layouts.keys() - (self._theirs.keys() & self._layouts.keys()),
+        }
+        return replace(ours, targets={**ours.targets, **reserved}, decides=decides)
 
     def _after_controller(self) -> Rollout:
         return self._rollout({}, {name: own for name, own in self._layouts.items() if name in self._theirs})

@@ -101,6 +101,8 @@ def _over_budget(context: Context, fleet: Fleet, settings: Mapping[str, NodeSett
     """Return why there is no room for all the nodes at once: held nodes stay out, unlike those that other runs have."""
     usage = Usage.count(fleet, StateStore(context.client).read())
     usage.expect_back(fleet.nodes[name] for name in usage.in_progress)
+    usage.reserved.clear()  # the engine, which reads their pods, counts them
+    settings = {name: own for name, own in settings.items() if not own.rollout.reserves}  # they wait for their turn
     for options in {own.rollout.max_unavailable: own.rollout for own in settings.values()}.values():
         room = options.max_unavailable.of(usage.total)
         if at_once > max(room, 1) and any(has_gpu(fleet.nodes[name]) for name in settings):

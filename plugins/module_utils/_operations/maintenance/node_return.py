@@ -51,7 +51,7 @@ def request_for(node: GpuNode, own: NodeSettings, params: Mapping[str, Any], onl
         lifts_any_cordon=params["lift_any_cordon"],
         forgets_foreign_cordon=not node.node.cordoned and not only_hold,
         expects_others=bool(only_hold),
-        verify=params["verify"],
+        verify=params["verify"] and not (record and record.is_reservation),  # nothing has been done to such a node
         timeout=own.rollout.node_timeout or time_to_working(node),
     )
 

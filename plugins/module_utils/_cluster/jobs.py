@@ -1,0 +1,38 @@
+"""Reading the deadlines of the jobs that run on GPUs."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+
+from .._gpu.labels import asks_for_gpu
+from .._kube.client import Client
+from .._kube.errors import unless_forbidden
+from .._kube.job_deadlines import DEADLINE_SOURCES
+from .._kube.job_kinds import job_keys
+from .._kube.jobs import Jobs
+from .._kube.pods import Pod
+
+DEADLINES_FRESH_FOR = 300
+
+
+class JobReader:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._deadlines: dict[str, tuple[float, dict[str, float]]] = {}  # by kind, with the time of the read
+
+    def jobs_of(self, pods: Sequence[Pod]) -> Jobs:
+        """Return the jobs of all the cluster's pods. Only the kinds of job that use a GPU just now are listed."""
+        with_gpus = (pod for pod in pods if pod.claims or asks_for_gpu(pod.resources))
+        kinds = {key.rpartition(" ")[0] for pod in with_gpus for key in job_keys(pod)} & DEADLINE_SOURCES.keys()
+        return Jobs(pods, {name: end for kind in sorted(kinds) for name, end in self._deadlines_of(kind).items()})
+
+    def _deadlines_of(self, kind: str) -> dict[str, float]:
+        if kind not in self._deadlines or time.monotonic() - self._deadlines[kind][0] > DEADLINES_FRESH_FOR:
+            found = {}
+            for resource in DEADLINE_SOURCES[kind]:
+                with unless_forbidden():  # a deadline only improves the order of the nodes, and the report
+                    stating = self._client.list(resource)
+                    found.update({f"{kind} {o.namespace}/{o.pods_name}": o.ends_by for o in stating if o.ends_by})
+            self._deadlines[kind] = time.monotonic(), found
+        return self._deadlines[kind][1]

@@ -1,0 +1,58 @@
+"""What visits store of a goal's progress, and the clearing away of it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from .._common.outcome import Outcome, Status
+from .._gpu.fleet import Fleet
+from .._gpu.labels import has_gpu
+from .._kube.pods import Pod
+from .goals import DRIVER, MIG, Goal
+from .interfaces import Cluster
+from .progress import Progress, with_evicted, with_verified, without_node
+from .state import Failure, SharedState
+from .visit import Visit
+from .work import Rollout
+
+
+def note_verified(cluster: Cluster, visit: Visit, now: float) -> None:
+    """Store that the node has its goals. That comes before its release, so no wave overlooks the node in between."""
+    goals = [action.goal for action in visit.performed]
+    begun = map(Goal.parse, visit.earlier.unverified.values()) if visit.earlier and not visit.plan.returning else ()
+    goals += [goal for goal in begun if goal.kind not in {each.kind for each in goals}]
+    goals = [goal for goal in goals if goal.kind in (DRIVER, MIG)]
+    if goals and visit.options.spans_runs:
+        cluster.update_progress(lambda stored: with_verified(stored, visit.name, goals, now))
+
+
+def note_evictions(cluster: Cluster, visit: Visit, pods: Iterable[Pod], now: float) -> None:
+    """Store which jobs are about to be evicted, so that no run evicts them again for the same goal."""
+    jobs = [job.name for job, _ in visit.evictions.jobs.grouped(pods) if job.is_shared]
+    if jobs and visit.options.batches_jobs and not visit.plan.hold:
+        cluster.update_progress(lambda stored: with_evicted(stored, jobs, visit.todo[0].goal, now))
+
+
+def fail_soak(cluster: Cluster, failure: Failure) -> None:
+    """Store the failure. The node no longer counts for its wave, which so starts again if the node recovers."""
+    cluster.remember(failure)
+    cluster.update_progress(lambda stored: [without_node(each, failure.node) for each in stored])
+
+
+def prune_progress(cluster: Cluster, state: SharedState, rollout: Rollout, fleet: Fleet, outcome: Outcome) -> None:
+    """Remove the progress of the kinds of work that this run has completed, so a converged fleet keeps none."""
+    is_part = any(own.rollout.is_named for own in rollout.targets.values()) and any(
+        has_gpu(node) and name not in rollout.targets for name, node in fleet.nodes.items()
+    )
+    if is_part or any(result.status not in (Status.OK, Status.CHANGED) for result in outcome.nodes.values()):
+        return
+
+    def remaining(stored: Sequence[Progress]) -> Sequence[Progress]:
+        return [
+            each
+            for each in stored
+            if not (own := rollout.decides.get(each.kind)) or (each.verified.keys() & fleet.nodes.keys()) - set(own)
+        ]
+
+    if list(remaining(state.progress)) != list(state.progress):
+        cluster.update_progress(remaining)

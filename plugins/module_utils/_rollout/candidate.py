@@ -1,0 +1,99 @@
+"""What the scheduler is asked about, and how it says no."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from .._common.codes import Code
+from .._common.outcome import NodeResult, Status
+from .._config.rollout_options import DrainOptions, RolloutOptions
+from .._gpu.occupants import share_in_use
+from .._kube.jobs import NO_JOBS, Job, Jobs
+from .._kube.pods import Pod
+from .drain import DrainPlan, plan_drain
+from .model import NodePlan, NodeView
+from .waves import Audience
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A node that has a plan."""
+
+    plan: NodePlan
+    node: NodeView
+    options: RolloutOptions
+    audiences: Mapping[str, Audience] = field(default_factory=dict)  # by the text of each goal that has waves
+
+    @property
+    def name(self) -> str:
+        return self.plan.node
+
+    @property
+    def drain_options(self) -> DrainOptions:
+        return replace(self.options.drain, is_overdue=True) if self.plan.is_overdue else self.options.drain
+
+    @cached_property
+    def drain(self) -> DrainPlan | None:
+        occupants = self.node.occupants
+        return plan_drain(occupants, self.drain_options) if occupants and self.plan.actions else None
+
+    @property
+    def index(self) -> Jobs:
+        return self.node.occupants.jobs if self.node.occupants else NO_JOBS
+
+    @cached_property
+    def jobs(self) -> list[tuple[Job, list[Pod]]]:
+        """Return the jobs that the drain would wait for or evict, the oldest first, each with its pods here."""
+        return self.index.grouped(self.drain.running) if self.drain else []
+
+    @property
+    def shared_jobs(self) -> list[Job]:
+        return [job for job, _ in self.jobs if job.is_shared]
+
+    @cached_property
+    def awaited_gangs(self) -> list[Job]:
+        """Return the jobs for which the node was reserved, and which still run on other nodes."""
+        names = self.node.record.jobs if self.node.record and self.options.batches_jobs else ()
+        return [job for job in map(self.index.named, names) if job and job.is_running_gang]
+
+    @property
+    def is_reserved(self) -> bool:
+        return self.node.record is not None and self.node.record.is_reservation
+
+    @cached_property
+    def idle_share(self) -> float:
+        return 1 - share_in_use(self.node.occupants.pods if self.node.occupants else (), self.node.node)
+
+    @property
+    def evicts_at(self) -> float | None:
+        after, record = self.options.drain.evict_after, self.node.record
+        if not after or not self.options.reserves:
+            return None
+        return after.moment(record.moment if record and self.is_reserved else self.node.gpu.now)
+
+    @property
+    def is_overdue(self) -> bool:
+        return self.evicts_at is not None and self.evicts_at <= self.node.gpu.now
+
+    def assuming_overdue(self) -> Candidate:
+        """Return the candidate with the consent to evict, provided that its own pool has `evict_after`."""
+        return replace(self, plan=replace(self.plan, is_overdue=self.evicts_at is not None))
+
+    def replanned(self, plan: NodePlan, node: NodeView) -> Candidate:
+        """Return the candidate with a newer plan and view. Its pods, and what its batch decided, stay."""
+        kept = replace(plan, batch=self.plan.batch, is_overdue=self.plan.is_overdue)
+        return replace(self, plan=kept, node=replace(node, occupants=self.node.occupants))
+
+
+@dataclass(frozen=True)
+class Refusal:
+    result: NodeResult
+    may_pass: bool = False  # it can end during this run, when another node's visit does
+    rests_on_pods: bool = False  # the budget would let the node start, but its pods do not
+    until: float | None = None  # when it ends by itself, if that is known
+
+    @classmethod
+    def for_now(cls, code: Code, text: str, until: float | None = None) -> Refusal:
+        return cls(NodeResult.of(Status.SKIPPED, code, text), may_pass=True, until=until)
