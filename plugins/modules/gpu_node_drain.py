@@ -195,6 +195,14 @@ changed_objects:
   returned: always
   type: list
   elements: str
+left_out:
+  description:
+    - The nodes that were not drained only because of running jobs, where O(drain.busy) is V(skip) or V(reserve).
+    - The task fails all the same, because the next task may be a reboot.
+  returned: when O(state=drained) and the budget has room
+  type: list
+  elements: str
+  version_added: 1.1.0
 force_deleted:
   description: How many pods have been force-deleted so far, including O(already_deleted).
   returned: success

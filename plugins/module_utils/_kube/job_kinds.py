@@ -106,6 +106,6 @@ def gang_keys(pod: Pod) -> list[str]:
 
 def job_keys(pod: Pod) -> list[str]:
     """Return every name that the pod shares with the other pods of its job: its gangs', and its controller's."""
-    is_alone = not pod.controller or pod.controller in ("DaemonSet", "Node") or is_service(pod) or is_slurmd(pod)
+    is_alone = not pod.owner_name or pod.controller in ("DaemonSet", "Node") or is_service(pod) or is_slurmd(pod)
     owner = [] if is_alone else [f"{pod.controller} {pod.namespace}/{pod.owner_name}"]
     return list(dict.fromkeys(gang_keys(pod) + owner))

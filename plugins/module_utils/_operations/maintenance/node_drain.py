@@ -34,6 +34,14 @@ from . import brake, node_return
 
 NO_REASON = "no reason given"
 LONGEST_REASON = 200
+LATER_UNDER_RESERVE = (
+    Code.BUSY,
+    Code.RESERVED,
+    Code.NEVER_IDLE,
+    Code.MAX_RESERVED,
+    Code.MAX_UNAVAILABLE,
+    Code.JOB_STUCK,
+)
 
 
 def run(context: Context, params: Mapping[str, Any]) -> None:
@@ -86,6 +94,7 @@ def _drain(
     outcome.note(*filter(None, (holders_finding(name, plan.holders) for name, plan in plans.items())))
     work = HoldWork(reason, settings, empty={name for name, plan in plans.items() if plan.is_empty})
     roll(context, Rollout([work], settings, params["started_at"] or fleet.now, deletions), fleet)
+    outcome.returns["left_out"] = [name for name in settings if _is_left_out(outcome.nodes[name], settings[name])]
     for name, result in outcome.nodes.items():  # the next task may well be a reboot
         if result.code is Code.NODE_DELETED and context.client.get(NODES, name):
             outcome.add(name, NodeResult.of(Status.BLOCKED, Code.NODE_REPLACED, "not drained: it has registered again"))
@@ -95,6 +104,12 @@ def _drain(
             outcome.nodes[name] = replace(result, status=Status.BLOCKED, reasons=reasons)
         elif result.status is Status.CHANGED and name in fleet.nodes:
             outcome.note(*brake.unprotected(fleet.nodes[name], Marks(fleet.daemonsets)))
+
+
+def _is_left_out(result: NodeResult, own: NodeSettings) -> bool:
+    """Return whether the node only waits for jobs, which under `skip` and `reserve` is what the user asked for."""
+    codes = {"skip": (Code.BUSY,), "reserve": LATER_UNDER_RESERVE}.get(own.rollout.drain.busy, ())
+    return result.status is Status.SKIPPED and result.code in codes
 
 
 def _over_budget(context: Context, fleet: Fleet, settings: Mapping[str, NodeSettings], at_once: int) -> str | None:
