@@ -89,3 +89,23 @@ def test_each_role_does_only_its_own_work(cluster, playbooks, step, after):
     cluster.change_policy({"driver": {"version": NEW_DRIVER}})
     playbooks.play(FLEET, roles=[f"gpuops.fleet.{step}"])
     assert state(cluster) == after
+
+
+def test_a_layout_is_reported_and_predicted_on_a_node_whose_driver_may_not_be_restarted(cluster, modules):
+    working_nodes(cluster, 1, "H100")
+    cluster.change_policy({"driver": {"version": NEW_DRIVER}})
+    for check in (True, False):
+        result = modules.succeed("gpu_node_rollout", mig_config="all-1g.10gb", check=check)
+        (entry,) = result["nodes"]
+        assert (result["changed"], entry["code"], entry["done"]["code"]) == (True, "restart-not-allowed", "mig-applied")
+
+
+@pytest.mark.slow
+def test_a_pool_that_a_repair_makes_known_gets_its_layout_in_the_same_converge(cluster, playbooks):
+    working_nodes(cluster, 1, "H100")
+    product = cluster.labels("gpu-1")["nvidia.com/gpu.product"]
+    cluster.cordon("gpu-1")
+    cluster.deadlock("gpu-1")
+    selector = f"nvidia.com/gpu.product in ({product}, {product}-MIG-1g.10gb)"
+    playbooks.converge({"gpu_fleet_pools": [{"name": "h100", "selector": selector, "mig_config": "all-1g.10gb"}]})
+    assert cluster.resources("gpu-1") == {"nvidia.com/gpu": 14}

@@ -54,7 +54,9 @@ def test_the_ids_in_the_source_are_those_in_the_manual():
 
 
 def test_the_codes_in_the_source_are_those_in_the_manual():
-    assert sorted(["status", "code", "codes", "reason", *(code.value for code in Code)]) == rows_of("reasons.md")
+    assert sorted(["status", "code", "codes", "done", "reason", *(code.value for code in Code)]) == rows_of(
+        "reasons.md"
+    )
 
 
 def test_every_finding_id_has_a_test():

@@ -50,6 +50,7 @@ class Reason:
 
     code: Code
     text: str
+    is_change: bool = field(default=False, compare=False)
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ class NodeResult:
 
     @classmethod
     def of(cls, status: Status, code: Code, text: str, finding: Finding | None = None) -> NodeResult:
-        return cls(status, code, (Reason(code, text),), (finding,) if finding else ())
+        return cls(status, code, (Reason(code, text, status is Status.CHANGED),), (finding,) if finding else ())
 
     @classmethod
     def noting(cls, finding: Finding | None) -> NodeResult:
@@ -72,6 +73,12 @@ class NodeResult:
     def reason(self) -> str:
         """Return every reason as one line for display, with no clause twice."""
         return "; ".join(dict.fromkeys(part for reason in self.reasons for part in reason.text.split("; ") if part))
+
+    @property
+    def has_changes(self) -> bool:
+        """Return whether something was changed, also on a node that is skipped for its other work."""
+        is_partly_done = self.status is Status.SKIPPED and any(reason.is_change for reason in self.reasons)
+        return self.status is Status.CHANGED or is_partly_done
 
     @property
     def is_preliminary(self) -> bool:
@@ -88,7 +95,11 @@ class NodeResult:
         """Return the node's entry in the `nodes` of a module's result or of a report."""
         codes = list(dict.fromkeys(reason.code.value for reason in self.reasons))
         code = self.code.value if self.code else None
-        return {"name": name, "status": self.status.value, "reason": self.reason, "code": code, "codes": codes}
+        entry = {"name": name, "status": self.status.value, "reason": self.reason, "code": code, "codes": codes}
+        if self.status is Status.SKIPPED and (changes := [reason for reason in self.reasons if reason.is_change]):
+            done = merged(*(NodeResult.of(Status.CHANGED, reason.code, reason.text) for reason in changes))
+            return {**entry, "done": done.as_entry(name)}
+        return entry
 
     @classmethod
     def from_entry(cls, entry: Mapping[str, Any]) -> NodeResult:
@@ -130,7 +141,7 @@ class Outcome:
     def add(self, name: str, result: NodeResult) -> None:
         """Add a result. A node takes the worst status that it is given, and every reason."""
         self.nodes[name] = self.nodes.get(name, OK).merged_with(replace(result, findings=()))
-        self.changed |= result.status is Status.CHANGED
+        self.changed |= result.has_changes
         self.note(*result.findings)
 
     def note(self, *findings: Finding) -> None:
@@ -157,7 +168,7 @@ class Outcome:
     def as_refused(self) -> Outcome:
         """This prediction, once an error has stopped every write."""
         skipped = NodeResult.of(Status.SKIPPED, Code.REQUEST_REFUSED, "left alone, because the request was refused")
-        nodes = {name: skipped if result.status is Status.CHANGED else result for name, result in self.nodes.items()}
+        nodes = {name: skipped if result.has_changes else result for name, result in self.nodes.items()}
         return replace(self, changed=False, diff=[], nodes=nodes)
 
     def absorb(self, step: Outcome) -> None:

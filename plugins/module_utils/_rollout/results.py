@@ -41,14 +41,14 @@ def naming_evictions(result: NodeResult, evicted: Collection[Pod], verb: str = "
         return result.merged_with(NodeResult.of(Status.CHANGED, Code.PODS_EVICTED, f"{names(evicted)} evicted"))
     *others, last = result.reasons
     named = replace(last, text=f"{last.text}, {verb} {names(evicted)}")
-    return replace(result, reasons=(*others, named, Reason(Code.PODS_EVICTED, "")))
+    return replace(result, reasons=(*others, named, Reason(Code.PODS_EVICTED, "", is_change=True)))
 
 
 def disturbed(evicted: Collection[Pod], jobs: Jobs, now: float) -> NodeResult:
     """Return a result that names the jobs of these evicted pods. It adds no status."""
     described = jobs.describe([pod for pod in evicted if jobs.of(pod).is_shared], now)
     return NodeResult(
-        Status.OK, reasons=(Reason(Code.PODS_EVICTED, f"that interrupts {described}"),) if described else ()
+        Status.OK, reasons=(Reason(Code.PODS_EVICTED, f"that interrupts {described}", True),) if described else ()
     )
 
 

@@ -176,6 +176,8 @@ def _node_outcome(steps: Sequence[Result], plan: Result | None, is_prediction: b
         # A skip is dropped once a later step has resolved it, or the plan has a newer reason for it.
         if node["status"] != Status.SKIPPED or plan is None or still_open.get(node["name"]) is Status.CHANGED:
             outcome.add(node["name"], NodeResult.from_entry(node))
+        elif "done" in node:
+            outcome.add(node["name"], NodeResult.from_entry(node["done"]))
     for node in plan.get("nodes", ()) if plan else ():
         name, status = node["name"], Status(node["status"])
         if status is Status.CHANGED and not is_prediction:

@@ -6,7 +6,7 @@
 
 - name: Note its result
   ansible.builtin.set_fact:
-    __gpu_fleet_done: "{{ __gpu_fleet_done + __gpu_fleet_plan.next_steps }}"
+    __gpu_fleet_done: "{{ __gpu_fleet_done + __gpu_fleet_plan.next_steps | select('in', __gpu_fleet_plan.steps) | list }}"
     __gpu_fleet_deleted: "{{ __gpu_fleet_step.force_deleted | default(__gpu_fleet_deleted) }}"
     __gpu_fleet_results: "{{ __gpu_fleet_results + [__gpu_fleet_step] }}"
 
