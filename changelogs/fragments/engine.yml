@@ -10,7 +10,7 @@ bugfixes:
   - A pause, a hold, another tool's mark or a newly declared version now stops a drain that is under way, and the node is given back.
   - A version that is declared during a drain is no longer applied, or blamed, under the earlier version's name.
   - A toolkit restart no longer counts as a driver's canary, nor one GPU model's MIG layout as that of all models.
-  - A canary that is deleted, or whose run is killed, no longer lets the next node take the unproven change.
+  - A canary that is deleted after it cost a job, or whose run is killed, no longer lets the next node take the unproven change.
   - A failed driver version stays stopped after other changes to the pod template, on every operating system, and after ``driver_recovery``.
   - A run that loses the API server while it claims a node can no longer exceed ``max_unavailable``.
   - Nodes that offer no ``nvidia.com/gpu`` resource, such as those under DRA, count against ``max_unavailable`` like any other.

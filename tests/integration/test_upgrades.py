@@ -151,3 +151,34 @@ def test_a_deadlock_on_the_controllers_node_is_broken(cluster, modules):
     assert codes(modules.succeed(DRIVER, max_deletions=0)) == {"gpu-1": "max-deletions"}
     assert "pods-force-deleted" in all_codes(modules.succeed(DRIVER), "gpu-1")
     assert (cluster.is_working("gpu-1"), cluster.cordoned()) == (True, {"gpu-1"})
+
+
+def test_no_deadlock_is_broken_on_a_node_that_kured_is_rebooting(cluster, modules):
+    automatic_nodes(cluster, 1)
+    cluster.deadlock("gpu-1")
+    cluster.api.patch("nodes", "gpu-1", {"metadata": {"annotations": {"weave.works/kured-reboot-in-progress": "now"}}})
+    audit = cluster.sandbox.audit()
+    for module in (DRIVER, "stuck_pod_breaker"):
+        assert codes(modules.succeed(module)) == {"gpu-1": "other-tool"}
+    assert audit.writes() == []
+
+
+def test_a_pause_that_begins_while_we_follow_the_controller_keeps_us_from_intervening(cluster, modules):
+    automatic_nodes(cluster, 1)
+    cluster.deadlock("gpu-1")
+    paused = {"metadata": {"name": "gpuops-fleet", "annotations": {"gpuops.fleet/paused": "freeze"}}}
+
+    def pausing_when_a_node_is_read(client):
+        get = client.get
+
+        def get_after_the_pause(resource, name, *rest):
+            if resource.plural == "nodes":
+                cluster.api.create("namespaces", paused, ignore=[409])
+            return get(resource, name, *rest)
+
+        client.get = get_after_the_pause
+        return client
+
+    audit = cluster.sandbox.audit()
+    assert codes(modules.succeed(DRIVER, wrap_client=pausing_when_a_node_is_read)) == {"gpu-1": "paused"}
+    assert audit.writes() == []

@@ -165,7 +165,7 @@ def canary_is_removed(sim, phase, with_jobs=False):
 
 
 @pytest.mark.parametrize(
-    ("phase", "with_jobs"), [(Phase.DRAINING, True), (Phase.APPLYING, False), (Phase.VERIFYING, False)]
+    ("phase", "with_jobs"), [(Phase.DRAINING, True), (Phase.APPLYING, True), (Phase.VERIFYING, True)]
 )
 def test_a_canary_that_is_removed_stops_its_goal(sim, phase, with_jobs):
     run = canary_is_removed(sim, phase, with_jobs)
@@ -173,6 +173,26 @@ def test_a_canary_that_is_removed_stops_its_goal(sim, phase, with_jobs):
     assert sim.converge(drain={"busy": "evict"}, **WIDE).codes == STOPPED
     assert sim.drivers == [OLD, OLD]
     assert not any(job.was_evicted for machine in sim.machines for job in machine.jobs)
+
+
+def test_an_idle_canary_that_is_removed_is_excused_once(sim):
+    sim.person.declare_driver(NEW)
+    run = sim.start(**WIDE)
+    for machine in sim.machines[:2]:
+        sim.until(lambda machine=machine: machine.phase is Phase.VERIFYING)
+        sim.world.remove_node(machine.name, "its cloud")
+    assert sim.finish(run).codes == [Code.NODE_DELETED, Code.CANARY_LOST, Code.GOAL_STOPPED]
+
+
+def test_another_tools_long_work_on_the_canary_is_no_failure_of_the_driver(sim):
+    sim.person.declare_driver(NEW)
+    run = sim.start(**WIDE)
+    sim.until(lambda: sim[1].phase is Phase.VERIFYING)
+    sim.kured.mark(sim[1])
+    assert (sim.finish(run).codes, sim.world.failures) == ([Code.OTHER_TOOL, Code.CANARY, Code.CANARY], [])
+    sim.kured.unmark(sim[1])
+    sim.converge(**WIDE)
+    sim.require_converged()
 
 
 def test_an_adopted_canary_that_is_removed_stops_its_goal(sim):
@@ -224,7 +244,9 @@ def test_a_node_is_such_a_canary_even_if_its_run_has_died(sim):
 
 def test_no_node_starts_between_a_canarys_removal_and_the_end_of_its_action(sim):
     """The action runs beside the loop, and learns of the removal only when its command returns."""
-    run = sim.start(mig_config=SEVENTHS, mig_method="exec", **WIDE)
+    for machine in sim.machines:
+        Job(machine)
+    run = sim.start(mig_config=SEVENTHS, mig_method="exec", drain={"busy": "evict"}, **WIDE)
     run.at_request("exec", lambda: sim.queue.after(1, lambda: sim.world.remove_node("gpu-1", "its cloud")))
     assert sim.finish(run).codes == [Code.CANARY_LOST, *STOPPED]
     assert sim.deeds(run, "gpu-2").drains == 0

@@ -5,16 +5,17 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from .._common.outcome import Finding, Severity
 from .._common.text import listed
-from .._kube.objects import Json
+from .._kube.objects import Json, Node
 from .diagnosis import causes
 from .diagnosis.causes import Diagnosis
 from .diagnosis.driver_pod import failing_container
 from .driver import is_outdated, target_of
 from .fleet import Fleet, GpuNode
-from .labels import UPGRADE_STATE
+from .labels import UPGRADE_STATE, UPGRADE_WAS_CORDONED
 from .operands import Operand
 from .values.tree import lookup
 
@@ -115,3 +116,10 @@ def blocked_finding(holders: Mapping[str, str]) -> Finding:
     )
     remedy = "Mend or uncordon those, or raise maxParallelUpgrades and maxUnavailable."
     return Finding("upgrade-blocked", Severity.ERROR, "driver.upgradePolicy", message, remedy)
+
+
+def assuming_upgraded(node: Node) -> Node:
+    """Return the node as the upgrade controller will leave it."""
+    is_taken = node.labels.get(UPGRADE_STATE, DONE) not in (DONE, REQUIRED)
+    cordoned = UPGRADE_WAS_CORDONED in node.annotations if is_taken else node.cordoned
+    return replace(node, labels={**node.labels, UPGRADE_STATE: DONE}, cordoned=cordoned)

@@ -62,12 +62,18 @@ def advance(visit: Visit, node: NodeView | None, rollout: Rollout, run: Run, now
 
 
 def _lost(visit: Visit, is_replaced: bool, run: Run) -> Lose:
-    """A canary that is removed stops its goals, or every node in turn would lose its jobs or get the same fault."""
+    """A canary that is removed stops its goals, or every node in turn would lose its jobs or get the same fault.
+
+    The first one in a run is excused if it cost no job, since spot nodes do get removed.
+    """
     what = "the node was deleted, and registered again" if is_replaced else DELETED
-    if not visit.plan.hold and (unproven := _goals_on_trial(visit, run)):
+    unproven = () if visit.plan.hold else _goals_on_trial(visit, run)
+    is_harmless = visit.performed and not visit.evictions.evicted and not any(g.is_among(run.lost) for g in unproven)
+    if unproven and not is_harmless:
         text = f"{what} before it could prove {listed(map(str, unproven))}"
         return Lose(NodeResult.of(Status.FAILED, Code.CANARY_LOST, text), unproven)
-    return Lose(NodeResult.of(Status.SKIPPED, Code.NODE_REPLACED if is_replaced else Code.NODE_DELETED, what))
+    code = Code.NODE_REPLACED if is_replaced else Code.NODE_DELETED
+    return Lose(NodeResult.of(Status.SKIPPED, code, what), excused=unproven)
 
 
 def _goals_on_trial(visit: Visit, run: Run) -> tuple[Goal, ...]:
@@ -266,6 +272,8 @@ def _unless_late(
         text = f"it stays cordoned, because its GPUs are not verified{after} ({cause})"
         status = Status.FAILED if visit.plan.returning else Status.SKIPPED
         return Leave(NodeResult.of(status, Code.NOT_VERIFIED, text, finding))
+    if isinstance(verdict, Wait) and other_tool(node, for_a_person=True):  # that says nothing against the goal
+        return Lose(NodeResult.of(Status.SKIPPED, Code.OTHER_TOOL, f"a later run verifies it, because {cause}"))
     cause = f"gave up{after}: {cause}" if after else cause
     if unfinished:
         return FailNode(Code.ACTION_FAILED, cause, (unfinished[0].goal,), finding)

@@ -77,6 +77,7 @@ class Ending:
     result: NodeResult
     proven: tuple[Goal, ...] = ()
     plans_again: bool = False  # the node may need more than this visit gave it
+    lost: tuple[Goal, ...] = ()  # for Run.lost
 
 
 class Executor:
@@ -117,7 +118,7 @@ class Executor:
         """Raises NodeLost if the node's record is no longer the one that the command was decided on."""
         if isinstance(command, Lose):
             self._remember(command.goals, command.result.reason, Code.CANARY_LOST, run)
-            self.end(command.result)
+            self.end(command.result, lost=command.excused)
         elif node:
             self._handlers[type(command)](command, node, run)
 
@@ -125,14 +126,14 @@ class Executor:
         """Record that the action has been performed. Its deadline runs on."""
         self._advance(node, run, Phase.VERIFYING)
 
-    def end(self, result: NodeResult, plans_again: bool = False) -> None:
+    def end(self, result: NodeResult, plans_again: bool = False, lost: tuple[Goal, ...] = ()) -> None:
         """End a visit that did not reach all its goals. The result and the diff still say what it cost."""
         evicted = self.visit.evictions.evicted.values()
         self._engine.outcome.diff += results.changes(self.visit.name, (), evicted)
         for left in () if plans_again else self.visit.plan.left:
             self._engine.outcome.add(self.visit.name, left)
         result = results.naming_evictions(result, evicted).merged_with(self._disturbed())
-        self.ending = Ending(result, plans_again=plans_again)
+        self.ending = Ending(result, plans_again=plans_again, lost=lost)
 
     def give_back(self, gpu: GpuNode, run: Run, why: str) -> None:
         """Leave the node as we found it: in service, or with an earlier run's record."""

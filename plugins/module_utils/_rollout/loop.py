@@ -32,6 +32,7 @@ from .observe import Observer
 from .plan import Decision, OwnedByOtherRun, Unreserve, plan_node
 from .predict import ended_failures, room_may_come
 from .rack_guard import kept_closed
+from .record import readable_record
 from .reserve import lifting, reservation_for, still_reserved, write_reservations
 from .results import GONE, STOPPED
 from .rounds import candidates_of, idle_shares, proven_earlier, reserved_nodes
@@ -72,6 +73,7 @@ class Loop:
         self._visits: dict[str, VisitRunner] = {}
         self._visit_counts = dict.fromkeys(rollout.targets, 0)
         self._proven: set[Goal] = set()
+        self._lost: set[Goal] = set()
         self._plans: dict[str, tuple[object, NodePlan, NodeView]] = {}  # with the versions that each was made from
         self._occupants: dict[str, Occupants] = {}
         self._idle_shares: Mapping[str, float] = {}
@@ -111,6 +113,7 @@ class Loop:
             {name: batch.key for name, batch in batches.items()},
             frozenset(v.name for v in visits if v.has_jobs and v.name in batches and batches[v.name].is_rack),
             frozenset(self._broken_batches),
+            frozenset(self._lost),
         )
 
     def _pass(self) -> None:
@@ -155,7 +158,10 @@ class Loop:
         if any(is_worth_waiting(each, self._refusals[each.name], self._rollout.started) for each in waiting):
             return True
         idle = self._clock.monotonic() - self._last_progress
-        if has_tried or ((owned or usage.in_progress) and idle < OTHER_RUN_PATIENCE):
+        records = (readable_record(fleet.nodes[name]) for name in usage.in_progress if name in fleet.nodes)
+        if has_tried or (
+            (owned or any(record and record.run != self._id for record in records)) and idle < OTHER_RUN_PATIENCE
+        ):
             return True
         return idle < ROOM_PATIENCE and room_may_come(fleet, usage, self._cluster.diagnose)
 
@@ -334,6 +340,7 @@ class Loop:
         if visit.is_untouched and visit.earlier and visit.earlier.is_reservation and not self._is_stopped():
             ending = replace(ending, plans_again=True)  # whatever stopped the visit may also end the reservation
         self._proven.update(ending.proven)
+        self._lost.update(ending.lost)
         self._outcome.add(name, ending.result)
         if ending.result.reasons or not ending.plans_again:
             self._journal.ended(name, ending.result)

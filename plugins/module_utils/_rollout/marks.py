@@ -79,13 +79,18 @@ def releasing(node: Node, stays_cordoned: bool) -> Json:
     return {"metadata": {"annotations": annotations}, "spec": spec}
 
 
-def added_to(node: Node) -> dict[str, str | None] | None:
-    """Return the annotations that we set, each with its earlier value, or None if that list cannot be read."""
+def read_added(node: Node) -> dict[str, str | None]:
+    """Return the annotations that we set, each with its earlier value. Raises UnreadableFormat."""
     if ADDED not in node.annotations:
         return {}
+    place = Place.on_node(node.name, ADDED)
+    return dict(unpack(node.annotations[ADDED], place, {"annotations": {"*": TEXT_OR_NULL}})["annotations"])
+
+
+def added_to(node: Node) -> dict[str, str | None] | None:
+    """Return what `read_added` does, or None if that list cannot be read. The diagnosis then reports it."""
     with suppress(UnreadableFormat):
-        place = Place.on_node(node.name, ADDED)
-        return dict(unpack(node.annotations[ADDED], place, {"annotations": {"*": TEXT_OR_NULL}})["annotations"])
+        return read_added(node)
     return None
 
 

@@ -131,6 +131,7 @@ class Run:
     batches: Mapping[str, str] = field(default_factory=dict)  # the indivisible batch of each visit, in their order
     busy: frozenset[str] = frozenset()  # the visited nodes of racks that have not been seen free of jobs
     broken_batches: frozenset[str] = frozenset()  # which have lost a member that was still untouched
+    lost: frozenset[Goal] = frozenset()  # the goals whose canary was removed, without that counting as a failure
     assumes_success: bool = False  # as a prediction does
 
 

@@ -6,6 +6,8 @@ import json
 from collections.abc import Iterable
 from contextlib import suppress
 
+from .._common.codes import Code
+from .._common.outcome import NodeResult, Status
 from .._common.stored import PAUSED
 from .._gpu.labels import UPGRADE_STATE, UPGRADE_WAS_CORDONED
 from .._kube.objects import DaemonSet, Node
@@ -55,6 +57,19 @@ def other_controller(node: Node, for_a_person: bool = False) -> str | None:
     idle = ("", "upgrade-done", *(("upgrade-required", "upgrade-failed") if for_a_person else ()))
     if (state := node.labels.get(UPGRADE_STATE, "")) not in idle:
         return f"the operator's upgrade controller has it in {state}"
+    return other_maintainer(node, for_a_person)
+
+
+def why_hands_off(node: Node, state: SharedState) -> NodeResult | None:
+    """Return why not even a deadlock may be broken on the node. NVIDIA's controller is no reason: it waits for that."""
+    if pause := paused_because(node, state):
+        return NodeResult.of(Status.SKIPPED, Code.PAUSED, pause)
+    tool = other_maintainer(node, for_a_person=True) or state.locked.get(node.name)
+    return NodeResult.of(Status.SKIPPED, Code.OTHER_TOOL, tool) if tool else None
+
+
+def other_maintainer(node: Node, for_a_person: bool) -> str | None:
+    """Return which tool, other than the operator's upgrade controller, has marked the node."""
     if (state := node.labels.get(NVSENTINEL_STATE, "")) and not (for_a_person and state.endswith("-failed")):
         return f"NVSentinel has it in {state}"
     for prefix, reason in BY_TAINT.items():

@@ -154,10 +154,11 @@ class FailNode:
 
 @dataclass(frozen=True)
 class Lose:
-    """The node is gone, or another run has it."""
+    """End the visit with no write to the node: it is gone, or another run or tool has it."""
 
     result: NodeResult
     goals: tuple[Goal, ...] = ()  # that the loss counts against
+    excused: tuple[Goal, ...] = ()  # that a further loss would count against
 
 
 Command = Union[

@@ -17,12 +17,14 @@ class Trial:
     run: object
     old_pod: str | None  # the UID of the driver pod that is to be replaced
     has_failed: bool = False
+    cost_jobs: bool = False
 
 
 class Canary(Check):
     """A working node gets a target only if that has worked in its cohort, or is on trial on no other node.
 
-    Nor does it get one that has failed on more than `max_failures` nodes, a canary that was removed included.
+    Nor does it get one that has failed on more than `max_failures` nodes, a canary that was removed included,
+    but for a run's first if that cost no job.
     And no action begins under the name of a driver that is no longer declared, once the run's watch shows that.
     Limits: only the run that has a canary can store its removal. Until it has, and for good if it dies or loses the
     API server first, another run may start a new canary. And the nodes whose driver pods are being replaced when
@@ -33,6 +35,7 @@ class Canary(Check):
         super().__init__(world)
         self._trials = {}  # by machine and kind of work
         self._proven = set()  # of (target, cohort)
+        self._evicted, self._excused = set(), set()  # of (machine, run), and of (run, target)
 
     def action_begun(self, machine, claim, goal):
         if goal.kind not in (DRIVER, MIG):
@@ -45,7 +48,19 @@ class Canary(Check):
             if (_name(goal), _cohort(machine, goal.kind)) not in self._proven:
                 self._require_no_trial(machine, claim.run, goal)
         pod = machine.pods.get(DRIVER)
-        self._trials[machine, goal.kind] = Trial(_name(goal), claim.run, pod and pod.uid)
+        self._trials[machine, goal.kind] = Trial(
+            _name(goal), claim.run, pod and pod.uid, cost_jobs=(machine, claim.run) in self._evicted
+        )
+
+    def pod_evicted(self, machine, claim):
+        self._evicted.add((machine, claim.run))
+
+    def node_removed(self, machine):
+        for kind in (DRIVER, MIG):
+            trial = self._trials.get((machine, kind))
+            if trial and not (trial.cost_jobs or trial.has_failed or (trial.run, trial.target) in self._excused):
+                self._excused.add((trial.run, trial.target))
+                del self._trials[machine, kind]
 
     def changed_by_other(self, machine, before, by):
         self.pods_written(machine)

@@ -30,6 +30,7 @@ from ..._gpu.values.tree import lookup
 from ..._kube.objects import Json
 from ..._kube.taints import Taint
 from ..._rollout.ledger import StateStore
+from ..._rollout.marks import read_added
 from ..._rollout.record import Phase, Record, readable_record, record_of
 from ..._rollout.state import SharedState
 
@@ -81,7 +82,7 @@ def holds(fleet: Fleet, names: Iterable[str]) -> Iterator[Finding]:
 def _unreadable_state(fleet: Fleet, state: SharedState, names: Iterable[str]) -> Iterator[Finding]:
     """Yield one finding for each object, however many of its documents are broken."""
     errors = list(state.unreadable)
-    for name, read in product(names, (record_of, recorded_taints, applied.read_layout_annotation)):
+    for name, read in product(names, (record_of, read_added, recorded_taints, applied.read_layout_annotation)):
         with collecting(errors):
             read(fleet.nodes[name])
     if fleet.operator:
@@ -98,6 +99,10 @@ def _unfinished_work(node: GpuNode, state: SharedState) -> Iterator[Finding]:
         message = f"{record.goal} failed at {record.since}: {record.cause}."
         remedy = "Mend the cause; the next run releases the node once its GPUs work. Or hold it with a reason."
         yield Finding("rollout-failed", Severity.ERROR, node.name, message, remedy)
+    elif record and record.is_reservation:
+        message = f"It takes no new pods: it has been reserved for {record.goal} since {record.since}."
+        remedy = "A run takes it once its jobs have ended. gpuops.fleet.uncordon or a pause lifts the reservation."
+        yield Finding("node-reserved", Severity.INFO, node.name, message, remedy)
     elif record and record.in_progress and record.run not in state.live_runs:
         message = f"A run ended while {record.phase.value} it for {record.goal}."
         yield Finding("rollout-interrupted", Severity.WARNING, node.name, message, "The next run finishes the job.")
@@ -124,7 +129,13 @@ def _node_facts(node: GpuNode, diagnosis: Diagnosis | None) -> Json:
 
 def _record_facts(record: Record) -> Json:
     goals = list(record.goals or [record.goal])
-    return {**asdict(record), "phase": record.phase.value, "holds": list(record.holds), "goals": goals}
+    return {
+        **asdict(record),
+        "phase": record.phase.value,
+        "holds": list(record.holds),
+        "jobs": list(record.jobs),
+        "goals": goals,
+    }
 
 
 def _details(node: GpuNode, targets: Targets) -> Json:

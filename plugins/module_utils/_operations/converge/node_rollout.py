@@ -14,10 +14,12 @@ from ..._config.settings import NodeSettings
 from ..._config.steps import Step, parse_steps
 from ..._config.targets import Targets
 from ..._gpu.fleet import Fleet
+from ..._gpu.upgrades import assuming_upgraded
 from ..._rollout import engine
 from ..._rollout.deletions import DeletionAllowance
 from ..._rollout.goals import DRIVER, MIG, REPAIR
 from ..._rollout.ledger import StateStore
+from ..._rollout.record import readable_record
 from ..._rollout.rounds import reserved_nodes
 from ..._rollout.state import SharedState
 from ..._rollout.work import Rollout
@@ -96,7 +98,10 @@ class NodeRollout:
         ours = engine.predict(self._context, self._ours(), self._fleet, state)
         upgrades = self._watcher(state).predict(self._fleet)
         upgraded = {name for name, result in upgrades.nodes.items() if result.status is Status.CHANGED}
-        afterwards = replace(self._fleet, planned_repairs=self._fleet.planned_repairs | upgraded)
+        nodes = {
+            name: assuming_upgraded(node) if name in upgraded else node for name, node in self._fleet.nodes.items()
+        }
+        afterwards = replace(self._fleet, nodes=nodes, planned_repairs=self._fleet.planned_repairs | upgraded)
         layouts = engine.predict(self._context, self._after_controller(), afterwards, state)
         prediction = StepsPrediction(ours.outcome)
         prediction.outcome.absorb(upgrades)
@@ -121,10 +126,12 @@ class NodeRollout:
             watcher.follow(self._fleet)
         else:
             context.outcome.absorb(upgrades)
-        if (layouts := self._after_controller()).targets:
+        if (layouts := self._after_controller()).targets or upgrades.changed:
             fleet = read_fleet(context.client)
+            # The controller uncordons a node when it is done, also one that a person has held meanwhile.
+            held = {n: own for n, own in self._theirs.items() if n in fleet.nodes and readable_record(fleet.nodes[n])}
             remaining = {name: own for name, own in layouts.targets.items() if name in fleet.nodes}
-            engine.roll(context, replace(layouts, targets=remaining), fleet)
+            engine.roll(context, replace(layouts, targets={**held, **remaining}), fleet)
 
     def _ours(self) -> Rollout:
         drivers = {name: own for name, own in self._scope.drivers.items() if name not in self._theirs}

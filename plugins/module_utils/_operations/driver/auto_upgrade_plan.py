@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Union
 
 from ..._cluster.context import Context
@@ -23,10 +23,12 @@ from ..._gpu.occupants import Occupants
 from ..._gpu.operands import Operand
 from ..._gpu.values.tree import lookup
 from ..._kube.pods import Pod
+from ..._kube.resources import DAEMONSETS
 from ..._rollout.deletions import DeletionAllowance
 from ..._rollout.drain import names, plan_drain
+from ..._rollout.ledger import StateStore
 from ..._rollout.model import Wait
-from ..._rollout.others import paused_because
+from ..._rollout.others import locked_nodes, why_hands_off
 from ..._rollout.record import ANNOTATION
 from ..._rollout.results import GONE, STOPPED
 from ..._rollout.schedule import window_closed
@@ -86,6 +88,12 @@ class AutoUpgradePlanner:
         self._tried: dict[str, dict[str, float]] = {name: {} for name in settings}  # what was tried, and when
         self._deletions = deletions
 
+    def is_still_allowed(self, node: GpuNode) -> bool:
+        """Read the pause and the other tools' locks again, and return whether we may intervene on the node."""
+        client = self._context.client
+        self._state = replace(StateStore(client).read(), locked=locked_nodes(client.list(DAEMONSETS)))
+        return why_hands_off(node.node, self._state) is None
+
     def note_tried(self, name: str, intervention: Intervention) -> None:
         self._tried[name][intervention.what] = time.monotonic()
         self._deletions.used += len(intervention.stuck)
@@ -123,9 +131,8 @@ class AutoUpgradePlanner:
         if isinstance(remedy, Intervention) and remedy.what not in tried:
             if self._context.abandoned():
                 return STOPPED
-            paused = paused_because(node.node, self._state)
             closed = window_closed(self.settings[node.name].rollout, self.started, node.now)
-            return NodeResult.of(Status.SKIPPED, Code.PAUSED, paused) if paused else closed or remedy
+            return why_hands_off(node.node, self._state) or closed or remedy
         if isinstance(remedy, Intervention) and time.monotonic() - tried[remedy.what] < ALLOWANCE:
             return Wait("the controller to try again")  # it may pass through upgrade-failed on its way to done
         if isinstance(remedy, NodeResult):

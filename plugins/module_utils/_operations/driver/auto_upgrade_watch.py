@@ -85,6 +85,8 @@ class AutoUpgradeWatcher:
         fresh = self._planner.remedy(node, self._context.reader.diagnose(node)) if node else None
         if node is None or not isinstance(fresh, Intervention) or fresh.what != intervention.what:
             return
+        if not self._planner.is_still_allowed(node):
+            return
         self._planner.note_tried(node.name, fresh)
         for pod in fresh.stuck:
             client.delete(PODS, pod, force=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..._cluster.context import Context
@@ -25,8 +25,8 @@ from ..._kube.resources import NODES, PODS
 from ..._rollout.deletions import DeletionAllowance
 from ..._rollout.drain import names
 from ..._rollout.ledger import StateStore
-from ..._rollout.others import paused_because
-from ..._rollout.results import force_deleted
+from ..._rollout.others import locked_nodes, why_hands_off
+from ..._rollout.results import STOPPED, force_deleted
 from ..._rollout.state import SharedState
 
 
@@ -65,7 +65,9 @@ def run(context: Context, params: Mapping[str, Any]) -> None:
         return
     outcome.note(*repairs.outcome.findings)
     for name, result in repairs.outcome.nodes.items():
-        if name in repairs.to_delete:
+        if context.abandoned() and result.has_changes:
+            outcome.add(name, STOPPED)
+        elif name in repairs.to_delete:
             breaker.free(fleet, name, repairs.to_delete[name])
         elif name in repairs.resumed:
             breaker.resume(fleet.nodes[name], repairs.resumed[name])
@@ -79,19 +81,17 @@ class StuckPodDeleter:
         self._context, self._state, self._limits = context, state, limits
 
     def predict(self, fleet: Fleet, nodes: Iterable[str]) -> Repairs:
+        self._state = replace(self._state, locked=locked_nodes(fleet.daemonsets))
         repairs, room, left = Repairs(), self._limits.deletions.left, 0
         for node in map(fleet.gpu_node, nodes):
             stuck = self._stuck(node)
             if not stuck:
                 self._predict_resumption(node, repairs)
             elif reason := self._why_not(node, stuck):
+                hands_off = why_hands_off(node.node, self._state)
+                code = hands_off.code if hands_off and hands_off.code else Code.POD_NOT_FORCED
                 repairs.outcome.add(
-                    node.name,
-                    NodeResult.of(
-                        Status.SKIPPED,
-                        Code.PAUSED if paused_because(node.node, self._state) else Code.POD_NOT_FORCED,
-                        f"{_names(stuck)} is stuck, but {reason}",
-                    ),
+                    node.name, NodeResult.of(Status.SKIPPED, code, f"{_names(stuck)} is stuck, but {reason}")
                 )
             else:
                 to_delete, spared = stuck[: max(room, 0)], stuck[max(room, 0) :]
@@ -178,12 +178,12 @@ class StuckPodDeleter:
         ]
 
     def _why_not(self, node: GpuNode, stuck: list[Pod]) -> str | None:
-        """Return why these pods must not be forced: a freed driver manager goes on to evict GPU pods and to
-        uncordon.
-        """
+        """Return why these pods must not be forced. A freed driver manager goes on to evict GPU pods and uncordon."""
         limits = self._limits
         refusals = (why_not_forced(pod, limits.force_driver_pods, limits.remove_finalizers) for pod in stuck)
-        if reason := paused_because(node.node, self._state) or next(filter(None, refusals), None):
+        if hands_off := why_hands_off(node.node, self._state):
+            return hands_off.reason
+        if reason := next(filter(None, refusals), None):
             return reason
         if not node.node.ready:
             return "the node is not Ready"
@@ -204,10 +204,9 @@ class StuckPodDeleter:
         earlier = abandoned_pauses(node, self._context.reader.manager_log(node)) if paused_labels(node) else {}
         if not earlier:
             repairs.outcome.add(node.name, OK)
-        elif reason := paused_because(node.node, self._state):
-            repairs.outcome.add(
-                node.name, NodeResult.of(Status.SKIPPED, Code.PAUSED, f"its operands were left paused, but {reason}")
-            )
+        elif hands_off := why_hands_off(node.node, self._state):
+            text = f"its operands were left paused, but {hands_off.reason}"
+            repairs.outcome.add(node.name, NodeResult.of(Status.SKIPPED, hands_off.code or Code.PAUSED, text))
         else:
             repairs.resumed[node.name] = earlier
             _report_resumed(repairs.outcome, node.node, earlier)
