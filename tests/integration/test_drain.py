@@ -179,12 +179,12 @@ class TestHolding:
         job = cluster.run_workload("job", {})
         paused = {"name": "gpuops-fleet", "annotations": {"gpuops.fleet/paused": "freeze"}}
         cluster.api.create("namespaces", {"metadata": paused})
-        cluster.api.patch("nodes", "gpu-2", {"metadata": {"annotations": {RECORD: '{"format":2}'}}})
+        cluster.api.patch("nodes", "gpu-2", {"metadata": {"annotations": {RECORD: '{"format":9}'}}})
         result = modules.fail(DRAIN, nodes=[*names, "gpu-3"], state="cordoned", max_unavailable=0)
         assert statuses(result) == {"gpu-1": "changed", "gpu-2": "changed", "gpu-3": "failed"}
         assert codes(result) == {"gpu-1": "held", "gpu-2": "state-unreadable", "gpu-3": "node-not-found"}
         assert (cluster.cordoned(), uids(cluster.workload_pods("job"))) == (set(names), uids(job))
-        assert record(cluster, "gpu-2") == {"format": 2}
+        assert record(cluster, "gpu-2") == {"format": 9}
 
     def test_one_node_that_cannot_be_written_does_not_stop_the_brake(self, cluster, modules):
         names = [f"node-{number:02}" for number in range(12)]

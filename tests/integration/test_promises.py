@@ -159,7 +159,7 @@ class TestOthersWorkSurvives:
         leaving = {"key": "ToBeDeletedByClusterAutoscaler", "effect": "NoSchedule"}
         cluster.api.patch("nodes", "gpu-1", {"metadata": {"annotations": {"gpuops.fleet/paused": "benchmark"}}})
         cluster.api.patch("nodes", "gpu-2", {"spec": {"taints": [leaving]}})
-        cluster.api.patch("nodes", "gpu-3", {"metadata": {"annotations": {RECORD: '{"format":2}'}}})
+        cluster.api.patch("nodes", "gpu-3", {"metadata": {"annotations": {RECORD: '{"format":9}'}}})
         audit = cluster.sandbox.audit()
         result = modules.succeed(DRIVER, **ROLL, max_unavailable=3)
         assert audit.writes() == []

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from plugins.module_utils._common.codes import Code
+from tests.simulation.busy_seeds import play_busy
 from tests.simulation.interruptions import INTERRUPTIONS, interrupt, requests
 from tests.simulation.seeds import play
 
@@ -20,6 +21,13 @@ REACHED = {Code.DRIVER_REPLACED, Code.MIG_APPLIED, Code.ACTION_FAILED, Code.GOAL
 def test_the_promises_hold_and_a_calm_run_finishes_the_job(first):
     runs = (run for seed in range(first, first + CHUNK) for run in play(seed).runs)
     assert {code for run in runs for name in run.outcome.nodes for code in run.reasons(name)} >= REACHED
+
+
+@pytest.mark.parametrize("first", range(0, 200, CHUNK))
+def test_a_disturbed_schedule_converges_a_fleet_that_is_never_idle(first):
+    runs = (run for seed in range(first, first + CHUNK) for run in play_busy(seed).runs)
+    reached = {code for run in runs for name in run.outcome.nodes for code in run.reasons(name)}
+    assert reached >= {Code.RESERVED, Code.RESERVATION_LIFTED, Code.BATCH_WAITING, Code.SOAKING}
 
 
 @pytest.mark.parametrize("interruption", INTERRUPTIONS)

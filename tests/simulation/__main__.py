@@ -1,7 +1,8 @@
-"""Replays a seed and prints its whole history: `python -m tests.simulation SEED`."""
+"""Replays a seed and prints its whole history: `python -m tests.simulation SEED`, or `SEED busy`."""
 
 import sys
 
+from tests.simulation.busy_seeds import play_busy
 from tests.simulation.seeds import play
 
-print(play(int(sys.argv[1]), history_length=None).report())
+print((play_busy if "busy" in sys.argv else play)(int(sys.argv[1]), history_length=None).report())

@@ -16,7 +16,8 @@ HEARTBEAT_EVERY = 10
 class Machine:
     """It begins as a working node. Without `has_plugin` its GPUs reach pods in another way, such as DRA."""
 
-    def __init__(self, world, name, product=objects.H100, kernel="6.8.0", layout=WHOLE, has_plugin=True):
+    def __init__(self, world, name, product=objects.H100, kernel="6.8.0", layout=WHOLE, has_plugin=True, rack=None):
+        self.rack = rack
         self.world, self.name, self.product, self.kernel, self.has_plugin = world, name, product, kernel, has_plugin
         self.changed = Signal(world.queue)
         self.node = replace(objects.node(name, kernel, layout, has_plugin), uid=world.next_id())
@@ -52,7 +53,8 @@ class Machine:
     @property
     def is_open(self):
         """Return whether the scheduler would put a GPU pod here."""
-        return self.node.ready and bool(self.node.allocatable) and not (self.node.cordoned or self.node.taints)
+        is_tainted = any(taint["effect"] != "PreferNoSchedule" for taint in self.node.taints)
+        return self.node.ready and bool(self.node.allocatable) and not (self.node.cordoned or is_tainted)
 
     @property
     def has_current_driver_pod(self):
@@ -108,6 +110,7 @@ class Machine:
     def reported(self):
         """Return the Node with what the device plugin and GPU feature discovery would report now."""
         discovered = objects.discovered_labels(self.product, self.driver)
+        discovered |= {"nvidia.com/gpu.clique": self.rack} if self.rack else {}
         kept = {key: value for key, value in self.node.labels.items() if key not in discovered}
         offers = RESOURCES[self.layout] if self.is_ready(PLUGIN) else {}
         return replace(

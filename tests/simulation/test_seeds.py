@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.simulation.busy_seeds import play_busy
 from tests.simulation.interruptions import INTERRUPTIONS, interrupt, requests
 from tests.simulation.seeds import play
 
@@ -9,6 +10,11 @@ from tests.simulation.seeds import play
 @pytest.mark.parametrize("seed", range(36))
 def test_the_promises_hold_and_a_calm_run_finishes_the_job(seed):
     assert all(machine.works for machine in play(seed).machines)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_disturbed_schedule_converges_a_fleet_that_is_never_idle(seed):
+    assert all(machine.works for machine in play_busy(seed).machines)
 
 
 @pytest.mark.parametrize("interruption", INTERRUPTIONS)

@@ -35,7 +35,7 @@ class World:
         self.queue = EventQueue(seed)
         self.history = deque(maxlen=history_length)
         self.observers = []
-        self.machines = {}
+        self.machines, self.removed = {}, 0
         self.driver, self.driver_declared_at = objects.DriverTemplate(OLD), 0
         self.faults = {}  # by driver version or MIG layout: the Fault, and a test of the machines that have it
         self.pending_pods = []  # that fit on no node
@@ -80,6 +80,7 @@ class World:
     def remove_node(self, name, by):
         machine = self.machines.pop(name)
         machine.operands.stop()
+        self.removed += 1
         self.log(f"{name}: removed by {by}")
         for observer in self.observers:
             observer.node_removed(machine)

@@ -107,7 +107,7 @@ def pool(name="p", **options):
     ("pools", "message"),
     [
         ([pool(drain={"bussy": "evict"})], "pools[0] (p): there is no option drain.bussy. Did you mean drain.busy"),
-        ([pool(drain={"busy": "kill"})], "pools[0] (p): drain.busy: 'kill' is not one of skip, wait, evict"),
+        ([pool(drain={"busy": "kill"})], "pools[0] (p): drain.busy: 'kill' is not one of skip, wait, reserve, evict"),
         ([pool(drain="evict")], "drain: must be a mapping"),
         ([pool(drain=False)], "drain: must be a mapping"),
         ([pool(), pool("q", max_parallel=0)], "pools[1] (q): max_parallel: 0 is not a whole number of 1 or more"),

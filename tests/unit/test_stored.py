@@ -42,7 +42,13 @@ def in_mig_configs(text):
 NODE, LEDGER = "kubectl edit node gpu-1", "kubectl edit configmap failures -n gpuops-fleet"
 # The content, its reader, what that gives, the fields that may be absent, and the command that mends it.
 DOCUMENTS = {
-    "rollout": (asdict(RECORD), on_node("rollout", record_of), RECORD, {"holds", "attempts", "gpus", "goals"}, NODE),
+    "rollout": (
+        asdict(RECORD),
+        on_node("rollout", record_of),
+        RECORD,
+        {"holds", "attempts", "gpus", "goals", "batch", "rack", "jobs", "counts_idle_gpus"},
+        NODE,
+    ),
     "taints": ({"taints": ["a:NoSchedule"]}, on_node("taints", recorded_taints), ["a:NoSchedule"], set(), NODE),
     "mig": (NOTE, on_node("mig", applied.read_layout_annotation), NOTE, {"strategy", "kinds"}, NODE),
     "failures.json": (
@@ -131,7 +137,7 @@ class TestEveryDocument:
         assert "edited by hand: it " in refusal(DOCUMENTS[name][1], text)
 
     def test_a_newer_format_calls_for_an_upgrade_and_no_edit(self, name):
-        assert refusal(DOCUMENTS[name][1], '{"format":2}').endswith("newer gpuops.fleet. Upgrade the collection.")
+        assert refusal(DOCUMENTS[name][1], '{"format":9}').endswith("newer gpuops.fleet. Upgrade the collection.")
 
 
 @pytest.mark.parametrize(

@@ -56,4 +56,4 @@ def _is_serving(node: GpuNode, occupants: Occupants | None) -> bool:
 
 
 def _has_jobs(occupants: Occupants | None) -> bool:
-    return occupants is not None and any(not pod.terminating for pod in occupants.gpu_users())
+    return occupants is not None and bool(occupants.gpu_users())

@@ -15,7 +15,10 @@ class Budget(Check):
         self._excess = {}  # the limits that each claim has exceeded ever since it was made, by machine and run
 
     def claimed(self, machine, claim):
-        self._excess[machine, claim.run] = {"max-parallel", *(["max-unavailable"] if claim.was_serving else [])}
+        self._excess[machine, claim.run] = {
+            "max-parallel",
+            *(["max-unavailable"] if claim.was_serving or claim.was_reserved else []),
+        }
         self._count()
 
     def changed_by_other(self, machine, before, by):
@@ -44,7 +47,7 @@ class Budget(Check):
     def _count(self):
         for (machine, run), exceeded in list(self._excess.items()):
             options = run.settings[machine.name].rollout
-            if len(self._out()) <= options.max_unavailable.of(len(self.world.machines)):
+            if sum(self._out().values()) <= options.max_unavailable.of(len(self.world.machines)):
                 exceeded.discard("max-unavailable")
             if len(self._taken()) <= options.max_parallel:
                 exceeded.discard("max-parallel")
@@ -52,8 +55,16 @@ class Budget(Check):
                 del self._excess[machine, run]
 
     def _out(self):
-        return [name for name, machine in self.world.machines.items() if not is_serving(machine, machine.node)]
+        """Return what each node takes from the budget.
+
+        A reservation that counts idle GPUs takes nothing here: jobs end at any time, and `Reservations` judges those.
+        """
+        out = {name: each for name, each in self.world.machines.items() if not is_serving(each, each.node)}
+        return {
+            name: not (each.record and each.record.is_reservation and each.record.counts_idle_gpus)
+            for name, each in out.items()
+        }
 
     def _taken(self):
         live, records = self.world.live_runs, {name: each.record for name, each in self.world.machines.items()}
-        return [name for name, record in records.items() if record and record.in_progress and record.run in live]
+        return {r.batch or name for name, r in records.items() if r and r.in_progress and r.run in live}

@@ -23,6 +23,10 @@ class Claim:
     was_serving: bool
 
     @property
+    def was_reserved(self):
+        return self.earlier is not None and self.earlier.is_reservation
+
+    @property
     def had_something_to_lose(self):
         return self.was_working and not (self.earlier and self.earlier.applied)
 

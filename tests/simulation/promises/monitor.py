@@ -3,6 +3,7 @@
 from plugins.module_utils._rollout.goals import Goal
 from plugins.module_utils._rollout.record import Phase, readable_record
 from tests.simulation.promises.budget import Budget
+from tests.simulation.promises.busy import Racks, Reservations
 from tests.simulation.promises.canary import Canary
 from tests.simulation.promises.check import Claim, is_serving
 from tests.simulation.promises.guarded import Guarded
@@ -17,7 +18,7 @@ class Monitor(Observer):
     def __init__(self, world, runs):
         self.marks, self.results = OthersMarks(world), Results(world)
         others = HandsOff(world), Budget(world), Canary(world), Verified(world), Guarded(world, runs)
-        self._checks = [self.marks, *others, self.results]
+        self._checks = [self.marks, *others, Reservations(world), Racks(world), self.results]
         self._claims = {}  # the latest, by machine and run
         world.observers.append(self)
 
