@@ -24,3 +24,4 @@ bugfixes:
   - gpu_node_drain - a drain fails if the Node was deleted and registered again meanwhile.
   - gpu_node_drain - restoring one node's MIG layout no longer leaves the other nodes' cordons unguarded.
   - gpu_node_drain - ``state=cordoned`` succeeds, with a warning, for an account that may not acknowledge a failure.
+  - stuck_pod_breaker, and a rollout that follows NVIDIA's controller, keep off a node that another maintenance tool has marked.

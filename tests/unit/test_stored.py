@@ -3,11 +3,12 @@
 import copy
 import json
 import random
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import pytest
 
 from plugins.module_utils._common.stored import TIME, UnreadableFormat, pack
+from plugins.module_utils._common.times import parse_timestamp
 from plugins.module_utils._gpu.fleet import Fleet
 from plugins.module_utils._gpu.gpu_counts import gpus_before, gpus_now
 from plugins.module_utils._gpu.mig import applied
@@ -15,7 +16,8 @@ from plugins.module_utils._gpu.mig.sources import published_entries, stock_defin
 from plugins.module_utils._gpu.tainting import recorded_taints
 from plugins.module_utils._gpu.upgrades import nodes_blocking_upgrades
 from plugins.module_utils._kube.objects import parse_document
-from plugins.module_utils._rollout.ledger import Failure, Rejection, failures_in, rejections_in
+from plugins.module_utils._rollout.ledger import Failure, Rejection, failures_in, progress_in, rejections_in
+from plugins.module_utils._rollout.progress import Progress
 from plugins.module_utils._rollout.record import Phase, Record, record_of
 from tests.unit.builders import H100, LONG_AGO, NOW, gpu_node, node
 
@@ -63,6 +65,13 @@ DOCUMENTS = {
         in_ledger("rejected.json", lambda ledger: rejections_in(ledger, since=TIME)),
         [REJECTION],
         set(),
+        LEDGER,
+    ),
+    "progress.json": (
+        {"goals": [{"goal": "g", "verified": {"n": LONG_AGO}, "cohorts": ["c"], "evicted": {"j": LONG_AGO}}]},
+        in_ledger("progress.json", progress_in),
+        [Progress("g", {"n": parse_timestamp(LONG_AGO)}, ("c",), {"j": parse_timestamp(LONG_AGO)})],
+        {"n", "j"},
         LEDGER,
     ),
     "gpuops-fleet.json": (
@@ -168,3 +177,13 @@ def test_a_mistyped_limit_of_the_upgrade_controller_is_named_as_what_holds_it_up
     )
     holders = nodes_blocking_upgrades(Fleet({"n": waiting.node}, NOW, operator=waiting.operator), {})
     assert holders == {"maxUnavailable": "'a quarter' is neither a number nor a percentage"}
+
+
+@pytest.mark.parametrize(
+    ("fields", "expected"),
+    [({}, 1), ({"phase": Phase.RESERVED, "jobs": ("Job a/b",)}, 2), ({"batch": "Job a/b"}, 2), ({"rack": "a=b"}, 2)],
+)
+def test_a_record_has_format_2_only_where_release_1_0_must_leave_its_node_alone(fields, expected):
+    record = replace(RECORD, **fields)
+    assert json.loads(record.as_text())["format"] == expected
+    assert on_node("rollout", record_of)(record.as_text()) == record

@@ -62,6 +62,18 @@ def target_of(node: GpuNode) -> DriverTarget | None:
     return DriverTarget(version, revision) if revision else None
 
 
+def declared_at(node: GpuNode, target: DriverTarget) -> float | None:
+    """Return when the DaemonSet got this template, or None if that is unknown.
+
+    A template that is declared again keeps its old ControllerRevision, whose time then says nothing.
+    """
+    daemonset, revisions = node.driver_daemonset, node.operator.revisions if node.operator else ()
+    newest = max(
+        (r for r in revisions if daemonset and r.owner == daemonset.uid), key=lambda r: r.created, default=None
+    )
+    return newest.created if newest and newest.name.endswith(f"-{target.revision}") else None
+
+
 def platform_of(node: GpuNode) -> str:
     """Return the node's operating system and kernel.
 

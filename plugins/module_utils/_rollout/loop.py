@@ -273,6 +273,9 @@ class Loop:
             has_tried |= self._act_on(member, usage)
             if member.name not in self._visits and batch.membership and batch.is_indivisible:
                 self._broken_batches.add(batch.membership.key)
+                text = f"the nodes of {batch.membership.key} go out together, and wait for {member.name}"
+                for name in batch.names[batch.names.index(member.name) + 1 :]:
+                    self._postpone(name, Refusal.for_now(Code.BATCH_WAITING, text))
                 break
         return has_tried
 

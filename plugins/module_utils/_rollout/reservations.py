@@ -94,9 +94,8 @@ class _Chooser:
         usage = self._usage.copy() if len(members) > 1 else self._usage
         for member in members:
             cost = self._cost(member, batch)
-            if refusal := wave_refusal(member, usage, batch.names if batch.is_rack else ()) or _lack(
-                member, cost, usage
-            ):
+            mates = batch.names if batch.is_rack or batch.jobs else ()
+            if refusal := wave_refusal(member, usage, mates, counts_reserved=True) or _lack(member, cost, usage):
                 return refusal
             usage.reserve(member.node.node, member.plan.goals, cost)
         self._usage = usage

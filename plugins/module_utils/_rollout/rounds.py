@@ -11,6 +11,8 @@ from .._gpu.occupants import Occupants, share_in_use
 from .candidate import Candidate
 from .goals import Goal
 from .model import NodePlan, NodeView
+from .progress import progress_of
+from .racks import rack_of
 from .record import readable_record
 from .state import SharedState
 from .waves import Audience
@@ -45,9 +47,22 @@ def candidates_of(
         members = frozenset(fleet.nodes.keys() - others)
         audiences[setting] = {goal: Audience(members, frozenset(names)) for goal, names in by_goal.items()}
     return [
-        replace(each, audiences=own) if (own := audiences.get((each.options.waves, each.options.soak))) else each
+        replace(each, audiences=own)
+        if (own := audiences.get((each.options.waves, each.options.soak))) and not _is_of_begun_rack(each, fleet)
+        else each
         for each in candidates
     ]
+
+
+def _is_of_begun_rack(candidate: Candidate, fleet: Fleet) -> bool:
+    """Return whether an interrupted run changed a part of the node's rack. No wave then keeps the rest waiting."""
+    label, node = candidate.options.rack_label, candidate.node
+    if not label or not (rack := rack_of(node.node, label)):
+        return False
+    verified = (name for goal in candidate.plan.goals for name in progress_of(goal, node.state.progress).verified)
+    return any(
+        name in fleet.nodes and name != node.name and rack_of(fleet.nodes[name], label) == rack for name in verified
+    )
 
 
 def proven_earlier(candidates: Sequence[Candidate], state: SharedState) -> set[Goal]:

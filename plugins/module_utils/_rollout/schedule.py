@@ -13,7 +13,7 @@ from typing import Callable, Optional
 from .._common.codes import Code
 from .._common.outcome import NodeResult, Status
 from .._common.text import listed
-from .._common.times import format_timestamp, parse_clock_time
+from .._common.times import format_age, format_timestamp, parse_clock_time
 from .._config.rollout_options import RolloutOptions
 from .budget import Usage
 from .candidate import Candidate, Refusal
@@ -64,7 +64,11 @@ def drain_obstacle(candidate: Candidate) -> NodeResult | None:
         tolerating = drain.tolerations if earlier.code == Code.CORDON_TOLERATED else []
         if hindrances := drain.hindrances + tolerating:
             return failed_earlier(str(candidate.plan.goals[0]), f"not drained, and still {listed(hindrances)}")
-    return drain.obstacle if drain else None
+    if not drain or not drain.obstacle or drain.obstacle.code is not Code.BUSY or candidate.options.reserves:
+        return drain.obstacle if drain else None
+    action, now = candidate.plan.actions[0], candidate.node.gpu.now
+    waited = f"{action.goal} has been due for {format_age(now - action.declared_at)}" if action.declared_at else ""
+    return drain.obstacle.merged_with(NodeResult.of(Status.SKIPPED, Code.BUSY, waited))
 
 
 def stopping_failures(
@@ -79,11 +83,12 @@ def stopping_failures(
     return counted if len({f.node for f in counted}) > options.max_failures and not tries_new_revision else []
 
 
-def wave_refusal(candidate: Candidate, usage: Usage, mates: Collection[str] = ()) -> Refusal | None:
+def wave_refusal(candidate: Candidate, usage: Usage, mates: Collection[str], counts_reserved: bool) -> Refusal | None:
     """Return why the goal's wave has no place for the node. A wave that has taken one of `mates` takes them all."""
+    reserved = {name: each.goals for name, each in usage.reserved.items()} if counts_reserved else {}
     for goal in (goal for goal in candidate.plan.goals if str(goal) in candidate.audiences):
         audience = candidate.audiences[str(goal)]
-        under_way = {**usage.unverified, **usage.in_progress, **{n: each.goals for n, each in usage.reserved.items()}}
+        under_way = {**usage.unverified, **usage.in_progress, **reserved}
         taken, done = (
             {name for name, goals in nodes.items() if goal.is_among(goals) and name in audience.members}
             for nodes in (under_way, usage.done)
@@ -199,7 +204,9 @@ def _max_parallel(candidate: Candidate, usage: Usage, run: Run) -> Refusal | Non
 
 
 def _wave(candidate: Candidate, usage: Usage, run: Run) -> Refusal | None:
-    return wave_refusal(candidate, usage, _mates(candidate, usage)) if candidate.audiences else None
+    return (
+        wave_refusal(candidate, usage, _mates(candidate, usage), counts_reserved=False) if candidate.audiences else None
+    )
 
 
 def _canary(candidate: Candidate, usage: Usage, run: Run) -> Refusal | None:

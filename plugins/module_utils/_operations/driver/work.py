@@ -14,6 +14,7 @@ from ..._gpu.diagnosis.causes import Diagnosis, Outlook
 from ..._gpu.diagnosis.driver_pod import failing_container
 from ..._gpu.driver import (
     DriverTarget,
+    declared_at,
     is_outdated,
     platform_of,
     revision_of,
@@ -122,7 +123,11 @@ class DriverWork(Work):
         args = {"pod": pod.uid if pod else "", "version": running_version(node)}
         uses_exec = bool(self._layout_to_restore(node))
         unnamed = Action(Goal(DRIVER, ""), Code.DRIVER_REPLACED, "", Change("", {}, {}), time_to_working(node), args)
-        return _aimed_at(replace(unnamed, is_repair=is_repair, uses_exec=uses_exec), node, target)
+        return _aimed_at(
+            replace(unnamed, is_repair=is_repair, uses_exec=uses_exec, declared_at=declared_at(node, target)),
+            node,
+            target,
+        )
 
     def _layout_to_restore(self, node: GpuNode) -> str | None:
         """Return the config to apply by exec: unloading a driver wipes the layout, and a hung manager leaves it so."""
