@@ -13,9 +13,9 @@ from plugins.module_utils._operations.mig.work import MigWork
 from plugins.module_utils._rollout import advance, budget, claim, guard, marks, plan, results, schedule, verify
 from plugins.module_utils._rollout.deletions import DeletionAllowance
 from plugins.module_utils._rollout.goals import DRIVER, Goal
-from plugins.module_utils._rollout.loop import Loop
 from plugins.module_utils._rollout.model import Done
 from plugins.module_utils._rollout.record import Phase, Record
+from plugins.module_utils._rollout.visits import Visits
 from tests.simulation import calm, simulation
 from tests.simulation import test_scenes_budget as budgets
 from tests.simulation import test_scenes_canary as canaries
@@ -71,12 +71,12 @@ def test_a_failed_node_is_released_under_a_pause(sim, monkeypatch):
 
 
 def test_a_repair_counts_as_the_drivers_canary(simulate, wrap):
-    def proving_the_driver(end_visit, loop, name, ending):
-        node = loop._cluster.cached_node(name)
+    def proving_the_driver(end_visit, visits, name, ending):
+        node = visits._engine.cluster.cached_node(name)
         driver = Goal(DRIVER, target_of(node).version, target_of(node).revision, platform_of(node))
-        end_visit(loop, name, replace(ending, proven=(driver,) if ending.proven else ()))
+        end_visit(visits, name, replace(ending, proven=(driver,) if ending.proven else ()))
 
-    wrap(Loop, "_end_visit", proving_the_driver)
+    wrap(Visits, "end", proving_the_driver)
     with breaks("canary"):
         canaries.repair_ends_during_a_bad_drivers_trial(simulate)
 

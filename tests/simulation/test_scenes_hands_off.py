@@ -135,3 +135,20 @@ def test_a_failed_node_is_not_released_on_a_status_from_before_its_reboot(sim):
     run = sim.start(nodes=["gpu-1"])
     assert (None, False) not in sim.observe(run, lambda: (sim[1].phase, sim[1].works))
     assert sim[1].phase is Phase.FAILED
+
+
+def test_a_dead_runs_cordon_stays_while_another_tool_is_at_work(sim):
+    Job(sim[1])
+    sim.person.declare_driver(NEW)
+    run = sim.start(nodes=["gpu-1"], drain={"busy": "wait"})
+    sim.until(lambda: sim[1].phase is Phase.DRAINING)
+    run.kill()
+    sim.wait(100)
+    sim.kured.mark(sim[1])
+    assert (sim.converge(nodes=["gpu-1"]).codes, sim[1].node.cordoned) == ([Code.OTHER_TOOL], True)
+
+
+def test_an_option_that_is_undecided_holds_up_only_the_actions_that_depend_on_it(sim):
+    sim[1].operands.break_toolkit()
+    run = sim.converge(nodes=["gpu-1"], undecided=("mig_method", "waves"))
+    assert run.codes == [Code.TOOLKIT_RESTARTED]

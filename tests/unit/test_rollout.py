@@ -86,7 +86,7 @@ class TestFormat1StaysReadable:
         )
 
     @pytest.mark.parametrize(
-        "text", ["", "[]", '{"format":1}', RECORD.replace(":1,", ":2,"), RECORD.replace("failed", "new")]
+        "text", ["", "[]", '{"format":1}', RECORD.replace(":1,", ":9,"), RECORD.replace("failed", "new")]
     )
     def test_anything_else_is_not_guessed_at(self, text):
         with pytest.raises(UnreadableFormat):

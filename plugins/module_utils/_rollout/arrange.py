@@ -55,7 +55,7 @@ def _waiting_result(member: Candidate) -> NodeResult:
     """Return the result for a reserved node: what it waits for, and since when."""
     now, drain, record, deadline = member.node.gpu.now, member.drain, member.node.record, member.evicts_at
     pods = drain.jobs if drain and drain.jobs else [job.pods[0] for job in member.awaited_gangs]
-    text = f"reserved since {record.since}" if record else "reserved"
+    text = f"reserved since {record.since}" if record else "to be reserved"
     text += f", waiting for {member.index.describe(pods, now)}" if pods else ""
     text += f" until {format_timestamp(deadline)} at the latest" if pods and deadline and deadline > now else ""
     return NodeResult.of(Status.SKIPPED, Code.RESERVED, text)

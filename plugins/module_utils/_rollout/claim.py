@@ -47,7 +47,7 @@ class Claimer:
         self._cluster.announce_run()
         with self._cluster.claim_lease() as is_held:
             result = self._claim(candidate, replan, run, is_held) if is_held else TRY_AGAIN
-        self._note(is_stuck=result is TRY_AGAIN, name=candidate.plan.node)
+        self.note(is_stuck=result is TRY_AGAIN, name=candidate.plan.node)
         return result
 
     def _claim(self, candidate: Candidate, replan: Replan, run: Run, is_held: Callable[[], bool]) -> Claim | Refusal:
@@ -95,7 +95,7 @@ class Claimer:
         fleet = self._cluster.cached_fleet()
         return replace(fleet, nodes={**fleet.nodes, **{node.name: node for node in newer}})
 
-    def _note(self, is_stuck: bool, name: str) -> None:
+    def note(self, is_stuck: bool, name: str) -> None:
         """Raise once claims have come to nothing for too long, so that a run cannot go on trying for ever."""
         now = self._clock.monotonic()
         if not is_stuck:

@@ -26,6 +26,9 @@ class Journal:
 
     def waiting(self, name: str, phase: str, awaited: str) -> None:
         """Tell the first wait of a phase at once, and later ones now and then."""
-        if self._monotonic() - self._last_wait.get(name, -float("inf")) > ANNOUNCE_EVERY:
-            self.say(name, f"{phase}, waiting: {awaited}")
+        self.now_and_then(name, f"{phase}, waiting: {awaited}", ANNOUNCE_EVERY)
+
+    def now_and_then(self, name: str, text: str, every: float) -> None:
+        if self._monotonic() - self._last_wait.get(name, -float("inf")) > every:
+            self.say(name, text)
             self._last_wait[name] = self._monotonic()

@@ -12,9 +12,10 @@ from .._common.stored import UnreadableFormat
 from .._common.text import listed
 from .._config.rollout_options import RolloutOptions
 from .._gpu.diagnosis.causes import Diagnosis
-from .goals import Goal
+from .._gpu.labels import MIG_CONFIG
+from .goals import DRIVER, MIG, Goal
 from .model import Action, NodePlan, NodeView, without
-from .others import paused_because
+from .others import other_tool, paused_because
 from .record import Phase, Record, record_of
 from .release import plan_release
 from .updates import RecordUpdate, give_up, restore_cordon, settle_first, settle_untouched
@@ -77,6 +78,8 @@ def plan_node(node: NodeView, rollout: Rollout, own_run: str = "") -> Decision:
     lays_hold = any(action.hold for action in assessed.actions)
     if record is None or (lays_hold and (record.applied or record.holds)):
         return restore_cordon(node.node) or _plan_actions(node, assessed, rollout)
+    if record.in_progress and not record.applied and (tool := other_tool(node, for_a_person=True)):
+        return NodeResult.of(Status.SKIPPED, Code.OTHER_TOOL, tool)  # it may rely on the cordon that it found
     if record.phase is not Phase.HELD and (update := settle_untouched(node.node)):
         return update
     return restore_cordon(node.node) or _after_record(node, record, assessed, rollout)
@@ -201,6 +204,14 @@ def _under_hold(record: Record, assessed: Assessment, options: RolloutOptions) -
     return assessed
 
 
+def _depends_on(option: str, action: Action, node: NodeView) -> bool:
+    """Return whether the option bears on the action. Only a repair can bring a broken node's labels back."""
+    if option == "mig_method":
+        is_sliced = node.node.labels.get(MIG_CONFIG, "all-disabled") != "all-disabled"
+        return action.goal.kind == MIG or (action.goal.kind == DRIVER and is_sliced)
+    return option not in ("batch_by", "waves") or not (action.is_repair or action.hold)
+
+
 def _plan_actions(node: NodeView, assessed: Assessment, rollout: Rollout) -> NodePlan | NodeResult:
     """Join the actions into a plan, without those that the ledger shows to have failed on this node."""
     settings, failed_drain = rollout.targets[node.name], None
@@ -208,8 +219,8 @@ def _plan_actions(node: NodeView, assessed: Assessment, rollout: Rollout) -> Nod
     for action in assessed.actions:
         # Any earlier maintenance of this node counts for a hold, whichever other nodes it selected.
         same = (f for f in failures if f.counts_against(action.goal) or (action.hold and f.work == action.goal.kind))
-        if settings.undecided:
-            text = f"its pool is unknown without its GPU labels, and pools differ in {listed(settings.undecided)}"
+        if undecided := [option for option in settings.undecided if _depends_on(option, action, node)]:
+            text = f"its pool is unknown without its GPU labels, and pools differ in {listed(undecided)}"
             assessed = assessed.refusing(action, NodeResult.of(Status.SKIPPED, Code.LABELS_AWAITED, text))
         elif (failure := next(same, None)) and 0 < failure.drains < MOST_ATTEMPTS:
             failed_drain = failure

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from itertools import takewhile
 
 from .._common.codes import Code
 from .._common.outcome import NodeResult, Status
@@ -45,18 +46,16 @@ def still_reserved(record: Record, why: str) -> NodeResult:
     return NodeResult.of(Status.SKIPPED, Code.RESERVED, f"reserved since {record.since}, because {why}")
 
 
-def write_reservations(engine: Engine, wanted: Sequence[tuple[Candidate, Record]], counted: Collection[str]) -> bool:
-    """Write the records under the lease for claims, unless another run has taken a node besides the `counted` ones.
-
-    Return whether all were written.
-    """
+def write_reservations(engine: Engine, wanted: Sequence[tuple[Candidate, Record]], counted: Collection[str]) -> None:
+    """Write the records under the lease for claims, unless another run has taken a node besides the `counted` ones."""
     cluster = engine.cluster
     cluster.require_permissions([member for member, _ in wanted])
     cluster.announce_run()
+    written = 0
     with cluster.claim_lease() as is_held:
-        if not is_held or any(has_gpu(n) and n.name not in counted for n in cluster.read_cordoned_nodes()):
-            return False
-        return all(is_held() and _write(engine, member, record) for member, record in wanted)
+        if is_held and all(node.name in counted for node in cluster.read_cordoned_nodes() if has_gpu(node)):
+            written = sum(1 for _ in takewhile(lambda each: is_held() and _write(engine, *each), wanted))
+    engine.claimer.note(is_stuck=not written, name=wanted[0][0].name)
 
 
 def _write(engine: Engine, member: Candidate, record: Record) -> bool:
