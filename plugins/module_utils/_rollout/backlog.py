@@ -12,8 +12,8 @@ from .._gpu.occupants import Occupants
 from .arrange import concerns_jobs
 from .bookkeeping import fail_soak
 from .candidate import Candidate, Refusal
-from .execute import Engine
 from .model import NodePlan, NodeView
+from .parts import Engine
 from .plan import Decision, plan_node
 from .predict import ended_failures
 from .results import GONE

@@ -14,9 +14,9 @@ from .batches import Batch
 from .budget import Usage
 from .candidate import Candidate, Refusal
 from .claim import Claim
-from .execute import Engine
 from .guard import RecordKeeper
 from .model import NodePlan, NodeView
+from .parts import Engine
 from .rack_guard import kept_closed
 from .reserve import lifting, reservation_for, still_reserved, write_reservations
 from .schedule import admit

@@ -2,36 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Callable
 
 from .._common.codes import Code
-from .._common.outcome import OK, NodeResult, Outcome, Status
+from .._common.outcome import OK, NodeResult, Status
 from .._common.text import listed, shortened
-from .._common.times import format_timestamp
 from .._gpu.fleet import GpuNode
-from .._gpu.mig.manager import left_paused
 from .._kube.objects import Json, Node
 from .._kube.pods import Pod
 from . import results
 from .bookkeeping import note_evictions, note_verified
 from .candidate import Candidate, Refusal
-from .claim import Claim, Claimer, given_back
+from .claim import Claim, given_back
 from .claimed import NodeLost, OwnNode
 from .goals import Goal
-from .interfaces import Clock, Cluster, Task
-from .journal import Journal
-from .marks import Marks, change_of, with_metadata, without_held_taint
+from .interfaces import Task
+from .marks import change_of, with_metadata, without_held_taint
 from .model import NodePlan, NodeView, Retarget, Run, without
-from .observe import Observer
+from .parts import Engine
 from .plan import plan_follow_up
 from .rack_guard import kept_closed
-from .record import ANNOTATION, Phase, Record, readable_record
+from .record import Phase, Record, readable_record
+from .recorder import Recorder
 from .release import Release
-from .state import Failure
 from .visit import (
     Command,
     Drop,
@@ -50,26 +46,11 @@ from .visit import (
     Stop,
     Visit,
 )
-from .work import Rollout
 
 RETRY_EVICTIONS_EVERY = 2.0
 LONGEST_CAUSE = 800
 ADOPTED_TIMEOUT = 1800  # for an interrupted run's node, whose own limit is not recorded
 HEARTBEAT_TIMEOUT = 60  # for a failed node that works again, which lacks nothing else
-
-
-@dataclass(frozen=True)
-class Engine:
-    """What all the visits of a run share."""
-
-    rollout: Rollout
-    cluster: Cluster
-    clock: Clock
-    observer: Observer
-    claimer: Claimer
-    marks: Marks
-    journal: Journal
-    outcome: Outcome
 
 
 @dataclass(frozen=True)
@@ -85,6 +66,7 @@ class Executor:
 
     def __init__(self, engine: Engine, visit: Visit) -> None:
         self.visit, self._engine, self._cluster, self._clock = visit, engine, engine.cluster, engine.clock
+        self._recorder = Recorder(engine, visit)
         self.action: tuple[Task[None], OwnNode] | None = None
         self.evicting: list[tuple[Pod, Task[str | None]]] = []
         self.is_queued = False  # further actions wait for their turn
@@ -117,14 +99,14 @@ class Executor:
     def execute(self, command: Command, node: NodeView | None, run: Run) -> None:
         """Raises NodeLost if the node's record is no longer the one that the command was decided on."""
         if isinstance(command, Lose):
-            self._remember(command.goals, command.result.reason, Code.CANARY_LOST, run)
+            self._recorder.remember(command.goals, command.result.reason, Code.CANARY_LOST, run)
             self.end(command.result, lost=command.excused)
         elif node:
             self._handlers[type(command)](command, node, run)
 
     def finish_action(self, node: Node, run: Run) -> None:
         """Record that the action has been performed. Its deadline runs on."""
-        self._advance(node, run, Phase.VERIFYING)
+        self._recorder.advance(node, run, Phase.VERIFYING)
 
     def end(self, result: NodeResult, plans_again: bool = False, lost: tuple[Goal, ...] = ()) -> None:
         """End a visit that did not reach all its goals. The result and the diff still say what it cost."""
@@ -145,7 +127,7 @@ class Executor:
             def change(now: Node, own: Record) -> Json:
                 return marks.replacing(now, own, given_back(own, visit.earlier, visit.holds) or (closed and closed[0]))
 
-            written = self._write(node, run, change)
+            written = self._recorder.write(node, run, change)
             self._cluster.record_event(written, readable_record(written), f"given back: {why}")
         elif visit.has_lifted_taint:
             self._cluster.update_node(
@@ -156,7 +138,7 @@ class Executor:
         visit, record = self.visit, readable_record(claim.node)
         if not visit.is_claimed and record:
             visit.is_claimed, visit.earlier, visit.holds = True, claim.before.record, record.holds
-            self._announce(claim.node)
+            self._recorder.announce(claim.node)
         self._engine.outcome.changed = True
         visit.todo = claim.plan.actions
         if visit.todo:
@@ -210,7 +192,7 @@ class Executor:
         if action.hold:
             self._hold(node, run)
             return
-        written = self._advance(node.node, run, Phase.APPLYING, action.goal, visit.goals, expected=node)
+        written = self._recorder.advance(node.node, run, Phase.APPLYING, action.goal, visit.goals, expected=node)
         visit.todo, visit.performed = visit.todo[1:], (*visit.performed, action)
         visit.begin(Stage.APPLYING, self._clock.monotonic(), visit.options.node_timeout or action.timeout)
         visit.baseline = replace(visit.baseline, after_person=False)
@@ -222,8 +204,8 @@ class Executor:
 
     def _hold(self, node: NodeView, run: Run) -> None:
         visit, holds = self.visit, [self.visit.plan.hold or ""]
-        self._forget(run, lambda failure: failure.drains > 0)
-        written = self._write(
+        self._recorder.forget(run, lambda failure: failure.drains > 0)
+        written = self._recorder.write(
             node.node,
             run,
             lambda now, own: self._engine.marks.recording(now, replace(own, phase=Phase.HELD).holding(holds)),
@@ -234,7 +216,7 @@ class Executor:
     def _retarget(self, command: Retarget, node: NodeView, run: Run) -> None:
         visit, goal = self.visit, command.action.goal
         visit.performed = (*visit.performed[:-1], command.action)
-        self._advance(node.node, run, Phase.VERIFYING, goal, visit.goals)
+        self._recorder.advance(node.node, run, Phase.VERIFYING, goal, visit.goals)
 
     def _proceed(self, command: Proceed, node: NodeView, run: Run) -> None:
         self._note_layout(node, run)
@@ -270,7 +252,7 @@ class Executor:
         visit = self.visit
         visit.todo, self._has_left_work = without(visit.todo, visit.todo[0]), True
         if visit.is_untouched:
-            self._write(
+            self._recorder.write(
                 node.node,
                 run,
                 lambda now, own: self._engine.marks.recording(now, own.working_on(visit.goals[0], visit.goals)),
@@ -305,7 +287,7 @@ class Executor:
     def _fail_drain(self, command: FailDrain, node: NodeView, run: Run) -> None:
         visit, cause = self.visit, shortened(command.cause, LONGEST_CAUSE)
         goals, earlier = [action.goal for action in visit.todo], visit.plan.failed_drain
-        self._remember(goals, cause, command.code, run, drains=1 + (earlier.drains if earlier else 0))
+        self._recorder.remember(goals, cause, command.code, run, drains=1 + (earlier.drains if earlier else 0))
         text = f"{listed(map(str, goals))} failed ({cause})"
         if visit.is_untouched:
             had_record = visit.earlier is not None and not visit.earlier.is_reservation
@@ -317,9 +299,9 @@ class Executor:
     def _fail_node(self, command: FailNode, node: NodeView, run: Run) -> None:
         """The ledger comes first: it stops the goal even if the node is removed before its record is written."""
         visit, goals, cause = self.visit, command.goals, shortened(command.cause, LONGEST_CAUSE)
-        self._remember(goals, cause, command.code, run)
+        self._recorder.remember(goals, cause, command.code, run)
         with suppress(NodeLost):
-            self._advance(node.node, run, Phase.FAILED, goals[-1], goals, cause)
+            self._recorder.advance(node.node, run, Phase.FAILED, goals[-1], goals, cause)
         text = f"{listed(map(str, goals))} failed ({cause}); it stays cordoned"
         passed = [action for action in visit.performed if action.goal not in goals]
         self._engine.outcome.add(visit.name, results.performed(passed, ()))
@@ -329,13 +311,13 @@ class Executor:
     def _release(self, command: Release, node: NodeView, run: Run) -> None:
         visit, kinds = self.visit, {"", *(action.goal.kind for action in self.visit.performed)}
         if visit.performed:
-            self._forget(run, lambda failure: failure.work in kinds)
+            self._recorder.forget(run, lambda failure: failure.work in kinds)
         note_verified(self._cluster, visit, self._clock.now())
         record, label = None if visit.plan.returning else node.record, visit.options.rack_label
         if record and (closed := kept_closed(self._cluster, node.gpu, record, label)):
             command, self._has_left_work = Release(closed[0], stays_cordoned=True), True
         patch = with_metadata(command.patch_for(node.node, self._engine.marks), "annotations", self._annotations(node))
-        written = self._write_if_unchanged(node, patch)
+        written = self._recorder.write_if_unchanged(node, patch)
         if visit.plan.returning or not visit.is_claimed:
             self._engine.outcome.diff.append(change_of(node.node, patch))
         if visit.plan.returning:
@@ -372,97 +354,4 @@ class Executor:
         """Write the notes before a further action, which may fail and leave no later moment for them."""
         notes = self._annotations(node) if node.diagnosis is None else {}
         if not notes.items() <= node.node.annotations.items():
-            self._write(node.node, run, lambda now, own: {"metadata": {"annotations": notes}})
-
-    def _remember(self, goals: Iterable[Goal], cause: str, code: Code, run: Run, drains: int = 0) -> None:
-        since = format_timestamp(self._clock.now())
-        for goal in goals:
-            self._cluster.remember(
-                Failure(str(goal), self.visit.name, run.id, since, cause, goal.kind, drains, code.value)
-            )
-
-    def _forget(self, run: Run, is_disproved: Callable[[Failure], bool]) -> None:
-        """Forget this node's disproved failures, and with `retry_failed` the earlier failures of the visit's goals."""
-        visit = self.visit
-
-        def is_over(failure: Failure) -> bool:
-            is_retried = (
-                visit.options.retry_failed and failure.run != run.id and any(map(failure.counts_against, visit.goals))
-            )
-            return is_retried or (failure.node == visit.name and is_disproved(failure))
-
-        self._cluster.forget(is_over)
-
-    def _advance(
-        self,
-        node: Node,
-        run: Run,
-        phase: Phase,
-        goal: Goal | None = None,
-        goals: Sequence[Goal] = (),
-        cause: str = "",
-        expected: NodeView | None = None,
-    ) -> Node:
-        """Write the record's next phase. With `expected`, nothing that could stop an action may have changed since."""
-        since = format_timestamp(self._clock.now())
-
-        def change(now: Node, own: Record) -> Json:
-            if expected and not is_as_seen(now, expected.node):
-                raise NodeLost
-            record = replace(own, phase=phase, since=since, applied=True, cause=cause)
-            patch = self._engine.marks.recording(now, record.working_on(goal, goals) if goal else record)
-            return with_metadata(patch, "labels", left_paused(now) if phase is Phase.FAILED else {})
-
-        written = self._write(node, run, change)
-        self._announce(written)
-        return written
-
-    def _announce(self, node: Node) -> None:
-        if record := readable_record(node):
-            goals = record.goals if record.phase is Phase.DRAINING and record.goals else (record.goal,)
-            text = f"{record.phase.value} for {' and '.join(goals)}"
-            self._engine.journal.say(node.name, text)
-            self._cluster.record_event(node, record, f"{text}: {record.cause}" if record.cause else text)
-
-    def _write(self, node: Node, run: Run, change: Callable[[Node, Record], Json]) -> Node:
-        """Patch a node that has our record.
-
-        A person may add a hold at any time, so `change` gets the current record.
-        """
-        sent: list[Json] = []
-
-        def if_ours(now: Node) -> Json | None:
-            if (own := readable_record(now)) and own.run == run.id:
-                sent.append(change(now, own))
-                return sent[-1]
-            return None
-
-        return _written(self._cluster.update_node(node, if_ours), sent)
-
-    def _write_if_unchanged(self, seen: NodeView, patch: Json) -> Node:
-        sent: list[Json] = []
-
-        def if_unchanged(now: Node) -> Json | None:
-            if is_as_seen(now, seen.node):
-                sent.append(patch)
-                return patch
-            return None
-
-        return _written(self._cluster.update_node(seen.node, if_unchanged), sent)
-
-
-def is_as_seen(now: Node, seen: Node) -> bool:
-    """Return whether nothing that a decision rests on has changed. A kubelet's routine report changes none of it."""
-    return replace(now, version=seen.version) == seen
-
-
-def _written(node: Node | None, sent: list[Json]) -> Node:
-    """Return the node if it has the record of the last patch sent. That may be so although the answer was lost."""
-    annotations = sent[-1]["metadata"]["annotations"] if sent else {}
-    if (
-        node is None
-        or not sent
-        or node.annotations.get(ANNOTATION) != annotations.get(ANNOTATION, node.annotations.get(ANNOTATION))
-    ):
-        raise NodeLost
-    return node
+            self._recorder.write(node.node, run, lambda now, own: {"metadata": {"annotations": notes}})

@@ -10,9 +10,9 @@ from .._common.codes import Code
 from .._common.outcome import NodeResult, Status
 from .._kube.objects import Json, Node
 from .budget import failures_of
-from .execute import Engine
 from .marks import change_of
 from .model import NodeView
+from .parts import Engine
 from .record import ANNOTATION, Phase, readable_record
 from .updates import RecordUpdate, restore_cordon
 

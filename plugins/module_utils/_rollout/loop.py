@@ -22,13 +22,13 @@ from .budget import Usage
 from .candidate import Candidate, Refusal
 from .claim import Claimer
 from .dispatch import Dispatcher
-from .execute import Engine
 from .guard import RecordKeeper
 from .interfaces import Clock, Cluster
 from .journal import Journal
 from .marks import Marks
 from .model import NodePlan, NodeView
 from .observe import Observer
+from .parts import Engine
 from .plan import OwnedByOtherRun, Unreserve
 from .predict import room_may_come
 from .record import readable_record

@@ -12,9 +12,10 @@ from .._common.times import format_timestamp
 from .._gpu.labels import has_gpu
 from .budget import Usage
 from .candidate import Candidate
-from .execute import Engine, is_as_seen
 from .marks import change_of
+from .parts import Engine
 from .record import Phase, Record, readable_record
+from .recorder import is_as_seen
 from .updates import RecordUpdate
 
 MOST_JOBS = 8

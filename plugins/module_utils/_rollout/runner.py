@@ -14,8 +14,9 @@ from .advance import advance
 from .claim import Claim
 from .claimed import NodeLost, moment_of
 from .drain import plan_drain
-from .execute import Ending, Engine, Executor
+from .execute import Ending, Executor
 from .model import NodePlan, NodeView, Run, Wait
+from .parts import Engine
 from .verify import Baseline
 from .visit import Command, Evictions, FailDrain, FailNode, RestoreCordon, Stage, Visit
 from .work import ActionFailed

@@ -11,9 +11,10 @@ from .._common.outcome import NodeResult, Status
 from .backlog import NOT_REACHED, Backlog
 from .candidate import Candidate
 from .claim import Claim
-from .execute import Ending, Engine
+from .execute import Ending
 from .goals import Goal
 from .model import NodePlan, Run
+from .parts import Engine
 from .runner import VisitRunner
 
 MOST_VISITS = 4  # to one node in one run
