@@ -4,6 +4,7 @@ import pytest
 
 from tests.integration.runners import Modules, Playbooks
 from tests.sandbox.cluster import Cluster
+from tests.sandbox.jobs import Jobs
 from tests.sandbox.sandbox import Sandbox
 
 
@@ -30,6 +31,11 @@ def cluster(sandbox):
     yield Cluster(sandbox)
     crashes, sandbox.simulator.crashes = sandbox.simulator.crashes, []
     assert not crashes, crashes[0]
+
+
+@pytest.fixture
+def jobs(cluster):
+    return Jobs(cluster)
 
 
 @pytest.fixture

@@ -43,6 +43,12 @@ def record(cluster, name):
     return json.loads(text) if text else None
 
 
+def phases(cluster):
+    """The phase of each node that has a record."""
+    names = [node["metadata"]["name"] for node in cluster.api.list("nodes")]
+    return {name: found["phase"] for name in names if (found := record(cluster, name))}
+
+
 def leftovers(cluster):
     """Whatever a finished run should not leave behind."""
     records = [

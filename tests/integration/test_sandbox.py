@@ -9,6 +9,7 @@ import pytest
 
 from tests.integration.scenes import NEW_DRIVER, outdated_nodes, working_nodes
 from tests.sandbox.cluster import NAMESPACE, Cluster
+from tests.sandbox.jobs import Queue, Shape
 from tests.sandbox.sandbox import Sandbox
 from tests.sandbox.simulator.operands import DRIVER
 from tests.sandbox.waiting import wait_until
@@ -75,3 +76,23 @@ def test_a_withdrawn_resource_lingers_and_exec_gives_real_exit_codes(cluster):
     assert "currently applied" in cluster.sandbox.run(*command, "all-7g.80gb", check=True).stdout
     with pytest.raises(subprocess.CalledProcessError, match="exit status 1"):
         cluster.sandbox.run(*command, "all-disabled", check=True)
+
+
+def test_a_job_ends_on_request_or_in_time_and_the_queue_refills_the_nodes_that_are_open(cluster, jobs):
+    names = working_nodes(cluster, 2)
+    jobs.run("train", *names)
+    with Queue(jobs, Shape(seconds=0.1), Shape(gpus=1), Shape(gpus=1)):
+        assert jobs.running() == {"gpu-1": {"train"}, "gpu-2": {"train"}}
+        cluster.cordon("gpu-1")
+        jobs.finish("train")
+        wait_until(lambda: jobs.nodes("queued-3") and jobs.pods("queued-4"), "the queue")
+        wait_until(lambda: "queued-1" in jobs.succeeded(), "the short job")
+    assert (jobs.running(), jobs.harmed()) == ({"gpu-2": {"queued-2", "queued-3"}}, set())
+
+
+def test_a_job_that_loses_a_pod_counts_as_harmed_and_keeps_its_other_gpus(cluster, jobs):
+    lost, kept = jobs.run("train", *working_nodes(cluster, 2))
+    cluster.cordon(lost["spec"]["nodeName"])
+    cluster.api.evict(lost)
+    wait_until(lambda: "Failed" in [pod["status"]["phase"] for pod in jobs.pods("train")], "the pod to stop")
+    assert (jobs.harmed(), jobs.nodes("train")) == ({"train"}, [kept["spec"]["nodeName"]])

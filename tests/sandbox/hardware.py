@@ -70,6 +70,7 @@ class Machine:
     slowness: float = 1  # of a build, beyond what its CPUs explain
     mig_seconds: float | None = None  # how long a new layout takes, if not the world's delay
     has_stale_runtime: bool = False  # until the toolkit starts again
+    clique: str | None = None  # its NVLink domain, if that spans nodes
     boots: int = 0
     host_driver: str | None = None  # the version that comes with the operating system
     driver_version: str | None = None  # of the loaded kernel modules

@@ -8,6 +8,8 @@ from .api import Cache
 from .cluster import gpu_resources
 from .waiting import wait_until
 
+DRIVER_VERSION = "nvidia.com/cuda.driver-version.full"
+
 
 class OutageWatch:
     """Use as a context manager. It sees every version of every Node, so no moment is missed."""
@@ -21,6 +23,7 @@ class OutageWatch:
         self.most_out = set()
         self._cordoned_at_first = None
         self.annotations = defaultdict(list)  # by node: each new set of them, in order
+        self._serving = []  # after each change: the driver of each node that is open and offers GPUs
 
     def __enter__(self):
         self._nodes = None
@@ -35,10 +38,15 @@ class OutageWatch:
         self._nodes.close()
 
     def drains(self, name):
-        """How often the node's record entered the phase `draining`, or appeared at all."""
+        """How often the node's record entered the phase `draining`, or went past it. A reservation is no drain."""
         records = [json.loads(seen.get("gpuops.fleet/rollout", "{}")) for seen in self.annotations[name]]
-        phases = [phase for phase, _ in itertools.groupby(record.get("phase") for record in records)]
+        seen = (None if record.get("phase") == "reserved" else record.get("phase") for record in records)
+        phases = [phase for phase, _ in itertools.groupby(seen)]
         return sum(now == "draining" or before is None for before, now in itertools.pairwise(phases))
+
+    def served_together(self, names):
+        """Return the most driver versions with which these nodes were in service at one moment."""
+        return max(({seen[name] for name in names if name in seen} for seen in self._serving), key=len)
 
     def _count(self):
         nodes = {node["metadata"]["name"]: node for node in (self._nodes.all() if self._nodes else [])}
@@ -51,6 +59,8 @@ class OutageWatch:
         for name, node in nodes.items():
             if [annotations := node["metadata"].get("annotations", {})] != self.annotations[name][-1:]:
                 self.annotations[name].append(annotations)
+        versions = {name: node["metadata"]["labels"].get(DRIVER_VERSION) for name, node in nodes.items()}
+        self._serving.append({name: v for name, v in versions.items() if v and name not in cordoned | without_gpus})
         self.ever_cordoned |= cordoned
         self.most_cordoned = max(self.most_cordoned, cordoned, key=len)
         if self._cordoned_at_first is None:

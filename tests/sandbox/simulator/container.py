@@ -13,7 +13,7 @@ class Container:
         self.machine, self.delays = host.machine, host.world.delays
         self.env = {entry["name"]: entry.get("value", "") for entry in spec.get("env", [])}
         self.probe_passes = False
-        self.completed = False
+        self.completed, self.exit_code = False, None  # of a container that is not restarted
         self.lines, self.previous_lines = None, None
         self._program, self._is_init, self._pullable = program, is_init, pullable
         self._process = None
@@ -44,7 +44,7 @@ class Container:
             message = f'Back-off pulling image "{self.spec["image"]}": ErrImagePull: {self.spec["image"]}: not found'
             self._state = {"waiting": {"reason": "ImagePullBackOff", "message": message}}
             return
-        if not self.running and time.monotonic() >= self._restart_at:
+        if not self.running and not self.completed and time.monotonic() >= self._restart_at:
             self._start()
         if self.running:
             try:
@@ -56,6 +56,11 @@ class Container:
         if self.running:
             self._process.close()
             self._process = None
+
+    def stopped(self):
+        """Note that the deletion of its pod has ended it."""
+        if "running" in self._state:
+            self._exited(143)
 
     def killed_by_probe(self, lifetime):
         """Return the exit code. Only an Event names the cause."""
@@ -104,8 +109,9 @@ class Container:
             "startedAt": self._state["running"]["startedAt"],
             "finishedAt": timestamp(),
         }
-        if self._is_init and result == 0:
-            self.completed, self._state = True, {"terminated": ended}
+        is_final = result == 0 if self._is_init else self.pod["spec"].get("restartPolicy") == "Never"
+        if is_final:
+            self.completed, self.exit_code, self._state = True, ended["exitCode"], {"terminated": ended}
             return
         self.previous_lines = self.lines
         self._last_state = {"terminated": ended}

@@ -49,6 +49,8 @@ def _gpu_features(container):
         "cuda.driver-version.full": machine.driver_version,
         "cuda.runtime-version.full": CUDA_OF_VERSION.get(machine.driver_version),
     }
+    if machine.clique:
+        features["gpu.clique"] = machine.clique
     if strategy != "none":
         features["mig.strategy"] = strategy
     if strategy == "mixed":

@@ -3,11 +3,12 @@
 import time
 
 from ..hardware import Fault
-from . import device_plugin, driver, driver_manager, feature_discovery, mig_manager, operator, validator
+from . import device_plugin, driver, driver_manager, feature_discovery, mig_manager, operator, training, validator
 from .container import Container
 from .world import forever, labels_of, timestamp
 
 NOT_READY = "node.kubernetes.io/not-ready"
+JOB_FINALIZER = "batch.kubernetes.io/job-tracking"
 PROGRAMS = {
     "gpu-operator": operator.run,
     "upgrade-crd": operator.upgrade_crds,
@@ -23,6 +24,7 @@ PROGRAMS = {
     "toolkit-validation": validator.validate_toolkit,
     "plugin-validation": validator.validate_plugin,
     "nvidia-operator-validator": validator.run,
+    training.CONTAINER: training.run,
 }
 
 
@@ -51,7 +53,7 @@ class PodRun:
 
     def step(self, pod):
         if "deletionTimestamp" in pod["metadata"]:
-            self._terminate()
+            self._terminate(pod)
         elif pod["status"]["phase"] not in ("Succeeded", "Failed"):
             pending = next((container for container in self.init if not container.completed), None)
             for container in [pending] if pending else self.main:
@@ -62,7 +64,7 @@ class PodRun:
         for container in self.init + self.main:
             container.kill()
 
-    def _terminate(self):
+    def _terminate(self, pod):
         if self._gone_at is None:
             self.kill()
             hangs = (
@@ -70,9 +72,18 @@ class PodRun:
             )
             self._gone_at = float("inf") if hangs else time.monotonic() + self.host.world.delays.pod_shutdown
         if time.monotonic() >= self._gone_at:
+            if JOB_FINALIZER in pod["metadata"].get("finalizers", ()) and pod["status"]["phase"] == "Running":
+                for container in self.main:  # the pod outlasts its deletion, so its last status is seen
+                    container.stopped()
+                self._report(initialized=True)
             options = {"gracePeriodSeconds": 0, "preconditions": {"uid": self.meta["uid"]}}
             self.host.world.api.delete("pods", self.meta["name"], self.meta["namespace"], **options)
             self._gone_at = float("inf")
+
+    def _phase(self, initialized):
+        if all(container.completed for container in self.main):
+            return "Failed" if any(container.exit_code for container in self.main) else "Succeeded"
+        return "Running" if initialized and any(c.lines is not None for c in self.main) else "Pending"
 
     def _report(self, initialized):
         statuses = [container.status() for container in self.main]
@@ -80,7 +91,7 @@ class PodRun:
         if ready != self._ready:
             self._ready, self._ready_since = ready, timestamp()
         status = {
-            "phase": "Running" if initialized and any(c.lines is not None for c in self.main) else "Pending",
+            "phase": self._phase(initialized),
             "conditions": [
                 {"type": "Initialized", "status": str(initialized)},
                 {"type": "Ready", "status": str(ready), "lastTransitionTime": self._ready_since},
