@@ -6,7 +6,7 @@ from __future__ import annotations
 
 import json
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from ansible.utils.display import Display
 from ..module_utils._common.errors import FleetError
 from ..module_utils._common.text import printable
 from ..module_utils._common.times import format_timestamp
-from ..plugin_utils._report import data, files, model, page, text
+from ..plugin_utils._report import data, files, maintenance, model, page, text
 from ..plugin_utils._report.model import Report
 
 DRIFTED = "The cluster differs from what is declared, and gpu_fleet_fail_on_drift is set."
@@ -29,10 +29,10 @@ class ActionModule(ActionBase):  # type: ignore[misc]
     """The report action.
 
     The argument `of` holds a run's `plan` and `steps`, or the result of one `task`. If it is empty, the report is about
-    the argument `fleet`.
+    the argument `fleet`. With `maintenance`, which is the report's title, it is about all hosts of node_maintenance.
     """
 
-    _VALID_ARGS = frozenset(("of", "fleet", "fail_on_drift", *RENDERERS))
+    _VALID_ARGS = frozenset(("of", "fleet", "fail_on_drift", "maintenance", *RENDERERS))
     _requires_connection = False
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
@@ -41,6 +41,10 @@ class ActionModule(ActionBase):  # type: ignore[misc]
             task_vars or {},
             json.loads(json.dumps(self._task.args)),
         )  # plain data, without Ansible's own types
+        if "maintenance" in arguments:
+            if due := maintenance.report_if_due(variables, bool(self._task.check_mode)):
+                self._show(str(arguments["maintenance"]), text.lines(due))
+            return {**result, "changed": False}
         host, report = str(variables["inventory_hostname"]), self._report(arguments)
         lines = text.lines(report, shows_fleet=not arguments["of"])
         try:
@@ -48,15 +52,18 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         except FleetError as error:
             report.failure = report.failure or str(error)
             lines.append(str(error))
-        # Anything on stdout would corrupt a JSON callback's output.
-        Display().display(
-            "\n".join([f"[{host}] {lines[0]}", *lines[1:]]), stderr="json" in constants.DEFAULT_STDOUT_CALLBACK
-        )
+        self._show(host, lines)
         own = data.artifact(report, lines, clusters=len(variables["ansible_play_hosts_all"]))
         stats = {"data": {"gpu_fleet_report": {host: own}}, "per_host": False, "aggregate": True}
         # This task must not fail, because Ansible drops a failed task's stats. The next task fails the play.
         failure = report.failure and printable(report.failure)  # the text may quote Helm's output
         return {**result, "changed": False, "ansible_stats": stats, "failure": failure}
+
+    def _show(self, title: str, lines: Sequence[str]) -> None:
+        # Anything on stdout would corrupt a JSON callback's output.
+        Display().display(
+            "\n".join([f"[{title}] {lines[0]}", *lines[1:]]), stderr="json" in constants.DEFAULT_STDOUT_CALLBACK
+        )
 
     def _report(self, arguments: Mapping[str, Any]) -> Report:
         given, fleet, check_mode = arguments["of"], arguments.get("fleet") or {}, bool(self._task.check_mode)

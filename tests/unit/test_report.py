@@ -6,7 +6,7 @@ from plugins.module_utils._ansible.result import build_result
 from plugins.module_utils._common.codes import Code
 from plugins.module_utils._common.errors import FleetError
 from plugins.module_utils._common.outcome import Finding, NodeResult, Outcome, Severity, Status
-from plugins.plugin_utils._report import data, files, model, text
+from plugins.plugin_utils._report import advice, data, files, maintenance, model, text
 
 
 def result(*nodes, **rest):
@@ -117,3 +117,92 @@ def test_a_diagnosis_is_not_healthy_beside_something_that_could_not_be_verified(
     unread = {"id": "nvidiadrivers-unreadable", "severity": "warning", "subject": "a", "message": "", "remedy": ""}
     infos = ({"gpu_nodes": [{"health": "healthy"}], "findings": findings} for findings in ([], [unread]))
     assert [model.of_diagnosis(info).verdict for info in infos] == ["Healthy", model.NOT_VERIFIED]
+
+
+def test_a_diagnosis_is_not_healthy_while_a_node_is_reserved():
+    reserved = {"id": "node-reserved", "severity": "info", "subject": "a", "message": "", "remedy": ""}
+    assert model.of_diagnosis({"gpu_nodes": [{"health": "healthy"}], "findings": [reserved]}).verdict == model.UNDER_WAY
+
+
+def left(*nodes):
+    """Return the report of a run that skipped these nodes, each given as its name, its code and any further codes."""
+    outcome = Outcome()
+    for name, *codes in nodes:
+        for code in codes:
+            outcome.add(name, NodeResult.of(Status.SKIPPED, Code(code), f"{code} for ml/job-{name}, running for 3d"))
+    return model.of_run(build_result(outcome, with_diff=False), [], check_mode=False)
+
+
+@pytest.mark.parametrize("code", ["never-idle", "restart-not-allowed", "on-hold", "paused"])
+def test_no_later_run_is_promised_for_a_reason_that_needs_a_person(code):
+    (line,) = advice.advice(left(("a", code), ("b", "reservation-lifted", code)))
+    assert (f"{code} (a, b)" in line, "later run" in line) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("codes", "expected"),
+    [
+        (["busy", "soaking"], [advice.LATER_RUN]),
+        (["reserved", "max-reserved", "max-unavailable"], [advice.KEEP_RUNNING]),
+        (["max-unavailable"], [advice.NEEDS_ROOM]),
+        (["left-to-operator"], []),
+    ],
+)
+def test_the_advice_follows_the_codes(codes, expected):
+    assert list(advice.advice(left(*zip("abc", codes, strict=False)))) == expected
+
+
+def test_a_hundred_reserved_nodes_do_not_hide_the_one_that_needs_a_person():
+    lines = text.lines(left(*((f"gpu-{number:03}", "reserved") for number in range(100)), ("last", "never-idle")))
+    rows = lines[lines.index("Not done") + 1 : lines.index("Next")]
+    assert (len(rows), "and 90 more" in rows[-2], rows[-1].split()[0]) == (9, True, "last")
+    assert ("never-idle (last)" in lines[-2], lines[-1].strip()) == (True, advice.KEEP_RUNNING)
+
+
+def test_a_dry_run_that_would_only_reserve_says_that_it_would_change_something():
+    nodes = [NodeResult.of(Status.SKIPPED, Code.RESERVED, "reserved").as_entry("a")]
+    plans = ({"summary": {"skipped": 1}, "nodes": nodes, "changed": changed} for changed in (True, False))
+    assert [text.headline(model.of_run(plan, [], check_mode=True)) for plan in plans] == [
+        "Would change. 1 node: 1 skipped (1 reserved).",
+        "Work is left for a later run. 1 node: 1 skipped (1 reserved).",
+    ]
+
+
+def maintained(name, drain="changed", back="changed", play="patch"):
+    """Return a host's variables after node_maintenance. `drain` and `back` are what its two tasks made of the node."""
+    drained = result(
+        (name, "blocked" if drain == "left out" else drain, "drain"), left_out=[name] * (drain == "left out")
+    )
+    return {
+        "__gpu_fleet_maintenance": {"play": play, "node": name},
+        "__gpu_fleet_taken": drained,
+        "__gpu_fleet_returned": result((name, back, "return")) if back else {},
+    }
+
+
+def printed(batch, removed=(), **hosts):
+    """Return the status of each node in the report, for each host of the batch that prints one."""
+    for name in batch:
+        hosts[name]["__gpu_fleet_maintenance"]["batch"] = batch
+    play = {
+        "ansible_play_batch": [name for name in batch if name not in removed],
+        "ansible_play_hosts": [*hosts],
+        "ansible_play_hosts_all": [*hosts],
+    }
+    own = ({**play, **hosts[name], "hostvars": hosts, "inventory_hostname": name} for name in batch)
+    reports = filter(None, (maintenance.report_if_due(variables, check_mode=False) for variables in own))
+    return [{node["name"]: node["status"] for node in report.nodes} for report in reports]
+
+
+def test_maintenance_is_reported_once_after_the_last_batch_of_this_play():
+    done = {"a": maintained("a", "left out", None), "b": maintained("b")}
+    assert printed(["a", "b"], **done, c={}) == printed(["a", "b"], **done, c=maintained("c", play="earlier")) == []
+    assert printed(["a", "b"], c={"__gpu_fleet_taken": {"skipped": True}}, **done) == [{"a": "skipped", "b": "changed"}]
+
+
+@pytest.mark.parametrize(
+    ("drain", "back", "status"),
+    [("blocked", None, "blocked"), ("changed", None, "failed"), ("changed", "failed", "failed")],
+)
+def test_maintenance_is_reported_at_a_failure_with_the_hosts_that_it_did_not_reach(drain, back, status):
+    assert printed(["a"], removed=["a"], a=maintained("a", drain, back), b={}) == [{"a": status, "b": "skipped"}]

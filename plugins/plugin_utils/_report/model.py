@@ -20,6 +20,7 @@ DRIFT_FINDINGS = (TO_COMMIT, "policy-drift", "operator-lagging", "nvidiadriver-e
 HOST_DRIVER = "host-driver-unverified"  # only the step that removed the driver can report this
 UNVERIFIED = ("dra-not-verified", "nvidiadrivers-unreadable", "operator-not-running", "admission-unproven", HOST_DRIVER)
 LATER, NOT_VERIFIED = "Work is left for a later run", "Not everything could be verified"
+UNDER_WAY = "Reserved nodes wait for a change"
 # A run that did not fail is "Converged" only if it has none of these findings as a warning or an error. Otherwise the
 # first row that applies is its verdict.
 VERDICTS = {
@@ -98,6 +99,8 @@ def of_diagnosis(info: Result) -> Report:
     verdict = "Needs attention" if has_errors else "Healthy" if health.keys() <= set(WORKING) else "Not all is ready"
     if verdict == "Healthy" and any(finding["id"] in UNVERIFIED for finding in findings):
         verdict = NOT_VERIFIED
+    if verdict == "Healthy" and any(finding["id"] == "node-reserved" for finding in findings):
+        verdict = UNDER_WAY
     return Report(verdict, summary=dict(health.most_common()), findings=findings, fleet=info)
 
 
@@ -125,9 +128,15 @@ def _report(outcome: Outcome, results: Sequence[Result], done: Sequence[Result],
     )
     if failures:
         report.verdict = "Would fail" if check_mode else "Failed"
-    elif check_mode and (report.changes or report.summary[Status.CHANGED]):
+    elif check_mode and (report.changes or report.summary[Status.CHANGED] or _would_reserve(report, done)):
         report.verdict = "Would change"
     return report
+
+
+def _would_reserve(report: Report, done: Sequence[Result]) -> bool:
+    """Return whether a reservation would be written or lifted, which changes a node that counts as skipped."""
+    codes = {code for node in report.nodes for code in node["codes"]}
+    return any(result.get("changed") for result in done) and bool(codes & {Code.RESERVED, Code.RESERVATION_LIFTED})
 
 
 def _tally(outcome: Outcome, results: Sequence[Result], done: Sequence[Result]) -> dict[str, int]:

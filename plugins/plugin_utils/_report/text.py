@@ -8,27 +8,31 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 
 from ...module_utils._ansible.finding_groups import count_of, group_findings, subjects_of
+from ...module_utils._common.codes import Code
 from ...module_utils._common.documents import dump
 from ...module_utils._common.outcome import Severity, Status
 from ...module_utils._common.text import counted, listed, pairs, printable, shortened
 from ...module_utils._operations.values.plan import TO_COMMIT
+from .advice import advice
 from .model import WORKING, Report, Result
 
 Row = Sequence[str]
-MOST_ROWS, MOST_NAMES, MOST_ALIKE = 30, 3, 3
+MOST_ROWS, MOST_NAMES, MOST_ALIKE, MOST_OF_CODE = 30, 3, 3, 8
 WIDEST_COLUMN, LONGEST_LINE = 44, 1500
 
 
 def headline(report: Report) -> str:
     total = sum(report.summary.values())
     tally = ", ".join(f"{count} {status}" for status, count in report.summary.items() if count)
+    if reserved := sum(node["code"] == Code.RESERVED for node in report.nodes):
+        tally += f" ({reserved} reserved)"
     return f"{report.verdict}. {counted(total, 'node')}: {tally}." if total else f"{report.verdict}."
 
 
 def lines(report: Report, shows_fleet: bool = False) -> list[str]:
     notes = [finding for finding in report.findings if finding["severity"] == Severity.INFO]
     problems = [finding for finding in report.findings if finding["severity"] != Severity.INFO]
-    unfinished = _node_rows(node for node in report.nodes if node["status"] != Status.CHANGED)
+    unfinished = _unfinished_rows([node for node in report.nodes if node["status"] != Status.CHANGED])
     changed = [(names, why) for names, _, why in _node_rows(n for n in report.nodes if n["status"] == Status.CHANGED)]
     cut = ["Some nodes are counted but not named, and the counts may be low."] if report.is_partial else []
     sections = {
@@ -37,7 +41,7 @@ def lines(report: Report, shows_fleet: bool = False) -> list[str]:
         "Not done": _table(unfinished),
         "Problems": [*report.errors, *_cut(list(_finding_lines(problems)))],
         "Notes": [*_cut(list(_finding_lines(notes, with_remedy=True))), *cut],
-        "Next": [*_table(list(_remedies(problems))), *_to_commit(report), *_advice(report)],
+        "Next": [*_table(list(_remedies(problems))), *_to_commit(report), *advice(report)],
     }
     body = [line for title, own in sections.items() if own for line in (title, *(f"  {each}" for each in own))]
     return [printable(line)[:LONGEST_LINE] for line in (headline(report), *body)]
@@ -53,6 +57,25 @@ def _with_names(rows: Iterable[Row]) -> list[Row]:
 
 def _node_rows(nodes: Iterable[Result]) -> list[Row]:
     return _with_names((node["name"], node["status"], node["reason"]) for node in nodes)
+
+
+def _unfinished_rows(nodes: Sequence[Result]) -> list[Row]:
+    """Return the rows of the nodes that are not done, with a limit for each reason code.
+
+    Reasons that name jobs differ from node to node, and a hundred of them would hide the one node that needs a person.
+    """
+    by_code: dict[tuple[str, str], dict[str, list[Result]]] = {}
+    for node in nodes:
+        by_code.setdefault((node["status"], node["code"]), {}).setdefault(node["reason"], []).append(node)
+    most = max(min(MOST_OF_CODE, MOST_ROWS // max(len(by_code), 1)), 2)
+    rows: list[Row] = []
+    for (status, code), by_reason in by_code.items():
+        groups = list(by_reason.values())
+        shown = len(groups) if len(groups) <= most else most - 1
+        rows += _node_rows(node for group in groups[:shown] for node in group)
+        if rest := [node["name"] for group in groups[shown:] for node in group]:
+            rows.append((listed(rest, MOST_NAMES), status, f"also {code}; the JSON report has each reason"))
+    return rows
 
 
 def _fleet_rows(fleet: Result) -> list[Row]:
@@ -90,15 +113,6 @@ def _to_commit(report: Report) -> Iterator[str]:
     for subject, change in report.to_commit.items():
         yield f"To commit for {subject}:"
         yield from _cut([f"  {line}" for line in dump(change).splitlines()])
-
-
-def _advice(report: Report) -> Iterator[str]:
-    if report.verdict == "Would change":
-        yield "Run it without --check to make these changes."
-    if report.summary.get(Status.FAILED):
-        yield "The playbook gpuops.fleet.diagnose shows how the failed nodes are now."
-    if report.summary.get(Status.SKIPPED) or report.summary.get(Status.BLOCKED):
-        yield "A later run takes up what is not done, once the reason for it has gone."
 
 
 def _table(rows: Sequence[Row]) -> list[str]:

@@ -15,48 +15,34 @@
   delegate_to: localhost
   delegate_facts: true
 
-- name: Drain the node
-  gpuops.fleet.gpu_node_drain:
-    fleet_variables: true
-    nodes: "{{ __gpu_fleet_maintained }}"
-    reason: "{{ __gpu_fleet_hold }}"
-    at_once: "{{ ansible_play_batch | length }}"
-    started_at: "{{ hostvars.localhost.__gpu_fleet_began }}"
-  delegate_to: localhost
-  become: false
+- name: Forget the results of an earlier play
+  ansible.builtin.set_fact:
+    __gpu_fleet_maintenance:
+      play: "{{ ansible_play_name }}"
+      batch: "{{ ansible_play_batch }}"  # from which Ansible removes a host that fails
+      node: "{{ __gpu_fleet_maintained | first }}"
+    __gpu_fleet_taken: {}
+    __gpu_fleet_returned: {}
 
-- name: Maintain the node
+- name: Drain, maintain and return the node
   block:
-    - name: Run the maintenance tasks
-      ansible.builtin.include_tasks: "{{ __gpu_fleet_tasks }}"
-
-    - name: Run their handlers, which may hold the reboot
-      ansible.builtin.meta: flush_handlers
-
-  rescue:
-    # After a reboot NVIDIA's driver manager lifts any cordon.
-    - name: Make sure that the node is still cordoned
+    - name: Drain the node
       gpuops.fleet.gpu_node_drain:
         fleet_variables: true
         nodes: "{{ __gpu_fleet_maintained }}"
         reason: "{{ __gpu_fleet_hold }}"
-        state: cordoned
+        at_once: "{{ ansible_play_batch | length }}"
+        started_at: "{{ hostvars.localhost.__gpu_fleet_began }}"
+      register: __gpu_fleet_taken
+      failed_when: __gpu_fleet_taken is failed and __gpu_fleet_taken.left_out | default([]) is falsy
       delegate_to: localhost
       become: false
 
-    - name: Fail with the node held
-      ansible.builtin.fail:
-        msg: >-
-          A maintenance task failed, so {{ __gpu_fleet_maintained | first }} stays cordoned.
-          Run the play again, or return the node with the playbook gpuops.fleet.uncordon.
+    - name: Go on unless the node is left out for being busy
+      ansible.builtin.import_tasks: maintain.yml
+      when: __gpu_fleet_taken.left_out | default([]) is falsy
 
-- name: Restore the MIG layout, verify the GPUs and uncordon
-  gpuops.fleet.gpu_node_drain:
-    fleet_variables: true
-    nodes: "{{ __gpu_fleet_maintained }}"
-    reason: "{{ __gpu_fleet_hold }}"
-    state: uncordoned
-    restore_mig: "{{ gpu_fleet_restore_mig | default(true) }}"
-    keep_other_holds: true
-  delegate_to: localhost
-  become: false
+  always:
+    - name: Summary, after the last batch or a failure
+      gpuops.fleet._report:
+        maintenance: "{{ __gpu_fleet_hold }}"
