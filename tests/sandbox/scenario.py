@@ -1,6 +1,7 @@
-"""The mixed fleet that examples/fleet.yml describes, as it is before its first converge."""
+"""The fleets that examples/fleet.yml and examples/busy-fleet.yml describe, as they are before their first converge."""
 
 from .cluster import POOL
+from .jobs import Shape
 
 NODES = [
     ("cpu-1", None, 0, "default"),
@@ -13,6 +14,10 @@ NODES = [
     ("b200-2", "B200", 2, "gpu-inference"),
 ]
 CORDONED, DEADLOCKED = "a100-1", "h100-1"
+
+BUSY_NODES = [f"train-{number}" for number in range(1, 6)]
+BUSY_JOBS = {"evaluate": ["train-3"], "finetune": ["train-2", "train-5"], "pretrain": ["train-1", "train-4"]}
+QUEUED = [Shape(gpus=8, seconds=8), Shape(gpus=4, seconds=5), Shape(gpus=4, seconds=7), Shape(2, gpus=8, seconds=6)]
 
 
 def add_nodes(cluster):
@@ -27,3 +32,11 @@ def build(cluster):
     cluster.run_workload("embeddings", {POOL: "gpu-serving"})
     cluster.cordon(CORDONED)
     cluster.deadlock(DEADLOCKED)
+
+
+def build_busy(cluster, jobs):
+    for name in BUSY_NODES:
+        cluster.add_node(name, "H100", 8, "gpu-training")
+    cluster.install_operator()
+    for name, nodes in BUSY_JOBS.items():
+        jobs.run(name, *nodes, gpus=8)
