@@ -1,0 +1,49 @@
+"""The checks for busy fleets can fail: each catches a fault that is put into the engine."""
+
+from dataclasses import replace
+
+from plugins.module_utils._rollout import rack_guard, reservations
+from plugins.module_utils._rollout.candidate import Candidate
+from plugins.module_utils._rollout.record import Phase
+from tests.simulation.gangs import Gang
+from tests.simulation.test_old_faults import breaks
+from tests.simulation.test_scenes_batches import BY_RACK, racks
+from tests.simulation.test_scenes_reservations import ALL, RESERVE, full_fleet
+from tests.simulation.world import NEW
+
+
+def test_a_job_is_evicted_without_a_deadline(simulate, monkeypatch):
+    sim, _ = full_fleet(simulate, 2)
+    monkeypatch.setattr(Candidate, "is_overdue", True)
+    monkeypatch.setattr(
+        Candidate, "assuming_overdue", lambda own: replace(own, plan=replace(own.plan, is_overdue=True))
+    )
+    with breaks("job-spared"):
+        sim.converge(**RESERVE)
+
+
+def test_reservations_have_no_limit(simulate, monkeypatch):
+    sim, _ = full_fleet(simulate, 4)
+    monkeypatch.setattr(reservations, "_lack", lambda *arguments: None)
+    with breaks("max-reserved"):
+        sim.converge(**RESERVE)
+
+
+def test_idle_gpus_are_not_counted(simulate, monkeypatch):
+    sim = simulate(5)
+    for machine in sim.machines[1:]:
+        Gang(machine.name, [machine], gpus=1)
+    sim.person.declare_driver(NEW)
+    monkeypatch.setattr(reservations, "_lack", lambda *arguments: None)
+    with breaks("max-unavailable"):
+        sim.converge(**ALL, max_unavailable=1)
+
+
+def test_a_rack_is_opened_with_two_drivers(simulate, monkeypatch):
+    sim = racks(simulate, "a", "a")
+    monkeypatch.setattr(rack_guard, "why_kept_closed", lambda *arguments: None)
+    run = sim.start(**BY_RACK)
+    sim.until(lambda: sim[1].phase is Phase.VERIFYING)
+    run.stop()
+    with breaks("rack"):
+        sim.finish(run)
