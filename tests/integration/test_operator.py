@@ -133,6 +133,7 @@ def test_a_direct_call_shows_no_secret_but_registers_it(playbooks):
         ),
         ({"drain": {"busy": "skip"}}, {"podSelector": "app=job"}, "warning"),
         ({"drain": {"timeout": "5m"}}, {}, "warning"),
+        ({"waves": ["1", "100%"]}, {}, "error"),
     ],
 )
 def test_the_operators_controller_gets_no_change_that_would_break_a_wish(cluster, modules, wish, wait, severity):

@@ -28,7 +28,7 @@ def racks(simulate, *names, version=NEW):
 class TestJobs:
     def test_interleaved_jobs_are_each_evicted_at_one_moment_and_one_node_is_the_canary(self, simulate):
         sim = simulate(4)
-        jobs = Gang("odd", sim.machines[::2]), Gang("even", sim.machines[1::2])
+        jobs = Gang("first", sim.machines[::2]), Gang("second", sim.machines[1::2])
         sim.person.declare_driver(NEW)
         run = sim.start(**BY_JOB, max_unavailable=2)
         sim.until(lambda: Phase.VERIFYING in sim.phases)
@@ -59,6 +59,14 @@ class TestJobs:
         Gang("train", sim.machines)
         sim.person.declare_driver(NEW)
         assert finding_ids(sim.converge(drain={"busy": busy})) == {found}
+
+    def test_node_by_node_the_nodes_of_one_job_follow_each_other(self, simulate):
+        sim = simulate(4)
+        jobs = Gang("a", sim.machines[::2]), Gang("b", sim.machines[1::2])
+        sim.person.declare_driver(NEW)
+        run = sim.start(drain={"busy": "evict"})
+        evictions = sim.observe(run, lambda: tuple(job.evictions for job in jobs))
+        assert evictions == [(0, 0), (1, 0), (2, 0), (2, 1), (2, 2)]
 
     def test_a_job_that_came_back_on_an_outdated_node_is_not_evicted_again(self, simulate):
         sim = simulate(2)

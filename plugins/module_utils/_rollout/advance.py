@@ -176,7 +176,9 @@ def _drain(visit: Visit, node: NodeView, now: float) -> Command:
         return Wait(f"{names(jobs)} to finish" if jobs else _remaining(visit, plan))
     limit = format_duration(visit.limit)
     if jobs:
-        return Stop(NodeResult.of(Status.SKIPPED, Code.BUSY, f"busy with {names(jobs)}, which outlasted {limit}"))
+        described = so_far.jobs.describe_pods(jobs, node.gpu.now)
+        text = f"busy with {described}, which outlasted {limit}; drain.busy: reserve waits across runs"
+        return Stop(NodeResult.of(Status.SKIPPED, Code.BUSY, text))
     return FailDrain(Code.DRAIN_FAILED, f"not drained after {limit}: {_remaining(visit, plan)}")
 
 

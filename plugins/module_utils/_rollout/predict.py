@@ -242,4 +242,7 @@ class Predictor:
         usage.expect_done(node, plan)
         findings = results.holders_finding(plan.node, drain.holders), results.tolerations_finding(plan.node, drain)
         disturbed = results.disturbed(drain.to_evict, candidate.index, candidate.node.gpu.now)
-        return merged(results.performed(plan.actions, drain.to_evict), disturbed, *map(NodeResult.noting, findings))
+        awaited = results.awaited(drain.jobs, candidate.index, candidate.node.gpu.now, candidate.options.drain.timeout)
+        return merged(
+            results.performed(plan.actions, drain.to_evict), disturbed, awaited, *map(NodeResult.noting, findings)
+        )

@@ -8,6 +8,7 @@ from dataclasses import replace
 from .._common.codes import Code
 from .._common.outcome import Change, Finding, NodeResult, Reason, Severity, Status, merged
 from .._common.text import listed
+from .._common.times import format_duration
 from .._kube.jobs import Jobs
 from .._kube.pods import Pod
 from .drain import DrainPlan, names
@@ -50,6 +51,12 @@ def disturbed(evicted: Collection[Pod], jobs: Jobs, now: float) -> NodeResult:
     return NodeResult(
         Status.OK, reasons=(Reason(Code.PODS_EVICTED, f"that interrupts {described}", True),) if described else ()
     )
+
+
+def awaited(pods: Collection[Pod], jobs: Jobs, now: float, timeout: float) -> NodeResult:
+    """Return a predicted result that names the jobs for which the drain would wait. It adds no status."""
+    text = f"only if {jobs.describe(pods, now)} ends within {format_duration(timeout)}"
+    return NodeResult(Status.OK, reasons=(Reason(Code.BUSY, text),) if pods else ())
 
 
 def force_deleted(pods: Collection[Pod]) -> NodeResult:

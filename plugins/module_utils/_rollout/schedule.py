@@ -136,11 +136,15 @@ def hands_off(node: NodeView, for_a_person: bool) -> NodeResult | None:
     return NodeResult.of(Status.SKIPPED, Code.OTHER_TOOL, tool) if tool else None
 
 
-def _priority(candidate: Candidate, run: Run) -> tuple[bool, bool, bool, int, str]:
-    """Order nodes: repairs first, since they make room; then canaries, retried drains, and the emptiest nodes."""
+def _priority(candidate: Candidate, run: Run) -> tuple[bool, bool, bool, int, str, str]:
+    """Order nodes: repairs first, since they make room; then canaries, retried drains, and the emptiest nodes.
+
+    The nodes of one job follow each other.
+    """
     plan, occupants = candidate.plan, candidate.node.occupants
     jobs = len(occupants.gpu_users()) if occupants else 0
-    return not plan.is_repair, run.proven.issuperset(plan.goals), not plan.failed_drain, jobs, plan.node
+    job = next((job.name for job in candidate.shared_jobs if len(job.nodes) > 1), "")
+    return not plan.is_repair, run.proven.issuperset(plan.goals), not plan.failed_drain, jobs, job, plan.node
 
 
 def _first_refusal(rules: Sequence[Rule], candidate: Candidate, usage: Usage, run: Run) -> Refusal | None:

@@ -95,6 +95,7 @@ def _driver_restart(plan: ValuesPlan) -> Iterator[Finding]:
         values, pods = plan.draft.effective(plan.draft.values), plan.gpu_pods_on(impact.upgraded_by_operator)
         ignored_settings = ["your maintenance window"] * request.has_window
         ignored_settings += ["drain.busy"] * (request.spares_jobs and not _waits_for(values, pods))
+        ignored_settings += request.stages
         message = (
             "NVIDIA's upgrade controller will restart the drivers and evict GPU pods, outside our budget and checks."
         )

@@ -46,6 +46,7 @@ class Request:
     started_at: float | None = None
     has_window: bool = False
     spares_jobs: bool = False
+    stages: tuple[str, ...] = ()  # the declared options that only our own rollout can follow
     cures: bool = False
     emergency_patch: bool = False
     rolls_back_driver: bool = False
@@ -98,6 +99,7 @@ class Request:
             allow_fleet_outage=params["allow_fleet_outage"],
             started_at=params["started_at"],
             has_window=bool(targets.declared("start_within") or targets.declared("start_before")),
+            stages=tuple(name for name in ("batch_by", "waves", "soak") if targets.declared(name)),
             spares_jobs=any(busy != "evict" for busy in targets.declared("drain.busy")),
             cures=is_recovery(params),
             emergency_patch=params["emergency_patch"] and is_recovery(params),
