@@ -6,14 +6,6 @@ class ModuleDocFragment:
     DOCUMENTATION = r"""
 # Written by `make generate` from here on. Edit plugins/module_utils/_config/options.py.
 options:
-  batch_by:
-    description:
-      - Which nodes go out together, as one of O(max_parallel). V(job), V(node), or the key of a node
-        label, such as a rack's. By default V(job) under O(drain.busy=reserve), and otherwise V(node).
-      - A job that is larger than O(max_unavailable) is done in parts. A label's group that is larger
-        is blocked, and no such group serves with two driver versions.
-    type: str
-    version_added: 1.1.0
   waves:
     description:
       - How many nodes have a change after each wave, as numbers or percentages, such as V([1, 10%,

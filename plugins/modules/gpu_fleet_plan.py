@@ -24,6 +24,7 @@ extends_documentation_fragment:
   - gpuops.fleet._daemonsets
   - gpuops.fleet._tainting
   - gpuops.fleet._rollout
+  - gpuops.fleet._batches
   - gpuops.fleet._waves
   - gpuops.fleet._driver_restart
   - gpuops.fleet._mig_method

@@ -21,6 +21,7 @@ extends_documentation_fragment:
   - gpuops.fleet._module
   - gpuops.fleet._selection
   - gpuops.fleet._rollout
+  - gpuops.fleet._batches
   - gpuops.fleet._mig_method
   - gpuops.fleet._deletions
 options:

@@ -20,6 +20,7 @@ extends_documentation_fragment:
   - gpuops.fleet._module
   - gpuops.fleet._selection
   - gpuops.fleet._rollout
+  - gpuops.fleet._batches
   - gpuops.fleet._waves
   - gpuops.fleet._driver_restart
   - gpuops.fleet._mig_method

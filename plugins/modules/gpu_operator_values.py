@@ -24,6 +24,7 @@ extends_documentation_fragment:
   - gpuops.fleet._taints
   - gpuops.fleet._tolerated
   - gpuops.fleet._rollout
+  - gpuops.fleet._batches
   - gpuops.fleet._waves
   - gpuops.fleet._driver_restart
   - gpuops.fleet._operator

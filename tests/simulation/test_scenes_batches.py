@@ -1,5 +1,7 @@
 """`batch_by`: the nodes of a job or of a rack go out together."""
 
+from dataclasses import replace
+
 import pytest
 
 from plugins.module_utils._common.codes import Code
@@ -80,6 +82,16 @@ class TestJobs:
         assert sim.converge(**BY_JOB).codes == [None, Code.JOB_RESTARTED]
         first.end()
         assert (sim.converge(**BY_JOB).codes, first.evictions, sim.world.progress) == ([None, DONE], 1, [])
+
+    def test_a_job_that_a_chain_of_jobs_cuts_through_is_not_hit_again(self, simulate):
+        sim = simulate(3)
+        Gang("a", sim.machines[:2], gpus=1)
+        cut = Gang("b", sim.machines[1:], gpus=1)
+        sim.person.declare_driver(NEW)
+        run = sim.start(**BY_JOB, max_unavailable=2)
+        sim.until(lambda: cut.evictions)
+        cut.add_unschedulable_pod()
+        assert (sim.finish(run).codes, cut.evictions) == ([DONE, DONE, Code.JOB_RESTARTED], 1)
 
     def test_a_paused_node_keeps_its_whole_job_from_being_evicted(self, simulate):
         sim = simulate(2)
@@ -177,5 +189,24 @@ class TestRacks:
         sim.converge()  # which knows of no rack
         assert len({machine.driver for machine in sim.machines if not machine.record}) <= 1
         sim.person.resume_cluster(), sim.person.resume(sim[3])
+        sim.converge(**BY_RACK)
+        sim.require_converged()
+
+    def test_a_busy_one_that_can_never_be_done_is_not_reserved(self, simulate):
+        sim = racks(simulate, "a", "a")
+        Gang("train", sim.machines)
+        run = sim.converge(batch_by=RACK, max_unavailable=1, max_reserved="100%", drain={"busy": "reserve"})
+        assert (run.codes, sim.cordons) == ([Code.BATCH_TOO_LARGE] * 2, [False, False])
+
+    def test_a_member_that_is_down_keeps_it_as_it_is(self, simulate):
+        sim = racks(simulate, "a", "a")
+        sim[2].write(replace(sim[2].node, ready=False), "the node controller")
+        assert sim.converge(**BY_RACK).codes == [Code.BATCH_WAITING, Code.NODE_UNHEALTHY]
+
+    def test_a_held_member_gets_the_racks_driver_before_it_serves_again(self, simulate):
+        sim = racks(simulate, "a", "a")
+        sim.drain("gpu-2", **BY_RACK)
+        assert sim.converge(**BY_RACK).codes == [DONE, Code.ON_HOLD]
+        assert (finding_ids(sim.give_back("gpu-2", **BY_RACK)), sim[2].phase) == ({"still-cordoned"}, Phase.RESERVED)
         sim.converge(**BY_RACK)
         sim.require_converged()

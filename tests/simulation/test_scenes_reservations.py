@@ -217,3 +217,45 @@ def test_a_drain_reserves_a_busy_node_and_a_later_one_holds_it(simulate):
     assert (sim.converge().codes, sim.phases) == ([Code.RESERVED], [RESERVED])
     job.end()
     assert (sim.drain("gpu-1", **RESERVE).codes, sim.phases) == ([Code.HELD], [Phase.HELD])
+
+
+def test_a_converge_leaves_a_node_that_is_reserved_for_maintenance(simulate):
+    sim, (job,) = full_fleet(simulate, 1, idle=0)
+    sim.drain("gpu-1", **RESERVE)
+    job.end()
+    assert not writes(sim, **RESERVE)
+    assert sim.runs[-1].codes == [Code.RESERVED]
+
+
+def test_a_node_does_not_wait_for_a_gang_that_has_moved_elsewhere(simulate):
+    sim = simulate(2)
+    job = Gang("train", [sim[1]])
+    sim.person.declare_driver(NEW)
+    sim.converge(**RESERVE, nodes=["gpu-1"])
+    sim.wait(60)
+    job.end()
+    job.place([sim[2]])
+    assert sim.converge(**RESERVE, nodes=["gpu-1"]).codes == [Code.DRIVER_REPLACED]
+
+
+def test_a_pod_that_has_long_been_pending_keeps_no_node_from_being_reserved(simulate):
+    sim = simulate(1)
+    Gang("train", [sim[1]], gpus=1).add_unschedulable_pod()
+    sim.person.declare_driver(NEW)
+    sim.wait(HOUR)
+    assert sim.converge(**RESERVE).codes == [Code.RESERVED]
+
+
+def test_a_job_is_not_evicted_in_one_pool_while_another_pool_waits_for_it(simulate):
+    sim = simulate(2)
+    job = Gang("train", sim.machines)
+    sim.person.declare_driver(NEW)
+    run = sim.converge(**RESERVE, pools={"gpu-1": {"drain": {"busy": "evict"}}}, max_unavailable=2)
+    assert (run.codes, job.evictions) == ([Code.BATCH_WAITING, Code.RESERVED], 0)
+
+
+def test_a_proof_in_a_pool_that_does_not_reserve_counts_for_those_that_do(simulate):
+    sim, _ = full_fleet(simulate, 3)
+    options = {**ALL, "pools": {"gpu-1": {"drain": {"busy": "skip"}}}}
+    assert sim.converge(**options).codes[1:] == [Code.RESERVED] * 2
+    assert not writes(sim, **options)

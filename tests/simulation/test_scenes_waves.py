@@ -64,3 +64,12 @@ def test_a_wave_never_splits_a_rack(simulate):
     sim = simulate([{"rack": rack} for rack in "aabb"])
     sim.person.declare_driver(NEW)
     assert sim.converge(**WAVES, batch_by=RACK).codes == [*[Code.DRIVER_REPLACED] * 2, *[Code.SOAKING] * 2]
+
+
+def test_a_canary_that_is_held_does_not_soak(simulate):
+    sim = simulate(3)
+    sim.person.declare_driver(NEW)
+    sim.converge(**WAVES | {"waves": [1]})
+    sim.person.hold(sim[1])
+    sim.wait(13 * HOUR)
+    assert sim.converge(**WAVES | {"waves": [1]}).codes[1:] == [Code.DRIVER_REPLACED, Code.SOAKING]

@@ -1,5 +1,7 @@
 """Which pods are one job, when it ends, and what a drain makes of services and of Slurm."""
 
+from dataclasses import replace
+
 import pytest
 
 from plugins.module_utils._common.errors import InputError
@@ -7,6 +9,7 @@ from plugins.module_utils._common.groups import linked_groups
 from plugins.module_utils._common.times import format_timestamp, parse_timestamp
 from plugins.module_utils._config.rollout_options import DrainOptions
 from plugins.module_utils._config.settings import parse_settings
+from plugins.module_utils._config.targets import Targets
 from plugins.module_utils._gpu.occupants import Occupants, share_in_use
 from plugins.module_utils._kube.job_deadlines import parse_deadline
 from plugins.module_utils._kube.job_kinds import JOB_KINDS, gang_keys
@@ -144,6 +147,7 @@ def test_slurm_states_its_jobs_deadline_and_only_a_full_slurmd_uses_its_gpus():
         ({"drain": {"evict_after": "2027-02-01"}}, "zone"),
         ({"drain": {"evict_after": "2027-02-01T06:00:00"}}, "zone"),
         ({"drain": {"evict_after": "06:00"}}, "duration"),
+        ({"drain": {"evict_after": 22 * 60}}, "22:00"),
         ({"waves": [5, 2]}, "grow"),
         ({"waves": [0, "50%"]}, "grow"),
         ({"waves": ["half"]}, "percentage"),
@@ -160,3 +164,13 @@ def test_the_usual_spellings_of_a_time_and_of_waves_agree():
     times = ("2027-02-01T06:00:00Z", "2027-02-01 06:00:00+00:00", "2027-02-01T07:00:00+01:00")
     assert len({parse_settings({"drain": {"evict_after": time}})["drain.evict_after"] for time in times}) == 1
     assert parse_settings({"waves": "1, 10%, 100%"}) == parse_settings({"waves": [1, "10%", "100%"]})
+
+
+def test_evict_after_without_reserve_is_refused():
+    with pytest.raises(InputError, match="reserve"):
+        Targets.parse({"drain": {"busy": "wait", "evict_after": "3d"}})
+
+
+def test_a_mig_device_counts_for_its_part_of_a_gpu():
+    offers = node(offers={"nvidia.com/gpu": 7, "nvidia.com/mig-1g.10gb": 7})
+    assert share_in_use([replace(member("a"), amounts={"nvidia.com/mig-1g.10gb": 7})], offers) == 1 / 8

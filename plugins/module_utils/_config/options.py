@@ -496,8 +496,8 @@ TABLE = (
         ),
     ),
     Group(
-        fragment="_waves",
-        modules=(DRIVER, PLAN, NODE_ROLLOUT, VALUES, MIG),
+        fragment="_batches",
+        modules=(DRIVER, PLAN, DRAIN, NODE_ROLLOUT, VALUES, MIG),
         options=(
             Option(
                 "batch_by",
@@ -510,6 +510,12 @@ TABLE = (
                 parse=parsers.batch_by,
                 strictest=rules.ONLY_ONE_SET,
             ),
+        ),
+    ),
+    Group(
+        fragment="_waves",
+        modules=(DRIVER, PLAN, NODE_ROLLOUT, VALUES, MIG),
+        options=(
             Option(
                 "waves",
                 "list",

@@ -67,6 +67,8 @@ def clock_time(value: Any) -> str:
 def evict_after(value: Any) -> EvictAfter:
     """Return a date and time with its time zone, or a duration."""
     text = str(value).strip()
+    if text.isdecimal() and 60 <= int(text) < 24 * 60:
+        raise InputError(f"{text} is also how YAML reads a time such as 22:00; give a unit, or a date and a time.")
     with suppress(InputError):
         if re.match(r"\d{4}-", text):
             return EvictAfter(parse_clock_time(text, now=0), is_duration=False)

@@ -81,7 +81,10 @@ class Targets:
         names = [pool.name for pool in pools]
         for name in (name for name in names if names.count(name) > 1):
             raise InputError(f"pools: two pools are named {name!r}; give each its own name.")
-        return cls(Selection.parse(params), parse_settings(params), pools)
+        targets = cls(Selection.parse(params), parse_settings(params), pools)
+        if targets.declared("drain.evict_after") and "reserve" not in targets.declared("drain.busy"):
+            raise InputError("drain.evict_after: it applies only to reserved nodes, so set drain.busy: reserve too.")
+        return targets
 
     def declared(self, name: str) -> list[Any]:
         """Return every value given for an option, also by a pool that has no nodes just now."""

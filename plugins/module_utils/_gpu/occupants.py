@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from .._kube.disruption import Budget
@@ -65,9 +66,15 @@ def share_in_use(pods: Iterable[Pod], node: Node) -> float:
     A pod with a ResourceClaim or only a RuntimeClass adds nothing, nor does a slurmd that Slurm has not filled.
     """
     working = (pod for pod in pods if not is_slurmd(pod) or has_slurm_state(pod, "Allocated"))
-    used = sum(sum(gpu_resources(pod.amounts).values()) for pod in working)
-    offered = sum(gpu_resources(node.allocatable).values())
-    return min(used / offered, 1) if offered else 0
+    used = sum(_in_gpus(pod.amounts) for pod in working)
+    offered = _in_gpus(node.allocatable)
+    return min(round(used / offered, 6), 1) if offered else 0
+
+
+def _in_gpus(amounts: Mapping[str, int]) -> float:
+    """Return the GPU resources in whole GPUs, of which a MIG device has as many sevenths as its profile says."""
+    slices = {name: re.search(r"mig-(\d)g", name) for name in gpu_resources(amounts)}
+    return sum(amounts[name] * (int(found[1]) / 7 if found else 1) for name, found in slices.items())
 
 
 def is_for_gpu(claim: Document) -> bool:

@@ -20,11 +20,13 @@ from .budget import Usage
 from .candidate import Candidate, Refusal
 from .goals import DRIVER
 from .model import NodePlan, Run
-from .progress import progress_of
+from .progress import evicted_at
 from .racks import members_of
 from .record import readable_record
 from .reservations import choose_reservations
 from .schedule import admit, drain_obstacle, in_order, screen
+
+PLACED_WITHIN = 600  # seconds; a pod that is pending for longer beside an open node does not wait for that node
 
 
 @dataclass
@@ -70,7 +72,7 @@ class _Arranger:
     def arrange(self) -> Arrangement:
         result = self._result
         # A reservation from which evict_after counts would start again from zero if an idle node displaced it.
-        timed = [c for c in self._candidates if c.is_reserved and c.evicts_at and not c.is_overdue and _is_timed(c)]
+        timed = [c for c in self._candidates if c.is_reserved and c.evicts_at and c.jobs and _is_timed(c)]
         self._usage.unreserve({each.name for each in self._candidates} - {each.name for each in timed})
         for batch in form_batches(self._candidates):
             self._consider(batch)
@@ -90,7 +92,10 @@ class _Arranger:
     def _consider(self, batch: Batch) -> None:
         refusals = {member.name: refusal for member in batch.members if (refusal := self._own_refusal(member))}
         if common := self._batch_refusal(batch, refusals):
-            refusals = {name: refusals.get(name, common) for name in batch.names}
+            overrules = common.result.status.fails or (
+                not common.may_pass and all(r.may_pass for r in refusals.values())
+            )
+            refusals = {name: common if overrules else refusals.get(name, common) for name in batch.names}
         else:
             refusals.update(self._start(batch.only(m for m in batch.members if m.name not in refusals)))
         refused = [member for member in batch.members if member.name in refusals]
@@ -111,6 +116,9 @@ class _Arranger:
             text = f"not reserved, because a pod of {listed(stuck)} fits on no open node"
             return Refusal(NodeResult.of(Status.SKIPPED, Code.JOB_STUCK, text))
         if obstacle := drain_obstacle(member):
+            if member.options.reserves and member.node.node.cordoned and not member.node.record:
+                note = "it is not reserved, since someone else has cordoned it"
+                obstacle = obstacle.merged_with(NodeResult.of(Status.SKIPPED, Code.FOREIGN_CORDON, note))
             return Refusal(obstacle, may_pass=member.options.reserves and obstacle.code is Code.BUSY)
         if (gangs := member.awaited_gangs) and not (member.drain_options.evicts_jobs or member.shared_jobs):
             return Refusal.for_now(Code.BUSY, f"waiting for {member.index.describe([j.pods[0] for j in gangs], now)}")
@@ -123,9 +131,9 @@ class _Arranger:
             return None
         room = options.max_unavailable.of(self._usage.total)
         for goal in member.plan.goals:
-            evicted = progress_of(goal, member.node.state.progress).evicted
-            for job, pods in member.jobs:
-                has_returned = job.name in evicted and any(pod.created >= int(evicted[job.name]) for pod in pods)
+            for job in member.shared_jobs:
+                evicted = evicted_at(job.name, goal, member.node.state.progress)
+                has_returned = evicted is not None and any(pod.created >= int(evicted) for pod in job.pods)
                 if has_returned and not job.is_service and len(job.nodes) <= room:
                     text = f"{job.name} was already evicted once for {goal}; batch_by: node would evict it again"
                     return Refusal.for_now(Code.JOB_RESTARTED, text)
@@ -135,7 +143,12 @@ class _Arranger:
         """Return why no member may start: the rack cannot be done, or a node that must go along is not ready."""
         first = batch.members[0]
         label, room = first.options.rack_label, first.options.max_unavailable.of(self._usage.total)
-        if label and not batch.membership and not first.plan.is_repair and not self._has_racks(label):
+        if (
+            label
+            and not batch.membership
+            and not (first.plan.is_repair or first.plan.hold)
+            and not self._has_racks(label)
+        ):
             text = f"no node has the label {label}, which batch_by names.{did_you_mean(label, ('job', 'node'))}"
             return Refusal(NodeResult.of(Status.BLOCKED, Code.LABELS_AWAITED, text.rstrip(".")))
         if not batch.membership or not batch.is_indivisible:
@@ -160,13 +173,18 @@ class _Arranger:
         return any(label in node.labels for node in self._fleet.nodes.values()) or any(r.rack for r in records)
 
     def _left_out(self, batch: Batch, rack: str) -> list[str]:
-        """Return the rack's nodes that are in service with an outdated driver, and have no plan in this run."""
+        """Return the rack's nodes that are open with an outdated driver, and have no plan in this run."""
         if not any(goal.kind == DRIVER for member in batch.members for goal in member.plan.goals):
             return []
         planned = {each.name for each in self._candidates if any(goal.kind == DRIVER for goal in each.plan.goals)}
         others = (node.name for node in members_of(rack, self._fleet) if node.name not in planned)
-        serving = (name for name in others if name not in self._usage.out and name not in self._usage.done)
+        serving = (name for name in others if name not in self._usage.done and not self._is_closed(name))
         return [name for name in serving if has_outdated_pod(self._fleet.gpu_node(name))]
+
+    def _is_closed(self, name: str) -> bool:
+        """Return whether the node stays out of service. A node that is only down would come back with its driver."""
+        node = self._fleet.nodes[name]
+        return name in self._usage.out and (node.cordoned or readable_record(node) is not None)
 
     def _start(self, batch: Batch) -> dict[str, Refusal]:
         """Admit the members that may start, and count them as taken. Return why the others may not."""
@@ -181,7 +199,7 @@ class _Arranger:
                 if self._run.assumes_success and not chosen.is_indivisible:
                     usage.expect_done(member.node.node, admitted)
             elif chosen.is_indivisible:
-                return dict.fromkeys(batch.names, admitted)
+                return dict.fromkeys(batch.names, self._for_batch(admitted, chosen))
             else:
                 refusals[member.name] = admitted
         for member in chosen.members if self._run.assumes_success and chosen.is_indivisible else ():
@@ -191,6 +209,13 @@ class _Arranger:
             self._result.starts.append(chosen.only(started))
         later = Refusal.for_now(Code.MAX_UNAVAILABLE, "its job is larger than max_unavailable, and is done in parts")
         return {**{name: later for name in batch.names if name not in chosen.names}, **refusals}
+
+    def _for_batch(self, refusal: Refusal, batch: Batch) -> Refusal:
+        """Word a lack of room for the whole batch, since the member's own refusal counts its mates as taken."""
+        lack = self._usage.lack_of_room((member.node.node for member in batch.members), batch.members[0].options)
+        if refusal.result.code is not Code.MAX_UNAVAILABLE or not lack:
+            return refusal
+        return Refusal.for_now(Code.MAX_UNAVAILABLE, f"{listed(batch.names)} must go out together, and {lack}")
 
     def _part_to_start(self, batch: Batch) -> Batch:
         """Return the batch, or the largest part of one that could never fit."""
@@ -221,6 +246,6 @@ def _stuck_jobs(member: Candidate) -> list[str]:
     if not (member.options.reserves or member.is_reserved) or member.plan.is_overdue or not member.idle_share:
         return []
     record = member.node.record
-    since = record.moment if record and member.is_reserved else 0
+    since = record.moment if record and member.is_reserved else member.node.gpu.now - PLACED_WITHIN
     jobs = {job.name: job for job in (*member.shared_jobs, *member.awaited_gangs)}
     return [name for name, job in jobs.items() if any(pod.created >= since for pod in job.unplaced)]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from .._common.groups import linked_groups
@@ -41,7 +41,10 @@ class Batch:
 
 def form_batches(candidates: Sequence[Candidate]) -> list[Batch]:
     """Return the batches in the order of their first members. Jobs that share a node are one batch."""
-    return [_batch(group) for group in linked_groups(candidates, _keys)]
+    batched = {job.name for each in candidates if each.options.batches_jobs for job in each.shared_jobs}
+    keys = {each.name: _keys(each, batched) for each in candidates}
+    groups = linked_groups(candidates, lambda each: keys[each.name])
+    return [_batch(group, sorted({key for member in group for key in keys[member.name]})) for group in groups]
 
 
 def part_within(batch: Batch, size: int) -> Batch:
@@ -56,22 +59,26 @@ def part_within(batch: Batch, size: int) -> Batch:
     return batch.only(member for member in batch.members if member.name in wanted)
 
 
-def _keys(candidate: Candidate) -> list[str]:
-    """A repair goes alone, since its node is out of service already."""
+def _keys(candidate: Candidate, batched: Collection[str]) -> list[str]:
+    """Return what links the node to others. `batched` are the jobs that some pool keeps whole, which binds all pools.
+
+    A repair goes alone, since its node is out of service already.
+    """
     options, node = candidate.options, candidate.node
     if candidate.plan.is_repair:
+        return []
+    if options.rack_label and candidate.plan.hold:  # a person's drain takes just the nodes that it names
         return []
     if options.rack_label:
         return list(filter(None, [rack_of(node.node, options.rack_label)]))
     if not options.batches_jobs:
-        return []
+        return [job.name for job in candidate.shared_jobs if job.name in batched]
     running = [job.name for job in (*candidate.shared_jobs, *candidate.awaited_gangs)]
     is_idle = not (candidate.drain and candidate.drain.jobs)
     return running or [ENDED + name for name in (node.record.jobs if node.record and is_idle else ())]
 
 
-def _batch(group: Sequence[Candidate]) -> Batch:
-    keys = sorted({key for member in group for key in _keys(member)})
+def _batch(group: Sequence[Candidate], keys: Sequence[str]) -> Batch:
     if not keys:
         return Batch(group)
     if any(member.is_overdue for member in group):  # a job is evicted whole, whichever node was reserved first

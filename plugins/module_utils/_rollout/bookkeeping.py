@@ -16,13 +16,13 @@ from .visit import Visit
 from .work import Rollout
 
 
-def note_verified(cluster: Cluster, visit: Visit, now: float) -> None:
+def note_verified(cluster: Cluster, visit: Visit, rollout: Rollout, now: float) -> None:
     """Store that the node has its goals. That comes before its release, so no wave overlooks the node in between."""
     goals = [action.goal for action in visit.performed]
     begun = map(Goal.parse, visit.earlier.unverified.values()) if visit.earlier and not visit.plan.returning else ()
     goals += [goal for goal in begun if goal.kind not in {each.kind for each in goals}]
     goals = [goal for goal in goals if goal.kind in (DRIVER, MIG)]
-    if goals and visit.options.spans_runs:
+    if goals and rollout.spans_runs:
         cluster.update_progress(lambda stored: with_verified(stored, visit.name, goals, now))
 
 
@@ -30,7 +30,7 @@ def note_evictions(cluster: Cluster, visit: Visit, pods: Iterable[Pod], now: flo
     """Store which jobs are about to be evicted, so that no run evicts them again for the same goal."""
     jobs = [job.name for job, _ in visit.evictions.jobs.grouped(pods) if job.is_shared]
     if jobs and visit.options.batches_jobs and not visit.plan.hold:
-        cluster.update_progress(lambda stored: with_evicted(stored, jobs, visit.todo[0].goal, now))
+        cluster.update_progress(lambda stored: with_evicted(stored, jobs, visit.goals, now))
 
 
 def fail_soak(cluster: Cluster, failure: Failure) -> None:

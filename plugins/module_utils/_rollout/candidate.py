@@ -9,6 +9,7 @@ from functools import cached_property
 from .._common.codes import Code
 from .._common.outcome import NodeResult, Status
 from .._config.rollout_options import DrainOptions, RolloutOptions
+from .._gpu.labels import asks_for_gpu
 from .._gpu.occupants import share_in_use
 from .._kube.jobs import NO_JOBS, Job, Jobs
 from .._kube.pods import Pod
@@ -54,9 +55,13 @@ class Candidate:
 
     @cached_property
     def awaited_gangs(self) -> list[Job]:
-        """Return the jobs for which the node was reserved, and which still run on other nodes."""
-        names = self.node.record.jobs if self.node.record and self.options.batches_jobs else ()
-        return [job for job in map(self.index.named, names) if job and job.is_running_gang]
+        """Return the jobs for which the node was reserved, and which still run on GPUs that they had then."""
+        if not (record := self.node.record) or not self.options.batches_jobs:
+            return []
+        gangs = (
+            job for job in map(self.index.named, record.jobs) if job and job.is_running_gang and not job.is_service
+        )
+        return [job for job in gangs if any(_uses_gpu_since(pod, record.moment) for pod in job.pods)]
 
     @property
     def is_reserved(self) -> bool:
@@ -85,6 +90,10 @@ class Candidate:
         """Return the candidate with a newer plan and view. Its pods, and what its batch decided, stay."""
         kept = replace(plan, batch=self.plan.batch, is_overdue=self.plan.is_overdue)
         return replace(self, plan=kept, node=replace(node, occupants=self.node.occupants))
+
+
+def _uses_gpu_since(pod: Pod, moment: float) -> bool:
+    return bool(pod.node) and int(pod.created) <= moment and bool(pod.claims or asks_for_gpu(pod.resources))
 
 
 @dataclass(frozen=True)

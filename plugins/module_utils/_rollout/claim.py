@@ -61,7 +61,7 @@ class Claimer:
         if isinstance(admitted, Refusal):
             return admitted
         record = claimed_record(admitted, node.node, run.id, format_timestamp(self._clock.now()))
-        record = replace(record, rack=rack_of(node.node, candidate.options.rack_label))
+        record = record if admitted.hold else replace(record, rack=rack_of(node.node, candidate.options.rack_label))
         if not is_held():
             return TRY_AGAIN
         # A patch that is retried through an outage could arrive after the lease has passed to another run.

@@ -36,6 +36,7 @@ class Dispatcher:
 
         Return whether another round should follow soon, because of a reservation or a claim that came to nothing.
         """
+        has_lifted = False
         for member in (each for each in candidates if each.name in arrangement.waits):
             refusal = arrangement.waits[member.name]
             refusal = replace(refusal, result=merged(refusal.result, *member.plan.left))
@@ -43,6 +44,7 @@ class Dispatcher:
                 self._backlog.postpone(member.name, refusal)
             elif self.lift(member.node, refusal):
                 usage.unreserve([member.name])
+                has_lifted = True
         has_tried = False
         for batch in arrangement.starts:
             has_tried |= self._start(batch, usage)
@@ -55,7 +57,7 @@ class Dispatcher:
         if wanted and not has_tried and not self._visits.run().is_stopped:
             write_reservations(self._engine, wanted, {*usage.out, *usage.reserved, *self._visits.runners})
             return True
-        return has_tried
+        return has_tried or has_lifted
 
     def _start(self, batch: Batch, usage: Usage) -> bool:
         """Claim the members. No visit moves before the round ends, so none evicts until all have been claimed."""

@@ -24,7 +24,7 @@ from .marks import change_of, with_metadata, without_held_taint
 from .model import NodePlan, NodeView, Retarget, Run, without
 from .parts import Engine
 from .plan import plan_follow_up
-from .rack_guard import kept_closed
+from .rack_guard import kept_closed, kept_closed_on_return
 from .record import Phase, Record, readable_record
 from .recorder import Recorder
 from .release import Release
@@ -312,10 +312,9 @@ class Executor:
         visit, kinds = self.visit, {"", *(action.goal.kind for action in self.visit.performed)}
         if visit.performed:
             self._recorder.forget(run, lambda failure: failure.work in kinds)
-        note_verified(self._cluster, visit, self._clock.now())
-        record, label = None if visit.plan.returning else node.record, visit.options.rack_label
-        if record and (closed := kept_closed(self._cluster, node.gpu, record, label)):
-            command, self._has_left_work = Release(closed[0], stays_cordoned=True), True
+        note_verified(self._cluster, visit, self._engine.rollout, self._clock.now())
+        if reservation := self._reservation_for_rack(node, command):
+            command, self._has_left_work = Release(reservation, stays_cordoned=True), True
         patch = with_metadata(command.patch_for(node.node, self._engine.marks), "annotations", self._annotations(node))
         written = self._recorder.write_if_unchanged(node, patch)
         if visit.plan.returning or not visit.is_claimed:
@@ -326,6 +325,16 @@ class Executor:
         warning = NodeResult.noting(None if command.after else command.finding(visit.name))
         adopted = results.verified(visit.earlier) if visit.earlier and not visit.plan.actions else OK
         self._succeed(written, adopted.merged_with(warning))
+
+    def _reservation_for_rack(self, node: NodeView, release: Release) -> Record | None:
+        """Return the reservation that must take the release's place, so that the node's rack keeps one driver."""
+        record, request, label = node.record, self.visit.plan.returning, self.visit.options.rack_label
+        if record is None or release.stays_cordoned:
+            return None
+        if request:
+            return kept_closed_on_return(self._cluster, node.gpu, record, label) if request.verify else None
+        closed = kept_closed(self._cluster, node.gpu, record, label)
+        return closed[0] if closed else None
 
     def _succeed(self, node: Node, result: NodeResult) -> None:
         visit, evicted = self.visit, self.visit.evictions.evicted.values()

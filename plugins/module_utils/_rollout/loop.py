@@ -85,7 +85,7 @@ class Loop:
         self._steering.clear()
         if self._error:
             raise self._error
-        if any(own.rollout.spans_runs for own in self._rollout.targets.values()):
+        if self._rollout.spans_runs:
             fleet = self._cluster.cached_fleet()
             prune_progress(self._cluster, self._observer.state(), self._rollout, fleet, self._outcome)
 

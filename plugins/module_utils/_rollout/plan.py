@@ -13,7 +13,7 @@ from .._common.text import listed
 from .._config.rollout_options import RolloutOptions
 from .._gpu.diagnosis.causes import Diagnosis
 from .._gpu.labels import MIG_CONFIG
-from .goals import DRIVER, MIG, Goal
+from .goals import DRIVER, HOLD, MIG, Goal
 from .model import Action, NodePlan, NodeView, without
 from .others import other_tool, paused_because
 from .record import Phase, Record, record_of
@@ -177,7 +177,9 @@ def _after_unverified(node: NodeView, record: Record, assessed: Assessment, roll
 
 def _under_reservation(node: NodeView, record: Record, assessed: Assessment, rollout: Rollout) -> Decision:
     """Plan a reserved node. Only a run that knows what is declared for it can tell that its goal is gone."""
-    if isinstance(planned := _plan_actions(node, assessed, rollout), NodePlan):
+    # A node that waits for a person's maintenance must not be given back to the queue after some other work.
+    is_for_others = record.work == HOLD and not any(action.hold for action in assessed.actions)
+    if isinstance(planned := OK if is_for_others else _plan_actions(node, assessed, rollout), NodePlan):
         return planned
     if pause := paused_because(node.node, node.state):
         return Unreserve(NodeResult.of(Status.SKIPPED, Code.PAUSED, pause))

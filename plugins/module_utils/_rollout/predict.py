@@ -118,8 +118,8 @@ class Predictor:
 
     def _predict_rounds(self, candidates: Sequence[Candidate], fleet: Fleet, usage: Usage) -> None:
         """Predict every start that the earlier ones make possible, and then the reservations of the other nodes."""
-        decide = screen if needs_arranging(candidates) else admit
         while (arrangement := arrange(candidates, fleet, usage, self._run)).starts:
+            decide = screen if needs_arranging(candidates) else admit
             for member in (member for batch in arrangement.starts for member in batch.members):
                 self._predict_actions(member, decide(member, usage, self._run), usage)
             candidates = [each for each in candidates if each.name in arrangement.waits]

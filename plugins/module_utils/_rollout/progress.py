@@ -36,11 +36,21 @@ def with_verified(stored: Sequence[Progress], node: str, goals: Iterable[Goal], 
     return stored
 
 
-def with_evicted(stored: Sequence[Progress], jobs: Iterable[str], goal: Goal, now: float) -> Sequence[Progress]:
-    """Note the first eviction of each of these jobs for the goal."""
-    own = progress_of(goal, stored)
-    evicted = {**own.evicted, **{job: now for job in jobs if job not in own.evicted}}
-    return _with(stored, replace(own, evicted=dict(list(evicted.items())[-MOST_JOBS:])))
+def with_evicted(
+    stored: Sequence[Progress], jobs: Sequence[str], goals: Iterable[Goal], now: float
+) -> Sequence[Progress]:
+    """Note the first eviction of each of these jobs for the goals."""
+    for goal in goals:
+        own = progress_of(goal, stored)
+        evicted = {**own.evicted, **{job: now for job in jobs if job not in own.evicted}}
+        stored = _with(stored, replace(own, evicted=dict(list(evicted.items())[-MOST_JOBS:])))
+    return stored
+
+
+def evicted_at(job: str, goal: Goal, stored: Iterable[Progress]) -> float | None:
+    """Return when the job was evicted for the goal's target, on whichever kind of node."""
+    times = (each.evicted[job] for each in stored if job in each.evicted and goal.has_target_of(Goal.parse(each.goal)))
+    return min(times, default=None)
 
 
 def without_node(progress: Progress, node: str) -> Progress:

@@ -29,6 +29,8 @@ class Release:
         if not self.stays_cordoned:
             return None
         remedy = "Uncordon it again when that is over." if self.after else "lift_any_cordon lifts that cordon too."
+        if self.after and self.after.is_reservation:
+            remedy = "The next converge gives it that driver, and opens it."
         return Finding("still-cordoned", Severity.WARNING, name, f"It stays out of service: {self._why}.", remedy)
 
     def result(self, name: str) -> NodeResult:
@@ -38,6 +40,8 @@ class Release:
 
     @property
     def _why(self) -> str:
+        if self.after and self.after.is_reservation:
+            return f"it is reserved, since its rack {self.after.rack} has another driver"
         return f"it is also held: {', '.join(self.after.holds)}" if self.after else "it was cordoned before we came"
 
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from .._gpu.fleet import Fleet
 from .._gpu.occupants import Occupants, share_in_use
+from .budget import why_out
 from .candidate import Candidate
 from .goals import Goal
 from .model import NodePlan, NodeView
@@ -44,7 +45,7 @@ def candidates_of(
     audiences = {}
     for setting, by_goal in pending.items():
         others = {name for name, own in rollout.targets.items() if (own.rollout.waves, own.rollout.soak) != setting}
-        members = frozenset(fleet.nodes.keys() - others)
+        members = frozenset(name for name in fleet.nodes.keys() - others if not _is_set_aside(name, fleet))
         audiences[setting] = {goal: Audience(members, frozenset(names)) for goal, names in by_goal.items()}
     return [
         replace(each, audiences=own)
@@ -52,6 +53,12 @@ def candidates_of(
         else each
         for each in candidates
     ]
+
+
+def _is_set_aside(name: str, fleet: Fleet) -> bool:
+    """Return whether the node is out of service with no run at work on it. It then proves nothing by soaking."""
+    record = readable_record(fleet.nodes[name])
+    return not (record and record.in_progress) and why_out(fleet.nodes[name], fleet) is not None
 
 
 def _is_of_begun_rack(candidate: Candidate, fleet: Fleet) -> bool:

@@ -24,7 +24,7 @@ CANARY_ONLY = (Allowance(1),)
 class Audience:
     """The nodes among which a goal's waves are counted."""
 
-    members: frozenset[str]  # all that exist, but for those in a pool with other waves
+    members: frozenset[str]  # all that can soak, but for those in a pool with other waves
     pending: frozenset[str]  # those of them that are planned to get the goal
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Callable, Protocol
 
 from .._common.outcome import Finding, NodeResult
@@ -95,6 +96,10 @@ class Rollout:
     returns: Mapping[str, ReturnRequest] = field(default_factory=dict)  # the targets that a person asks back
     # By kind of work, the nodes for which this rollout knows all that is declared. It may lift their reservations.
     decides: Mapping[str, Collection[str]] = field(default_factory=dict)
+
+    @cached_property
+    def spans_runs(self) -> bool:
+        return any(own.rollout.spans_runs for own in self.targets.values())
 
     def work_for(self, goal: Goal) -> Work:
         return next((work for work in self.works if work.kind == goal.kind), Work())

@@ -244,6 +244,15 @@ argument_specs:
             description: A label selector for further pods that use a GPU in a way that their spec
               does not show.
             type: raw
+      gpu_fleet_batch_by:
+        description:
+          - Which nodes go out together, as one of C(gpu_fleet_max_parallel). V(job), V(node), or
+            the key of a node label, such as a rack's. By default V(job) under C(gpu_fleet_drain.busy=reserve),
+            and otherwise V(node).
+          - A job that is larger than C(gpu_fleet_max_unavailable) is done in parts. A label's group
+            that is larger is blocked, and no such group serves with two driver versions.
+        type: str
+        version_added: 1.1.0
       gpu_fleet_mig_method:
         description:
           - How a MIG layout is changed or restored. Use V(exec) where the MIG manager hangs, as on
