@@ -200,6 +200,24 @@ class TestReserving:
         assert codes(modules.succeed(DRAIN, **options)) == phases(cluster) == {"gpu-1": "held"}
         assert (record(cluster, "gpu-1")["holds"], jobs.harmed()) == (["new disks"], set())
 
+    @pytest.mark.slow
+    def test_a_drain_under_skip_leaves_out_a_node_that_a_rollout_has_reserved(self, cluster, modules, jobs):
+        outdated_nodes(cluster, 1)
+        jobs.run("train", "gpu-1")
+        modules.succeed(DRIVER, **RESERVE)
+        result = modules.fail(DRAIN, nodes=["gpu-1"], drain={"busy": "skip"})
+        assert (result["left_out"], phases(cluster)) == (["gpu-1"], {"gpu-1": "reserved"})
+
+    @pytest.mark.slow
+    def test_a_drain_and_a_rollout_that_wait_for_one_node_write_nothing(self, cluster, modules, jobs):
+        outdated_nodes(cluster, 1)
+        jobs.run("train", "gpu-1")
+        for _ in range(2):
+            audit = cluster.sandbox.audit()
+            drained = modules.fail(DRAIN, nodes=["gpu-1"], drain={"busy": "reserve"})
+            assert codes(drained) == codes(modules.succeed(DRIVER, **RESERVE)) == {"gpu-1": "reserved"}
+        assert audit.writes() == []
+
 
 class TestEvicting:
     @pytest.mark.slow
