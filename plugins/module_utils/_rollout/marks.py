@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 from .._common.outcome import Change, Finding, Severity
 from .._common.stored import HELD_TAINT, PREFIX, TEXT_OR_NULL, Place, UnreadableFormat, pack, unpack
 from .._common.text import listed
-from .._gpu.labels import UPGRADE_STATE
+from .._gpu.labels import DEPLOY, UPGRADE_STATE
 from .._gpu.operands import is_essential
 from .._gpu.tolerations import HELD, has_held_taint, not_tolerating
 from .._kube.objects import DaemonSet, Json, Node
@@ -51,13 +51,13 @@ class Marks:
         """
         if self.daemonsets is not None and not self._not_tolerating(node):
             return bool(record.holds) and (record.phase is Phase.HELD or has_held_taint(node))
-        return record.phase is Phase.HELD and record.was_cordoned and not _is_upgraded_by_operator(node)
+        return record.phase is Phase.HELD and record.was_cordoned and not _needs_new_operands(node)
 
     def unprotected_hold(self, node: Node) -> Finding | None:
         """Return a warning if only the cordon keeps a held node closed, for a node that another tool may uncordon."""
         intolerant, record = self._not_tolerating(node), readable_record(node)
         was_cordoned = record.was_cordoned if record else node.cordoned
-        if not intolerant or (was_cordoned and not _is_upgraded_by_operator(node)):
+        if not intolerant or (was_cordoned and not _needs_new_operands(node)):
             return None
         message = (
             "Another tool or person is at work on it, and may lift the cordon despite our hold. "
@@ -131,9 +131,13 @@ def without_held_taint(node: Node) -> Json | None:
     return {"spec": _taints(node, is_tainted=False)} if has_held_taint(node) else None
 
 
-def _is_upgraded_by_operator(node: Node) -> bool:
-    """NVIDIA's upgrade controller also takes held nodes, and would wait for ever for a pod that the taint keeps off."""
-    return UPGRADE_STATE in node.labels
+def _needs_new_operands(node: Node) -> bool:
+    """Return whether one of NVIDIA's managers or its upgrade controller would wait for pods that a new taint keeps off.
+
+    The controller also takes held nodes, so its label is enough.
+    """
+    is_paused = any(key.startswith(DEPLOY) and "paused-for-" in value for key, value in node.labels.items())
+    return UPGRADE_STATE in node.labels or (is_paused and not has_held_taint(node))
 
 
 def steering_run(node: Node) -> str | None:

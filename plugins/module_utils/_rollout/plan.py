@@ -185,7 +185,8 @@ def _under_reservation(node: NodeView, record: Record, assessed: Assessment, rol
         return Unreserve(NodeResult.of(Status.SKIPPED, Code.PAUSED, pause))
     is_known = all(node.name in rollout.decides.get(goal.kind, ()) for goal in record.all_goals)
     if is_known and planned.code not in (Code.NODE_UNHEALTHY, Code.LABELS_AWAITED):
-        return Unreserve(planned)
+        gone = NodeResult.of(Status.CHANGED, Code.RESERVATION_LIFTED, f"it no longer needs {record.goal}")
+        return Unreserve(gone if planned == OK else planned)
     text = f"reserved since {record.since} for {record.goal}"
     return merged(NodeResult.of(Status.SKIPPED, Code.RESERVED, text), planned)
 

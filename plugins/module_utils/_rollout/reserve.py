@@ -40,7 +40,7 @@ def reservation_for(member: Candidate, usage: Usage) -> Record | None:
 
 
 def lifting(record: Record) -> RecordUpdate:
-    return RecordUpdate(record, None, Code.RESERVATION_LIFTED, "its reservation lifted")
+    return RecordUpdate(record, None, Code.RESERVATION_LIFTED, "its reservation is lifted")
 
 
 def still_reserved(record: Record, why: str) -> NodeResult:

@@ -108,7 +108,7 @@ def _drain(
 
 def _is_left_out(result: NodeResult, own: NodeSettings) -> bool:
     """Return whether the node only waits for jobs, which under `skip` and `reserve` is what the user asked for."""
-    codes = {"skip": (Code.BUSY,), "reserve": LATER_UNDER_RESERVE}.get(own.rollout.drain.busy, ())
+    codes = {"skip": (Code.BUSY, Code.RESERVED), "reserve": LATER_UNDER_RESERVE}.get(own.rollout.drain.busy, ())
     return result.status is Status.SKIPPED and result.code in codes
 
 
