@@ -62,7 +62,7 @@ def test_the_page(cluster, modules, playbooks, opened):
         page.screenshot(path=picture, full_page=True)
     assert [title.split()[0] for title in page.locator("h3").all_inner_texts()] == ["Problems", "At", "MIG", "Nodes"]
     headers = page.locator(".problem", has_text="kernel-headers-missing").inner_text()
-    assert all(text in headers for text in ("l4-2", "ClusterReader", "6.8.0-85-generic", "Remedy"))
+    assert all(text in headers for text in ("l4-2", "Evidence", "6.8.0-85-generic", "Remedy"))
 
     lost, in_place = page.locator(".layout").all()
     assert ("NOT IN PLACE" in lost.inner_text(), "b200-2" in lost.inner_text(), in_place.locator(".gpu").count()) == (
