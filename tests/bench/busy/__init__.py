@@ -1,0 +1,1 @@
+"""A rollout on a fleet that is always full, in virtual time."""
