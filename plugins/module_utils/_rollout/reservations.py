@@ -19,17 +19,19 @@ from .model import Run
 from .schedule import wave_refusal
 
 LEAST_REMAINING = 600  # seconds that even a job which has just started is expected to run on
+CANARY_GAIN = 4 * 3600  # seconds that another batch must be expected to save, to take the canary's place
 
 
 def choose_reservations(batches: Iterable[Batch], usage: Usage, run: Run) -> dict[str, Refusal | None]:
     """Return for each member None if it is to be reserved, or why it is not.
 
     `usage` must not count these nodes' own reservations. Existing ones are kept while their idle GPUs fit the budget.
-    A new one must fit with the GPUs that it and the others will idle before they are empty, so that the next run need
-    not lift it again.
+    A new one must fit with the GPUs that it and the others will idle on average until they are empty, so that the next
+    run need not lift it again. Counting the most that they may idle would leave much of the budget unused.
     """
     chooser, waiting = _Chooser(usage.copy(), run), list(batches)
     for batch in sorted(waiting, key=_keeping_order):
+        chooser.replace_canary(batch, waiting)
         chooser.consider(batch, [member for member in batch.members if member.is_reserved])
     chooser.look_ahead()
     for batch in sorted(waiting, key=_reserving_order):
@@ -56,14 +58,23 @@ def eventual_idle_share(member: Candidate, batch: Batch) -> float:
 
 
 def _keeping_order(batch: Batch) -> tuple[float, ...]:
-    """Keep first what costs nothing or is about to start, and then what will be free soonest."""
+    """Keep first what costs nothing, then the emptiest, since each idle GPU that we give back may get a long job."""
     idle = sum(member.idle_share for member in batch.members) / len(batch.members)
-    return idle > 0, max(map(expected_wait, batch.members)) * idle, -idle
+    return idle > 0, -idle, _longest_wait(batch)
 
 
 def _reserving_order(batch: Batch) -> tuple[float, ...]:
     """Reserve first what will be free soonest, which also makes the best canary."""
-    return max(map(expected_wait, batch.members)), len(batch.members)
+    return _longest_wait(batch), len(batch.members)
+
+
+def _longest_wait(batch: Batch) -> float:
+    return max(map(expected_wait, batch.members))
+
+
+def _idles_nothing(batch: Batch) -> bool:
+    """Return whether all of the batch's GPUs stay in use until it is free."""
+    return not any(eventual_idle_share(member, batch) for member in batch.members)
 
 
 class _Chooser:
@@ -79,8 +90,34 @@ class _Chooser:
         for member, batch in self._chosen:
             self._usage.reserve(member.node.node, member.plan.goals, self._cost(member, batch))
 
+    def replace_canary(self, batch: Batch, others: Sequence[Batch]) -> None:
+        """Reserve a batch that should be free much sooner, if this one is the canary and has nothing to lose.
+
+        The canary moves only to nodes that come later by name. Otherwise, where all jobs run equally long, it would
+        move to a younger job for ever. The time until `evict_after` would start again, so such a canary stays.
+        """
+        goals = self._unproven(batch.members[0])
+        if not goals or self._canaries or self._usage.in_progress or not _idles_nothing(batch):
+            return
+        if not all(member.is_reserved and not member.evicts_at for member in batch.members):
+            return
+        most_wait = _longest_wait(batch) - CANARY_GAIN
+        rivals = [
+            other
+            for other in others
+            if min(other.names) > min(batch.names)
+            and _longest_wait(other) < most_wait
+            and _idles_nothing(other)
+            and all(self._unproven(member) == goals and not member.is_reserved for member in other.members)
+        ]
+        if rivals:
+            best = min(rivals, key=_reserving_order)
+            if self._reserve(best.members, best) is None:
+                self.answers.update(dict.fromkeys(best.names))
+
     def consider(self, batch: Batch, members: Sequence[Candidate]) -> None:
         """Reserve a rack whole or not at all, and likewise a job, unless it is larger than any budget."""
+        members = [member for member in members if member.name not in self.answers]
         if not members:
             return
         limit = batch.members[0].options
@@ -106,7 +143,10 @@ class _Chooser:
     def _cost(self, member: Candidate, batch: Batch) -> float:
         if not self._usage.counts_idle_gpus(member.options):
             return 1
-        return max(member.idle_share, eventual_idle_share(member, batch) if self._looks_ahead else 0)
+        if not self._looks_ahead:
+            return member.idle_share
+        eventual = max(member.idle_share, eventual_idle_share(member, batch))
+        return eventual if batch.is_rack else (member.idle_share + eventual) / 2  # a rack can only be given back whole
 
     def _unproven(self, member: Candidate) -> list[Goal]:
         actions = member.plan.actions
