@@ -5,6 +5,7 @@ import signal
 import sys
 
 from . import converge, drain, mig, taints, watch
+from .busy import row as busy
 from .measure import Size
 
 ROWS = {
@@ -14,6 +15,7 @@ ROWS = {
     "drain": drain.run,
     "mig": mig.run,
     "watch": watch.run,
+    "busy": busy.run,
 }
 
 

@@ -12,7 +12,7 @@ class Meter(Listener):
         self._idle, self._counted_until = sum(workload.free.values()), 0
         self.done = {}  # the hour, by node
         self.idle_by_hour = []  # GPU-hours
-        self.most_kept_idle = 0  # GPUs on closed nodes, at the moments when the policy answers for them
+        self.most_closed_idle = self.most_idle_after_run = 0  # GPUs on closed nodes: at any time, and after a run
         workload.listeners.append(self)
 
     @property
@@ -35,9 +35,8 @@ class Meter(Listener):
         self._count()
         self.done[name] = self._counted_until
 
-    def note_kept_idle(self):
-        kept = sum(self._workload.free[name] for name in self._workload.closed)
-        self.most_kept_idle = max(self.most_kept_idle, kept)
+    def run_ended(self):
+        self.most_idle_after_run = max(self.most_idle_after_run, self._closed_idle())
 
     def job_started(self, job):
         self._count()
@@ -46,6 +45,10 @@ class Meter(Listener):
     def job_stopped(self, job):
         self._count()
         self._idle += job.kind.nodes * job.kind.gpus
+        self.most_closed_idle = max(self.most_closed_idle, self._closed_idle())
+
+    def _closed_idle(self):
+        return sum(self._workload.free[name] for name in self._workload.closed)
 
     def _count(self):
         now = (self._queue.time - self._began) / HOUR

@@ -27,7 +27,6 @@ class InListOrder(Listener):
     def job_stopped(self, job):
         for name in job.nodes:
             self._work_if_empty(name)
-        self._meter.note_kept_idle()
 
     def _take_next(self):
         if name := next(self._names, None):
