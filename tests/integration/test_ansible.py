@@ -14,7 +14,6 @@ from tests.integration.scenes import (
     expire_leases,
     leftovers,
     outdated_nodes,
-    slow,
     working_nodes,
 )
 from tests.sandbox.cluster import OLD_DRIVER
@@ -38,6 +37,7 @@ def test_a_vaulted_kubeconfig_serves_the_modules_and_helm(cluster, playbooks):
     assert cluster.release_values()["toolkit"] == TOOLKIT["toolkit"]
 
 
+@pytest.mark.slow
 def test_an_awx_credential_alone_serves_the_modules_and_helm(cluster, playbooks):
     working_nodes(cluster, 1)
     plane = cluster.sandbox.control_plane
@@ -79,6 +79,7 @@ def test_a_null_selector_does_not_mean_everything(cluster, playbooks):
     assert cluster.taints("gpu-1") == []
 
 
+@pytest.mark.slow
 def test_variables_may_be_templates_survey_strings_or_omitted(cluster, playbooks):
     cluster.add_node("plain")
     fleet = {
@@ -123,9 +124,8 @@ def test_each_role_does_its_own_part_of_one_fleet_file(cluster, playbooks):
     assert state_after("driver_rollout")[1] == ([TAINT], sliced, NEW_DRIVER)
 
 
-@pytest.mark.parametrize(
-    "stop", [signal.SIGINT, slow(signal.SIGTERM), slow(signal.SIGKILL)], ids=lambda stop: stop.name
-)
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda stop: stop.name)
+@pytest.mark.slow
 def test_once_its_playbook_is_stopped_a_run_takes_no_other_node(cluster, playbooks, modules, stop):
     names = outdated_nodes(cluster, 2)
     cluster.set_faults("gpu-1", Fault.SLOW_DRIVER_BUILD)

@@ -2,11 +2,14 @@
 
 import json
 
+import pytest
+
 from tests.integration.scenes import RECORD, outdated_nodes
 
 TEXT = "{{ 1234 * 2 }} {% if %} <script>x</script> \x1b[2J\x9b31mRED\u202e\r\nPLAY RECAP forged"
 
 
+@pytest.mark.slow
 def test_a_pause_a_hold_and_a_cause_stay_inert_in_warnings_errors_diffs_and_progress(cluster, playbooks, tmp_path):
     outdated_nodes(cluster, 3)
     cluster.api.patch("nodes", "gpu-1", {"metadata": {"annotations": {"gpuops.fleet/paused": TEXT}}})

@@ -108,6 +108,7 @@ def test_a_driver_restart_without_consent_stops_everything_and_shows_its_impact(
     assert audit.writes() == []
 
 
+@pytest.mark.slow
 def test_tolerated_taints_need_neither_helm_nor_its_secrets(cluster, playbooks):
     working_nodes(cluster, 1)
     audit = cluster.sandbox.audit()
@@ -156,6 +157,7 @@ def test_busy_nodes_are_left_for_a_later_run_with_a_warning(cluster, playbooks):
     assert (audit.writes(), uids(cluster.workload_pods("training"))) == ([], uids(job))
 
 
+@pytest.mark.slow
 def test_secrets_reach_no_output_even_when_helm_fails(cluster, playbooks):
     def secret(value):
         return {"env": [{"name": "REGISTRY_TOKEN", "value": value}]}

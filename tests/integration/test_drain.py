@@ -228,6 +228,7 @@ class TestHolding:
         assert record(cluster, "gpu-1")["holds"] == ["kernel"]
 
     @pytest.mark.parametrize("state", ["drained", "cordoned"])
+    @pytest.mark.slow
     def test_a_reason_acknowledges_a_failure_so_that_the_rest_go_on(self, cluster, modules, state):
         names = outdated_nodes(cluster, 2)
         cluster.set_faults("gpu-1", Fault.SECURE_BOOT)
@@ -265,6 +266,7 @@ class TestReturning:
         modules.succeed(DRAIN, **ONE, state="uncordoned", verify=False)
         assert cluster.cordoned() == set()
 
+    @pytest.mark.slow
     def test_a_failed_node_returns_once_it_works_or_unverified_on_request(self, cluster, modules):
         outdated_nodes(cluster, 1)
         cluster.set_faults("gpu-1", Fault.SECURE_BOOT)

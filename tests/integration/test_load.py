@@ -27,6 +27,7 @@ def pod_scopes(audit):
     return {uri.split("nodeName%3D")[1].split("&")[0] if "nodeName" in uri else uri.split("/")[4] for uri in reads}
 
 
+@pytest.mark.slow
 def test_a_thousand_nodes_take_one_patch_each_over_a_few_connections_and_then_none(cluster, modules):
     for number in range(1000):
         cluster.api.create("nodes", {"metadata": {"name": f"n{number}", "labels": {"nvidia.com/gpu.product": "L4"}}})

@@ -93,6 +93,7 @@ def test_skip_leaves_a_busy_node_out_of_its_batch_and_wait_fails_on_it(cluster, 
     assert headlines(play) == ["Failed. 3 nodes: 2 skipped, 1 blocked."]
 
 
+@pytest.mark.slow
 def test_reserve_leaves_a_busy_node_out_and_a_later_play_maintains_it(cluster, playbooks, jobs):
     names = working_nodes(cluster, 2)
     jobs.run("train", "gpu-1")

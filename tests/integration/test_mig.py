@@ -128,6 +128,7 @@ class TestAManagerThatHangs:
         cluster.set_faults("gpu-1", Fault.NO_SYSTEMD)
         assert "initialize systemd" in finding(modules.fail(MIG, config="all-1g.10gb"), "mig-manager-hung")["message"]
 
+    @pytest.mark.slow
     def test_a_layout_for_some_of_the_gpus_is_missed_after_a_reboot(self, cluster, modules):
         cluster.use_mig_file({"first": [{"devices": [0], "mig-enabled": True, "mig-devices": {"3g.90gb": 2}}]})
         talos_node(cluster, migManager={"config": {"name": "mine"}})
@@ -149,6 +150,7 @@ class TestExec:
         assert (deploy_labels(cluster), cluster.labels("gpu-1")[CONFIG]) == (before, "all-1g.10gb")
         assert uids([plugin]) != uids([cluster.operand("gpu-1", "nvidia-device-plugin-daemonset")])
 
+    @pytest.mark.slow
     def test_it_waits_for_a_client_in_another_namespace_but_not_for_a_pod_that_no_label_stops(self, cluster, modules):
         working_nodes(cluster, 1, "H100")
         client = {"nvidia.com/gpu.deploy.client": "true"}
@@ -201,6 +203,7 @@ class TestExec:
         )
 
     @pytest.mark.parametrize("last_write", ["paused-for-gpuops-fleet", "'success'"])
+    @pytest.mark.slow
     def test_a_run_that_dies_with_the_operands_paused_is_finished(self, cluster, modules, last_write):
         talos_node(cluster)
         modules.fail(MIG, config="all-3g.90gb", **EXEC, wrap_client=dying_after(sending=last_write))
@@ -266,6 +269,7 @@ class TestRepairs:
         assert "all orderings failed" in modules.fail(MIG, config="all-7g.80gb")["msg"]
         assert cluster.labels("gpu-1")[PLUGIN] == "true"
 
+    @pytest.mark.slow
     def test_under_single_an_edit_of_a_layout_that_we_never_applied_and_an_uneven_one(self, cluster, modules):
         def sliced(*counts):
             return {

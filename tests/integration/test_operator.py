@@ -25,6 +25,7 @@ def spec(cluster):
     return cluster.api.get("clusterpolicies", "cluster-policy")["spec"]
 
 
+@pytest.mark.slow
 def test_the_values_of_the_outage_yield_each_finding_and_after_fix_the_driver_comes_up(cluster, modules, playbooks):
     cluster.add_node("gpu-1", "L4", cpus=6, taints=[{"key": "team", "value": "ml", "effect": "NoSchedule"}])
     cluster.add_node("cpu-1")
@@ -236,6 +237,7 @@ def test_with_no_release_a_value_can_be_cleared_and_a_field_that_an_old_crd_drop
     assert "mig.novelty" in finding(result, "policy-fields-dropped")["message"]
 
 
+@pytest.mark.slow
 def test_an_external_owner_gets_its_file_edited_and_the_cluster_no_write(cluster, playbooks):
     cluster.add_node("gpu-1", "L4")
     cluster.install_operator_without_helm(annotations={"argocd.argoproj.io/tracking-id": "gpus"})

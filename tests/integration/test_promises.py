@@ -118,6 +118,7 @@ class TestRefuseBeforeDisturbing:
 
 
 class TestOthersWorkSurvives:
+    @pytest.mark.slow
     def test_a_concurrent_writers_taints(self, cluster, modules):
         cluster.add_node("node")
         numbers = itertools.count()
@@ -186,6 +187,7 @@ class TestTheBudgetHolds:
         assert [cluster.resources(name) for name in names] == [{"nvidia.com/gpu": 14}] * 4
         assert (cluster.cordoned(), leftovers(cluster)) == (set(), [])
 
+    @pytest.mark.slow
     def test_one_canary_goes_first_and_then_max_parallel_is_used(self, cluster, modules):
         names = outdated_nodes(cluster, 4)
         for name in names:
@@ -238,6 +240,7 @@ class TestTheBudgetHolds:
 
 class TestKillItAnywhere:
     @pytest.mark.parametrize("work", [DRIVER, MIG])
+    @pytest.mark.slow
     def test_after_each_write_in_turn(self, cluster, modules, work):
         working_nodes(cluster, 1, "H100")
         for writes in itertools.count(1):
@@ -300,6 +303,7 @@ class TestKillItAnywhere:
         assert statuses(result) == {"gpu-1": "failed", "gpu-2": "blocked"}
         assert [record(cluster, "gpu-1")[field] for field in ("phase", "attempts")] == ["failed", 3]
 
+    @pytest.mark.slow
     def test_a_rollout_finishes_through_a_restart_of_the_api_server(self, cluster, modules):
         names = outdated_nodes(cluster, 2)
         cluster.set_faults("gpu-1", Fault.SLOW_DRIVER_BUILD)
@@ -310,6 +314,7 @@ class TestKillItAnywhere:
         assert not run.result()["failed"]
         assert (drivers(cluster, names), cluster.cordoned(), leftovers(cluster)) == ([NEW_DRIVER] * 2, set(), [])
 
+    @pytest.mark.slow
     def test_a_rollout_finishes_over_a_bad_network(self, cluster, modules):
         names = outdated_nodes(cluster, 2)
         cluster.run_workload("serving", {}, replicas=2, min_available=1)
@@ -389,6 +394,7 @@ class TestNoEndlessWaitNoFalseSuccess:
         cluster.api.delete("poddisruptionbudgets", "guarded", "default")
         assert statuses(modules.succeed(DRIVER, **ROLL, drain=EVICT)) == {"gpu-1": "changed"}
 
+    @pytest.mark.slow
     def test_an_error_midway_still_reports_what_changed(self, cluster, modules):
         outdated_nodes(cluster, 2)
         cluster.run_workload("job", on("gpu-2"))

@@ -86,6 +86,7 @@ def test_unreadable_logs_weaken_the_diagnosis_without_failing_it(cluster, module
         assert finding(modules.succeed("gpu_fleet_info", host=proxy), "driver-failed")["subject"] == "gpu-1"
 
 
+@pytest.mark.slow
 def test_the_fix_values_of_a_starved_build_cure_it(cluster, modules):
     working_nodes(cluster, 1)
     cluster.limit_memory("128Mi")
@@ -161,6 +162,7 @@ def test_a_stale_runtime_is_cured_by_restarting_the_toolkit_and_not_the_driver(c
     assert (cluster.is_working("gpu-1"), exists(cluster, driver), cluster.cordoned()) == (True, True, set())
 
 
+@pytest.mark.slow
 def test_a_canary_goes_first_on_each_kernel(cluster, modules):
     for number, kernel in enumerate(["6.8.0-85", "6.8.0-85", "6.8.0-85", "6.14.0-9"], 1):
         cluster.add_node(f"gpu-{number}", "L4", kernel=kernel)
@@ -188,6 +190,7 @@ def test_with_no_operator_a_taint_that_shuts_the_plugin_out_is_the_cause(cluster
 
 
 class TestTheRole:
+    @pytest.mark.slow
     def test_a_deadlock_an_oom_and_a_probe_kill_one_behind_the_other(self, cluster, playbooks):
         working_nodes(cluster, 2)
         job, healthy = cluster.run_workload("job", on("gpu-2")), cluster.operand("gpu-2", "nvidia-driver-daemonset")

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import pytest
 
-from tests.integration.scenes import await_phase, bare_gpu_pod, leftovers, outdated_nodes, pod_names
+from tests.integration.scenes import await_phase, bare_gpu_pod, leftovers, outdated_nodes, pod_names, slow
 from tests.sandbox.cluster import OLD_DRIVER
 from tests.sandbox.waiting import wait_until
 
@@ -31,10 +31,10 @@ def to_every_process(playbook, processes, stop):
     [
         (signal.SIGINT, to_its_group),
         (signal.SIGTERM, to_the_playbook),
-        (signal.SIGTERM, to_its_group),
-        (signal.SIGHUP, to_the_playbook),
-        (signal.SIGHUP, to_its_group),
-        (signal.SIGHUP, to_every_process),
+        slow(signal.SIGTERM, to_its_group),
+        slow(signal.SIGHUP, to_the_playbook),
+        slow(signal.SIGHUP, to_its_group),
+        slow(signal.SIGHUP, to_every_process),
     ],
     ids=lambda each: getattr(each, "name", None) or each.__name__,
 )
