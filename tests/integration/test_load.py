@@ -36,7 +36,12 @@ def test_a_thousand_nodes_take_one_patch_each_over_a_few_connections_and_then_no
     with proxies.tunnel(cluster.sandbox.control_plane.port, connections) as proxy:
         modules.succeed("gpu_node_taint", taints=BY_PRODUCT, proxy=proxy)
     assert sum(node["spec"]["taints"][-1].get("value") == "L4" for node in cluster.api.list("nodes")) == 1000
-    assert counts(audit.requests()) == {**reads, "patch nodes": 1000}
+    # The controller manager is still annotating the new nodes, and each conflict with it costs a read and a patch.
+    requests = audit.requests()
+    conflicts = counts(requests)["get nodes"]
+    assert counts(requests) == Counter({**reads, "patch nodes": 1000 + conflicts, "get nodes": conflicts})
+    first_verbs = {request.name: request.verb for request in reversed(requests) if request.name}
+    assert Counter(first_verbs.values()) == {"patch": 1000}
     assert 1 <= len(connections) <= client_module.CONCURRENCY
 
     audit = cluster.sandbox.audit()
