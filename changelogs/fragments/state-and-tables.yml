@@ -17,7 +17,8 @@ bugfixes:
   - gpu_node_taint - a node whose annotation ``gpuops.fleet/taints`` cannot be read is blocked, and holds up no other.
   - gpu_node_taint - a condition or a selector that was added to the admission policy or its binding by hand is removed.
   - gpu_node_drain - ``state=cordoned`` no longer reports a hold that it could not record.
-  - gpu_fleet_info - an unreadable ``driver.upgradePolicy.maxUnavailable`` is reported as ``upgrade-blocked``.
+  - gpu_fleet_info - a ``driver.upgradePolicy.maxUnavailable`` that is unreadable or zero is reported as
+    ``upgrade-blocked``.
   - mig_config_apply - a node whose annotation ``gpuops.fleet/mig`` cannot be read is skipped, with a message.
   - mig_config_apply - a line that client-go logs in the MIG manager's pod no longer makes the manager look busy, which
     made ``method=exec`` time out and hid ``mig-stuck``.

@@ -170,13 +170,16 @@ def test_a_count_of_gpus_that_cannot_be_read_is_unknown(value):
     assert (gpus_before(edited), gpus_now(edited)) == (0, 0)
 
 
-def test_a_mistyped_limit_of_the_upgrade_controller_is_named_as_what_holds_it_up():
+@pytest.mark.parametrize(
+    ("limit", "holds_up"), [("a quarter", True), (0, True), ("0%", True), (1, False), ("1%", False)]
+)
+def test_a_mistyped_or_zero_limit_of_the_upgrade_controller_is_named_as_what_holds_it_up(limit, holds_up):
     waiting = gpu_node(
         labels={"nvidia.com/gpu-driver-upgrade-state": "upgrade-required"},
-        spec={"driver": {"upgradePolicy": {"maxUnavailable": "a quarter"}}},
+        spec={"driver": {"upgradePolicy": {"maxUnavailable": limit}}},
     )
     holders = nodes_blocking_upgrades(Fleet({"n": waiting.node}, NOW, operator=waiting.operator), {})
-    assert holders == {"maxUnavailable": "'a quarter' is neither a number nor a percentage"}
+    assert ("maxUnavailable" in holders, f"'{limit}'" in "".join(holders.values())) == (holds_up, holds_up)
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,7 @@ from .values.tree import lookup
 
 REQUIRED, FAILED, DONE = "upgrade-required", "upgrade-failed", "upgrade-done"
 SKIP = "nvidia.com/gpu-driver-upgrade.skip"
+DEFAULT_MAX_UNAVAILABLE = "25%"
 CRASHES_BEFORE_FAILURE = 3  # a single crash with no known cause may be a brief outage of a package mirror
 
 
@@ -59,7 +60,7 @@ def is_stuck(node: GpuNode, diagnosis: Diagnosis | None) -> bool:
 def nodes_blocking_upgrades(fleet: Fleet, diagnoses: Mapping[str, Diagnosis | None]) -> dict[str, str]:
     """Return the nodes that block the upgrade of all waiting nodes, each with the reason.
 
-    The result is empty while any node can make progress. An invalid limit is returned under the key `maxUnavailable`.
+    The result is empty while any node can make progress. A limit that is invalid or zero has the key `maxUnavailable`.
     """
     nodes = [fleet.gpu_node(name) for name, node in fleet.nodes.items() if UPGRADE_STATE in node.labels]
     waiting = [node for node in nodes if state_of(node) == REQUIRED and node.labels.get(SKIP) != "true"]
@@ -70,8 +71,10 @@ def nodes_blocking_upgrades(fleet: Fleet, diagnoses: Mapping[str, Diagnosis | No
     if not waiting or can_move or fleet.operator is None:
         return {}
     policy = lookup(fleet.operator.spec, "driver.upgradePolicy") or {}
-    if (max_unavailable := _most_unavailable(policy, len(nodes))) is None:
-        return {"maxUnavailable": f"{str(policy['maxUnavailable'])!r} is neither a number nor a percentage"}
+    limit = str(policy.get("maxUnavailable", DEFAULT_MAX_UNAVAILABLE))
+    if not (max_unavailable := _most_unavailable(limit, len(nodes))):
+        problem = "is neither a number nor a percentage" if max_unavailable is None else "lets no node start"
+        return {"maxUnavailable": f"{limit!r} {problem}"}
     slots = {node.name: state_of(node) for node in upgrading}
     if len(slots) >= (policy.get("maxParallelUpgrades") or math.inf):
         return slots
@@ -85,12 +88,12 @@ def parallel_upgrades(spec: Json, nodes: int) -> int:
     """Return how many of `nodes` nodes the controller upgrades at once. maxParallelUpgrades 0 means no limit."""
     policy = lookup(spec, "driver.upgradePolicy") or {}
     slots = policy.get("maxParallelUpgrades", 1)
-    return min(slots if isinstance(slots, int) and slots else nodes, _most_unavailable(policy, nodes) or 0)
+    limit = str(policy.get("maxUnavailable") or DEFAULT_MAX_UNAVAILABLE)  # the chart renders 0 as the default
+    return min(slots if isinstance(slots, int) and slots else nodes, _most_unavailable(limit, nodes) or 0)
 
 
-def _most_unavailable(policy: Json, nodes: int) -> int | None:
+def _most_unavailable(limit: str, nodes: int) -> int | None:
     """Return maxUnavailable as a number of nodes, or None for text that the CRD accepts but the controller fails on."""
-    limit = str(policy.get("maxUnavailable") or "25%")
     if not re.fullmatch(r"[0-9]+%?", limit):
         return None
     return math.ceil(nodes * float(limit[:-1]) / 100) if limit.endswith("%") else int(limit)
