@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 from datetime import datetime, timedelta
 
 import pytest
@@ -79,6 +80,14 @@ def succeeded(run):
     result = run.result()
     assert not result["failed"], result["msg"]
     return result
+
+
+@pytest.mark.slow
+def test_a_skipped_node_says_how_long_its_driver_has_been_due(cluster, modules, jobs):
+    jobs.run("train", *outdated_nodes(cluster, 1))
+    result = modules.succeed(DRIVER, **ROLL)
+    assert codes(result) == {"gpu-1": "busy"}
+    assert re.search(rf"{NEW_DRIVER} .* has been due for (less than a minute|\d+m)", reason(result, "gpu-1"))
 
 
 class TestReserving:
