@@ -175,6 +175,19 @@ def test_a_canary_that_is_removed_stops_its_goal(sim, phase, with_jobs):
     assert not any(job.was_evicted for machine in sim.machines for job in machine.jobs)
 
 
+def test_a_canary_that_lost_its_job_to_an_earlier_visit_of_the_run_is_not_excused(sim):
+    job, *others = map(Job, sim.machines)
+    sim.person.declare_driver(NEW)
+    run = sim.start(drain={"busy": "evict"})
+    sim.until(lambda: job.was_evicted)
+    sim.person.declare_driver(NEWER)
+    sim.until(lambda: sim[1].phase is Phase.VERIFYING)
+    sim.world.remove_node("gpu-1", "its cloud")
+    assert sim.finish(run).codes == [Code.CANARY_LOST, *STOPPED]
+    assert Code.GOAL_CHANGED in run.reasons("gpu-1")
+    assert not any(other.was_evicted for other in others)
+
+
 def test_an_idle_canary_that_is_removed_is_excused_once(sim):
     sim.person.declare_driver(NEW)
     run = sim.start(**WIDE)

@@ -68,7 +68,8 @@ def _lost(visit: Visit, is_replaced: bool, run: Run) -> Lose:
     """
     what = "the node was deleted, and registered again" if is_replaced else DELETED
     unproven = () if visit.plan.hold else _goals_on_trial(visit, run)
-    is_harmless = visit.performed and not visit.evictions.evicted and not any(g.is_among(run.lost) for g in unproven)
+    cost_jobs = visit.evictions.evicted or visit.name in run.evicted_from
+    is_harmless = visit.performed and not cost_jobs and not any(g.is_among(run.lost) for g in unproven)
     if unproven and not is_harmless:
         text = f"{what} before it could prove {listed(map(str, unproven))}"
         return Lose(NodeResult.of(Status.FAILED, Code.CANARY_LOST, text), unproven)

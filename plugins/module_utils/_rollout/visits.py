@@ -27,6 +27,7 @@ class Visits:
         self.proven: set[Goal] = set()
         self.broken_batches: set[str] = set()
         self._lost: set[Goal] = set()
+        self._evicted_from: set[str] = set()
         self._counts: Counter[str] = Counter()
 
     def run(self) -> Run:
@@ -44,6 +45,7 @@ class Visits:
             busy=frozenset(v.name for v in visits if v.has_jobs and v.name in batches and batches[v.name].is_rack),
             broken_batches=frozenset(self.broken_batches),
             lost=frozenset(self._lost),
+            evicted_from=frozenset(self._evicted_from),
         )
 
     def begin(self, plan: NodePlan, candidate: Candidate, claim: Claim | None) -> None:
@@ -61,6 +63,8 @@ class Visits:
             ending = replace(ending, plans_again=True)  # whatever stopped the visit may also end the reservation
         self.proven.update(ending.proven)
         self._lost.update(ending.lost)
+        if visit.evictions.evicted:
+            self._evicted_from.add(name)
         outcome.add(name, ending.result)
         if ending.result.reasons or not ending.plans_again:
             self._engine.journal.ended(name, ending.result)
