@@ -192,6 +192,17 @@ class TestRacks:
         sim.converge(**BY_RACK)
         sim.require_converged()
 
+    def test_a_second_run_waits_for_the_canary_that_a_stopped_run_has_in_the_same_rack(self, simulate):
+        sim = racks(simulate, "a", "a", version=BAD)
+        spoil(sim.world, BAD)
+        first = sim.start(**BY_RACK)
+        sim.until(lambda: sim[1].phase is Phase.VERIFYING)
+        first.stop()
+        sim.until(lambda: sim[2].phase is None)
+        second = sim.start(**BY_RACK)
+        sim.finish(first, second)
+        assert (sim.phases, sim[2].driver, second.codes[1]) == ([Phase.FAILED, None], OLD, Code.GOAL_STOPPED)
+
     def test_a_busy_one_that_can_never_be_done_is_not_reserved(self, simulate):
         sim = racks(simulate, "a", "a")
         Gang("train", sim.machines)

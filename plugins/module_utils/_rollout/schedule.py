@@ -216,9 +216,9 @@ def _wave(candidate: Candidate, usage: Usage, run: Run) -> Refusal | None:
 def _canary(candidate: Candidate, usage: Usage, run: Run) -> Refusal | None:
     """Give an unproven goal to one node at a time. While a canary is out, its target waits in every cohort.
 
-    The canary's batch is claimed along with it, and waits in its visits.
+    The canary's batch is claimed along with it, and waits in its visits. A visit cannot wait for another run's canary.
     """
-    own = {candidate.name, *_mates(candidate, usage)}
+    own = {candidate.name, *(name for name in _mates(candidate, usage) if usage.owners.get(name, run.id) == run.id)}
     canaries = {name: [goal for goal in goals if goal not in run.proven] for name, goals in run.visiting.items()}
     for action in (action for action in candidate.plan.actions if not action.hold):
         abandoned = {} if _has_nothing_to_lose(action, candidate, usage) else usage.unverified
