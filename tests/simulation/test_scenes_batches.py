@@ -203,6 +203,16 @@ class TestRacks:
         sim.finish(first, second)
         assert (sim.phases, sim[2].driver, second.codes[1]) == ([Phase.FAILED, None], OLD, Code.GOAL_STOPPED)
 
+    def test_a_member_whose_new_pod_gets_a_newer_driver_is_that_drivers_only_canary(self, simulate):
+        sim = racks(simulate, "a", "a")
+        spoil(sim.world, BAD)
+        Gang("one", [sim[1]]), Gang("two", [sim[2]])
+        run = sim.start(**BY_RACK, drain={"busy": "evict"})
+        sim.until(lambda: sim[2].phase is Phase.VERIFYING)
+        sim.person.declare_driver(BAD)
+        sim.finish(run)
+        assert (sim[1].driver, sim[2].phase) == (NEW, Phase.FAILED)
+
     def test_a_busy_one_that_can_never_be_done_is_not_reserved(self, simulate):
         sim = racks(simulate, "a", "a")
         Gang("train", sim.machines)

@@ -69,7 +69,7 @@ class Usage:
     failures: list[Failure]
     reserved: dict[str, Reserved] = field(default_factory=dict)
     batches: dict[str, str] = field(default_factory=dict)  # of the nodes in progress that have one
-    owners: dict[str, str] = field(default_factory=dict)  # the run in the record of each node in progress
+    claimed: set[str] = field(default_factory=set)  # the nodes in progress by their records, and not only by a plan
     done: dict[str, tuple[Goal, ...]] = field(default_factory=dict)  # the nodes that a prediction has finished
 
     @classmethod
@@ -84,7 +84,7 @@ class Usage:
                 usage.reserve(fleet.nodes[name], record.all_goals, cost)
             elif record and record.in_progress and record.run in state.live_runs:
                 usage.batches.update({name: record.batch} if record.batch else {})
-                usage.owners[name] = record.run
+                usage.claimed.add(name)
                 usage.in_progress[name] = _with_declared_driver(record, fleet.gpu_node(name))
             elif record and record.in_progress and record.applied:
                 node = fleet.gpu_node(name)

@@ -213,14 +213,23 @@ def _wave(candidate: Candidate, usage: Usage, run: Run) -> Refusal | None:
     )
 
 
+def _awaited_in_visit(action: Action, candidate: Candidate, usage: Usage, run: Run) -> set[str]:
+    """Return the mates that the node's visit would wait for: those that this run takes for the same goal."""
+    return {
+        name
+        for name in _mates(candidate, usage)
+        if (action.goal.is_among(run.visiting[name]) if name in run.visiting else name not in usage.claimed)
+    }
+
+
 def _canary(candidate: Candidate, usage: Usage, run: Run) -> Refusal | None:
     """Give an unproven goal to one node at a time. While a canary is out, its target waits in every cohort.
 
-    The canary's batch is claimed along with it, and waits in its visits. A visit cannot wait for another run's canary.
+    The canary's batch is claimed along with it, and waits in its visits.
     """
-    own = {candidate.name, *(name for name in _mates(candidate, usage) if usage.owners.get(name, run.id) == run.id)}
     canaries = {name: [goal for goal in goals if goal not in run.proven] for name, goals in run.visiting.items()}
     for action in (action for action in candidate.plan.actions if not action.hold):
+        own = {candidate.name, *_awaited_in_visit(action, candidate, usage, run)}
         abandoned = {} if _has_nothing_to_lose(action, candidate, usage) else usage.unverified
         # A node that has just been removed has no record, but its visit has yet to store the loss.
         on_trial = canaries if action.goal in run.proven else {**abandoned, **run.visiting, **usage.in_progress}
