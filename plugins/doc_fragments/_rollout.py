@@ -24,7 +24,8 @@ options:
       - How many busy nodes may be reserved at once. By default, the room that O(max_unavailable)
         leaves.
       - Above that, a reserved node counts only for its idle GPUs, and each run lifts reservations
-        until those are within O(max_unavailable).
+        until those are within O(max_unavailable). The nodes of one ended job do not count while the
+        run changes them.
     type: str
     version_added: 1.1.0
   max_failures:

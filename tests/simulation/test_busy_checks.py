@@ -8,6 +8,7 @@ from plugins.module_utils._rollout.record import Phase
 from tests.simulation.gangs import Gang
 from tests.simulation.test_old_faults import breaks
 from tests.simulation.test_scenes_batches import BY_RACK, racks
+from tests.simulation.test_scenes_ended_jobs import OPTIONS, reserved_fleet
 from tests.simulation.test_scenes_reservations import ALL, RESERVE, full_fleet
 from tests.simulation.world import NEW
 
@@ -37,6 +38,14 @@ def test_idle_gpus_are_not_counted(simulate, monkeypatch):
     monkeypatch.setattr(reservations, "_lack", lambda *arguments: None)
     with breaks("max-unavailable"):
         sim.converge(**ALL, max_unavailable=1)
+
+
+def test_a_run_ends_without_giving_reservations_back(simulate, monkeypatch):
+    sim, (job,) = reserved_fleet(simulate, 5)
+    job.end()
+    monkeypatch.setattr(reservations, "_lack", lambda *arguments: None)
+    with breaks("max-unavailable"):
+        sim.converge(**OPTIONS, start_within=10)
 
 
 def test_a_rack_is_opened_with_two_drivers(simulate, monkeypatch):

@@ -441,7 +441,8 @@ TABLE = (
                 "str",
                 "How many busy nodes may be reserved at once. By default, the room that O(max_unavailable) leaves.\n"
                 "Above that, a reserved node counts only for its idle GPUs, and each run lifts reservations until "
-                "those are within O(max_unavailable).",
+                "those are within O(max_unavailable). The nodes of one ended job do not count while the run changes "
+                "them.",
                 version_added="1.1.0",
                 parse=parsers.allowance,
                 strictest=rules.UNSET_OR_SMALLEST,

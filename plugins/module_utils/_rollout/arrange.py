@@ -18,6 +18,7 @@ from .._gpu.upgrades import has_outdated_pod
 from .batches import Batch, form_batches, part_within
 from .budget import Usage
 from .candidate import Candidate, Refusal
+from .ended_jobs import nodes_of_ended_job
 from .goals import DRIVER
 from .model import NodePlan, Run
 from .progress import evicted_at
@@ -77,7 +78,7 @@ class _Arranger:
         for batch in form_batches(self._candidates):
             self._consider(batch)
         self._usage.unreserve(each.name for each in timed)
-        answers = choose_reservations(self._waiting, self._usage, self._run)
+        answers = choose_reservations(self._waiting, self._usage, self._run, self._ended_job())
         for member in (member for batch in self._waiting for member in batch.members):
             own, refusal = result.waits[member.name], answers[member.name]
             if refusal is None:
@@ -88,6 +89,12 @@ class _Arranger:
                 own = replace(own, result=merged(refusal.result, own.result), until=refusal.until or own.until)
             result.waits[member.name] = replace(own, may_pass=True)
         return result
+
+    def _ended_job(self) -> set[str]:
+        starting = (member for batch in self._result.starts for member in batch.members)
+        waiting = (member for batch in self._waiting for member in batch.members)
+        lacking_room = (each for each in waiting if self._result.waits[each.name].result.code is Code.MAX_UNAVAILABLE)
+        return nodes_of_ended_job(self._run, starting, lacking_room)
 
     def _consider(self, batch: Batch) -> None:
         refusals = {member.name: refusal for member in batch.members if (refusal := self._own_refusal(member))}

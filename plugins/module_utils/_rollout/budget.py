@@ -140,10 +140,16 @@ class Usage:
         return round(options.max_unavailable.of(self.total) - used, 6)
 
     def lack_of_room(self, nodes: Iterable[Node], options: RolloutOptions) -> str | None:
-        """Return why these nodes cannot all be out of service at once, or None."""
+        """Return why these nodes cannot all be out of service at once, or None.
+
+        Reserved nodes that are wholly idle need no room from other reservations, since their start idles no more GPUs.
+        """
         serving = [node.name for node in nodes if has_gpu(node) and node.name not in self.out]
         counted = sum(self.reserved[name].cost for name in serving if name in self.reserved)
         if not serving or round(len(serving) - counted, 6) <= self.room(options):
+            return None
+        idles_no_more = self.counts_idle_gpus(options) and counted == len(serving)
+        if idles_no_more and len(self.out) + len(serving) <= options.max_unavailable.of(self.total):
             return None
         idle = {name: Phase.RESERVED.value for name, each in self.reserved.items() if each.cost and name not in serving}
         holders = listed(f"{holder} ({why})" for holder, why in [*sorted(self.out.items()), *sorted(idle.items())])

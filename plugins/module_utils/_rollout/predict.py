@@ -103,7 +103,7 @@ class Predictor:
         for node, result in self._unneeded:
             self._predict_lift(node, result, usage)
         candidates = candidates_of(planned, self._occupants, rollout, fleet)
-        prediction.warnings = list(restart_findings(candidates, usage.total))
+        prediction.warnings = list(restart_findings(candidates, usage))
         self._outcome.note(*prediction.warnings)
         self._run = replace(self._run, proven=frozenset(proven_earlier(candidates, self._state)))
         self._predict_rounds(candidates, fleet, usage)

@@ -5,7 +5,7 @@ A reserved node takes no new pod, so its GPUs fall idle as its jobs end. The nod
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from .._common.codes import Code
 from .._common.text import listed
@@ -22,14 +22,18 @@ LEAST_REMAINING = 600  # seconds that even a job which has just started is expec
 CANARY_GAIN = 4 * 3600  # seconds that another batch must be expected to save, to take the canary's place
 
 
-def choose_reservations(batches: Iterable[Batch], usage: Usage, run: Run) -> dict[str, Refusal | None]:
+def choose_reservations(
+    batches: Iterable[Batch], usage: Usage, run: Run, ended_job: Collection[str]
+) -> dict[str, Refusal | None]:
     """Return for each member None if it is to be reserved, or why it is not.
 
-    `usage` must not count these nodes' own reservations. Existing ones are kept while their idle GPUs fit the budget.
+    `usage` must not count these nodes' own reservations. Existing ones are kept while their idle GPUs fit the budget,
+    in which the nodes of `ended_job` do not count.
+
     A new one must fit with the GPUs that it and the others will idle on average until they are empty, so that the next
     run need not lift it again. Counting the most that they may idle would leave much of the budget unused.
     """
-    chooser, waiting = _Chooser(usage.copy(), run), list(batches)
+    chooser, waiting = _Chooser(usage.copy(), run, ended_job), list(batches)
     for batch in sorted(waiting, key=_keeping_order):
         chooser.replace_canary(batch, waiting)
         chooser.consider(batch, [member for member in batch.members if member.is_reserved])
@@ -78,8 +82,9 @@ def _idles_nothing(batch: Batch) -> bool:
 
 
 class _Chooser:
-    def __init__(self, usage: Usage, run: Run) -> None:
-        self._usage, self._run = usage, run
+    def __init__(self, usage: Usage, run: Run, ended_job: Collection[str]) -> None:
+        self._usage, self._run, self._ended_job = usage, run, ended_job
+        self._not_counted = {name: usage.out.pop(name) for name in ended_job if name in usage.out}
         self._chosen: list[tuple[Candidate, Batch]] = []
         self._canaries: dict[Goal, Batch] = {}
         self._looks_ahead = False
@@ -87,6 +92,7 @@ class _Chooser:
 
     def look_ahead(self) -> None:
         self._looks_ahead = True
+        self._usage.out.update(self._not_counted)
         for member, batch in self._chosen:
             self._usage.reserve(member.node.node, member.plan.goals, self._cost(member, batch))
 
@@ -144,7 +150,7 @@ class _Chooser:
         if not self._usage.counts_idle_gpus(member.options):
             return 1
         if not self._looks_ahead:
-            return member.idle_share
+            return 0 if member.name in self._ended_job else member.idle_share
         eventual = max(member.idle_share, eventual_idle_share(member, batch))
         return eventual if batch.is_rack else (member.idle_share + eventual) / 2  # a rack can only be given back whole
 

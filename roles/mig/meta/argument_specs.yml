@@ -202,7 +202,8 @@ argument_specs:
           - How many busy nodes may be reserved at once. By default, the room that C(gpu_fleet_max_unavailable)
             leaves.
           - Above that, a reserved node counts only for its idle GPUs, and each run lifts reservations
-            until those are within C(gpu_fleet_max_unavailable).
+            until those are within C(gpu_fleet_max_unavailable). The nodes of one ended job do not
+            count while the run changes them.
         type: str
         version_added: 1.1.0
       gpu_fleet_max_failures:

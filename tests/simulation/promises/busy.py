@@ -13,7 +13,8 @@ RACK = "nvidia.com/gpu.clique"
 class Reservations(Check):
     """Under `reserve` no job is evicted before `evict_after`, and each reservation is made within the limits.
 
-    Limit: jobs end at any time, so the idle GPUs are judged only at a reservation, as they were a moment before.
+    Limit: jobs end at any time, so the idle GPUs are judged only at a reservation that idles some and at the end of a
+    run, as they were a moment before.
     """
 
     def __init__(self, world):
@@ -36,9 +37,21 @@ class Reservations(Check):
         reserved = [each for each in machines if each.record and each.record.is_reservation]
         most = (options.max_reserved or options.max_unavailable).of(len(machines) + self.world.removed)
         self.require(len(reserved) <= most, "max-reserved", f"{run} made {len(reserved)} reservations")
+        if self._least_share(machine, run):
+            self._require_room(reserved, run, f"reserved {machine.name}")
+
+    def run_ended(self, run):
+        """Limits: a run that was disturbed, and the nodes of racks, which may have to stay closed."""
+        if not (run.error or run.stopped_at or run.was_cut_off or self.world.live_runs - {run.id}):
+            own = (each for name, each in self.world.machines.items() if name in run.settings and each.rack is None)
+            reserved = [each for each in own if each.record and run.settings[each.name].rollout.reserves]
+            self._require_room([each for each in reserved if each.record.is_reservation], run, "ended")
+
+    def _require_room(self, reserved, run, deed):
         idle = sum(self._least_share(each, run) for each in reserved if each.record.counts_idle_gpus)
-        room = options.max_unavailable.of(len(machines) + self.world.removed)
-        self.require(idle <= room, "max-unavailable", f"{run} reserved {machine.name}, with {idle} nodes' GPUs idle")
+        total = len(self.world.machines) + self.world.removed
+        room = max(settings.rollout.max_unavailable.of(total) for settings in run.settings.values())
+        self.require(idle <= room, "max-unavailable", f"{run} {deed}, with {idle} nodes' GPUs idle")
 
     def _least_share(self, machine, run):
         """Return the least that was idle within the time that the run's watch and its writes may lag."""
