@@ -6,6 +6,7 @@ from plugins.module_utils._common.codes import Code
 from plugins.module_utils._rollout.record import Phase
 from tests.simulation.actors import spoil
 from tests.simulation.gangs import Gang, GangQueue
+from tests.simulation.promises.busy import RACK
 from tests.simulation.world import NEW
 
 OPTIONS = {"drain": {"busy": "reserve"}, "max_reserved": "100%", "max_unavailable": 2}
@@ -78,3 +79,79 @@ def test_a_job_that_is_evicted_gets_its_room_from_the_reservations(simulate):
     sim.until(lambda: Phase.DRAINING in sim.phases)
     assert not sim.cordons[3]
     assert sim.finish(run).codes == [None, DONE, DONE, Code.RESERVED]
+
+
+def refilled(sim, *jobs):
+    """End the jobs on a fleet whose queue gives each open node a job that does not end."""
+    GangQueue(sim.world, seconds=(1e6, 1e6))
+    for job in jobs:
+        job.end()
+
+
+def test_a_job_that_is_the_canary_keeps_its_nodes(simulate):
+    sim = simulate(5)
+    job = Gang("train", sim.machines)
+    sim.person.declare_driver(NEW)
+    sim.converge(**OPTIONS)
+    refilled(sim, job)
+    assert sim.converge(**OPTIONS).codes == [DONE] * 5
+
+
+def test_a_job_keeps_its_nodes_while_a_smaller_one_has_max_parallel(simulate):
+    sim, jobs = reserved_fleet(simulate, 1, 5)
+    refilled(sim, *jobs)
+    assert sim.converge(**OPTIONS).codes[1:] == [*[DONE] * 6, Code.RESERVED]
+
+
+def test_an_overlapping_run_lifts_nothing(simulate):
+    sim, jobs = reserved_fleet(simulate, 5)
+    refilled(sim, *jobs)
+    first = sim.start(**OPTIONS)
+    sim.until(lambda: Phase.VERIFYING in sim.phases)
+    second = sim.start(**OPTIONS)
+    sim.finish(first, second)
+    assert (sim.drivers[:6], lifted(sim, first), lifted(sim, second)) == ([NEW] * 6, [], [])
+
+
+def test_a_job_keeps_its_nodes_although_some_were_shared_with_another(simulate):
+    sim = simulate(8)
+    parts = Gang("big", sim.machines[1:3], gpus=1), Gang("big", sim.machines[3:])
+    side = Gang("a-side", sim.machines[1:3], gpus=1)
+    sim.person.declare_driver(NEW)
+    sim.converge(**OPTIONS)
+    refilled(sim, side, *parts)
+    assert sim.converge(**OPTIONS).codes[1:] == [DONE] * 7
+
+
+def test_jobs_that_shared_nodes_do_not_get_the_allowance_together(simulate):
+    sim = simulate(9)
+    nodes = sim.machines[1:]
+    jobs = [Gang("c", nodes[:3]), Gang("c", [nodes[6]], gpus=1), Gang("b", nodes[3:6]), Gang("b", [nodes[7]], gpus=1)]
+    jobs.append(Gang("a", nodes[6:], gpus=1))
+    sim.person.declare_driver(NEW)
+    sim.converge(**OPTIONS)
+    for job in jobs:
+        job.end()
+    sim.start(**OPTIONS)
+    sim.until(lambda: Phase.VERIFYING in sim.phases)
+    assert sum(sim.cordons) == 4 + 2
+
+
+def test_a_later_run_with_the_default_max_reserved_makes_room_as_usual(simulate):
+    sim, (job,) = reserved_fleet(simulate, 2)
+    job.end()
+    run = sim.converge(drain={"busy": "reserve"}, max_unavailable=2)
+    assert (run.codes[1:3], lifted(sim, run)) == ([DONE, DONE], ["gpu-4"])
+
+
+def test_a_partly_reserved_rack_is_still_claimed_whole(simulate):
+    sim = simulate([{}, {"rack": "a"}, {"rack": "a"}, *[{}] * 6])
+    jobs = Gang("in-rack", sim.machines[1:3]), Gang("train", sim.machines[3:])
+    pools = {name: {"batch_by": RACK} for name in ("gpu-2", "gpu-3")}
+    options = OPTIONS | {"max_parallel": 2, "max_unavailable": 3, "pools": pools}
+    sim.person.declare_driver(NEW)
+    sim.converge(**options)
+    for job in jobs:
+        job.end()
+    sim.give_back("gpu-3")
+    assert sim.converge(**options).codes[1:] == [DONE] * 8

@@ -92,9 +92,8 @@ class _Arranger:
 
     def _ended_job(self) -> set[str]:
         starting = (member for batch in self._result.starts for member in batch.members)
-        waiting = (member for batch in self._waiting for member in batch.members)
-        lacking_room = (each for each in waiting if self._result.waits[each.name].result.code is Code.MAX_UNAVAILABLE)
-        return nodes_of_ended_job(self._run, starting, lacking_room)
+        waiting = ((member, self._result.waits[member.name]) for batch in self._waiting for member in batch.members)
+        return nodes_of_ended_job(self._usage, starting, waiting)
 
     def _consider(self, batch: Batch) -> None:
         refusals = {member.name: refusal for member in batch.members if (refusal := self._own_refusal(member))}

@@ -85,12 +85,5 @@ def _batch(group: Sequence[Candidate], keys: Sequence[str]) -> Batch:
         group = [member.assuming_overdue() for member in group]
     is_rack = group[0].options.rack_label is not None
     disturbs_jobs = any(member.shared_jobs and member.drain and not member.drain.obstacle for member in group)
-    has_ended = keys[0].startswith(ENDED) and all(map(_is_idle_until_changed, group))
-    membership = Membership(keys[0].removeprefix(ENDED), is_rack, is_rack or disturbs_jobs, has_ended)
+    membership = Membership(keys[0].removeprefix(ENDED), is_rack, is_indivisible=is_rack or disturbs_jobs)
     return Batch([replace(member, plan=replace(member.plan, batch=membership)) for member in group], membership)
-
-
-def _is_idle_until_changed(member: Candidate) -> bool:
-    """Return whether all of the node's GPUs count against the budget now, and none will after its visit."""
-    record = member.node.record
-    return record is not None and record.counts_idle_gpus and member.idle_share == 1 and not member.plan.hold

@@ -27,6 +27,12 @@ def failures_of(name: str, record: Record) -> list[Failure]:
     ]
 
 
+def jobs_that_ended(earlier: Record | None, plan: NodePlan) -> tuple[str, ...]:
+    """Return the jobs that a claim keeps in the record, so that every run knows whose end left the node idle."""
+    is_after_jobs = plan.batch is not None and not plan.batch.is_indivisible and not plan.hold
+    return earlier.jobs if earlier and earlier.counts_idle_gpus and is_after_jobs else ()
+
+
 def why_out(node: Node, fleet: Fleet) -> str | None:
     """Return why a node is out of service. A node whose supply of GPUs we cannot see counts as serving.
 
@@ -70,6 +76,7 @@ class Usage:
     reserved: dict[str, Reserved] = field(default_factory=dict)
     batches: dict[str, str] = field(default_factory=dict)  # of the nodes in progress that have one
     claimed: set[str] = field(default_factory=set)  # the nodes in progress by their records, and not only by a plan
+    ended_jobs: dict[str, tuple[str, ...]] = field(default_factory=dict)  # that left each node in progress idle
     done: dict[str, tuple[Goal, ...]] = field(default_factory=dict)  # the nodes that a prediction has finished
 
     @classmethod
@@ -85,6 +92,7 @@ class Usage:
             elif record and record.in_progress and record.run in state.live_runs:
                 usage.batches.update({name: record.batch} if record.batch else {})
                 usage.claimed.add(name)
+                usage.ended_jobs.update({name: record.jobs} if record.jobs else {})
                 usage.in_progress[name] = _with_declared_driver(record, fleet.gpu_node(name))
             elif record and record.in_progress and record.applied:
                 node = fleet.gpu_node(name)
@@ -105,6 +113,8 @@ class Usage:
         self.unverified.pop(node.name, None)
         self.reserved.pop(node.name, None)
         self.batches.update({node.name: plan.batch.key} if plan.batch else {})
+        if jobs := jobs_that_ended(readable_record(node), plan):
+            self.ended_jobs[node.name] = jobs
 
     def reserve(self, node: Node, goals: tuple[Goal, ...], cost: float) -> None:
         self.reserved[node.name] = Reserved(goals, cost if has_gpu(node) and node.name not in self.out else 0)
@@ -127,6 +137,7 @@ class Usage:
             if not (record.was_cordoned or record.holds if record else node.cordoned):
                 self.out.pop(node.name, None)
             self.in_progress.pop(node.name, None)
+            self.ended_jobs.pop(node.name, None)
             self.unverified.pop(node.name, None)
 
     def counts_idle_gpus(self, options: RolloutOptions) -> bool:
@@ -140,16 +151,10 @@ class Usage:
         return round(options.max_unavailable.of(self.total) - used, 6)
 
     def lack_of_room(self, nodes: Iterable[Node], options: RolloutOptions) -> str | None:
-        """Return why these nodes cannot all be out of service at once, or None.
-
-        Reserved nodes that are wholly idle need no room from other reservations, since their start idles no more GPUs.
-        """
+        """Return why these nodes cannot all be out of service at once, or None."""
         serving = [node.name for node in nodes if has_gpu(node) and node.name not in self.out]
         counted = sum(self.reserved[name].cost for name in serving if name in self.reserved)
         if not serving or round(len(serving) - counted, 6) <= self.room(options):
-            return None
-        idles_no_more = self.counts_idle_gpus(options) and counted == len(serving)
-        if idles_no_more and len(self.out) + len(serving) <= options.max_unavailable.of(self.total):
             return None
         idle = {name: Phase.RESERVED.value for name, each in self.reserved.items() if each.cost and name not in serving}
         holders = listed(f"{holder} ({why})" for holder, why in [*sorted(self.out.items()), *sorted(idle.items())])

@@ -56,7 +56,7 @@ class Candidate:
     @cached_property
     def awaited_gangs(self) -> list[Job]:
         """Return the jobs for which the node was reserved, and which still run on GPUs that they had then."""
-        if not (record := self.node.record) or not self.options.batches_jobs:
+        if not (record := self.node.record) or not record.is_reservation or not self.options.batches_jobs:
             return []
         gangs = (
             job for job in map(self.index.named, record.jobs) if job and job.is_running_gang and not job.is_service

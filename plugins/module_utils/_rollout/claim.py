@@ -12,7 +12,7 @@ from .._common.times import format_timestamp
 from .._gpu.fleet import Fleet
 from .._gpu.gpu_counts import gpus_now
 from .._kube.objects import Json, Node
-from .budget import Usage
+from .budget import Usage, jobs_that_ended
 from .candidate import Candidate, Refusal
 from .interfaces import Clock, Cluster
 from .marks import Marks
@@ -118,8 +118,9 @@ def claimed_record(plan: NodePlan, node: Node, run: str, since: str) -> Record:
     if earlier is None or earlier.is_reservation:
         was_cordoned = earlier.was_cordoned if earlier else has_foreign_cordon(node)
         first = Record(Phase.DRAINING, "", "", run, since, was_cordoned, gpus=gpus_now(node), batch=batch)
-        return first.working_on(goals[0], goals)
-    claimed = replace(earlier, phase=Phase.DRAINING if goals else Phase.VERIFYING, run=run, since=since, batch=batch)
+        return replace(first, jobs=jobs_that_ended(earlier, plan)).working_on(goals[0], goals)
+    phase = Phase.DRAINING if goals else Phase.VERIFYING
+    claimed = replace(earlier, phase=phase, run=run, since=since, batch=batch, jobs=())
     if plan.hold:  # the node is out of service already, and what happened to it must not be forgotten
         return claimed.holding([plan.hold])
     if not goals:

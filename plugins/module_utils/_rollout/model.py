@@ -82,7 +82,6 @@ class Membership:
     key: str  # a job's name, or a rack's label and value
     is_rack: bool = False
     is_indivisible: bool = False  # all its members are claimed before any is drained
-    has_ended: bool = False  # its job has left the members idle, under reservations that count idle GPUs
 
 
 @dataclass(frozen=True)
@@ -131,7 +130,6 @@ class Run:
     is_stopped: bool = False  # its playbook has gone
     idle_shares: Mapping[str, float] = field(default_factory=dict)  # of the GPUs of each reserved node
     batches: Mapping[str, str] = field(default_factory=dict)  # the indivisible batch of each visit, in their order
-    ended_jobs: Mapping[str, str] = field(default_factory=dict)  # the job that left each visited node idle
     busy: frozenset[str] = frozenset()  # the visited nodes of racks that have not been seen free of jobs
     broken_batches: frozenset[str] = frozenset()  # which have lost a member that was still untouched
     lost: frozenset[Goal] = frozenset()  # the goals whose canary was removed, without that counting as a failure

@@ -78,7 +78,7 @@ class Record:
     # The following need format 2, as the phase `reserved` does. An older release then leaves the node alone.
     batch: str = ""  # the nodes with the same batch take one of max_parallel together
     rack: str = ""  # as label=value, since the label may vanish during the work
-    jobs: tuple[str, ...] = ()  # that ran here when the node was reserved
+    jobs: tuple[str, ...] = ()  # that ran here when the node was reserved; a visit keeps them if they have ended
     counts_idle_gpus: bool = False  # the reservation takes only the node's idle GPUs from max_unavailable
 
     @property
@@ -122,7 +122,7 @@ class Record:
 
     def finished(self) -> Record | None:
         """Return what remains of the record once the node needs nothing more from us."""
-        held = replace(self, phase=Phase.HELD, applied=False, cause="", attempts=1, goals=(), batch="")
+        held = replace(self, phase=Phase.HELD, applied=False, cause="", attempts=1, goals=(), batch="", jobs=())
         return held if self.holds else None
 
     def as_text(self) -> str:

@@ -33,6 +33,6 @@ def restart_findings(candidates: Iterable[Candidate], usage: Usage) -> Iterator[
         elif parts > 1:
             cost = "may take new jobs, which are waited for too"
             if options.reserves and options.batches_jobs and usage.counts_idle_gpus(options):
-                cost = "stand idle beyond max_unavailable until the run reaches them"
+                cost = "stand idle beyond max_unavailable until their turn, or take new jobs if they are given back"
             message = f"{done}. When it ends, the nodes of later parts {cost}."
             yield Finding("job-in-parts", Severity.INFO, name, message, remedy)

@@ -105,6 +105,14 @@ def wave_refusal(candidate: Candidate, usage: Usage, mates: Collection[str], cou
     return None
 
 
+def is_idle_already(candidate: Candidate, usage: Usage) -> bool:
+    """Return whether the node's start would idle no further GPU, so that it needs no room from other reservations."""
+    plan = candidate.plan
+    starts_alone = not (plan.hold or (plan.batch and plan.batch.is_indivisible))
+    counts_idle_gpus = candidate.is_reserved and usage.counts_idle_gpus(candidate.options)
+    return starts_alone and counts_idle_gpus and candidate.idle_share == 1
+
+
 def is_worth_waiting(candidate: Candidate, refusal: Refusal, started: float) -> bool:
     """Return whether a run with nothing else to do stays for this node: within its window, or for a short soak."""
     now, end = candidate.node.gpu.now, window_end(candidate.options, started)
@@ -188,6 +196,8 @@ def _goal_stopped(action: Action, candidate: Candidate, usage: Usage, run: Run) 
 
 
 def _max_unavailable(candidate: Candidate, usage: Usage, run: Run) -> Refusal | None:
+    if is_idle_already(candidate, usage) and len(usage.out) < candidate.options.max_unavailable.of(usage.total):
+        return None
     lack = usage.lack_of_room([candidate.node.node], candidate.options)
     return Refusal.for_now(Code.MAX_UNAVAILABLE, lack) if lack else None
 

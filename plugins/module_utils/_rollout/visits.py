@@ -42,7 +42,6 @@ class Visits:
             is_stopped=self._is_stopped(),
             idle_shares=self._backlog.idle_shares,
             batches={name: batch.key for name, batch in batches.items()},
-            ended_jobs={v.name: v.plan.batch.key for v in visits if v.plan.batch and v.plan.batch.has_ended},
             busy=frozenset(v.name for v in visits if v.has_jobs and v.name in batches and batches[v.name].is_rack),
             broken_batches=frozenset(self.broken_batches),
             lost=frozenset(self._lost),
