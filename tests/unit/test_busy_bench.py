@@ -13,7 +13,7 @@ def test_the_workload_fills_the_fleet_and_places_the_largest_jobs():
 
 
 def test_every_policy_finishes_and_is_drawn(tmp_path):
-    meters = {name: meter for name, (meter,) in row.compare(nodes=4, seeds=[1]).items() if name != row.ROOMIER}
+    meters = {name: meter for name, (meter,) in row.compare(nodes=4, seeds=[1]).items()}
     assert not meters[row.RESERVE].evicted
     assert meters[row.PLAIN].evicted
     assert meters[row.PLAIN].hours < meters[row.FLOOR].hours <= meters[row.RESERVE].hours

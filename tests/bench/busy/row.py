@@ -12,7 +12,7 @@ from .mix import GPUS_PER_NODE
 
 NODES, SEEDS, BUDGET = 128, range(1, 6), 0.1
 PLOT = Path(__file__).parents[3] / "docs" / "busy-fleets.svg"
-RESERVE, ROOMIER, EVICT = "reserve", "reserve, with twice the budget", "evict, batch_by: job"
+RESERVE, EVICT = "reserve", "evict, batch_by: job"
 NVIDIA, FLOOR, PLAIN = "model: cordon in list order", "model: cordon everything", "model: plain eviction"
 COLUMNS = {
     "hours": lambda meter: meter.hours,
@@ -30,7 +30,7 @@ def run(size):
     if nodes == NODES:
         by_time = sorted(range(len(SEEDS)), key=lambda index: meters[RESERVE][index].hours)
         middle = by_time[len(by_time) // 2]
-        plot.draw({name: own[middle] for name, own in meters.items() if name != ROOMIER}, SEEDS[middle], PLOT)
+        plot.draw({name: own[middle] for name, own in meters.items()}, SEEDS[middle], PLOT)
 
 
 def compare(nodes, seeds):
@@ -48,10 +48,8 @@ def compare(nodes, seeds):
 
 
 def _policies(room):
-    reserve = partial(ours.roll, drain={"busy": "reserve"}, max_reserved="100%")
     return {
-        RESERVE: partial(reserve, room=room),
-        ROOMIER: partial(reserve, room=2 * room),
+        RESERVE: partial(ours.roll, room=room, drain={"busy": "reserve"}, max_reserved="100%"),
         NVIDIA: partial(models.roll, slots=room),
         FLOOR: lambda nodes, seed: models.roll(nodes, seed, slots=nodes),
         EVICT: partial(ours.roll, room=room, drain={"busy": "evict"}, batch_by="job"),
