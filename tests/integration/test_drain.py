@@ -256,6 +256,7 @@ class TestReturning:
         assert "smoke" in finding(run.result(), "still-cordoned")["message"]
         assert (cluster.cordoned(), record(cluster, "gpu-1")["holds"]) == ({"gpu-1"}, ["smoke"])
 
+    @pytest.mark.slow
     def test_a_node_that_comes_back_with_fewer_gpus_stays_out(self, cluster, modules):
         working_nodes(cluster, 1)
         modules.succeed(DRAIN, **ONE)
@@ -304,6 +305,7 @@ class TestReturning:
         modules.succeed(DRAIN, **back, lift_any_cordon=True)
         assert cluster.cordoned() == set()
 
+    @pytest.mark.slow
     def test_a_status_from_before_a_reboot_is_not_believed(self, cluster, modules):
         working_nodes(cluster, 1)
         modules.succeed(DRAIN, **ONE)

@@ -42,6 +42,7 @@ def test_max_deletions_bounds_a_run(cluster, modules):
     assert [exists(cluster, pod) for pod in stuck] == [False, True]
 
 
+@pytest.mark.slow
 def test_a_busy_or_cordoned_node_is_left_to_the_rollout_which_drains_it_first(cluster, modules):
     working_nodes(cluster, 2)
     job = cluster.run_workload("job", on("gpu-1"))
