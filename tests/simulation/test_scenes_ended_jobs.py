@@ -24,6 +24,13 @@ def reserved_fleet(simulate, *sizes):
     return sim, jobs
 
 
+def end_and_refill(sim, *jobs):
+    """End the jobs, and from now on give each open, idle node a job that outlasts the test."""
+    GangQueue(sim.world, seconds=(1e6, 1e6))
+    for job in jobs:
+        job.end()
+
+
 def lifted(sim, run):
     return [each.name for each in sim.machines if Code.RESERVATION_LIFTED in run.reasons(each.name)]
 
@@ -31,8 +38,7 @@ def lifted(sim, run):
 @pytest.mark.parametrize("size", [2, 5])
 def test_the_job_is_done_in_parts_that_fit_the_budget_before_the_queue_can_refill_a_node(simulate, size):
     sim, (job,) = reserved_fleet(simulate, size)
-    GangQueue(sim.world, seconds=(1e6, 1e6))
-    job.end()
+    end_and_refill(sim, job)
     run = sim.start(**OPTIONS)
     taken = sim.observe(run, lambda: sum(phase not in (None, Phase.RESERVED) for phase in sim.phases))
     assert (max(taken), run.codes, lifted(sim, run)) == (2, [None, *[DONE] * size, Code.RESERVED], [])
@@ -81,31 +87,24 @@ def test_a_job_that_is_evicted_gets_its_room_from_the_reservations(simulate):
     assert sim.finish(run).codes == [None, DONE, DONE, Code.RESERVED]
 
 
-def refilled(sim, *jobs):
-    """End the jobs on a fleet whose queue gives each open node a job that does not end."""
-    GangQueue(sim.world, seconds=(1e6, 1e6))
-    for job in jobs:
-        job.end()
-
-
 def test_a_job_that_is_the_canary_keeps_its_nodes(simulate):
     sim = simulate(5)
     job = Gang("train", sim.machines)
     sim.person.declare_driver(NEW)
     sim.converge(**OPTIONS)
-    refilled(sim, job)
+    end_and_refill(sim, job)
     assert sim.converge(**OPTIONS).codes == [DONE] * 5
 
 
 def test_a_job_keeps_its_nodes_while_a_smaller_one_has_max_parallel(simulate):
     sim, jobs = reserved_fleet(simulate, 1, 5)
-    refilled(sim, *jobs)
+    end_and_refill(sim, *jobs)
     assert sim.converge(**OPTIONS).codes[1:] == [*[DONE] * 6, Code.RESERVED]
 
 
 def test_an_overlapping_run_lifts_nothing(simulate):
     sim, jobs = reserved_fleet(simulate, 5)
-    refilled(sim, *jobs)
+    end_and_refill(sim, *jobs)
     first = sim.start(**OPTIONS)
     sim.until(lambda: Phase.VERIFYING in sim.phases)
     second = sim.start(**OPTIONS)
@@ -119,7 +118,7 @@ def test_a_job_keeps_its_nodes_although_some_were_shared_with_another(simulate):
     side = Gang("a-side", sim.machines[1:3], gpus=1)
     sim.person.declare_driver(NEW)
     sim.converge(**OPTIONS)
-    refilled(sim, side, *parts)
+    end_and_refill(sim, side, *parts)
     assert sim.converge(**OPTIONS).codes[1:] == [DONE] * 7
 
 
@@ -155,3 +154,14 @@ def test_a_partly_reserved_rack_is_still_claimed_whole(simulate):
         job.end()
     sim.give_back("gpu-3")
     assert sim.converge(**options).codes[1:] == [DONE] * 8
+
+
+@pytest.mark.parametrize(("max_reserved", "exceeds_budget"), [("100%", True), (None, False)])
+def test_the_plan_says_whether_a_large_jobs_nodes_will_stand_idle_beyond_the_budget(
+    simulate, max_reserved, exceeds_budget
+):
+    sim = simulate(3)
+    Gang("train", sim.machines)
+    sim.person.declare_driver(NEW)
+    (finding,) = sim.converge(**OPTIONS | {"max_reserved": max_reserved}).outcome.findings
+    assert (finding.id, "beyond max_unavailable" in finding.message) == ("job-in-parts", exceeds_budget)

@@ -171,15 +171,22 @@ def test_a_count_of_gpus_that_cannot_be_read_is_unknown(value):
 
 
 @pytest.mark.parametrize(
-    ("limit", "holds_up"), [("a quarter", True), (0, True), ("0%", True), (1, False), ("1%", False)]
+    ("limit", "expected"),
+    [
+        ("a quarter", {"maxUnavailable": "'a quarter' is neither a number nor a percentage"}),
+        (0, {"maxUnavailable": "'0' lets no node start"}),
+        ("0%", {"maxUnavailable": "'0%' lets no node start"}),
+        (1, {}),
+        ("1%", {}),
+    ],
 )
-def test_a_mistyped_or_zero_limit_of_the_upgrade_controller_is_named_as_what_holds_it_up(limit, holds_up):
+def test_a_mistyped_or_zero_limit_of_the_upgrade_controller_is_named_as_what_holds_it_up(limit, expected):
     waiting = gpu_node(
         labels={"nvidia.com/gpu-driver-upgrade-state": "upgrade-required"},
         spec={"driver": {"upgradePolicy": {"maxUnavailable": limit}}},
     )
     holders = nodes_blocking_upgrades(Fleet({"n": waiting.node}, NOW, operator=waiting.operator), {})
-    assert ("maxUnavailable" in holders, f"'{limit}'" in "".join(holders.values())) == (holds_up, holds_up)
+    assert holders == expected
 
 
 @pytest.mark.parametrize(

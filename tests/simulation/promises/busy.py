@@ -13,8 +13,8 @@ RACK = "nvidia.com/gpu.clique"
 class Reservations(Check):
     """Under `reserve` no job is evicted before `evict_after`, and each reservation is made within the limits.
 
-    Limit: jobs end at any time, so the idle GPUs are judged only at a reservation that idles some and at the end of a
-    run, as they were a moment before.
+    Limit: jobs end at any time, so the idle GPUs are judged at two moments only: when a node with idle GPUs is
+    reserved, and when a run ends.
     """
 
     def __init__(self, world):
@@ -38,20 +38,22 @@ class Reservations(Check):
         most = (options.max_reserved or options.max_unavailable).of(len(machines) + self.world.removed)
         self.require(len(reserved) <= most, "max-reserved", f"{run} made {len(reserved)} reservations")
         if self._least_share(machine, run):
-            self._require_room(reserved, run, f"reserved {machine.name}")
+            self._require_room(reserved, run, options, f"reserved {machine.name}")
 
     def run_ended(self, run):
-        """Limits: a run that was disturbed, and the nodes of racks, which may have to stay closed."""
-        if not (run.error or run.stopped_at or run.was_cut_off or self.world.live_runs - {run.id}):
-            own = (each for name, each in self.world.machines.items() if name in run.settings and each.rack is None)
-            reserved = [each for each in own if each.record and run.settings[each.name].rollout.reserves]
-            self._require_room([each for each in reserved if each.record.is_reservation], run, "ended")
+        """Judge a run that ended undisturbed and alone. Racks are left out, since they may have to stay closed."""
+        if run.error or run.stopped_at or run.was_cut_off or self.world.live_runs - {run.id}:
+            return
+        options = {name: settings.rollout for name, settings in run.settings.items() if settings.rollout.reserves}
+        own = [each for name, each in self.world.machines.items() if name in options and each.rack is None]
+        if reserved := [each for each in own if each.record and each.record.is_reservation]:
+            roomiest = max(options.values(), key=lambda each: each.max_unavailable.of(len(self.world.machines)))
+            self._require_room(reserved, run, roomiest, "ended")
 
-    def _require_room(self, reserved, run, deed):
+    def _require_room(self, reserved, run, options, event):
         idle = sum(self._least_share(each, run) for each in reserved if each.record.counts_idle_gpus)
-        total = len(self.world.machines) + self.world.removed
-        room = max(settings.rollout.max_unavailable.of(total) for settings in run.settings.values())
-        self.require(idle <= room, "max-unavailable", f"{run} {deed}, with {idle} nodes' GPUs idle")
+        room = options.max_unavailable.of(len(self.world.machines) + self.world.removed)
+        self.require(idle <= room, "max-unavailable", f"{run} {event}, with {idle} nodes' GPUs idle")
 
     def _least_share(self, machine, run):
         """Return the least that was idle within the time that the run's watch and its writes may lag."""
