@@ -60,7 +60,8 @@ def is_stuck(node: GpuNode, diagnosis: Diagnosis | None) -> bool:
 def nodes_blocking_upgrades(fleet: Fleet, diagnoses: Mapping[str, Diagnosis | None]) -> dict[str, str]:
     """Return the nodes that block the upgrade of all waiting nodes, each with the reason.
 
-    The result is empty while any node can make progress. A limit that is invalid or zero has the key `maxUnavailable`.
+    The result is empty while any node can make progress. If the limit is invalid or zero, the result names
+    `maxUnavailable` in place of a node.
     """
     nodes = [fleet.gpu_node(name) for name, node in fleet.nodes.items() if UPGRADE_STATE in node.labels]
     waiting = [node for node in nodes if state_of(node) == REQUIRED and node.labels.get(SKIP) != "true"]

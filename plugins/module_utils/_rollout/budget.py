@@ -28,7 +28,10 @@ def failures_of(name: str, record: Record) -> list[Failure]:
 
 
 def jobs_that_ended(earlier: Record | None, plan: NodePlan) -> tuple[str, ...]:
-    """Return the jobs that a claim keeps in the record, so that every run knows whose end left the node idle."""
+    """Return the jobs that a reserved node waited for, if the node starts because they have ended.
+
+    A claim keeps them in the node's record, so that overlapping runs agree on which nodes belong to an ended job.
+    """
     is_after_jobs = plan.batch is not None and not plan.batch.is_indivisible and not plan.hold
     return earlier.jobs if earlier and earlier.counts_idle_gpus and is_after_jobs else ()
 
@@ -75,8 +78,8 @@ class Usage:
     failures: list[Failure]
     reserved: dict[str, Reserved] = field(default_factory=dict)
     batches: dict[str, str] = field(default_factory=dict)  # of the nodes in progress that have one
-    claimed: set[str] = field(default_factory=set)  # the nodes in progress by their records, and not only by a plan
-    ended_jobs: dict[str, tuple[str, ...]] = field(default_factory=dict)  # that left each node in progress idle
+    claimed: set[str] = field(default_factory=set)  # the nodes whose records showed a live run when counted
+    ended_jobs: dict[str, tuple[str, ...]] = field(default_factory=dict)  # by node in progress; see jobs_that_ended
     done: dict[str, tuple[Goal, ...]] = field(default_factory=dict)  # the nodes that a prediction has finished
 
     @classmethod

@@ -133,7 +133,7 @@ class Run:
     busy: frozenset[str] = frozenset()  # the visited nodes of racks that have not been seen free of jobs
     broken_batches: frozenset[str] = frozenset()  # which have lost a member that was still untouched
     lost: frozenset[Goal] = frozenset()  # the goals whose canary was removed, without that counting as a failure
-    evicted_from: frozenset[str] = frozenset()  # the nodes that lost pods to a visit which has ended
+    evicted_from: frozenset[str] = frozenset()  # the nodes from which this run's earlier visits evicted pods
     assumes_success: bool = False  # as a prediction does
 
 

@@ -106,7 +106,7 @@ def wave_refusal(candidate: Candidate, usage: Usage, mates: Collection[str], cou
 
 
 def is_idle_already(candidate: Candidate, usage: Usage) -> bool:
-    """Return whether the node's start would idle no further GPU, so that it needs no room from other reservations."""
+    """Return whether the node is reserved and wholly idle, so that it can start without lifting other reservations."""
     plan = candidate.plan
     starts_alone = not (plan.hold or (plan.batch and plan.batch.is_indivisible))
     counts_idle_gpus = candidate.is_reserved and usage.counts_idle_gpus(candidate.options)
@@ -223,8 +223,12 @@ def _wave(candidate: Candidate, usage: Usage, run: Run) -> Refusal | None:
     )
 
 
-def _awaited_in_visit(action: Action, candidate: Candidate, usage: Usage, run: Run) -> set[str]:
-    """Return the mates that the node's visit would wait for: those that this run takes for the same goal."""
+def _mates_with_same_goal(action: Action, candidate: Candidate, usage: Usage, run: Run) -> set[str]:
+    """Return the other nodes of the batch that this run takes for the action's goal.
+
+    The node may be claimed beside these, because its visit waits until the first of them has proved the goal. A visit
+    cannot wait in that way for another run's node, or for a node that was taken for another goal.
+    """
     return {
         name
         for name in _mates(candidate, usage)
@@ -239,7 +243,7 @@ def _canary(candidate: Candidate, usage: Usage, run: Run) -> Refusal | None:
     """
     canaries = {name: [goal for goal in goals if goal not in run.proven] for name, goals in run.visiting.items()}
     for action in (action for action in candidate.plan.actions if not action.hold):
-        own = {candidate.name, *_awaited_in_visit(action, candidate, usage, run)}
+        own = {candidate.name, *_mates_with_same_goal(action, candidate, usage, run)}
         abandoned = {} if _has_nothing_to_lose(action, candidate, usage) else usage.unverified
         # A node that has just been removed has no record, but its visit has yet to store the loss.
         on_trial = canaries if action.goal in run.proven else {**abandoned, **run.visiting, **usage.in_progress}
