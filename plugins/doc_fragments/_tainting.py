@@ -13,9 +13,15 @@ options:
       - A cluster has one such policy, built from this task's taints and pools. Where the API is not
         served, the task warns. Left out, the policy is left alone.
     type: bool
+  labels:
+    description:
+      - Node labels, as a mapping. They are kept and pruned as taints are.
+      - A label whose change would take a node's GPUs away at once is refused.
+    type: raw
+    version_added: 1.1.0
   prune:
-    description: Remove the taints that this collection set earlier and that are no longer declared.
-      Other taints stay.
+    description: Remove the taints and labels that this collection set earlier and that are no longer
+      declared. Others stay.
     type: bool
     default: false
   toleration_check:

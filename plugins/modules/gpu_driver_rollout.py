@@ -22,6 +22,7 @@ extends_documentation_fragment:
   - gpuops.fleet._connection
   - gpuops.fleet._module
   - gpuops.fleet._selection
+  - gpuops.fleet._pool_driver
   - gpuops.fleet._rollout
   - gpuops.fleet._batches
   - gpuops.fleet._waves

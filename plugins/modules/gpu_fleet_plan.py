@@ -19,6 +19,8 @@ extends_documentation_fragment:
   - gpuops.fleet._connection
   - gpuops.fleet._module
   - gpuops.fleet._selection
+  - gpuops.fleet._pool_driver
+  - gpuops.fleet._sharing
   - gpuops.fleet._taints
   - gpuops.fleet._tolerated
   - gpuops.fleet._daemonsets

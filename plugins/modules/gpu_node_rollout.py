@@ -19,6 +19,8 @@ extends_documentation_fragment:
   - gpuops.fleet._connection
   - gpuops.fleet._module
   - gpuops.fleet._selection
+  - gpuops.fleet._pool_driver
+  - gpuops.fleet._sharing
   - gpuops.fleet._rollout
   - gpuops.fleet._batches
   - gpuops.fleet._waves

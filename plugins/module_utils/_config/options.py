@@ -16,7 +16,7 @@ from .._gpu.occupants import RUNTIME_CLASSES
 from .._kube.connection import ALIASES, REQUEST_TIMEOUT
 from .._kube.selectors import parse_selector
 from .._kube.taints import parse_taints
-from . import parsers
+from . import parsers, pool_options
 from . import strictness as rules
 from .schema import Group, Option
 from .steps import Step
@@ -307,11 +307,60 @@ TABLE = (
                 "pools",
                 "list",
                 "Groups of nodes with options of their own. Each has a C(name), a C(selector) or C(nodes), and any "
-                "of the taint, MIG and rollout options, which replace the task's. The MIG options are C(mig_config) "
-                "and C(mig_method).\n"
+                "of the taint, label, driver, MIG, sharing and rollout options, which replace the task's. The MIG "
+                "options are C(mig_config) and C(mig_method).\n"
                 "Pools may overlap, so long as they do not want different things of one node.",
                 elements="raw",
                 never_blank=True,
+            ),
+            Option(
+                "gpus",
+                "int",
+                "How many GPUs each node should have. A node with fewer is not healthy, and fails verification.",
+                version_added="1.1.0",
+                parse=parsers.at_least(1),
+                strictest=rules.LEAVE_AS_IS,
+            ),
+            Option(
+                "gpu_resources",
+                "list",
+                "Patterns of further resource names that mean a GPU, such as V(example.com/gpu-*).\n"
+                "A pod that asks for such a resource makes its node busy, and a node that offers one is serving.",
+                elements="str",
+                from_text="words",
+                version_added="1.1.0",
+            ),
+        ),
+    ),
+    Group(
+        fragment="_pool_driver",
+        modules=(DRIVER, PLAN, NODE_ROLLOUT, VALUES),
+        options=(
+            Option(
+                "driver",
+                "raw",
+                "A pool's own driver, as fields of an NVIDIADriver with at least C(version). V(default) moves nodes "
+                "back to the fleet's driver.\n"
+                "The other fields follow the operator's values, and nodes move one by one. Outside a pool, only "
+                "V(default) is allowed.",
+                version_added="1.1.0",
+                parse=pool_options.parse_driver,
+                strictest=rules.LEAVE_AS_IS,
+            ),
+        ),
+    ),
+    Group(
+        fragment="_sharing",
+        modules=(PLAN, NODE_ROLLOUT, VALUES),
+        options=(
+            Option(
+                "sharing",
+                "raw",
+                "How many pods share each GPU or MIG device, as C(time_slicing) or C(mps) with a number, or V(none).\n"
+                "Each node is drained first, and verified by the resources that it then offers.",
+                version_added="1.1.0",
+                parse=pool_options.parse_sharing,
+                strictest=rules.LEAVE_AS_IS,
             ),
         ),
     ),
@@ -386,10 +435,20 @@ TABLE = (
                 "served, the task warns. Left out, the policy is left alone.",
             ),
             Option(
+                "labels",
+                "raw",
+                "Node labels, as a mapping. They are kept and pruned as taints are.\n"
+                "A label whose change would take a node's GPUs away at once is refused.",
+                version_added="1.1.0",
+                parse=pool_options.parse_labels,
+                strictest=rules.LEAVE_AS_IS,
+                never_blank=True,
+            ),
+            Option(
                 "prune",
                 "bool",
-                "Remove the taints that this collection set earlier and that are no longer declared. Other taints "
-                "stay.",
+                "Remove the taints and labels that this collection set earlier and that are no longer declared. "
+                "Others stay.",
                 default=False,
                 parse=parsers.boolean,
                 strictest=rules.FALSE,

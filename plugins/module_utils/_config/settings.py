@@ -8,9 +8,11 @@ from typing import Any
 
 from .._common.errors import InputError, located
 from .._common.text import did_you_mean
+from .._gpu.sharing import Sharing
 from .._kube.taints import Taint
 from .options import PLAN
 from .parsers import one_of
+from .pool_options import PoolDriver
 from .rollout_options import DrainOptions, RolloutOptions
 from .schema import Option
 from .specs import options_of
@@ -21,11 +23,15 @@ class NodeSettings:
     """The options in force for one node."""
 
     taints: tuple[Taint, ...] | None = None
+    labels: Mapping[str, str] | None = None
     prune: bool = False
     toleration_check: str = "fail"
     allow_eviction: bool = False
     mig_config: str | None = None
     mig_method: str = "label"
+    sharing: Sharing | None = None
+    driver: PoolDriver | None = None
+    gpus: int | None = None
     allow_driver_restart: bool = False
     rollout: RolloutOptions = field(default_factory=RolloutOptions)
     undecided: tuple[str, ...] = ()  # options with no safe value until the node's pool is known

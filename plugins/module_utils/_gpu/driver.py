@@ -49,6 +49,15 @@ def running_version(node: GpuNode) -> str | None:
     return version_of_image(image) if image else node.labels.get(DRIVER_VERSION)
 
 
+def other_loaded_version(node: GpuNode, version: str) -> str | None:
+    """Return the driver version that the node has loaded, if that is known and is not this version.
+
+    A precompiled driver names only its branch, and a digest no version at all.
+    """
+    loaded = node.labels.get(DRIVER_VERSION)
+    return loaded if loaded and ":" not in version and not f"{loaded}.".startswith(f"{version}.") else None
+
+
 def target_of(node: GpuNode) -> DriverTarget | None:
     """Return the driver that the node should run, or None if the operator does not manage this node's driver."""
     operator, daemonset = node.operator, node.driver_daemonset
@@ -56,7 +65,9 @@ def target_of(node: GpuNode) -> DriverTarget | None:
         return None
     version = version_of_image(driver_container(daemonset)["image"])
     if daemonset.name in operator.planned_templates:
-        declared = None if node.has_own_driver_object else lookup(operator.spec, "driver.version")
+        own = operator.driver_named(daemonset.controller_name) if node.has_own_driver_object else None
+        declared = lookup(own.body, "spec.version") if own else None
+        declared = declared if node.has_own_driver_object else lookup(operator.spec, "driver.version")
         return DriverTarget(str(declared or version), "planned")
     revision = operator.revision_of(daemonset)
     return DriverTarget(version, revision) if revision else None

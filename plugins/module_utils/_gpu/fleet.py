@@ -123,7 +123,10 @@ class Operator:
 
     @property
     def default_driver(self) -> Document | None:
-        return next((driver for driver in self.drivers or () if driver.name == DEFAULT_DRIVER), None)
+        return self.driver_named(DEFAULT_DRIVER)
+
+    def driver_named(self, name: str) -> Document | None:
+        return next((driver for driver in self.drivers or () if driver.name == name), None)
 
     @property
     def mig_strategy(self) -> str:

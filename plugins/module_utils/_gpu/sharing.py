@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from functools import lru_cache
 
 from .._common.documents import load_mapping
@@ -13,6 +14,24 @@ from .fleet import ConfigFiles, GpuNode
 from .labels import MIG_STRATEGY, PLUGIN_CONFIG
 from .operands import Operand
 from .values.tree import lookup
+
+TIME_SLICING, MPS = "time_slicing", "mps"
+METHODS = {TIME_SLICING: "timeSlicing", MPS: "mps"}  # with each one's key in the device plugin's config
+MOST_MPS_REPLICAS = 48
+
+
+@dataclass(frozen=True)
+class Sharing:
+    """How many pods share each GPU or MIG device, and by which method."""
+
+    method: str = ""
+    replicas: int = 1
+
+    def __str__(self) -> str:
+        return f"{self.method.replace('_', '-')}-{self.replicas}" if self.method else "none"
+
+
+NOT_SHARED = Sharing()
 
 
 def with_sharing(node: GpuNode, devices: Mapping[str, int]) -> dict[str, int]:

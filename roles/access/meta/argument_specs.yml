@@ -164,11 +164,24 @@ argument_specs:
       gpu_fleet_pools:
         description:
           - Groups of nodes with options of their own. Each has a C(name), a C(selector) or C(nodes),
-            and any of the taint, MIG and rollout options, which replace the task's. The MIG options
-            are C(mig_config) and C(mig_method).
+            and any of the taint, label, driver, MIG, sharing and rollout options, which replace the
+            task's. The MIG options are C(mig_config) and C(mig_method).
           - Pools may overlap, so long as they do not want different things of one node.
         type: list
         elements: raw
+      gpu_fleet_gpus:
+        description: How many GPUs each node should have. A node with fewer is not healthy, and fails
+          verification.
+        type: int
+        version_added: 1.1.0
+      gpu_fleet_gpu_resources:
+        description:
+          - Patterns of further resource names that mean a GPU, such as V(example.com/gpu-*).
+          - A pod that asks for such a resource makes its node busy, and a node that offers one is
+            serving.
+        type: list
+        elements: str
+        version_added: 1.1.0
       gpu_fleet_report_json:
         description: A file on the controller to write the report to as JSON. It covers every cluster
           of the playbook.

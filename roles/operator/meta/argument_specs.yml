@@ -125,11 +125,39 @@ argument_specs:
       gpu_fleet_pools:
         description:
           - Groups of nodes with options of their own. Each has a C(name), a C(selector) or C(nodes),
-            and any of the taint, MIG and rollout options, which replace the task's. The MIG options
-            are C(mig_config) and C(mig_method).
+            and any of the taint, label, driver, MIG, sharing and rollout options, which replace the
+            task's. The MIG options are C(mig_config) and C(mig_method).
           - Pools may overlap, so long as they do not want different things of one node.
         type: list
         elements: raw
+      gpu_fleet_gpus:
+        description: How many GPUs each node should have. A node with fewer is not healthy, and fails
+          verification.
+        type: int
+        version_added: 1.1.0
+      gpu_fleet_gpu_resources:
+        description:
+          - Patterns of further resource names that mean a GPU, such as V(example.com/gpu-*).
+          - A pod that asks for such a resource makes its node busy, and a node that offers one is
+            serving.
+        type: list
+        elements: str
+        version_added: 1.1.0
+      gpu_fleet_driver:
+        description:
+          - A pool's own driver, as fields of an NVIDIADriver with at least C(version). V(default)
+            moves nodes back to the fleet's driver.
+          - The other fields follow the operator's values, and nodes move one by one. Outside a pool,
+            only V(default) is allowed.
+        type: raw
+        version_added: 1.1.0
+      gpu_fleet_sharing:
+        description:
+          - How many pods share each GPU or MIG device, as C(time_slicing) or C(mps) with a number,
+            or V(none).
+          - Each node is drained first, and verified by the resources that it then offers.
+        type: raw
+        version_added: 1.1.0
       gpu_fleet_taints:
         description:
           - A list of taints, each written V(key=value:Effect) or as a mapping with C(key), C(effect),
@@ -169,9 +197,15 @@ argument_specs:
           - A cluster has one such policy, built from this task's taints and pools. Where the API
             is not served, the task warns. Left out, the policy is left alone.
         type: bool
+      gpu_fleet_labels:
+        description:
+          - Node labels, as a mapping. They are kept and pruned as taints are.
+          - A label whose change would take a node's GPUs away at once is refused.
+        type: raw
+        version_added: 1.1.0
       gpu_fleet_prune:
-        description: Remove the taints that this collection set earlier and that are no longer declared.
-          Other taints stay.
+        description: Remove the taints and labels that this collection set earlier and that are no
+          longer declared. Others stay.
         type: bool
         default: false
       gpu_fleet_toleration_check:

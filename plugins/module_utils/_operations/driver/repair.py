@@ -41,7 +41,7 @@ class RepairWork(Work):
         # A node that has failed gets a new driver only after a repair, so that driver cannot stand in for one.
         has_failed = node.record is not None and node.record.applied and not node.record.in_progress
         is_cured_by_driver = restarts_driver and has_outdated_pod(gpu) and not has_failed
-        is_ours = target_of(gpu) and gpu.operator and not gpu.operator.uses_dra and gpu.node.ready
+        is_ours = target_of(gpu) and gpu.node.ready
         if not is_ours or not gpu.has_ready_driver_pod or is_cured_by_driver:
             return OK
         if cause is causes.TOOLKIT_STALE:

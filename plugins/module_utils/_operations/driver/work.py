@@ -16,6 +16,7 @@ from ..._gpu.driver import (
     DriverTarget,
     declared_at,
     is_outdated,
+    other_loaded_version,
     platform_of,
     revision_of,
     running_version,
@@ -23,7 +24,7 @@ from ..._gpu.driver import (
     time_to_working,
 )
 from ..._gpu.fleet import GpuNode
-from ..._gpu.labels import DRIVER_VERSION, MIG_CONFIG
+from ..._gpu.labels import MIG_CONFIG
 from ..._gpu.mig.layout import selected_definition
 from ..._gpu.operands import Operand
 from ..._gpu.upgrades import has_outdated_pod, will_not_become_ready
@@ -62,8 +63,6 @@ class DriverWork(Work):
         pod, target = gpu.pod(Operand.DRIVER), target_of(gpu)
         if not pod or not target or not gpu.operator or not gpu.node.ready:
             return _left_alone(gpu, diagnosis, blocks=gpu.expects(Operand.DRIVER))
-        if gpu.operator.uses_dra:
-            return _not_verifiable(gpu, diagnosis, target)
         # A driver can load and still fail our verification. Replacing such a driver is a repair.
         is_rejected = bool(diagnosis and record and DRIVER in record.unverified)
         works = gpu.planned_repair or (pod.ready and not is_rejected)
@@ -157,9 +156,7 @@ def _check(action: Action, node: GpuNode, diagnosis: Diagnosis | None) -> Verdic
         return Fail(str(diagnosis), diagnosis.finding)
     if not pod.ready:
         return Wait(str(diagnosis or f"{pod.name} is not Ready"))
-    # A precompiled driver names only its branch, and a digest no version at all.
-    loaded = node.labels.get(DRIVER_VERSION)
-    if not diagnosis and loaded and ":" not in target.version and not f"{loaded}.".startswith(f"{target.version}."):
+    if not diagnosis and (loaded := other_loaded_version(node, target.version)):
         return Wait(f"the loaded driver is still {loaded}")
     return Done()
 
@@ -195,18 +192,6 @@ def can_cure(node: GpuNode, diagnosis: Diagnosis | None, is_rejected: bool) -> b
     is_another = target.version != running_version(node) or not same_images
     is_precompiled = node.operator is not None and bool(lookup(node.operator.spec, "driver.usePrecompiled"))
     return is_another and (is_rejected or is_precompiled or diagnosis.cause is causes.IMAGE_MISSING)
-
-
-def _not_verifiable(node: GpuNode, diagnosis: Diagnosis | None, target: DriverTarget) -> NodeResult:
-    """Return the result for a node that DRA serves.
-
-    We take none, since it could not be verified and would not return.
-    """
-    left = _left_alone(node, diagnosis, blocks=not node.has_ready_driver_pod)
-    if left.status is not Status.OK or not has_outdated_pod(node):
-        return left
-    reason = f"driver {target.version} is not rolled, because we cannot verify GPUs that DRA offers"
-    return left.merged_with(NodeResult.of(Status.SKIPPED, Code.NOT_VERIFIED, reason))
 
 
 def _left_alone(node: GpuNode, diagnosis: Diagnosis | None, blocks: bool) -> NodeResult:
