@@ -16,6 +16,7 @@ NAMESPACE = "gpu-operator"
 POOL = "k8s.scaleway.com/pool-name"
 OLD_DRIVER = "570.195.03"
 VALUES = {"driver": {"version": OLD_DRIVER, "upgradePolicy": {"autoUpgrade": False}}}
+WITH_OBJECTS = {"driver": {**VALUES["driver"], "nvidiaDriverCRD": {"enabled": True}}}
 
 
 def gpu_resources(node):

@@ -18,7 +18,10 @@ driver:
   repository: registry.example/nvidia
   image: driver
   usePrecompiled: false
-  nvidiaDriverCRD: {enabled: false, deployDefaultCR: true}
+  nvidiaDriverCRD: {enabled: false, deployDefaultCR: true, driverType: gpu}
+  kernelModuleType: auto
+  manager: {repository: registry.example/nvidia, image: k8s-driver-manager, version: v0.12.0}
+  rdma: {enabled: false, useHostMofed: false}
   version: "595.91.07"
   startupProbe: {initialDelaySeconds: 60, periodSeconds: 10, timeoutSeconds: 60, failureThreshold: 120}
   upgradePolicy: {autoUpgrade: true, maxParallelUpgrades: 1, maxUnavailable: 25%}

@@ -1,4 +1,4 @@
-"""The driver container: builds the kernel modules, loads them, and waits."""
+"""The driver container: builds the kernel modules unless they are precompiled, loads them, and waits."""
 
 from kubernetes.utils import parse_quantity
 
@@ -9,6 +9,8 @@ from .world import forever, sleep, until
 CUDA_OF_VERSION = {"570.195.03": "12.8", "580.105.08": "13.0", "580.126.20": "13.0", "595.91.07": "13.2"}
 DOES_NOT_COMPILE = "590.48.01"
 SYSTEMS = ("ubuntu22.04", "ubuntu24.04")
+VERSION_OF_BRANCH = {"570": "570.195.03", "580": "580.126.20"}  # a precompiled image's tag names only the branch
+PRECOMPILED_KERNELS = ("6.8.0-85-generic", "6.8.0-87-generic")
 BUILD_CPU_SECONDS = 8000  # 22 minutes on six CPUs
 BUILD_MEMORY = parse_quantity("1400Mi")
 
@@ -16,15 +18,22 @@ BUILD_MEMORY = parse_quantity("1400Mi")
 def can_pull(image):
     name, _, tag = image.rpartition(":")
     version, _, system = tag.partition("-")
-    return not name.endswith("/driver") or (version in (*CUDA_OF_VERSION, DOES_NOT_COMPILE) and system in SYSTEMS)
+    if not name.endswith("/driver"):
+        return True
+    if version in VERSION_OF_BRANCH:
+        return system in (f"{kernel}-{os}" for kernel in PRECOMPILED_KERNELS for os in SYSTEMS)
+    return version in (*CUDA_OF_VERSION, DOES_NOT_COMPILE) and system in SYSTEMS
 
 
 def run(container):
     machine = container.machine
     if machine.driver_version is None:
-        if failure := (yield from _build(container)):
+        version = container.spec["image"].rpartition(":")[2].partition("-")[0]
+        if version in VERSION_OF_BRANCH:
+            yield from sleep(container.delays.driver_build)
+        elif failure := (yield from _build(container)):
             return failure
-        machine.driver_version = container.spec["image"].rpartition(":")[2].partition("-")[0]
+        machine.driver_version = VERSION_OF_BRANCH.get(version, version)
         machine.driver_digest = container.env["DRIVER_CONFIG_DIGEST"]
     container.log("Done, now waiting for signal")
     container.probe_passes = True

@@ -4,9 +4,8 @@ import json
 
 from .device_plugin import is_uniform, mig_devices, time_slicing
 from .driver import CUDA_OF_VERSION
+from .operands import NFD
 from .world import forever, sleep
-
-NFD = "feature.node.kubernetes.io/"
 
 
 def label_hardware(container):

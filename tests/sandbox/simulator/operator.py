@@ -1,29 +1,24 @@
 """The operator: labels GPU nodes and keeps the operands' DaemonSets. It notices changes late, and hand edits never."""
 
-from ..api import path_of
 from ..hardware import MODELS
-from . import driver_objects, mig_parted, upgrade_controller
-from .feature_discovery import NFD
+from . import daemonsets, driver_daemonsets, driver_objects, mig_parted
 from .mig_manager import CONFIG
-from .operands import DEFAULT_MIG_FILE, DRA_OPERANDS, DRIVER, OPERANDS, digest, render
-from .world import DEPLOY, forever, is_driver, sleep
+from .operands import DEFAULT_MIG_FILE, DRA_OPERANDS, DRIVER, NFD, OPERANDS, PRESENT, render
+from .upgrade_controller import UpgradeController
+from .world import DEPLOY, forever, sleep
 
-HASH = "nvidia.com/last-applied-hash"
-PRESENT = "nvidia.com/gpu.present"
 GPU_LABELS = [f"{NFD}pci-{device}.present" for device in ("10de", "0300_10de", "0302_10de")]
 DEFAULT_MIG_DATA = {"config.yaml": mig_parted.stock_file(MODELS.values())}
 
 
 def run(container):
-    world, namespace = container.host.world, container.pod["metadata"]["namespace"]
-    upgrades = upgrade_controller.UpgradeController(world, namespace)
+    world = container.host.world
+    operator = Operator(world, container.pod["metadata"]["namespace"], container.env.get("DRIVER_IMAGE"))
     while True:
         policies, drivers = world.policies.all() or world.gpu_clusters.all(), world.drivers.all()
         yield from sleep(container.delays.operator_reconcile)
-        for policy in policies[:1]:
-            if hosts := _gpu_hosts(world):
-                _reconcile(world, namespace, policy, drivers, hosts, upgrades)
-            _report(world, namespace, policy)
+        if policies:
+            operator.reconcile(policies[0], drivers)
 
 
 def upgrade_crds(container):
@@ -32,6 +27,51 @@ def upgrade_crds(container):
     yield from sleep(container.delays.operator_reconcile)
     container.host.world.api.patch("pods", f"{meta['name']}/status", succeeded, meta["namespace"])
     yield from forever()
+
+
+class Operator:
+    def __init__(self, world, namespace, default_image):
+        self._world, self._namespace, self._default_image = world, namespace, default_image
+        self._upgrades, self._owners = UpgradeController(world, namespace), driver_objects.Owners(world)
+
+    def reconcile(self, policy, drivers):
+        """`policy` is the ClusterPolicy or the GPUCluster."""
+        hosts, error = _gpu_hosts(self._world), None
+        uses_objects = policy["kind"] == "GPUCluster" or policy["spec"]["driver"].get("useNvidiaDriverCRD", False)
+        if hosts:
+            error = self._keep_operands(policy, hosts, uses_objects)
+        if uses_objects:
+            self._keep_driver_objects(policy, drivers, hosts)
+        else:
+            driver_objects.disable(self._world, drivers)
+            self._upgrades.step(hosts, policy["spec"]["driver"].get("upgradePolicy", {}))
+        if not error and not daemonsets.are_ready(self._world, policy):
+            error = ("OperandNotReady", "a pod is outdated or starting")
+        daemonsets.report(self._world, policy, error, namespace=self._namespace)
+
+    def _keep_operands(self, policy, hosts, uses_objects):
+        """Return the error that kept it from doing so, if any."""
+        spec, is_dra = policy["spec"], policy["kind"] == "GPUCluster"
+        operands = [DRIVER, *DRA_OPERANDS] if is_dra else OPERANDS
+        for host in hosts:
+            _label(host, spec, operands)
+        if not is_dra:
+            _keep_default_mig_file(self._world, self._namespace)
+        enabled = [operand for operand in operands if spec.get(operand.settings, {}).get("enabled", True)]
+        wanted = [render(operand, policy) for operand in enabled if operand is not DRIVER]
+        if DRIVER in enabled and not uses_objects:
+            if not driver_daemonsets.image_of(spec["driver"], self._default_image):
+                return "ReconcileFailed", "repository, image and version do not name the driver's image"
+            wanted[:0] = driver_daemonsets.for_policy(policy, [host.machine for host in hosts], self._default_image)
+        daemonsets.keep(self._world, self._namespace, policy, wanted, orphans_drivers=uses_objects)
+        return None
+
+    def _keep_driver_objects(self, policy, drivers, hosts):
+        self._owners.step(policy, drivers, hosts)
+        for driver in drivers:
+            upgrade_policy = driver["spec"].get("upgradePolicy", {"autoUpgrade": True, "maxParallelUpgrades": 1})
+            self._upgrades.step(driver_objects.owned(driver, hosts), upgrade_policy)
+        driver_objects.reconcile(self._world, self._namespace, drivers, hosts)
 
 
 def _gpu_hosts(world):
@@ -43,28 +83,6 @@ def _gpu_hosts(world):
         elif host.labels.get(PRESENT) == "true" and any(label.startswith(DEPLOY) for label in host.labels):
             host.label({PRESENT: "false", **dict.fromkeys(label for label in host.labels if label.startswith(DEPLOY))})
     return hosts
-
-
-def _reconcile(world, namespace, policy, drivers, hosts, upgrades):
-    spec, is_dra = policy["spec"], policy["kind"] == "GPUCluster"
-    operands = [DRIVER, *DRA_OPERANDS] if is_dra else OPERANDS
-    uses_objects = is_dra or spec["driver"].get("useNvidiaDriverCRD", False)
-    for host in hosts:
-        _label(host, spec, operands)
-    if not is_dra:
-        _keep_default_mig_file(world, namespace)
-    wanted = [
-        render(operand, policy, hosts[0].machine)
-        for operand in operands
-        if spec.get(operand.settings, {}).get("enabled", True) and not (uses_objects and operand is DRIVER)
-    ]
-    _keep_daemonsets(world, namespace, policy, wanted, orphans_drivers=uses_objects)
-    if not uses_objects:
-        upgrades.step(hosts, spec["driver"].get("upgradePolicy", {}))
-        return
-    for driver, own_hosts, daemonsets in driver_objects.reconcile(world, drivers, hosts):
-        _keep_daemonsets(world, namespace, driver, daemonsets)
-        upgrades.step(own_hosts, driver["spec"].get("upgradePolicy", {"autoUpgrade": True}))
 
 
 def _label(host, spec, operands):
@@ -85,37 +103,3 @@ def _keep_default_mig_file(world, namespace):
         world.api.create("configmaps", body, namespace, ignore=[409])
     elif live["data"] != DEFAULT_MIG_DATA:
         world.api.patch("configmaps", DEFAULT_MIG_FILE, body, namespace, ignore=[404])
-
-
-def _owned_by(world, owner):
-    references = ((live, live["metadata"].get("ownerReferences", [{}])[0]) for live in world.daemonsets.all())
-    return [live for live, reference in references if reference.get("uid") == owner["metadata"]["uid"]]
-
-
-def _keep_daemonsets(world, namespace, owner, daemonsets, orphans_drivers=False):
-    """A DaemonSet that is not wanted goes with all its pods, unless NVIDIADriver objects take its drivers over."""
-    names = [wanted["metadata"]["name"] for wanted in daemonsets]
-    for live in _owned_by(world, owner):
-        if live["metadata"]["name"] not in names:
-            propagation = "Orphan" if orphans_drivers and is_driver(live) else "Background"
-            world.api.delete("daemonsets", live["metadata"]["name"], namespace, propagationPolicy=propagation)
-    for name, wanted in zip(names, daemonsets, strict=True):
-        live = world.daemonsets.get(name, namespace)
-        wanted["metadata"]["annotations"] = {HASH: digest(wanted)}
-        if live is None:
-            world.api.create("daemonsets", wanted, namespace, ignore=[409])
-        elif live["metadata"]["annotations"].get(HASH) != wanted["metadata"]["annotations"][HASH]:
-            world.api.request("PUT", path_of("daemonsets", name, namespace), wanted, ignore=[404, 409])
-
-
-def _report(world, namespace, policy):
-    """A DaemonSet that wants no pods counts as ready, so `ready` holds when taints keep every operand off."""
-    statuses = [live["status"] for live in _owned_by(world, policy)]
-    ready = all(
-        status["desiredNumberScheduled"] == status["numberReady"] == status.get("updatedNumberScheduled", 0)
-        for status in statuses
-    )
-    status = {"state": "ready" if ready else "notReady", "namespace": namespace}
-    if policy.get("status") != status:
-        resource = "gpuclusters" if policy["kind"] == "GPUCluster" else "clusterpolicies"
-        world.api.patch(resource, f"{policy['metadata']['name']}/status", {"status": status}, ignore=[404])

@@ -29,7 +29,9 @@ class UpgradeController:
                 host.label({STATE: self._next(state, host, pods[0], _has_slot(host, hosts, policy)) or state})
 
     def _is_current(self, pod):
-        revisions = [r for r in self._world.revisions.all() if labels_of(r).get("app") == labels_of(pod)["app"]]
+        if not (owners := _owner_ids(pod)):
+            return False  # its DaemonSet has made way for an NVIDIADriver's
+        revisions = [revision for revision in self._world.revisions.all() if _owner_ids(revision) == owners]
         newest = max(revisions, key=lambda revision: revision["revision"], default=pod)
         return labels_of(pod)["controller-revision-hash"] == labels_of(newest)["controller-revision-hash"]
 
@@ -64,6 +66,10 @@ class UpgradeController:
         for pod in pods:
             self._world.api.evict(pod)
         return None if pods else "pod-restart-required"
+
+
+def _owner_ids(item):
+    return [owner["uid"] for owner in item["metadata"].get("ownerReferences", [])]
 
 
 def _require_upgrade(host):

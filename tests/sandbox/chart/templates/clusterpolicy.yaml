@@ -12,11 +12,10 @@ spec:
   {{- $labels := merge (dict "helm.sh/chart" $chart) .Values.daemonsets.labels }}
   daemonsets: {{ set (pick .Values.daemonsets "annotations" "priorityClassName" "tolerations") "labels" $labels | toJson }}
   mig: {{ pick .Values.mig "strategy" | toJson }}
-  {{- $driver := pick .Values.driver "enabled" }}
   {{- if .Values.driver.nvidiaDriverCRD.enabled }}
-  driver: {{ set $driver "useNvidiaDriverCRD" true | toJson }}
+  driver: {{ set (pick .Values.driver "enabled") "useNvidiaDriverCRD" true | toJson }}
   {{- else }}
-  driver: {{ mergeOverwrite (include "driver" . | fromJson) $driver | toJson }}
+  driver: {{ pick .Values.driver "enabled" "repository" "image" "version" "usePrecompiled" "env" "resources" "startupProbe" "upgradePolicy" | toJson }}
   {{- end }}
   {{- range list "toolkit" "validator" "gfd" "dcgmExporter" "devicePlugin" "migManager" }}
   {{- $values := index $.Values . }}

@@ -1,0 +1,65 @@
+"""The habits of the sandbox's NVIDIADriver objects, sharing, DRA and other stacks, on which other tests rely."""
+
+import pytest
+
+from tests.integration.scenes import NEW_DRIVER, drivers, on, working_nodes
+from tests.sandbox.api import ApiError
+from tests.sandbox.cluster import NAMESPACE, OLD_DRIVER, WITH_OBJECTS
+from tests.sandbox.simulator.driver_daemonsets import OWNER
+from tests.sandbox.simulator.upgrade_controller import ENABLED
+from tests.sandbox.waiting import wait_until
+
+MANUAL = {"upgradePolicy": {"autoUpgrade": False}}
+OPT_IN = {"example.com/driver": "pool"}
+
+
+def label(cluster, name, labels):
+    cluster.api.patch("nodes", name, {"metadata": {"labels": labels}})
+
+
+def error_of(cluster, resource, name):
+    conditions = cluster.api.get(resource, name).get("status", {}).get("conditions", [])
+    return next((each["reason"] for each in conditions if each["type"] == "Error"), None)
+
+
+def await_reconcile(cluster):
+    """Return once the operator has been through the cluster twice, seen by its mending of a status."""
+    for _ in range(2):
+        cluster.api.patch("nvidiadrivers", "default/status", {"status": {"conditions": []}})
+        wait_until(lambda: error_of(cluster, "nvidiadrivers", "default"), "the operator")
+
+
+@pytest.mark.slow
+class TestDriverObjects:
+    def test_a_label_alone_moves_no_node_until_any_node_loses_its_owner(self, cluster):
+        names = working_nodes(cluster, 2, **WITH_OBJECTS)
+        cluster.add_driver_object("pool", NEW_DRIVER, OPT_IN)
+        wait_until(lambda: error_of(cluster, "nvidiadrivers", "pool") == "Ready", "the object")
+        assert len(cluster.api.list("daemonsets", NAMESPACE, labelSelector="nvidia.com/node.os-version")) == 1
+        label(cluster, "gpu-1", OPT_IN)
+        await_reconcile(cluster)
+        assert cluster.labels("gpu-1")[OWNER] == "default"
+
+        label(cluster, "gpu-2", {OWNER: None})
+        wait_until(lambda: drivers(cluster, names) == [NEW_DRIVER, OLD_DRIVER], "the other node to move")
+        assert [cluster.node(name)["metadata"].get("annotations", {}).get(ENABLED) for name in names] == ["true", None]
+        label(cluster, "gpu-1", dict.fromkeys(OPT_IN))
+        wait_until(lambda: cluster.driver("gpu-1") == OLD_DRIVER, "it to move back")
+
+    def test_an_overlap_freezes_every_object_and_the_api_refuses_what_nvidias_does(self, cluster):
+        working_nodes(cluster, 1, **WITH_OBJECTS)
+        for change in ({"usePrecompiled": True}, {"nodeSelector": OPT_IN}):
+            with pytest.raises(ApiError, match="422"):
+                cluster.api.patch("nvidiadrivers", "default", {"spec": change})
+        cluster.add_node("cpu-1")
+        for name in ("one", "two"):
+            cluster.add_driver_object(name, NEW_DRIVER, on("cpu-1"), **MANUAL)
+        wait_until(lambda: error_of(cluster, "nvidiadrivers", "default") == "ConflictingNodeSelector", "the overlap")
+        cluster.api.patch("nvidiadrivers", "default", {"spec": {"version": NEW_DRIVER}})
+        await_reconcile(cluster)
+        assert NEW_DRIVER not in str(cluster.api.list("daemonsets", NAMESPACE))
+
+        cluster.api.delete("nvidiadrivers", "two")
+        wait_until(lambda: error_of(cluster, "nvidiadrivers", "default") == "DriverNotReady", "the outdated pod")
+        cluster.api.delete("nvidiadrivers", "default")
+        wait_until(lambda: OWNER not in cluster.labels("gpu-1") and not cluster.driver("gpu-1"), "the driver to go")
