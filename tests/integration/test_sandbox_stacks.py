@@ -1,15 +1,20 @@
 """The habits of the sandbox's NVIDIADriver objects, sharing, DRA and other stacks, on which other tests rely."""
 
+import json
+
 import pytest
 
 from tests.integration.scenes import NEW_DRIVER, drivers, on, working_nodes
 from tests.sandbox.api import ApiError
 from tests.sandbox.cluster import NAMESPACE, OLD_DRIVER, WITH_OBJECTS
+from tests.sandbox.simulator.config_manager import LABEL as SHARING
 from tests.sandbox.simulator.driver_daemonsets import OWNER
+from tests.sandbox.simulator.operands import MPS_DAEMON
 from tests.sandbox.simulator.upgrade_controller import ENABLED
 from tests.sandbox.waiting import wait_until
 
 MANUAL = {"upgradePolicy": {"autoUpgrade": False}}
+PLUGIN = "nvidia-device-plugin-daemonset"
 OPT_IN = {"example.com/driver": "pool"}
 
 
@@ -63,3 +68,61 @@ class TestDriverObjects:
         wait_until(lambda: error_of(cluster, "nvidiadrivers", "default") == "DriverNotReady", "the outdated pod")
         cluster.api.delete("nvidiadrivers", "default")
         wait_until(lambda: OWNER not in cluster.labels("gpu-1") and not cluster.driver("gpu-1"), "the driver to go")
+
+
+def shared(strategy, replicas, resource="nvidia.com/gpu", **settings):
+    resources = [{"name": resource, "replicas": replicas}]
+    return json.dumps({"version": "v1", "sharing": {strategy: {"resources": resources, **settings}}})
+
+
+def with_configs(**data):
+    return {"devicePlugin": {"config": {"create": True, "name": "sharing", "data": data}}}
+
+
+def await_resources(cluster, expected):
+    wait_until(lambda: cluster.resources("gpu-1") == expected, f"gpu-1 to offer {expected}")
+
+
+def await_labels(cluster, expected):
+    expected = {f"nvidia.com/{key}": value for key, value in expected.items()}
+    wait_until(lambda: expected.items() <= cluster.labels("gpu-1").items(), f"the labels {expected}")
+
+
+def await_crash(cluster, container):
+    def has_crashed():
+        statuses = cluster.operand("gpu-1", PLUGIN)["status"]["containerStatuses"]
+        return any(status["name"] == container and status["lastState"] for status in statuses)
+
+    wait_until(has_crashed, f"{container} to crash")
+
+
+@pytest.mark.slow
+class TestSharing:
+    def test_the_label_reloads_the_plugin_and_a_new_key_fails_until_the_volume_has_it(self, cluster):
+        cluster.world.delays.volume_refresh = 3600
+        working_nodes(cluster, 1, **with_configs(four=shared("timeSlicing", 4)))
+        plugin = cluster.operand("gpu-1", PLUGIN)["metadata"]
+        label(cluster, "gpu-1", {SHARING: "four"})
+        await_resources(cluster, {"nvidia.com/gpu": 8})
+        await_labels(cluster, {"gpu.product": "NVIDIA-L4-SHARED", "gpu.count": "2", "gpu.replicas": "4"})
+
+        data = {"mps": shared("mps", 3, renameByDefault=True)}
+        cluster.api.patch("configmaps", "sharing", {"data": data}, NAMESPACE)
+        label(cluster, "gpu-1", {SHARING: "mps"})
+        await_crash(cluster, "config-manager")
+        assert cluster.resources("gpu-1") == {"nvidia.com/gpu": 8}
+
+        cluster.world.delays.volume_refresh = 0
+        await_resources(cluster, {"nvidia.com/gpu.shared": 6})
+        await_labels(cluster, {"gpu.product": "NVIDIA-L4", "gpu.sharing-strategy": "mps", "mps.capable": "true"})
+        assert cluster.operand("gpu-1", MPS_DAEMON.app)
+        assert cluster.operand("gpu-1", PLUGIN)["metadata"]["uid"] == plugin["uid"]
+
+    def test_mig_devices_can_be_time_sliced_but_refuse_mps(self, cluster):
+        working_nodes(cluster, 1, "H100", **with_configs(sliced=shared("timeSlicing", 2), mps=shared("mps", 2)))
+        label(cluster, "gpu-1", {SHARING: "sliced", "nvidia.com/mig.config": "all-3g.40gb"})
+        await_resources(cluster, {"nvidia.com/gpu": 8})
+        await_labels(cluster, {"gpu.product": "NVIDIA-H100-80GB-HBM3-MIG-3g.40gb-SHARED"})
+        label(cluster, "gpu-1", {SHARING: "mps"})
+        await_crash(cluster, "nvidia-device-plugin")
+        await_resources(cluster, {})

@@ -8,8 +8,9 @@ OOM_KILLED = "OOMKilled"  # a program returns this instead of an exit code
 
 
 class Container:
-    def __init__(self, host, pod, spec, program, is_init, pullable):
+    def __init__(self, host, pod, spec, program, is_init, pullable, pod_files):
         self.host, self.pod, self.spec = host, pod, spec
+        self.pod_files = pod_files  # what the containers of one pod share
         self.machine, self.delays = host.machine, host.world.delays
         self.env = {entry["name"]: entry.get("value", "") for entry in spec.get("env", [])}
         self.probe_passes = False
@@ -20,7 +21,6 @@ class Container:
         self._state, self._last_state = {"waiting": {"reason": "PodInitializing"}}, {}
         self._restart_at = 0
         self._restarts = 0
-        self._mounted, self._mounted_at = {}, {}
 
     @property
     def running(self):
@@ -30,14 +30,15 @@ class Container:
         self.lines.append((timestamp(), line))
 
     def mounted(self, volume):
-        """A ConfigMap volume's files. Edits arrive late, as they do with a real kubelet."""
-        if time.monotonic() - self._mounted_at.get(volume, -float("inf")) > self.delays.volume_refresh:
+        """A ConfigMap volume's files. Edits arrive late, as with a real kubelet, or when the pod is annotated."""
+        world, meta = self.host.world, self.pod["metadata"]
+        annotations = (world.pods.get(meta["name"], meta["namespace"]) or self.pod)["metadata"].get("annotations")
+        files, since, seen = self.pod_files.get(("volume", volume), ({}, -float("inf"), None))
+        if time.monotonic() - since > self.delays.volume_refresh or annotations != seen:
             source = next(entry for entry in self.pod["spec"]["volumes"] if entry["name"] == volume)
-            found = self.host.world.api.get(
-                "configmaps", source["configMap"]["name"], self.pod["metadata"]["namespace"]
-            )
-            self._mounted[volume], self._mounted_at[volume] = (found or {}).get("data", {}), time.monotonic()
-        return self._mounted[volume]
+            files = (world.api.get("configmaps", source["configMap"]["name"], meta["namespace"]) or {}).get("data", {})
+            self.pod_files["volume", volume] = (files, time.monotonic(), annotations)
+        return files
 
     def step(self):
         if not self._pullable:

@@ -1,47 +1,76 @@
-"""The device plugin. It looks at the GPUs and at its configuration once, when it starts."""
+"""The device plugin and its MPS daemon. They look at the GPUs and their config when they start and when they reload."""
 
 from collections import Counter
 
-import yaml
+from .config_manager import ConfigError, read_sharing, until_reload
+from .world import sleep
 
-from .world import forever, sleep
+GPU = "nvidia.com/gpu"
+MOST_MPS_REPLICAS = 48
 
 
 def mig_devices(machine):
     return sum((Counter(gpu.instances) for gpu in machine.gpus), Counter())
 
 
+def has_mig(machine):
+    return any(gpu.mig_enabled for gpu in machine.gpus)
+
+
 def is_uniform(machine):
     """Whether the layout is legal under the `single` strategy."""
-    if not any(gpu.mig_enabled for gpu in machine.gpus):
-        return True
-    return all(gpu.instances for gpu in machine.gpus) and len(mig_devices(machine)) == 1
-
-
-def time_slicing(container):
-    key = container.host.labels.get("nvidia.com/device-plugin.config") or container.env.get("DEFAULT_CONFIG")
-    if not key or "volumes" not in container.pod["spec"]:
-        return {}
-    config = yaml.safe_load(container.mounted("config").get(key, "{}"))
-    return config.get("sharing", {}).get("timeSlicing", {})
+    return not has_mig(machine) or (all(gpu.instances for gpu in machine.gpus) and len(mig_devices(machine)) == 1)
 
 
 def run(container):
-    machine, strategy = container.machine, container.env.get("MIG_STRATEGY", "none")
-    yield from sleep(container.delays.plugin_start)
+    machine = container.machine
+    while True:
+        yield from sleep(container.delays.plugin_start)
+        reload = until_reload(container)
+        try:
+            sharing = read_sharing(container)
+            devices = _devices(machine, container.env.get("MIG_STRATEGY", "none"), sharing)
+        except ConfigError as error:
+            container.log(str(error))
+            return 1
+        try:
+            for _ in reload:
+                if not machine.devices and (sharing.strategy != "mps" or "mps" in machine.ready_files):
+                    machine.devices = devices
+                yield
+        finally:
+            machine.devices = {}
+
+
+def run_mps_daemon(container):
+    while True:
+        reload = until_reload(container)
+        try:
+            sharing = read_sharing(container)
+            if sharing.strategy == "mps" and max(sharing.replicas.values()) > MOST_MPS_REPLICAS:
+                raise ConfigError("invalid MPS configuration: too many replicas")
+        except ConfigError as error:
+            container.log(str(error))
+            return 1
+        if sharing.strategy == "mps":
+            container.machine.ready_files.add("mps")
+        try:
+            yield from reload
+        finally:
+            container.machine.ready_files.discard("mps")
+
+
+def _devices(machine, strategy, sharing):
     if strategy == "single" and not is_uniform(machine):
-        container.log("More than one MIG device type present on node")
-        return 1
-    devices = Counter({"nvidia.com/gpu": sum(strategy == "none" or not gpu.mig_enabled for gpu in machine.gpus)})
+        raise ConfigError("More than one MIG device type present on node")
+    if sharing.strategy == "mps" and strategy == "mixed":
+        raise ConfigError("using --mig-strategy=mixed is not supported with MPS")
+    if sharing.strategy == "mps" and strategy == "single" and has_mig(machine):
+        raise ConfigError("sharing using MPS is not supported for MIG devices")
+    devices = Counter({GPU: sum(strategy == "none" or not gpu.mig_enabled for gpu in machine.gpus)})
     if strategy != "none":
         for profile, count in mig_devices(machine).items():
-            devices["nvidia.com/gpu" if strategy == "single" else f"nvidia.com/mig-{profile}"] += count
-    sharing = time_slicing(container)
-    for shared in sharing.get("resources", []):
-        name = shared["name"] + (".shared" if sharing.get("renameByDefault") else "")
-        devices[name] = devices.pop(shared["name"], 0) * shared["replicas"]
-    machine.devices = dict(+devices)
-    try:
-        yield from forever()
-    finally:
-        machine.devices = {}
+            devices[GPU if strategy == "single" else f"nvidia.com/mig-{profile}"] += count
+    for name, replicas in sharing.replicas.items():
+        devices[name + (".shared" if sharing.renames else "")] = devices.pop(name, 0) * replicas
+    return dict(+devices)

@@ -2,7 +2,8 @@
 
 import json
 
-from .device_plugin import is_uniform, mig_devices, time_slicing
+from .config_manager import ConfigError, read_sharing, until_reload
+from .device_plugin import GPU, has_mig, is_uniform, mig_devices
 from .driver import CUDA_OF_VERSION
 from .operands import NFD
 from .world import forever, sleep
@@ -30,19 +31,29 @@ def _pci_labels(source):
 
 
 def label_gpus(container):
-    yield from sleep(container.delays.feature_discovery)
-    labels = {f"nvidia.com/{name}": str(value) for name, value in _gpu_features(container).items()}
-    container.host.label(labels)
+    labels = {}
     try:
-        yield from forever()
+        while True:
+            yield from sleep(container.delays.feature_discovery)
+            reload = until_reload(container)
+            features = _gpu_features(container, read_sharing(container))
+            earlier, labels = labels, {f"nvidia.com/{name}": str(value) for name, value in features.items()}
+            container.host.label(dict.fromkeys(earlier) | labels)
+            yield from reload
+    except ConfigError as error:
+        container.log(str(error))
+        return 1
     finally:
         container.host.label(dict.fromkeys(labels))
 
 
-def _gpu_features(container):
+def _gpu_features(container, sharing):
     machine, strategy = container.machine, container.env["MIG_STRATEGY"]
     product, count, devices = machine.model.product, len(machine.gpus), mig_devices(machine)
+    if sharing.strategy == "mps" and has_mig(machine):
+        raise ConfigError("MPS sharing is not supported for MIG devices")
     features = {
+        "mps.capable": str(sharing.strategy == "mps").lower(),
         "gpu.memory": machine.model.memory_mib,
         "mig.capable": str(bool(machine.model.profiles)).lower(),
         "cuda.driver-version.full": machine.driver_version,
@@ -53,13 +64,22 @@ def _gpu_features(container):
     if strategy != "none":
         features["mig.strategy"] = strategy
     if strategy == "mixed":
-        features |= {f"mig-{profile}.count": number for profile, number in devices.items()}
+        for profile, number in devices.items():
+            features |= _resource_features(f"nvidia.com/mig-{profile}", f"{product}-MIG-{profile}", number, sharing)
     elif strategy == "single" and not is_uniform(machine):
         product, count = f"{product}-MIG-INVALID", 0
     elif strategy == "single" and devices:
         [(profile, count)] = devices.items()
         product = f"{product}-MIG-{profile}"
-    sharing = time_slicing(container)
-    if sharing and not sharing.get("renameByDefault"):
-        product += "-SHARED"
-    return features | {"gpu.product": product, "gpu.count": count}
+    return features | _resource_features(GPU, product, count, sharing)
+
+
+def _resource_features(resource, product, count, sharing):
+    """The count stays that of the devices, and the product's name changes unless the resource's does."""
+    name, replicas = resource.removeprefix("nvidia.com/"), sharing.replicas.get(resource, 1)
+    return {
+        f"{name}.product": product + ("-SHARED" if replicas > 1 and not sharing.renames else ""),
+        f"{name}.count": count,
+        f"{name}.replicas": replicas,
+        f"{name}.sharing-strategy": sharing.strategy if replicas > 1 else "none",
+    }

@@ -3,7 +3,17 @@
 import time
 
 from ..hardware import Fault
-from . import device_plugin, driver, driver_manager, feature_discovery, mig_manager, operator, training, validator
+from . import (
+    config_manager,
+    device_plugin,
+    driver,
+    driver_manager,
+    feature_discovery,
+    mig_manager,
+    operator,
+    training,
+    validator,
+)
 from .container import Container
 from .world import forever, labels_of, timestamp
 
@@ -18,6 +28,9 @@ PROGRAMS = {
     "nvidia-driver-ctr": driver.run,
     "nvidia-device-plugin": device_plugin.run,
     "nvidia-device-plugin-ctr": device_plugin.run,  # the stand-alone one
+    "mps-control-daemon-ctr": device_plugin.run_mps_daemon,
+    "config-manager-init": config_manager.choose_once,
+    "config-manager": config_manager.follow_label,
     "nvidia-mig-manager": mig_manager.run,
     "nvidia-container-toolkit-ctr": validator.run_toolkit,
     "driver-validation": validator.validate_driver,
@@ -41,10 +54,13 @@ class PodRun:
         def containers(field, default):
             is_init = field == "initContainers"
             return [
-                Container(host, pod, spec, PROGRAMS.get(spec["name"], default), is_init, driver.can_pull(spec["image"]))
+                Container(
+                    host, pod, spec, PROGRAMS.get(spec["name"], default), is_init, driver.can_pull(spec["image"]), files
+                )
                 for spec in pod["spec"].get(field, [])
             ]
 
+        files = {}
         self.host, self.meta = host, pod["metadata"]
         self.init, self.main = containers("initContainers", _finish), containers("containers", _idle)
         self._reported = None

@@ -4,12 +4,14 @@ import hashlib
 import json
 from dataclasses import dataclass
 
+from .config_manager import MOUNT_PATH, MPS_CAPABLE
 from .world import DEPLOY
 
 NFD = "feature.node.kubernetes.io/"
 PRESENT = "nvidia.com/gpu.present"
 DEFAULT_TOLERATIONS = [{"key": "nvidia.com/gpu", "operator": "Exists", "effect": "NoSchedule"}]
 DEFAULT_MIG_FILE = "default-mig-parted-config"
+MIG_FOLDER = "/mig-parted-config"
 OPERATOR_IMAGE = "registry.example/nvidia/gpu-operator:1"
 PART_OF = "app.kubernetes.io/part-of"  # the operator ignores this label in its settings
 
@@ -40,6 +42,9 @@ OPERANDS = [
     Operand("nvidia-dcgm-exporter", "dcgm-exporter", "dcgmExporter", "nvidia-dcgm-exporter"),
     Operand("nvidia-mig-manager", "mig-manager", "migManager", "nvidia-mig-manager"),
 ]
+MPS_DAEMON = Operand(
+    "nvidia-device-plugin-mps-control-daemon", "device-plugin", "devicePlugin", "mps-control-daemon-ctr"
+)
 DRA_OPERANDS = [
     Operand("nvidia-dra-driver-kubelet-plugin", "dra-driver", "draDriver", "gpus", ()),
     Operand("nvidia-operator-validator", "dra-validator", "draDriver", "dra-validator", ()),
@@ -80,31 +85,46 @@ def daemonset(owner, name, labels, common, pod, strategy):
 def render(operand, policy):
     spec = policy["spec"]
     settings = spec.get(operand.settings, {})
-    env, config_map = _configuration(operand, spec)
     main = {
         "name": operand.container,
         "image": f"registry.example/nvidia/{operand.app}:{settings.get('version', 1)}",
-        "env": variables(env) + settings.get("env", []),
+        "env": [],
         "resources": settings.get("resources", {}),
     }
     pod = {
-        "nodeSelector": {DEPLOY + operand.deploy: "true"},
+        "nodeSelector": {DEPLOY + operand.deploy: "true"} | ({MPS_CAPABLE: "true"} if operand is MPS_DAEMON else {}),
         "initContainers": [{"name": name, "image": OPERATOR_IMAGE} for name in operand.init],
         "containers": [main],
-        "volumes": [{"name": "config", "configMap": {"name": config_map}}] if config_map else [],
     }
+    if operand.deploy in ("device-plugin", "gpu-feature-discovery"):
+        main["env"] += variables({"MIG_STRATEGY": spec["mig"]["strategy"]})
+        _add_config_manager(pod, spec["devicePlugin"].get("config", {}))
+    if operand.deploy == "mig-manager":
+        _add_mig_file(pod, settings["config"].get("name"))
+    main["env"] += settings.get("env", [])
     return daemonset(policy, operand.app, {"app": operand.app}, spec["daemonsets"], pod, {"type": "RollingUpdate"})
 
 
-def _configuration(operand, spec):
-    """An operand's environment, and the ConfigMap that it mounts."""
-    if operand.deploy in ("device-plugin", "gpu-feature-discovery"):
-        config = spec["devicePlugin"].get("config", {})
-        return {"MIG_STRATEGY": spec["mig"]["strategy"], "DEFAULT_CONFIG": config.get("default", "")}, config.get(
-            "name"
-        )
-    if operand.deploy != "mig-manager":
-        return {}, None
-    if name := spec["migManager"]["config"].get("name"):
-        return {"CONFIG_FILE": "/mig-parted-config/config.yaml"}, name
-    return {"DEFAULT_CONFIG_FILE": "/mig-parted-config/config-default.yaml"}, DEFAULT_MIG_FILE
+def _add_config_manager(pod, config):
+    """The ConfigMap's name and the default key are in the template, so a change of either restarts every such pod."""
+    if not (name := config.get("name")):
+        return
+    main = pod["containers"][0]
+    main["volumeMounts"] = [{"name": name, "mountPath": MOUNT_PATH}]
+    manager = {
+        "image": main["image"],
+        "env": variables({"DEFAULT_CONFIG": config.get("default", "")}),
+        "volumeMounts": main["volumeMounts"],
+    }
+    pod["initContainers"].append({"name": "config-manager-init", **manager})
+    pod["containers"].append({"name": "config-manager", **manager})
+    pod["volumes"] = [{"name": name, "configMap": {"name": name}}]
+
+
+def _add_mig_file(pod, name):
+    own, stock = (
+        {"CONFIG_FILE": f"{MIG_FOLDER}/config.yaml"},
+        {"DEFAULT_CONFIG_FILE": f"{MIG_FOLDER}/config-default.yaml"},
+    )
+    pod["containers"][0]["env"] += variables(own if name else stock)
+    pod["volumes"] = [{"name": "config", "configMap": {"name": name or DEFAULT_MIG_FILE}}]

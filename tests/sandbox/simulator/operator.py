@@ -3,7 +3,7 @@
 from ..hardware import MODELS
 from . import daemonsets, driver_daemonsets, driver_objects, mig_parted
 from .mig_manager import CONFIG
-from .operands import DEFAULT_MIG_FILE, DRA_OPERANDS, DRIVER, NFD, OPERANDS, PRESENT, render
+from .operands import DEFAULT_MIG_FILE, DRA_OPERANDS, DRIVER, MPS_DAEMON, NFD, OPERANDS, PRESENT, render
 from .upgrade_controller import UpgradeController
 from .world import DEPLOY, forever, sleep
 
@@ -52,7 +52,7 @@ class Operator:
     def _keep_operands(self, policy, hosts, uses_objects):
         """Return the error that kept it from doing so, if any."""
         spec, is_dra = policy["spec"], policy["kind"] == "GPUCluster"
-        operands = [DRIVER, *DRA_OPERANDS] if is_dra else OPERANDS
+        operands = [DRIVER, *DRA_OPERANDS] if is_dra else [*OPERANDS, MPS_DAEMON]
         for host in hosts:
             _label(host, spec, operands)
         if not is_dra:
