@@ -4,9 +4,12 @@ import json
 
 import pytest
 
-from tests.integration.scenes import NEW_DRIVER, drivers, on, working_nodes
+from tests.integration.scenes import NEW_DRIVER, drivers, on, uids, working_nodes
 from tests.sandbox.api import ApiError
-from tests.sandbox.cluster import NAMESPACE, OLD_DRIVER, WITH_OBJECTS
+from tests.sandbox.claims import ADMIN_CLAIM, GPU_CLAIM, IMEX_CLAIM
+from tests.sandbox.cluster import NAMESPACE, OLD_DRIVER, WITH_DRA, WITH_OBJECTS
+from tests.sandbox.hardware import Fault
+from tests.sandbox.outages import OutageWatch
 from tests.sandbox.simulator.config_manager import LABEL as SHARING
 from tests.sandbox.simulator.driver_daemonsets import OWNER
 from tests.sandbox.simulator.operands import MPS_DAEMON
@@ -126,3 +129,57 @@ class TestSharing:
         label(cluster, "gpu-1", {SHARING: "mps"})
         await_crash(cluster, "nvidia-device-plugin")
         await_resources(cluster, {})
+
+
+def driver_versions(cluster, name):
+    return [device["driverVersion"] for device in cluster.devices(name).values()]
+
+
+def restart(cluster, pod):
+    cluster.api.delete("pods", pod["metadata"]["name"], pod["metadata"]["namespace"])
+
+
+@pytest.mark.slow
+class TestDra:
+    def test_the_driver_manager_evicts_every_holder_of_a_gpu_claim_and_stops_the_plugin_last(self, cluster):
+        cluster.world.delays.slice_linger = 3600
+        working_nodes(cluster, 2, **WITH_DRA)
+        assert (driver_versions(cluster, "gpu-1"), cluster.resources("gpu-1")) == (["580.105.8"] * 2, {})
+        assert "nvidia.com/gpu.product" not in cluster.labels("gpu-1")
+        evicted = [
+            *cluster.run_workload("templated", on("gpu-1"), claim=GPU_CLAIM),
+            *cluster.run_workload("named", on("gpu-1"), claim=GPU_CLAIM, by_name=True),
+            *cluster.run_workload("monitor", on("gpu-1"), claim=ADMIN_CLAIM),
+        ]
+        spared = cluster.run_workload("imex", on("gpu-1"), claim=IMEX_CLAIM)
+        cluster.api.patch("nvidiadrivers", "default", {"spec": {"version": NEW_DRIVER}})
+        wait_until(lambda: error_of(cluster, "nvidiadrivers", "default") == "DriverNotReady", "the new template")
+
+        cluster.set_faults("gpu-1", Fault.SLOW_DRIVER_BUILD)
+        with OutageWatch(cluster.api) as outages:
+            restart(cluster, *cluster.world.host("gpu-1").driver_pods())
+            wait_until(lambda: not cluster.world.machines["gpu-1"].driver_version, "the old driver to go")
+            assert driver_versions(cluster, "gpu-1") == ["580.105.8"] * 2
+            assert uids(evicted + spared) & uids(cluster.pods("gpu-1")) == uids(spared)
+            cluster.set_faults("gpu-1")
+            cluster.wait_until_working()
+        assert (driver_versions(cluster, "gpu-1"), outages.most_out) == ([NEW_DRIVER] * 2, {"gpu-1"})
+        assert outages.served_together(["gpu-1", "gpu-2"]) == {NEW_DRIVER, "580.105.8"}
+
+    def test_without_the_plugin_a_pod_cannot_end_and_the_slices_go(self, cluster):
+        cluster.world.delays.slice_linger = 0.5
+        working_nodes(cluster, 1, **WITH_DRA)
+        [job] = cluster.run_workload("job", on("gpu-1"), claim=GPU_CLAIM)
+        cluster.set_faults("gpu-1", Fault.DRA_PLUGIN_CRASHES)
+        wait_until(lambda: not cluster.devices("gpu-1"), "the slices to go")
+        [plain] = cluster.run_workload("plain", on("gpu-1"), limits={"cpu": 1})
+        for pod in (job, plain):
+            restart(cluster, pod)
+        wait_until(lambda: not uids([plain]) & uids(cluster.pods("gpu-1")), "the pod without a claim to end")
+        assert uids([job]) <= uids(cluster.pods("gpu-1"))
+
+        cluster.set_faults("gpu-1", Fault.GPU_MISSING)
+        wait_until(lambda: not uids([job]) & uids(cluster.pods("gpu-1")), "the job to end")
+        assert list(cluster.devices("gpu-1")) == ["gpu-0"]
+        cluster.set_faults("gpu-1", Fault.GPU_TAINTED)
+        wait_until(lambda: "gpu.nvidia.com/xid" in str(cluster.api.list("resourceslices")), "the device's taint")

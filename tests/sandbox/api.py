@@ -21,7 +21,8 @@ GROUPS = {
     "nvidia.com/v1alpha1": ["gpuclusters", "nvidiadrivers"],
     "policy/v1": ["poddisruptionbudgets"],
     "rbac.authorization.k8s.io/v1": ["clusterroles", "clusterrolebindings", "roles", "rolebindings"],
-    "resource.k8s.io/v1": ["resourceclaims"],
+    "resource.k8s.io/v1": ["deviceclasses", "resourceclaims", "resourceclaimtemplates", "resourceslices"],
+    "resource.k8s.io/v1alpha3": ["devicetaintrules"],
 }
 PREFIXES = {resource: f"/apis/{group}" for group, resources in GROUPS.items() for resource in resources}
 
@@ -87,9 +88,11 @@ class Api:
 class Cache:
     """All objects of one resource, kept current by a watch. `on_change` sees every version that arrives."""
 
-    def __init__(self, api, resource, on_change=lambda: None):
+    def __init__(self, api, resource, on_change=lambda: None, **selectors):
         self._api, self._path, self._on_change = api, path_of(resource), on_change
+        self._selectors = selectors
         self._objects = {}
+        self.version = 0  # of the last change, in an order that all resources share
         self._lock = threading.Lock()
         self._closed = False
         self.synced = threading.Event()
@@ -128,13 +131,14 @@ class Cache:
                 time.sleep(0.2)  # the API server is restarting, or the CRD is not installed yet
 
     def _list_and_watch(self):
-        listed = self._api.request("GET", self._path)
+        listed = self._api.request("GET", self._path, **self._selectors)
         with self._lock:
             self._objects = {self._key(item): item for item in listed["items"]}
+        self.version = int(listed["metadata"]["resourceVersion"])
         self.synced.set()
         self._on_change()
-        version = listed["metadata"]["resourceVersion"]
-        for line in self._api.open("GET", self._path, watch=1, resourceVersion=version, timeoutSeconds=100):
+        query = {"watch": 1, "resourceVersion": self.version, "timeoutSeconds": 100, **self._selectors}
+        for line in self._api.open("GET", self._path, **query):
             event = json.loads(line)
             if self._closed or event.get("type") not in ("ADDED", "MODIFIED", "DELETED"):
                 return
@@ -143,4 +147,5 @@ class Cache:
                     self._objects.pop(self._key(event["object"]), None)
                 else:
                     self._keep_newer(event["object"])
+            self.version = int(event["object"]["metadata"]["resourceVersion"])
             self._on_change()

@@ -5,18 +5,25 @@ from datetime import UTC, datetime, timedelta
 
 import yaml
 
+from .claims import ADMIN_NAMESPACE, gpu_devices, use_claim
 from .hardware import FAULTS_ANNOTATION, MODELS, Fault, Gpu, Machine
 from .sandbox import CHART
 from .simulator import validator
-from .simulator.operands import DRIVER, OPERANDS
+from .simulator.operands import DRA_OPERANDS, DRIVER, OPERANDS
 from .simulator.world import is_driver, is_ready, labels_of
 from .waiting import wait_until
 
 NAMESPACE = "gpu-operator"
 POOL = "k8s.scaleway.com/pool-name"
 OLD_DRIVER = "570.195.03"
+DRA_DRIVER = "580.105.08"  # DRA needs 580; a ResourceSlice spells it 580.105.8
 VALUES = {"driver": {"version": OLD_DRIVER, "upgradePolicy": {"autoUpgrade": False}}}
 WITH_OBJECTS = {"driver": {**VALUES["driver"], "nvidiaDriverCRD": {"enabled": True}}}
+WITH_DRA = {
+    "driver": {**WITH_OBJECTS["driver"], "version": DRA_DRIVER},
+    "clusterPolicy": {"deployCR": False},
+    "gpuCluster": {"deployCR": True},
+}
 
 
 def gpu_resources(node):
@@ -130,9 +137,11 @@ class Cluster:
     def _works(self, name, node, pods):
         machine = self.world.machines[name]
         pods = [pod for pod in pods if pod["metadata"]["namespace"] == NAMESPACE and is_ready(pod)]
-        expected = {o.app for o in OPERANDS if machine.model.profiles or o.deploy != "mig-manager"}
-        expected -= {DRIVER.app} if machine.host_driver or any(map(is_driver, pods)) else set()
         ready = {labels_of(pod).get("app") for pod in pods}
+        ready |= {DRIVER.app} if machine.host_driver or any(map(is_driver, pods)) else set()
+        if self.world.gpu_clusters.all():
+            return {operand.app for operand in (DRIVER, *DRA_OPERANDS)} <= ready
+        expected = {o.app for o in OPERANDS if machine.model.profiles or o.deploy != "mig-manager"}
         has_answered = labels_of(node).get("nvidia.com/mig.config.state") == "success"
         mig_idle = not machine.model.profiles or has_answered or self.world.host(name).has(Fault.MIG_MANAGER_HANGS)
         return expected <= ready and mig_idle and gpu_resources(node) and "nvidia.com/gpu.product" in labels_of(node)
@@ -142,16 +151,20 @@ class Cluster:
             if machine.gpus:
                 wait_until(lambda name=name: self.is_working(name), f"the GPUs of {name}")
 
-    def run_workload(self, name, selector, replicas=1, min_available=None, limits=None):
-        """A Deployment that tolerates every taint but the cordon's, optionally under a disruption budget."""
+    def run_workload(self, name, selector, replicas=1, min_available=None, limits=None, claim=None, by_name=False):
+        """A Deployment that tolerates every taint but the cordon's, optionally under a disruption budget.
+
+        Each pod asks for one GPU, or for `limits`, or for a `claim` of claims.py: from a template, or `by_name`.
+        """
         tolerated = ("nvidia.com/gpu", "nvidia.com/gpu.product")
+        limits = limits or ({} if claim else {"nvidia.com/gpu": 1})
         pod = {
             "nodeSelector": selector,
             "tolerations": [{"key": key, "operator": "Exists", "effect": "NoSchedule"} for key in tolerated],
-            "containers": [
-                {"name": "main", "image": "work:1", "resources": {"limits": limits or {"nvidia.com/gpu": 1}}}
-            ],
+            "containers": [{"name": "main", "image": "work:1", "resources": {"limits": limits}}],
         }
+        if claim:
+            use_claim(pod, **self.add_claim(name, claim, by_name))
         own = {"matchLabels": {"app": name}}
         spec = {"replicas": replicas, "selector": own, "template": {"metadata": {"labels": {"app": name}}, "spec": pod}}
         self.api.create("deployments", {"metadata": {"name": name}, "spec": spec}, "default")
@@ -164,6 +177,15 @@ class Cluster:
                 f"budget {name}",
             )
         return self.workload_pods(name)
+
+    def add_claim(self, name, spec, by_name=False):
+        """Create a ResourceClaimTemplate, or a ResourceClaim. Return the field with which a pod refers to it."""
+        self.api.patch("namespaces", "default", ADMIN_NAMESPACE)
+        if by_name:
+            self.api.create("resourceclaims", {"metadata": {"name": name}, "spec": spec}, "default")
+            return {"resourceClaimName": name}
+        self.api.create("resourceclaimtemplates", {"metadata": {"name": name}, "spec": {"spec": spec}}, "default")
+        return {"resourceClaimTemplateName": name}
 
     def set_faults(self, name, *faults):
         self.api.patch("nodes", name, {"metadata": {"annotations": {FAULTS_ANNOTATION: ",".join(faults) or None}}})
@@ -248,6 +270,10 @@ class Cluster:
 
     def resources(self, name):
         return gpu_resources(self.node(name))
+
+    def devices(self, name):
+        """The attributes of each GPU in the node's ResourceSlices, by the device's name."""
+        return gpu_devices(self.api.list("resourceslices"), name)
 
     def cordoned(self):
         return {node["metadata"]["name"] for node in self.api.list("nodes") if node["spec"].get("unschedulable")}

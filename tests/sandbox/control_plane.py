@@ -21,6 +21,7 @@ from .waiting import wait_until
 
 PROGRAMS = Path(sys.prefix) / "bin"
 PR_SET_PDEATHSIG = 1
+DEVICE_TAINTS = "DRADeviceTaints"
 LIBC = ctypes.CDLL(None)
 # `sandbox` is the simulator and the tests, `ansible` is the collection, and `guest` has no rights.
 GROUP_OF_USER = {"sandbox": "system:masters", "ansible": "system:masters", "guest": "guests"}
@@ -38,7 +39,11 @@ class ControlPlane:
         self._go_settings = {"GOGC": "300"} | ({"GOMAXPROCS": "1"} if one_thread else {})
         self._processes = {}
         # With the first, exec reaches the simulated kubelet as a WebSocket instead of SPDY.
-        self._feature_gates = {"TranslateStreamCloseWebsocketRequests": "false", "MutatingAdmissionPolicy": "true"}
+        self._feature_gates = {
+            "TranslateStreamCloseWebsocketRequests": "false",
+            "MutatingAdmissionPolicy": "true",
+            DEVICE_TAINTS: "true",
+        }
         self._etcd_port, self._peer_port, self.port = free_ports(3)
         self.url = f"https://127.0.0.1:{self.port}"
         self.store = Store(f"http://127.0.0.1:{self._etcd_port}")
@@ -72,6 +77,7 @@ class ControlPlane:
             "secure-port": 0,
             "kube-api-qps": 500,
             "kube-api-burst": 500,
+            "feature-gates": f"{DEVICE_TAINTS}=true",
         }
         # Simulated kubelets send no heartbeats, so the node lifecycle controller would mark them dead.
         manager = {"controllers": "*,-node-lifecycle-controller", "service-account-private-key-file": self._signing_key}
@@ -129,7 +135,7 @@ class ControlPlane:
             "token-auth-file": self._write("tokens.csv", users),
             "authorization-mode": "Node,RBAC",
             "enable-admission-plugins": "NodeRestriction",
-            "runtime-config": "admissionregistration.k8s.io/v1beta1=true",
+            "runtime-config": "admissionregistration.k8s.io/v1beta1=true,resource.k8s.io/v1alpha3=true",
             "service-account-issuer": self.url,
             "service-account-key-file": self._signing_key,
             "service-account-signing-key-file": self._signing_key,

@@ -10,9 +10,10 @@ from .waiting import wait_until
 NAMESPACES = "/registry/namespaces/"
 # These go first, or their controllers would put back what they own.
 OWNERS = tuple(f"/registry/{kind}/" for kind in ("nvidia.com", "deployments", "replicasets", "daemonsets", "jobs"))
+DRA = ("deviceclasses", "devicetaintrules", "resourceslices")
 CLUSTER_WIDE = tuple(
     f"/registry/{kind}/"
-    for kind in ("nvidia.com", "minions", "mutatingadmissionpolicies", "mutatingadmissionpolicybindings")
+    for kind in ("nvidia.com", "minions", "mutatingadmissionpolicies", "mutatingadmissionpolicybindings", *DRA)
 )
 BUILT_IN = (
     "/registry/namespaces/default",

@@ -17,6 +17,9 @@ class Fault(StrEnum):
     NO_SYSTEMD = "no-systemd"  # not even a socket: the MIG manager fails before it writes a label
     MIG_APPLY_FAILS = "mig-apply-fails"
     NO_GPU_RESET = "no-gpu-reset"  # as in a VM: a new MIG mode takes a reboot
+    DRA_PLUGIN_CRASHES = "dra-plugin-crashes"
+    GPU_MISSING = "gpu-missing"  # from its next start, the DRA plugin finds one GPU fewer
+    GPU_TAINTED = "gpu-tainted"  # the DRA plugin taints the first device for an XID
 
 
 @dataclass(frozen=True)
@@ -77,6 +80,7 @@ class Machine:
     driver_digest: str | None = None
     ready_files: set[str] = field(default_factory=set)  # /run/nvidia/validations
     devices: dict[str, int] = field(default_factory=dict)  # what the device plugin offers the kubelet
+    dra_drivers: set[str] = field(default_factory=set)  # whose plugins are registered with the kubelet
 
     def unload_driver(self):
         """MIG mode survives this, and a reboot; the instances do not."""

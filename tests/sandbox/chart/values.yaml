@@ -25,6 +25,7 @@ driver:
   version: "595.91.07"
   startupProbe: {initialDelaySeconds: 60, periodSeconds: 10, timeoutSeconds: 60, failureThreshold: 120}
   upgradePolicy: {autoUpgrade: true, maxParallelUpgrades: 1, maxUnavailable: 25%}
+draDriver: {version: v0.5.0, computeDomains: {enabled: true}}
 toolkit: {enabled: true}
 validator: {}
 gfd: {enabled: true}

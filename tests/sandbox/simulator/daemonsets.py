@@ -45,6 +45,6 @@ def report(world, owner, error=None, **status):
         {"type": "Error", "status": str(bool(error)), "reason": reason, "message": message},
     ]
     status = {"state": "notReady" if error else "ready", "conditions": conditions, **status}
-    if owner.get("status") != status:
+    if not status.items() <= owner.get("status", {}).items():
         name = owner["metadata"]["name"]
         world.api.patch(RESOURCES[owner["kind"]], f"{name}/status", {"status": status}, ignore=[404])

@@ -1,34 +1,36 @@
 """The driver pod's init container. With automatic upgrades off it lifts any cordon, whoever set it."""
 
-from .operands import DRA_OPERANDS, OPERANDS
+from ..claims import GPU_DRIVER
+from .operands import DRA_EXPORTER, DRA_PLUGIN, DRA_VALIDATOR, OPERANDS
 from .upgrade_controller import ENABLED
 from .world import DEPLOY, until
 
 PAUSED = "paused-for-driver-upgrade"
-CLIENTS = [operand for operand in (*OPERANDS, *DRA_OPERANDS) if operand.deploy != "driver"]
+CLIENTS = [operand for operand in (*OPERANDS, DRA_VALIDATOR, DRA_EXPORTER) if operand.deploy != "driver"]
 CLIENTS.sort(key=lambda operand: operand.deploy != "operator-validator")
 
 
 def run(container):
     host = container.host
     evicts = host.annotations.get(ENABLED) != "true"
-    code = 0
-    if host.machine.driver_version:
-        _relabel(host, _paused)
-        if not (yield from _await_clients(container)):
-            code = 1
-        elif host.machine.driver_digest == container.env["DRIVER_CONFIG_DIGEST"]:
-            evicts = False  # the one way out that leaves a cordon alone
-        else:
-            code = yield from _unload(container, evicts)
+    if not host.machine.driver_version:
+        has_succeeded = yield from _stop_kubelet_plugin(container)
+    elif not (yield from _stop(container, CLIENTS)):
+        has_succeeded = False
+    elif host.machine.driver_digest == container.env["DRIVER_CONFIG_DIGEST"]:
+        has_succeeded = yield from _stop_kubelet_plugin(container)
+        evicts &= not has_succeeded  # the one way out that leaves a cordon alone
+    else:
+        has_succeeded = yield from _unload(container, evicts)
     if evicts:
         host.cordon(False)
-    _relabel(host, _resumed)
-    return code
+    _relabel(host, [*CLIENTS, DRA_PLUGIN], _resumed)
+    return 0 if has_succeeded else 1
 
 
-def _await_clients(container):
-    for client in CLIENTS:
+def _stop(container, clients):
+    _relabel(container.host, clients, _paused)
+    for client in clients:
         container.log(f"Waiting for {client.app} to shutdown")
         timeout = container.delays.operand_shutdown_timeout
         if not (yield from until(lambda app=client.app: not container.host.pods(app), timeout)):
@@ -37,23 +39,42 @@ def _await_clients(container):
     return True
 
 
+def _stop_kubelet_plugin(container):
+    """It goes last, because no pod with a claim can end without it."""
+    return DEPLOY + DRA_PLUGIN.deploy not in container.host.labels or (yield from _stop(container, [DRA_PLUGIN]))
+
+
 def _unload(container, evicts):
+    """Unlike the operator, it takes a pod with an admin claim for a user of the GPUs."""
     host = container.host
     if evicts:
         host.cordon(True)
-        if not (yield from host.evict_gpu_pods(timeout=float("inf"))):
+        if not (yield from host.evict(lambda: _evictable(host))):
             container.log("cannot proceed until all GPU pods are drained from the node")
-            return 1
+            return False
+    if holders := host.claim_holders(GPU_DRIVER):
+        names = ", ".join(f"{pod['metadata']['namespace']}/{pod['metadata']['name']}" for pod in holders)
+        container.log(f"cannot drain the DRA kubelet-plugin: pod(s) still hold GPU resource claims: {names}")
+        return False
+    if not (yield from _stop_kubelet_plugin(container)):
+        return False
     if host.gpu_pods():
         container.log("Auto eviction of GPU pods is disabled by the upgrade policy")
         container.log("Could not unload NVIDIA driver kernel modules, driver is in use")
-        return 1
+        return False
     host.machine.unload_driver()
-    return 0
+    return True
 
 
-def _relabel(host, change):
-    keys = [DEPLOY + client.deploy for client in CLIENTS]
+def _evictable(host):
+    def is_of_a_daemonset(pod):
+        return any(owner["kind"] == "DaemonSet" for owner in pod["metadata"].get("ownerReferences", []))
+
+    return host.gpu_pods() + [pod for pod in host.claim_holders(GPU_DRIVER) if not is_of_a_daemonset(pod)]
+
+
+def _relabel(host, clients, change):
+    keys = [DEPLOY + client.deploy for client in clients]
     host.label({key: change(host.labels[key]) for key in keys if key in host.labels})
 
 

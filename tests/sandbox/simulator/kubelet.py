@@ -6,6 +6,7 @@ from ..hardware import Fault
 from . import (
     config_manager,
     device_plugin,
+    dra_plugin,
     driver,
     driver_manager,
     feature_discovery,
@@ -15,7 +16,7 @@ from . import (
     validator,
 )
 from .container import Container
-from .world import forever, labels_of, timestamp
+from .world import forever, has_ended, labels_of, timestamp
 
 NOT_READY = "node.kubernetes.io/not-ready"
 JOB_FINALIZER = "batch.kubernetes.io/job-tracking"
@@ -31,6 +32,8 @@ PROGRAMS = {
     "mps-control-daemon-ctr": device_plugin.run_mps_daemon,
     "config-manager-init": config_manager.choose_once,
     "config-manager": config_manager.follow_label,
+    "gpus": dra_plugin.serve_gpus,
+    "compute-domains": dra_plugin.serve_compute_domains,
     "nvidia-mig-manager": mig_manager.run,
     "nvidia-container-toolkit-ctr": validator.run_toolkit,
     "driver-validation": validator.validate_driver,
@@ -66,11 +69,14 @@ class PodRun:
         self._reported = None
         self._ready, self._ready_since = False, timestamp()
         self._gone_at = None
+        self._prepared = None  # the DRA drivers that have prepared its claims, once all have
 
     def step(self, pod):
         if "deletionTimestamp" in pod["metadata"]:
             self._terminate(pod)
-        elif pod["status"]["phase"] not in ("Succeeded", "Failed"):
+        elif not self._prepare_claims(pod):
+            self._report(initialized=False)
+        elif not has_ended(pod):
             pending = next((container for container in self.init if not container.completed), None)
             for container in [pending] if pending else self.main:
                 container.step()
@@ -80,14 +86,27 @@ class PodRun:
         for container in self.init + self.main:
             container.kill()
 
+    def _prepare_claims(self, pod):
+        if self._prepared is None:
+            world = self.host.world
+            drivers = {device["driver"] for device in world.allocations(pod)}
+            is_allocated = all(claim and "allocation" in claim.get("status", {}) for claim in world.claims_of(pod))
+            if has_ended(pod):
+                self._prepared = set()
+            elif is_allocated and drivers <= self.host.machine.dra_drivers:
+                self._prepared = drivers
+        return self._prepared is not None
+
     def _terminate(self, pod):
+        """A pod stays Terminating until the plugins that prepared its claims are there to release them."""
         if self._gone_at is None:
             self.kill()
             hangs = (
                 self.host.has(Fault.VALIDATOR_HANGS) and labels_of({"metadata": self.meta}).get("app") == validator.APP
             )
             self._gone_at = float("inf") if hangs else time.monotonic() + self.host.world.delays.pod_shutdown
-        if time.monotonic() >= self._gone_at:
+        is_released = has_ended(pod) or (self._prepared or set()) <= self.host.machine.dra_drivers
+        if time.monotonic() >= self._gone_at and is_released:
             if JOB_FINALIZER in pod["metadata"].get("finalizers", ()) and pod["status"]["phase"] == "Running":
                 for container in self.main:  # the pod outlasts its deletion, so its last status is seen
                     container.stopped()
@@ -134,6 +153,7 @@ class Kubelet:
         self._boots = host.machine.boots
         self._down_since = None
         self._last_offered = {}  # resource name to (count, when)
+        self._last_registered = {}  # DRA driver to when
         self._reported = {"capacity": {}, "allocatable": {}}
 
     def step(self, pods):
@@ -143,12 +163,14 @@ class Kubelet:
             self.stop()
             machine.unload_driver()  # whatever a program did in its last moment
             self._last_offered = dict.fromkeys(self._last_offered, (0, 0))
+            self._last_registered = dict.fromkeys(self._last_registered, -float("inf"))
             self._report_ready("Unknown")  # the node lifecycle controller's job
         if self._down_since is not None:
             if time.monotonic() - self._down_since < self.host.world.delays.reboot:
                 return
             self._down_since = None
             self._report_resources()
+            self._remove_stale_slices()
             self._report_ready("True")
         if machine.host_driver:
             machine.driver_version = machine.host_driver
@@ -161,6 +183,7 @@ class Kubelet:
                 self.runs[uid] = PodRun(self.host, pod)
             self.runs[uid].step(pod)
         self._report_resources()
+        self._remove_stale_slices()
         self._lift_not_ready_taint()
 
     def stop(self):
@@ -183,6 +206,15 @@ class Kubelet:
         if status != self._reported:
             self.host.world.api.patch("nodes", f"{self.host.name}/status", {"status": status}, ignore=[404])
             self._reported = status
+
+    def _remove_stale_slices(self):
+        """The slices of a plugin that has gone stay for a while, and the scheduler goes on using them."""
+        now = time.monotonic()
+        self._last_registered |= dict.fromkeys(self.host.machine.dra_drivers, now)
+        for name, seen in list(self._last_registered.items()):
+            if now - seen > self.host.world.delays.slice_linger:
+                dra_plugin.remove_slices(self.host, name)
+                del self._last_registered[name]
 
     def _lift_not_ready_taint(self):
         """The node lifecycle controller's job, which is switched off."""

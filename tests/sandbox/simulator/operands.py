@@ -1,4 +1,4 @@
-"""The DaemonSets that the operator makes from a ClusterPolicy or a GPUCluster, apart from the driver's."""
+"""The operands, the parts that all their DaemonSets share, and those that the operator makes from a ClusterPolicy."""
 
 import hashlib
 import json
@@ -45,10 +45,12 @@ OPERANDS = [
 MPS_DAEMON = Operand(
     "nvidia-device-plugin-mps-control-daemon", "device-plugin", "devicePlugin", "mps-control-daemon-ctr"
 )
-DRA_OPERANDS = [
-    Operand("nvidia-dra-driver-kubelet-plugin", "dra-driver", "draDriver", "gpus", ()),
-    Operand("nvidia-operator-validator", "dra-validator", "draDriver", "dra-validator", ()),
-]
+DRA_PLUGIN = Operand("nvidia-dra-driver-kubelet-plugin", "dra-driver", "draDriver", "gpus", ("driver-validation",))
+DRA_VALIDATOR = Operand(
+    "nvidia-operator-validator", "dra-validator", "draDriver", "nvidia-dra-validator", ("gpu-validation",)
+)
+DRA_EXPORTER = Operand("nvidia-dcgm-exporter-dra", "dcgm-exporter-dra", "dcgmExporter", "nvidia-dcgm-exporter-dra", ())
+DRA_OPERANDS = [DRA_PLUGIN, DRA_VALIDATOR, DRA_EXPORTER]
 
 
 def digest(value):
@@ -82,26 +84,31 @@ def daemonset(owner, name, labels, common, pod, strategy):
     }
 
 
-def render(operand, policy):
-    spec = policy["spec"]
-    settings = spec.get(operand.settings, {})
+def pod_of(operand, settings):
     main = {
         "name": operand.container,
         "image": f"registry.example/nvidia/{operand.app}:{settings.get('version', 1)}",
-        "env": [],
+        "env": list(settings.get("env", [])),
         "resources": settings.get("resources", {}),
     }
-    pod = {
-        "nodeSelector": {DEPLOY + operand.deploy: "true"} | ({MPS_CAPABLE: "true"} if operand is MPS_DAEMON else {}),
+    return {
+        "nodeSelector": {DEPLOY + operand.deploy: "true"},
         "initContainers": [{"name": name, "image": OPERATOR_IMAGE} for name in operand.init],
         "containers": [main],
     }
+
+
+def render(operand, policy):
+    spec = policy["spec"]
+    settings = spec.get(operand.settings, {})
+    pod = pod_of(operand, settings)
+    if operand is MPS_DAEMON:
+        pod["nodeSelector"][MPS_CAPABLE] = "true"
     if operand.deploy in ("device-plugin", "gpu-feature-discovery"):
-        main["env"] += variables({"MIG_STRATEGY": spec["mig"]["strategy"]})
+        pod["containers"][0]["env"][:0] = variables({"MIG_STRATEGY": spec["mig"]["strategy"]})
         _add_config_manager(pod, spec["devicePlugin"].get("config", {}))
     if operand.deploy == "mig-manager":
         _add_mig_file(pod, settings["config"].get("name"))
-    main["env"] += settings.get("env", [])
     return daemonset(policy, operand.app, {"app": operand.app}, spec["daemonsets"], pod, {"type": "RollingUpdate"})
 
 
@@ -126,5 +133,5 @@ def _add_mig_file(pod, name):
         {"CONFIG_FILE": f"{MIG_FOLDER}/config.yaml"},
         {"DEFAULT_CONFIG_FILE": f"{MIG_FOLDER}/config-default.yaml"},
     )
-    pod["containers"][0]["env"] += variables(own if name else stock)
+    pod["containers"][0]["env"][:0] = variables(own if name else stock)
     pod["volumes"] = [{"name": "config", "configMap": {"name": name or DEFAULT_MIG_FILE}}]

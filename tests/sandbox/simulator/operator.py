@@ -1,7 +1,7 @@
 """The operator: labels GPU nodes and keeps the operands' DaemonSets. It notices changes late, and hand edits never."""
 
 from ..hardware import MODELS
-from . import daemonsets, driver_daemonsets, driver_objects, mig_parted
+from . import daemonsets, driver_daemonsets, driver_objects, gpu_cluster, mig_parted
 from .mig_manager import CONFIG
 from .operands import DEFAULT_MIG_FILE, DRA_OPERANDS, DRIVER, MPS_DAEMON, NFD, OPERANDS, PRESENT, render
 from .upgrade_controller import UpgradeController
@@ -15,9 +15,11 @@ def run(container):
     world = container.host.world
     operator = Operator(world, container.pod["metadata"]["namespace"], container.env.get("DRIVER_IMAGE"))
     while True:
-        policies, drivers = world.policies.all() or world.gpu_clusters.all(), world.drivers.all()
+        policies, drivers = world.policies.all() + world.gpu_clusters.all(), world.drivers.all()
         yield from sleep(container.delays.operator_reconcile)
-        if policies:
+        if len(policies) > 1:
+            daemonsets.report(world, policies[-1], ("PrerequisiteNotMet", "a ClusterPolicy exists"))
+        elif policies:
             operator.reconcile(policies[0], drivers)
 
 
@@ -33,12 +35,15 @@ class Operator:
     def __init__(self, world, namespace, default_image):
         self._world, self._namespace, self._default_image = world, namespace, default_image
         self._upgrades, self._owners = UpgradeController(world, namespace), driver_objects.Owners(world)
+        self._prepared = None  # the GPUCluster whose prerequisites exist
 
     def reconcile(self, policy, drivers):
         """`policy` is the ClusterPolicy or the GPUCluster."""
         hosts, error = _gpu_hosts(self._world), None
         uses_objects = policy["kind"] == "GPUCluster" or policy["spec"]["driver"].get("useNvidiaDriverCRD", False)
-        if hosts:
+        if policy["kind"] == "GPUCluster":
+            self._keep_dra_operands(policy, hosts)
+        elif hosts:
             error = self._keep_operands(policy, hosts, uses_objects)
         if uses_objects:
             self._keep_driver_objects(policy, drivers, hosts)
@@ -51,12 +56,10 @@ class Operator:
 
     def _keep_operands(self, policy, hosts, uses_objects):
         """Return the error that kept it from doing so, if any."""
-        spec, is_dra = policy["spec"], policy["kind"] == "GPUCluster"
-        operands = [DRIVER, *DRA_OPERANDS] if is_dra else [*OPERANDS, MPS_DAEMON]
+        spec, operands = policy["spec"], [*OPERANDS, MPS_DAEMON]
         for host in hosts:
-            _label(host, spec, operands)
-        if not is_dra:
-            _keep_default_mig_file(self._world, self._namespace)
+            _label(host, spec, operands, others=DRA_OPERANDS)
+        _keep_default_mig_file(self._world, self._namespace)
         enabled = [operand for operand in operands if spec.get(operand.settings, {}).get("enabled", True)]
         wanted = [render(operand, policy) for operand in enabled if operand is not DRIVER]
         if DRIVER in enabled and not uses_objects:
@@ -65,6 +68,14 @@ class Operator:
             wanted[:0] = driver_daemonsets.for_policy(policy, [host.machine for host in hosts], self._default_image)
         daemonsets.keep(self._world, self._namespace, policy, wanted, orphans_drivers=uses_objects)
         return None
+
+    def _keep_dra_operands(self, cluster, hosts):
+        for host in hosts:
+            _label(host, cluster["spec"], [DRIVER, *DRA_OPERANDS], others=[o for o in OPERANDS if o is not DRIVER])
+        if self._prepared != cluster["metadata"]["uid"]:
+            gpu_cluster.create_prerequisites(self._world.api, self._namespace, cluster)
+            self._prepared = cluster["metadata"]["uid"]
+        daemonsets.keep(self._world, self._namespace, cluster, gpu_cluster.daemonsets_of(cluster))
 
     def _keep_driver_objects(self, policy, drivers, hosts):
         self._owners.step(policy, drivers, hosts)
@@ -85,7 +96,9 @@ def _gpu_hosts(world):
     return hosts
 
 
-def _label(host, spec, operands):
+def _label(host, spec, operands, others):
+    """`others` are the operands of the stacks that the node does not run."""
+    host.label({DEPLOY + operand.deploy: None for operand in others})
     mig_capable = host.labels.get("nvidia.com/mig.capable") == "true"
     wanted = {DEPLOY + operand.deploy: "true" for operand in operands if mig_capable or operand.deploy != "mig-manager"}
     if host.labels.get(DEPLOY + "operands") == "false":

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from ..api import Cache
+from ..claims import GPU_DRIVER
 from ..hardware import FAULTS_ANNOTATION
 
 DEPLOY = "nvidia.com/gpu.deploy."
@@ -24,6 +25,7 @@ class Delays:
     crash_backoff: float = 1.0
     operand_shutdown_timeout: float = 300
     capacity_linger: float = 300
+    slice_linger: float = 30
     volume_refresh: float = 60
 
 
@@ -43,6 +45,10 @@ def is_ready(pod):
     conditions = pod.get("status", {}).get("conditions", [])
     ready = any(condition["type"] == "Ready" and condition["status"] == "True" for condition in conditions)
     return ready and "deletionTimestamp" not in pod["metadata"]
+
+
+def has_ended(pod):
+    return pod["status"]["phase"] in ("Succeeded", "Failed")
 
 
 def uses_gpu(pod):
@@ -75,6 +81,7 @@ class World:
         self.machines = {}
         self._caches = []
         self.nodes, self.pods, self.config_maps = self._follow("nodes", "pods", "configmaps")
+        [self.claims] = self._follow("resourceclaims")
         self.daemonsets, self.revisions = self._follow("daemonsets", "controllerrevisions")
         self.policies, self.gpu_clusters, self.drivers = self._follow("clusterpolicies", "gpuclusters", "nvidiadrivers")
 
@@ -85,6 +92,19 @@ class World:
     def close(self):
         for cache in self._caches:
             cache.close()
+
+    def claims_of(self, pod):
+        """None stands for a claim that has not been seen yet."""
+        made = {each["name"]: each.get("resourceClaimName") for each in pod["status"].get("resourceClaimStatuses", [])}
+        names = [
+            each.get("resourceClaimName") or made.get(each["name"]) for each in pod["spec"].get("resourceClaims", [])
+        ]
+        return [self.claims.get(name, pod["metadata"]["namespace"]) for name in names]
+
+    def allocations(self, pod):
+        """The devices that the scheduler has given to the pod's claims."""
+        allocated = (claim.get("status", {}).get("allocation") for claim in self.claims_of(pod) if claim)
+        return [result for allocation in allocated if allocation for result in allocation["devices"]["results"]]
 
     def host(self, name):
         return Host(self, name)
@@ -132,21 +152,32 @@ class Host:
     def driver_pods(self):
         return list(filter(is_driver, self.pods()))
 
+    def active_pods(self):
+        return [pod for pod in self.pods() if not has_ended(pod)]
+
     def gpu_pods(self):
-        return [pod for pod in self.pods() if uses_gpu(pod) and pod["status"]["phase"] not in ("Succeeded", "Failed")]
+        """Those that ask for a GPU resource, or whose claim has a GPU for more than admin access."""
+
+        def has_claimed_gpu(pod):
+            devices = self.world.allocations(pod)
+            return any(device["driver"] == GPU_DRIVER and not device.get("adminAccess") for device in devices)
+
+        return [pod for pod in self.active_pods() if uses_gpu(pod) or has_claimed_gpu(pod)]
+
+    def claim_holders(self, driver):
+        return [pod for pod in self.active_pods() if any(d["driver"] == driver for d in self.world.allocations(pod))]
 
     def delete_pods(self, app):
         for pod in self.pods(app):
             meta = pod["metadata"]
             self.world.api.delete("pods", meta["name"], meta["namespace"], preconditions={"uid": meta["uid"]})
 
-    def evict_gpu_pods(self, timeout):
-        """Return whether they all left. A pod with no controller is refused, as kubectl refuses it."""
-        if any("ownerReferences" not in pod["metadata"] for pod in self.gpu_pods()):
+    def evict(self, find_pods):
+        """Wait until they have all left. Return False if one has no controller, which kubectl refuses too."""
+        if any("ownerReferences" not in pod["metadata"] for pod in find_pods()):
             return False
-        deadline = time.monotonic() + timeout
-        while self.gpu_pods() and time.monotonic() < deadline:
-            for pod in self.gpu_pods():
+        while pods := find_pods():
+            for pod in pods:
                 self.world.api.evict(pod)
-            yield from until(lambda: not self.gpu_pods(), 1)
-        return not self.gpu_pods()
+            yield from until(lambda: not find_pods(), 1)
+        return True
