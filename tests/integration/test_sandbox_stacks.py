@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.integration.scenes import NEW_DRIVER, drivers, on, uids, working_nodes
+from tests.sandbox import stacks
 from tests.sandbox.api import ApiError
 from tests.sandbox.claims import ADMIN_CLAIM, GPU_CLAIM, IMEX_CLAIM
 from tests.sandbox.cluster import NAMESPACE, OLD_DRIVER, WITH_DRA, WITH_OBJECTS
@@ -12,7 +13,7 @@ from tests.sandbox.hardware import Fault
 from tests.sandbox.outages import OutageWatch
 from tests.sandbox.simulator.config_manager import LABEL as SHARING
 from tests.sandbox.simulator.driver_daemonsets import OWNER
-from tests.sandbox.simulator.operands import MPS_DAEMON
+from tests.sandbox.simulator.operands import DRIVER, MPS_DAEMON
 from tests.sandbox.simulator.upgrade_controller import ENABLED
 from tests.sandbox.waiting import wait_until
 
@@ -183,3 +184,59 @@ class TestDra:
         assert list(cluster.devices("gpu-1")) == ["gpu-0"]
         cluster.set_faults("gpu-1", Fault.GPU_TAINTED)
         wait_until(lambda: "gpu.nvidia.com/xid" in str(cluster.api.list("resourceslices")), "the device's taint")
+
+
+def apps(cluster, name):
+    return {pod["metadata"]["labels"].get("app") for pod in cluster.pods(name)}
+
+
+@pytest.mark.slow
+class TestOtherStacks:
+    def test_a_plugin_on_the_host_offers_gpus_with_no_pod(self, cluster):
+        stacks.add_bottlerocket_node(cluster, "gpu-1")
+        assert (cluster.resources("gpu-1"), cluster.pods("gpu-1")) == ({"nvidia.com/gpu": 2}, [])
+        stacks.install_for_bottlerocket(cluster)
+        assert (PLUGIN in apps(cluster, "gpu-1"), cluster.driver("gpu-1")) == (False, None)
+
+    @pytest.mark.parametrize(
+        ("install", "resource", "count"),
+        [(stacks.install_hami, "nvidia.com/gpu", 20), (stacks.install_unknown_vendor, stacks.UNKNOWN_RESOURCE, 2)],
+    )
+    def test_another_plugin_takes_the_place_of_nvidias(self, cluster, install, resource, count):
+        cluster.add_node("gpu-1", "L4")
+        install(cluster)
+        assert (cluster.resources("gpu-1"), PLUGIN in apps(cluster, "gpu-1")) == ({resource: count}, False)
+
+    def test_the_driver_manager_does_not_evict_volcanos_pods_and_fails_under_them(self, cluster):
+        cluster.add_node("gpu-1", "L4")
+        stacks.install_volcano(cluster)
+        job = cluster.run_workload("job", on("gpu-1"), limits=stacks.VOLCANO_SHARE)
+        cluster.change_policy({"driver": {"version": NEW_DRIVER}})
+        restart(cluster, *cluster.world.host("gpu-1").driver_pods())
+        wait_until(lambda: "'exitCode': 1" in str(cluster.operand("gpu-1", DRIVER.app)), "the manager to fail")
+        assert uids(cluster.workload_pods("job")) == uids(job)
+        cluster.api.delete("deployments", "job", "default")
+        wait_until(lambda: cluster.driver("gpu-1") == NEW_DRIVER and cluster.resources("gpu-1"), "the new driver")
+
+    def test_kai_deletes_the_users_of_a_reservation_pod_that_goes_and_the_other_way_round(self, cluster):
+        cluster.add_node("gpu-1", "L4")
+        stacks.install_kai(cluster)
+        users, reservation = stacks.run_kai_fractions(cluster, "notebook", "gpu-1")
+        restart(cluster, reservation)
+        wait_until(lambda: not uids(users) & uids(cluster.pods("gpu-1")), "the users to go")
+        wait_until(lambda: stacks.KAI_NAMESPACE in apps(cluster, "gpu-1"), "a reservation for their successors")
+        cluster.api.delete("deployments", "notebook", "default")
+        wait_until(lambda: stacks.KAI_NAMESPACE not in apps(cluster, "gpu-1"), "the reservation to go")
+
+    def test_nodes_for_virtual_machines_run_no_driver_and_name_their_resources_by_model(self, cluster):
+        nodes = {"containers": {}, "passthrough": stacks.PASSTHROUGH, "vgpu": stacks.VGPU}
+        for name, labels in nodes.items():
+            cluster.add_node(name, "L4", labels=labels)
+        stacks.install_for_virtual_machines(cluster)
+        offered = [{"nvidia.com/gpu": 2}, {"nvidia.com/AD104GL_L4": 2}, {"nvidia.com/NVIDIA_L4-12Q": 4}]
+        assert (list(map(cluster.resources, nodes)), drivers(cluster, nodes)) == (offered, [OLD_DRIVER, None, None])
+
+    def test_kata_names_one_resource_for_every_model(self, cluster):
+        cluster.add_node("gpu-1", "H100", labels=stacks.PASSTHROUGH)
+        stacks.install_for_virtual_machines(cluster, "kata")
+        assert cluster.resources("gpu-1") == {"nvidia.com/pgpu": 2}

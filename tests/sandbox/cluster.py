@@ -9,8 +9,8 @@ from .claims import ADMIN_NAMESPACE, gpu_devices, use_claim
 from .hardware import FAULTS_ANNOTATION, MODELS, Fault, Gpu, Machine
 from .sandbox import CHART
 from .simulator import validator
-from .simulator.operands import DRA_OPERANDS, DRIVER, OPERANDS
-from .simulator.world import is_driver, is_ready, labels_of
+from .simulator.operands import DRA_OPERANDS, DRIVER, MPS_DAEMON, for_node, is_enabled
+from .simulator.world import GPU_VENDORS, is_driver, is_ready, labels_of
 from .waiting import wait_until
 
 NAMESPACE = "gpu-operator"
@@ -28,7 +28,7 @@ WITH_DRA = {
 
 def gpu_resources(node):
     allocatable = node.get("status", {}).get("allocatable", {})
-    return {name: int(count) for name, count in allocatable.items() if name.startswith("nvidia.com/") and count != "0"}
+    return {name: int(count) for name, count in allocatable.items() if name.startswith(GPU_VENDORS) and count != "0"}
 
 
 class Cluster:
@@ -76,8 +76,11 @@ class Cluster:
         self.helm(*arguments, input=json.dumps(values), stdin=None)
         self.wait_until_working()
 
-    def install_operator_without_helm(self, annotations=None):
-        """As OLM and a person leave it, with none of the chart's labels on the ClusterPolicy."""
+    def install_operator_without_helm(self, annotations=None, names_image=True):
+        """As OLM and a person leave it, with none of the chart's labels on the ClusterPolicy.
+
+        Unless the ClusterPolicy `names_image`, the driver is the one in the operator's environment.
+        """
         self.api.create("namespaces", {"metadata": {"name": NAMESPACE}}, ignore=[409])
         crd = yaml.safe_load((CHART / "crds/clusterpolicy.yaml").read_text())
         self.api.request("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", crd, ignore=[409])
@@ -85,10 +88,20 @@ class Cluster:
         for item in yaml.safe_load_all(rendered):
             if item["kind"] == "ClusterPolicy":
                 item["metadata"] = {"name": "cluster-policy", "annotations": annotations}
+                for field in () if names_image else ("repository", "image", "version"):
+                    del item["spec"]["driver"][field]
                 wait_until(lambda item=item: self.api.create("clusterpolicies", item, ignore=[404]), "the CRD")
             else:
                 self.api.create(f"{item['kind'].lower()}s", item, NAMESPACE)
+        if not names_image:
+            self.bundle_driver(OLD_DRIVER)
         self.wait_until_working()
+
+    def bundle_driver(self, version):
+        """Name the driver in the operator's environment, as each of OLM's bundles does."""
+        env = [{"name": "DRIVER_IMAGE", "value": f"registry.example/nvidia/driver:{version}"}]
+        patch = {"spec": {"template": {"spec": {"containers": [{"name": "gpu-operator", "env": env}]}}}}
+        self.api.patch("deployments", "gpu-operator", patch, NAMESPACE, kind="strategic-merge")
 
     def define(self, group, kind):
         """Install the CRD of another tool's namespaced kind, with no schema."""
@@ -141,20 +154,27 @@ class Cluster:
         ready |= {DRIVER.app} if machine.host_driver or any(map(is_driver, pods)) else set()
         if self.world.gpu_clusters.all():
             return {operand.app for operand in (DRIVER, *DRA_OPERANDS)} <= ready
-        expected = {o.app for o in OPERANDS if machine.model.profiles or o.deploy != "mig-manager"}
+        spec = next((policy["spec"] for policy in self.world.policies.all()), {})
+        operands = [o for o in for_node(spec, labels_of(node)) if is_enabled(o, spec) and o is not MPS_DAEMON]
+        expected = {o.app for o in operands if machine.model.profiles or o.deploy != "mig-manager"}
         has_answered = labels_of(node).get("nvidia.com/mig.config.state") == "success"
-        mig_idle = not machine.model.profiles or has_answered or self.world.host(name).has(Fault.MIG_MANAGER_HANGS)
-        return expected <= ready and mig_idle and gpu_resources(node) and "nvidia.com/gpu.product" in labels_of(node)
+        hangs = self.world.host(name).has(Fault.MIG_MANAGER_HANGS)
+        mig_idle = "nvidia-mig-manager" not in expected or has_answered or hangs
+        is_labelled = "gpu-feature-discovery" not in expected or "nvidia.com/gpu.product" in labels_of(node)
+        return expected <= ready and mig_idle and is_labelled and gpu_resources(node)
 
     def wait_until_working(self):
         for name, machine in self.world.machines.items():
             if machine.gpus:
                 wait_until(lambda name=name: self.is_working(name), f"the GPUs of {name}")
 
-    def run_workload(self, name, selector, replicas=1, min_available=None, limits=None, claim=None, by_name=False):
+    def run_workload(
+        self, name, selector, replicas=1, min_available=None, limits=None, claim=None, by_name=False, meta=None
+    ):
         """A Deployment that tolerates every taint but the cordon's, optionally under a disruption budget.
 
         Each pod asks for one GPU, or for `limits`, or for a `claim` of claims.py: from a template, or `by_name`.
+        `meta` has further labels and annotations for the pods.
         """
         tolerated = ("nvidia.com/gpu", "nvidia.com/gpu.product")
         limits = limits or ({} if claim else {"nvidia.com/gpu": 1})
@@ -166,7 +186,9 @@ class Cluster:
         if claim:
             use_claim(pod, **self.add_claim(name, claim, by_name))
         own = {"matchLabels": {"app": name}}
-        spec = {"replicas": replicas, "selector": own, "template": {"metadata": {"labels": {"app": name}}, "spec": pod}}
+        meta = meta or {}
+        template = {"metadata": {**meta, "labels": {"app": name, **meta.get("labels", {})}}, "spec": pod}
+        spec = {"replicas": replicas, "selector": own, "template": template}
         self.api.create("deployments", {"metadata": {"name": name}, "spec": spec}, "default")
         wait_until(lambda: len(self.workload_pods(name)) == replicas, f"workload {name}")
         if min_available is not None:

@@ -76,6 +76,7 @@ class Machine:
     clique: str | None = None  # its NVLink domain, if that spans nodes
     boots: int = 0
     host_driver: str | None = None  # the version that comes with the operating system
+    has_host_plugin: bool = False  # so do the container toolkit and the device plugin
     driver_version: str | None = None  # of the loaded kernel modules
     driver_digest: str | None = None
     ready_files: set[str] = field(default_factory=set)  # /run/nvidia/validations

@@ -26,6 +26,8 @@ driver:
   startupProbe: {initialDelaySeconds: 60, periodSeconds: 10, timeoutSeconds: 60, failureThreshold: 120}
   upgradePolicy: {autoUpgrade: true, maxParallelUpgrades: 1, maxUnavailable: 25%}
 draDriver: {version: v0.5.0, computeDomains: {enabled: true}}
+sandboxWorkloads: {enabled: false, defaultWorkload: container, mode: kubevirt}
+vgpuManager: {enabled: false}
 toolkit: {enabled: true}
 validator: {}
 gfd: {enabled: true}

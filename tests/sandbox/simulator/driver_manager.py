@@ -3,7 +3,7 @@
 from ..claims import GPU_DRIVER
 from .operands import DRA_EXPORTER, DRA_PLUGIN, DRA_VALIDATOR, OPERANDS
 from .upgrade_controller import ENABLED
-from .world import DEPLOY, until
+from .world import DEPLOY, until, uses_gpu_unseen
 
 PAUSED = "paused-for-driver-upgrade"
 CLIENTS = [operand for operand in (*OPERANDS, DRA_VALIDATOR, DRA_EXPORTER) if operand.deploy != "driver"]
@@ -58,8 +58,9 @@ def _unload(container, evicts):
         return False
     if not (yield from _stop_kubelet_plugin(container)):
         return False
-    if host.gpu_pods():
-        container.log("Auto eviction of GPU pods is disabled by the upgrade policy")
+    if host.gpu_pods() or any(map(uses_gpu_unseen, host.active_pods())):
+        if not evicts:
+            container.log("Auto eviction of GPU pods is disabled by the upgrade policy")
         container.log("Could not unload NVIDIA driver kernel modules, driver is in use")
         return False
     host.machine.unload_driver()

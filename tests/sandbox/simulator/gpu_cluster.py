@@ -1,7 +1,16 @@
 """What the operator makes from a GPUCluster: the DRA driver, its DeviceClasses, a validator and an exporter."""
 
 from ..claims import ADMIN_CLAIM, ADMIN_NAMESPACE, CHANNEL_CLASS, DOMAIN_DRIVER, GPU_DRIVER, claim_spec, use_claim
-from .operands import DRA_EXPORTER, DRA_OPERANDS, DRA_PLUGIN, DRA_VALIDATOR, daemonset, owner_reference, pod_of
+from .operands import (
+    DRA_EXPORTER,
+    DRA_OPERANDS,
+    DRA_PLUGIN,
+    DRA_VALIDATOR,
+    daemonset,
+    is_enabled,
+    owner_reference,
+    pod_of,
+)
 
 CONTROLLER = "nvidia-dra-driver-controller"
 NAME_LABEL = "app.kubernetes.io/name"
@@ -39,8 +48,7 @@ def create_prerequisites(api, namespace, cluster):
 
 
 def daemonsets_of(cluster):
-    enabled = (each for each in DRA_OPERANDS if cluster["spec"].get(each.settings, {}).get("enabled", True))
-    return [_render(operand, cluster) for operand in enabled]
+    return [_render(operand, cluster) for operand in DRA_OPERANDS if is_enabled(operand, cluster["spec"])]
 
 
 def _has_compute_domains(cluster):

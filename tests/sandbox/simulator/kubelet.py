@@ -12,6 +12,7 @@ from . import (
     feature_discovery,
     mig_manager,
     operator,
+    other_stacks,
     training,
     validator,
 )
@@ -40,6 +41,10 @@ PROGRAMS = {
     "toolkit-validation": validator.validate_toolkit,
     "plugin-validation": validator.validate_plugin,
     "nvidia-operator-validator": validator.run,
+    "nvidia-sandbox-device-plugin-ctr": other_stacks.run_kubevirt_plugin,
+    "nvidia-kata-sandbox-device-plugin-ctr": other_stacks.run_kata_plugin,
+    other_stacks.THIRD_PARTY_PLUGIN: other_stacks.run_third_party_plugin,
+    other_stacks.KAI_BINDER: other_stacks.run_kai_binder,
     training.CONTAINER: training.run,
 }
 
@@ -175,6 +180,9 @@ class Kubelet:
         if machine.host_driver:
             machine.driver_version = machine.host_driver
             machine.ready_files.add("driver-ctr")
+        if machine.has_host_plugin:
+            machine.ready_files.add("runtime")
+            machine.devices = {device_plugin.GPU: len(machine.gpus)}
         for uid in self.runs.keys() - {pod["metadata"]["uid"] for pod in pods}:
             self.runs.pop(uid).kill()
         for pod in pods:

@@ -5,6 +5,7 @@ import json
 from dataclasses import dataclass
 
 from .config_manager import MOUNT_PATH, MPS_CAPABLE
+from .other_stacks import WORKLOAD_CONFIG
 from .world import DEPLOY
 
 NFD = "feature.node.kubernetes.io/"
@@ -51,6 +52,47 @@ DRA_VALIDATOR = Operand(
 )
 DRA_EXPORTER = Operand("nvidia-dcgm-exporter-dra", "dcgm-exporter-dra", "dcgmExporter", "nvidia-dcgm-exporter-dra", ())
 DRA_OPERANDS = [DRA_PLUGIN, DRA_VALIDATOR, DRA_EXPORTER]
+
+
+def _for_virtual_machines(app, deploy, settings):
+    return Operand(app, deploy, settings, f"nvidia-{deploy}-ctr", ())
+
+
+VM_VALIDATOR = _for_virtual_machines("nvidia-sandbox-validator", "sandbox-validator", "validator")
+VM_PLUGINS = {
+    "kubevirt": _for_virtual_machines(
+        "nvidia-sandbox-device-plugin-daemonset", "sandbox-device-plugin", "sandboxDevicePlugin"
+    ),
+    "kata": _for_virtual_machines(
+        "nvidia-kata-sandbox-device-plugin-daemonset", "kata-sandbox-device-plugin", "kataSandboxDevicePlugin"
+    ),
+}
+VM_MANAGERS = {
+    "vm-passthrough": [_for_virtual_machines("nvidia-vfio-manager", "vfio-manager", "vfioManager")],
+    "vm-vgpu": [
+        _for_virtual_machines("nvidia-vgpu-manager-daemonset", "vgpu-manager", "vgpuManager"),
+        _for_virtual_machines("nvidia-vgpu-device-manager", "vgpu-device-manager", "vgpuDeviceManager"),
+    ],
+}
+
+
+def by_workload(spec):
+    """The operands of each kind of node that a ClusterPolicy's spec knows."""
+    found, sandbox = {"container": [*OPERANDS, MPS_DAEMON]}, spec.get("sandboxWorkloads", {})
+    if sandbox.get("enabled"):
+        found |= {kind: [*own, VM_VALIDATOR, VM_PLUGINS[sandbox["mode"]]] for kind, own in VM_MANAGERS.items()}
+    return found
+
+
+def for_node(spec, labels):
+    """The operands whose deploy labels a ClusterPolicy gives to a node, whether or not they are enabled."""
+    kinds, sandbox = by_workload(spec), spec.get("sandboxWorkloads", {})
+    default = sandbox["defaultWorkload"] if sandbox.get("enabled") else "container"
+    return kinds.get(labels.get(WORKLOAD_CONFIG), kinds[default])
+
+
+def is_enabled(operand, spec):
+    return spec.get(operand.settings, {}).get("enabled", True)
 
 
 def digest(value):
@@ -102,6 +144,8 @@ def render(operand, policy):
     spec = policy["spec"]
     settings = spec.get(operand.settings, {})
     pod = pod_of(operand, settings)
+    if not spec["devicePlugin"].get("enabled", True):
+        pod["initContainers"] = [each for each in pod["initContainers"] if each["name"] != "plugin-validation"]
     if operand is MPS_DAEMON:
         pod["nodeSelector"][MPS_CAPABLE] = "true"
     if operand.deploy in ("device-plugin", "gpu-feature-discovery"):

@@ -3,7 +3,18 @@
 from ..hardware import MODELS
 from . import daemonsets, driver_daemonsets, driver_objects, gpu_cluster, mig_parted
 from .mig_manager import CONFIG
-from .operands import DEFAULT_MIG_FILE, DRA_OPERANDS, DRIVER, MPS_DAEMON, NFD, OPERANDS, PRESENT, render
+from .operands import (
+    DEFAULT_MIG_FILE,
+    DRA_OPERANDS,
+    DRIVER,
+    NFD,
+    OPERANDS,
+    PRESENT,
+    by_workload,
+    for_node,
+    is_enabled,
+    render,
+)
 from .upgrade_controller import UpgradeController
 from .world import DEPLOY, forever, sleep
 
@@ -49,18 +60,20 @@ class Operator:
             self._keep_driver_objects(policy, drivers, hosts)
         else:
             driver_objects.disable(self._world, drivers)
-            self._upgrades.step(hosts, policy["spec"]["driver"].get("upgradePolicy", {}))
+            has_vms = policy["spec"].get("sandboxWorkloads", {}).get("enabled")
+            self._upgrades.step(hosts, {} if has_vms else policy["spec"]["driver"].get("upgradePolicy", {}))
         if not error and not daemonsets.are_ready(self._world, policy):
             error = ("OperandNotReady", "a pod is outdated or starting")
         daemonsets.report(self._world, policy, error, namespace=self._namespace)
 
     def _keep_operands(self, policy, hosts, uses_objects):
         """Return the error that kept it from doing so, if any."""
-        spec, operands = policy["spec"], [*OPERANDS, MPS_DAEMON]
+        spec = policy["spec"]
+        operands = list(dict.fromkeys(operand for kind in by_workload(spec).values() for operand in kind))
         for host in hosts:
-            _label(host, spec, operands, others=DRA_OPERANDS)
+            _label(host, spec, for_node(spec, host.labels), known=[*operands, *DRA_OPERANDS])
         _keep_default_mig_file(self._world, self._namespace)
-        enabled = [operand for operand in operands if spec.get(operand.settings, {}).get("enabled", True)]
+        enabled = [operand for operand in operands if is_enabled(operand, spec)]
         wanted = [render(operand, policy) for operand in enabled if operand is not DRIVER]
         if DRIVER in enabled and not uses_objects:
             if not driver_daemonsets.image_of(spec["driver"], self._default_image):
@@ -71,7 +84,7 @@ class Operator:
 
     def _keep_dra_operands(self, cluster, hosts):
         for host in hosts:
-            _label(host, cluster["spec"], [DRIVER, *DRA_OPERANDS], others=[o for o in OPERANDS if o is not DRIVER])
+            _label(host, cluster["spec"], [DRIVER, *DRA_OPERANDS], known=OPERANDS)
         if self._prepared != cluster["metadata"]["uid"]:
             gpu_cluster.create_prerequisites(self._world.api, self._namespace, cluster)
             self._prepared = cluster["metadata"]["uid"]
@@ -96,9 +109,9 @@ def _gpu_hosts(world):
     return hosts
 
 
-def _label(host, spec, operands, others):
-    """`others` are the operands of the stacks that the node does not run."""
-    host.label({DEPLOY + operand.deploy: None for operand in others})
+def _label(host, spec, operands, known):
+    """Give the node the deploy labels of its operands, and take away those of the other `known` ones."""
+    host.label({DEPLOY + operand.deploy: None for operand in known if operand not in operands})
     mig_capable = host.labels.get("nvidia.com/mig.capable") == "true"
     wanted = {DEPLOY + operand.deploy: "true" for operand in operands if mig_capable or operand.deploy != "mig-manager"}
     if host.labels.get(DEPLOY + "operands") == "false":

@@ -9,6 +9,7 @@ from ..claims import GPU_DRIVER
 from ..hardware import FAULTS_ANNOTATION
 
 DEPLOY = "nvidia.com/gpu.deploy."
+GPU_VENDORS = ("nvidia.com/", "volcano.sh/", "vendor.example/")  # whose resources stand for a GPU here
 
 
 @dataclass
@@ -54,6 +55,13 @@ def has_ended(pod):
 def uses_gpu(pod):
     limits = [container.get("resources", {}).get("limits", {}) for container in pod["spec"]["containers"]]
     return any(name.startswith(("nvidia.com/gpu", "nvidia.com/mig-")) for limit in limits for name in limit)
+
+
+def uses_gpu_unseen(pod):
+    """Whether it holds the driver open in a way that NVIDIA's managers do not look for, and so do not evict."""
+    limits = [name for container in pod["spec"]["containers"] for name in container["resources"].get("limits", {})]
+    is_fraction = "gpu-fraction" in pod["metadata"].get("annotations", {})
+    return is_fraction or any(name.startswith(GPU_VENDORS) for name in limits)
 
 
 def sleep(seconds):

@@ -11,6 +11,8 @@ metadata:
 spec:
   {{- $labels := merge (dict "helm.sh/chart" $chart) .Values.daemonsets.labels }}
   daemonsets: {{ set (pick .Values.daemonsets "annotations" "priorityClassName" "tolerations") "labels" $labels | toJson }}
+  sandboxWorkloads: {{ toJson .Values.sandboxWorkloads }}
+  vgpuManager: {{ pick .Values.vgpuManager "enabled" | toJson }}
   mig: {{ pick .Values.mig "strategy" | toJson }}
   {{- if .Values.driver.nvidiaDriverCRD.enabled }}
   driver: {{ set (pick .Values.driver "enabled") "useNvidiaDriverCRD" true | toJson }}
