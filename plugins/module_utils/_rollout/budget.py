@@ -11,7 +11,7 @@ from .._config.rollout_options import RolloutOptions
 from .._gpu.driver import target_of
 from .._gpu.fleet import Fleet, GpuNode
 from .._gpu.labels import has_gpu
-from .._gpu.supply import Supply, supply_of
+from .._gpu.supply.state import Supply, supply_of
 from .._gpu.upgrades import has_outdated_pod
 from .._kube.objects import Node
 from .goals import DRIVER, Goal

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from enum import Enum, auto
 
-from .._kube.objects import Node
-from .._kube.selectors import may_run_on
-from .fleet import Fleet
-from .labels import DEPLOY, asks_for_gpu, gpu_resources
-from .operands import Operand, is_essential, is_operator_owned, operand_of
+from ..._kube.objects import Node
+from ..._kube.selectors import may_run_on
+from ..fleet import Fleet
+from ..labels import DEPLOY, asks_for_gpu, gpu_resources
+from ..operands import Operand, is_essential, is_operator_owned, operand_of
 
 
 class Supply(Enum):
