@@ -58,6 +58,7 @@ from ..module_utils._ansible.result import build_result
 from ..module_utils._cluster.context import Context
 from ..module_utils._common.errors import FleetError, InputError
 from ..module_utils._common.text import did_you_mean, printable
+from ..module_utils._config.declared_gpus import declared_gpus
 from ..module_utils._config.options import INFO
 from ..module_utils._config.specs import argument_spec, option_names, require_selection
 from ..module_utils._config.targets import Targets
@@ -83,6 +84,7 @@ class InventoryModule(BaseInventoryPlugin, Constructable):  # type: ignore[misc]
         try:
             params = self._params(self._read_config_data(path), os.path.dirname(os.path.abspath(path)))
             context = Context(lambda: connect({**params, "kubeconfig": decrypted(params["kubeconfig"], self.loader)}))
+            context.declared = declared_gpus(params)
             fleet = inspect(context, Targets.parse(params), detailed=True)
         except FleetError as error:
             raise AnsibleParserError(printable(str(error))) from None

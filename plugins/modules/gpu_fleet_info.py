@@ -65,6 +65,9 @@ gpu_nodes:
   description:
     - For each node, its C(name), C(ready), C(cordoned), C(product), C(gpus), C(resources), C(driver_version),
       C(driver_outdated), C(mig_config), C(taints) and C(rollout) record.
+    - C(supply) is how its GPUs reach pods, one of V(device-plugin), V(dra), V(hami), V(volcano), V(passthrough),
+      V(vgpu), V(declared) and V(unknown). Under DRA, C(resources) counts its devices by device class.
+    - C(driver_version) is the version that is loaded, where the node reports one.
     - C(health) is V(healthy), V(no-gpu), or the id of its finding.
     - With O(detailed), also its C(pools), C(address), C(os) and C(kernel); C(mig_layout), the slices that its selected
       config gives each GPU; and C(mig_in_place), whether its resources show them.

@@ -6,9 +6,8 @@ import pytest
 
 from plugins.module_utils._common.times import format_timestamp
 from plugins.module_utils._config.rollout_options import DrainOptions
-from plugins.module_utils._gpu.occupants import Occupants, is_for_gpu
+from plugins.module_utils._gpu.occupants import Occupants
 from plugins.module_utils._kube.disruption import parse_budget
-from plugins.module_utils._kube.objects import parse_document
 from plugins.module_utils._kube.own_pod import OwnPod
 from plugins.module_utils._rollout.drain import plan_drain
 from plugins.module_utils._rollout.others import has_foreign_cordon, other_controller
@@ -133,12 +132,6 @@ def test_a_daemonset_that_the_managers_pause_holds_no_gpu():
     exporter = pod("exporter", "DaemonSet", 0, runtimeClassName="nvidia")
     found = plan([client, exporter])
     assert (names(found.holders), found.obstacle) == (["exporter"], None)
-
-
-@pytest.mark.parametrize(("driver", "is_gpu"), [("gpu.nvidia.com", True), ("dra.net", False)])
-def test_a_claims_allocation_says_what_it_is_for(driver, is_gpu):
-    status = {"allocation": {"devices": {"results": [{"driver": driver}]}}}
-    assert is_for_gpu(parse_document({"metadata": {"name": "c"}, "spec": {"x": "gpu-nic"}, "status": status})) == is_gpu
 
 
 def test_pods_are_counted_against_each_budget():

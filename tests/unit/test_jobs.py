@@ -138,7 +138,7 @@ def test_slurm_states_its_jobs_deadline_and_only_a_full_slurmd_uses_its_gpus():
     deadline = {"nodeset.slinky.slurm.net/pod-deadline": format_timestamp(NOW + 60)}
     assert Jobs().of(slurmd("Mixed", annotations=deadline)).ends_by == NOW + 60
     offers = node(offers={"nvidia.com/gpu": 2})
-    assert [share_in_use([slurmd(state)], offers) for state in ("Allocated", "Mixed", "Idle")] == [0.5, 0, 0]
+    assert [share_in_use([slurmd(state)], offers, {}) for state in ("Allocated", "Mixed", "Idle")] == [0.5, 0, 0]
 
 
 @pytest.mark.parametrize(
@@ -173,4 +173,4 @@ def test_evict_after_without_reserve_is_refused():
 
 def test_a_mig_device_counts_for_its_part_of_a_gpu():
     offers = node(offers={"nvidia.com/gpu": 7, "nvidia.com/mig-1g.10gb": 7})
-    assert share_in_use([replace(member("a"), amounts={"nvidia.com/mig-1g.10gb": 7})], offers) == 1 / 8
+    assert share_in_use([replace(member("a"), amounts={"nvidia.com/mig-1g.10gb": 7})], offers, {}) == 1 / 8

@@ -15,6 +15,7 @@ from .._cluster.snapshot import require_cluster
 from .._common.errors import FleetError, InputError, located
 from .._common.secrets import redact
 from .._common.text import printable
+from .._config.declared_gpus import declared_gpus
 from .._config.parsers import time_limit
 from .._config.specs import Spec
 from .._kube.client import Client
@@ -57,6 +58,7 @@ def run_module(argument_spec: Spec, operation: Operation, takes_nodes: bool = Fa
 def perform(operation: Operation, context: Context, params: Mapping[str, Any], with_diff: bool) -> dict[str, Any]:
     """Run the operation and return the module's result. After an error the result still says what had changed."""
     try:
+        context.declared = declared_gpus(params)
         operation(context, params)
     except FleetError as error:
         failure = {"aborted": True, "msg": redact(str(error), params)}

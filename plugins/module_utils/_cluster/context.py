@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Callable
 
 from .._common.outcome import Outcome
+from .._gpu.supply.declared import DeclaredGpus
 from .._kube.client import Client
 from .reader import ClusterReader
 
@@ -20,6 +21,7 @@ class Context:
     progress: Callable[[str], None] = lambda line: None
     abandoned: Callable[[], bool] = lambda: False  # whether the playbook has gone
     outcome: Outcome = field(default_factory=Outcome)
+    declared: DeclaredGpus = field(default_factory=DeclaredGpus)
 
     @cached_property
     def client(self) -> Client:

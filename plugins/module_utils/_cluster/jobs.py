@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 
-from .._gpu.labels import asks_for_gpu
+from .._gpu.occupants import Occupants
 from .._kube.client import Client
 from .._kube.errors import unless_forbidden
 from .._kube.job_deadlines import DEADLINE_SOURCES
@@ -21,9 +21,10 @@ class JobReader:
         self._client = client
         self._deadlines: dict[str, tuple[float, dict[str, float]]] = {}  # by kind, with the time of the read
 
-    def jobs_of(self, pods: Sequence[Pod]) -> Jobs:
+    def jobs_of(self, pods: Sequence[Pod], further_resources: frozenset[str]) -> Jobs:
         """Return the jobs of all the cluster's pods. Only the kinds of job that use a GPU just now are listed."""
-        with_gpus = (pod for pod in pods if pod.claims or asks_for_gpu(pod.resources))
+        everyone = Occupants(pods, 0, further_resources=further_resources)
+        with_gpus = (pod for pod in pods if pod.claims or everyone.asks_for_gpu(pod))
         kinds = {key.rpartition(" ")[0] for pod in with_gpus for key in job_keys(pod)} & DEADLINE_SOURCES.keys()
         return Jobs(pods, {name: end for kind in sorted(kinds) for name, end in self._deadlines_of(kind).items()})
 

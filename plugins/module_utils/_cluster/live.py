@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from typing import Any
 
 from .._gpu.fleet import Fleet, GpuNode, Operator, active_policy, uses_driver_objects
@@ -14,19 +15,25 @@ from .._kube.mirror import Changes, Mirror
 from .._kube.objects import Document, Node
 from .._kube.pods import Pod
 from .._kube.resources import CONFIG_MAPS, DAEMONSETS, NODES, PODS, REVISIONS, Resource, T
+from .dra import GPU_SLICES
 from .snapshot import CLUSTER_POLICIES, GPU_CLUSTERS, NVIDIA_DRIVERS
 
 
 class LiveFleet:
-    """Watches the nodes and the operator's objects, or only the nodes if there is no operator. A context manager."""
+    """Watches the nodes, their slices under DRA, and any operator's objects. A context manager."""
 
-    def __init__(self, client: Client, namespace: str | None) -> None:
-        self._client, self._namespace, self._open = client, namespace, ExitStack()
+    def __init__(self, client: Client, first: Fleet) -> None:
+        """`first` says what to watch, and supplies the DaemonSets outside the operator's namespace."""
+        self._client, self._open = client, ExitStack()
+        self._namespace = namespace = first.operator_namespace
+        self._elsewhere = [daemonset for daemonset in first.daemonsets if daemonset.namespace != namespace]
+        self._first = replace(first, planned_repairs=frozenset(), pool_members=frozenset())
         self.changed = Changes()
         self.wait = self.changed.until
         self._operator: Operator | None = None
         self._operators_editions: list[int] = []
         self._nodes = self._follow(NODES, EVERYTHING)
+        self._slices = first.slices and self._follow(first.slices, GPU_SLICES, group_by=lambda each: each.node)
         if namespace:
             self._pods = self._follow(PODS, Scope(namespace), group_by=lambda pod: pod.node)
             self._policies = self._follow(CLUSTER_POLICIES, EVERYTHING)
@@ -68,7 +75,11 @@ class LiveFleet:
         return Operator.observed(policy, self._daemonsets.all(), self._revisions.all(), files, drivers)
 
     def nodes(self) -> Sequence[Node]:
-        return self._nodes.all()
+        return list(map(self.completed, self._nodes.all()))
+
+    def completed(self, node: Node) -> Node:
+        """Return a node that was read or written, with the slices that the watch has delivered for it."""
+        return self._first.completed(node, self._slices.group(node.name) if self._slices else ())
 
     def await_node(self, written: Node, seconds: float) -> bool:
         """Wait until the watch has delivered a node that we wrote, and so every change to any node before it."""
@@ -81,14 +92,16 @@ class LiveFleet:
 
     def gpu_node(self, name: str) -> GpuNode | None:
         with self.changed:
-            found = self._nodes.group(name)
-            return GpuNode(found[0], self._pods_on(name), self.operator(), self._client.now()) if found else None
+            for node in map(self.completed, self._nodes.group(name)):
+                return self._first.around(node, self._pods_on(name), self.operator(), self._client.now())
+            return None
 
     def fleet(self) -> Fleet:
         with self.changed:
-            nodes, operator = {node.name: node for node in self._nodes.all()}, self.operator()
+            nodes, operator = {node.name: node for node in self.nodes()}, self.operator()
             pods = {name: self._pods_on(name) for name in nodes}
-            return Fleet(nodes, self._client.now(), operator.daemonsets if operator else (), operator, pods)
+            daemonsets, now = [*(operator.daemonsets if operator else ()), *self._elsewhere], self._client.now()
+            return replace(self._first, nodes=nodes, now=now, daemonsets=daemonsets, operator=operator, pods=pods)
 
     def _pods_on(self, name: str) -> Sequence[Pod]:
         return self._pods.group(name) if self._namespace else ()

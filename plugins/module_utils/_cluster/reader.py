@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
@@ -13,10 +14,12 @@ from .._gpu.diagnosis.causes import Diagnosis
 from .._gpu.diagnosis.chain import diagnose
 from .._gpu.diagnosis.source import DiagnosisSource
 from .._gpu.fleet import Fleet, GpuNode
-from .._gpu.labels import DRIVER_VERSION, KERNEL, MIG_STATE, gpu_resources
+from .._gpu.labels import DRIVER_VERSION, KERNEL, MIG_STATE
 from .._gpu.mig.manager import PAUSED_BY_MANAGER, ManagerLog, resuming
-from .._gpu.occupants import Occupants, is_for_gpu
+from .._gpu.occupants import Occupants
 from .._gpu.operands import operand_of
+from .._gpu.supply.kinds import unknown_resources
+from .._gpu.supply.resources import gpu_resources
 from .._kube.client import CONCURRENCY, Client, Scope, on_node
 from .._kube.disruption import BUDGETS, Budget
 from .._kube.errors import unless_forbidden
@@ -25,7 +28,8 @@ from .._kube.jobs import NO_JOBS, Jobs
 from .._kube.objects import DaemonSet, Event, Object
 from .._kube.own_pod import OwnPod
 from .._kube.pods import Container, Pod
-from .._kube.resources import CLAIM_VERSIONS, DAEMONSETS, EVENTS, PODS
+from .._kube.resources import DAEMONSETS, EVENTS, PODS
+from .dra import ClaimReader
 from .jobs import JobReader
 from .mig_managers import MigManagers
 
@@ -40,9 +44,11 @@ class ClusterReader(DiagnosisSource):
         self._events: dict[tuple[str, str], tuple[float, Sequence[Event]]] = {}
         self._fleet = Fleet({}, 0)
         self._budgets: Sequence[Budget] | None = None
-        self._is_gpu_claim, self._is_lost = cache(self._read_is_gpu_claim), cache(self._read_is_lost)
+        self._plugin_pods: dict[str, tuple[float, dict[str, Pod]]] = {}
+        self._is_lost = cache(self._read_is_lost)
         self._own_pod = OwnPod.find()
-        self.mig_managers, self.job_reader = MigManagers(client), JobReader(client)
+        self._jobs, self._claims = JobReader(client), ClaimReader(client)
+        self.mig_managers = MigManagers(client)
 
     def learn_from(self, fleet: Fleet) -> None:
         """Keep the fleet, so that one node's diagnosis can point to other nodes."""
@@ -78,11 +84,20 @@ class ClusterReader(DiagnosisSource):
     def kernels_that_run(self, driver_version: str) -> Sequence[str]:
         nodes = (node for node in self._fleet.nodes.values() if node.labels.get(DRIVER_VERSION) == driver_version)
         return sorted(
-            {node.labels[KERNEL] for node in nodes if KERNEL in node.labels and gpu_resources(node.allocatable)}
+            {node.labels[KERNEL] for node in nodes if KERNEL in node.labels and gpu_resources(node.allocatable, node)}
         )
 
     def daemonsets(self) -> Sequence[DaemonSet]:
         return self._fleet.daemonsets
+
+    def pod_of(self, daemonset: DaemonSet, node: GpuNode) -> Pod | None:
+        read_at, by_node = self._plugin_pods.get(daemonset.key, (-math.inf, {}))
+        if time.monotonic() - read_at > EVENTS_FRESH_FOR:
+            with unless_forbidden():
+                pods = self._client.list(PODS, Scope(daemonset.namespace))
+                by_node = {pod.node: pod for pod in pods if pod.daemonset == daemonset.key}
+            self._plugin_pods[daemonset.key] = time.monotonic(), by_node
+        return by_node.get(node.name)
 
     def pods_on(self, name: str) -> Sequence[Pod]:
         return self._client.list(PODS, on_node(name))
@@ -93,7 +108,7 @@ class ClusterReader(DiagnosisSource):
         if self._is_large_part(wanted):
             return self._among(self._client.list(PODS, UNFINISHED), wanted, NO_JOBS)
         with ThreadPoolExecutor(CONCURRENCY) as pool:
-            return dict(zip(wanted, map(self.occupants, pool.map(self.pods_on, wanted))))
+            return self.occupants_by_node(dict(zip(wanted, pool.map(self.pods_on, wanted))))
 
     def occupants_with_jobs(self, names: Iterable[str], always: bool = False) -> dict[str, Occupants]:
         """Return the pods on each node, with the jobs of the whole cluster if one of them may span nodes."""
@@ -103,7 +118,7 @@ class ClusterReader(DiagnosisSource):
             if not any(job_keys(pod) for occupants in found.values() for pod in occupants.gpu_users()):
                 return found
         pods = self._client.list(PODS, UNFINISHED)
-        return self._among(pods, wanted, self.job_reader.jobs_of(pods))
+        return self._among(pods, wanted, self.jobs_of(pods))
 
     def _is_large_part(self, names: Sequence[str]) -> bool:
         return len(names) > max(CONCURRENCY, len(self._fleet.nodes) / 4)
@@ -112,7 +127,12 @@ class ClusterReader(DiagnosisSource):
         by_node: dict[str, list[Pod]] = {name: [] for name in names}
         for pod in pods:
             by_node.get(pod.node, []).append(pod)
-        return {name: self.occupants(own, jobs) for name, own in by_node.items()}
+        return self.occupants_by_node(by_node, jobs)
+
+    def occupants_by_node(self, pods: Mapping[str, Sequence[Pod]], jobs: Jobs = NO_JOBS) -> dict[str, Occupants]:
+        """Return the occupants of several nodes, whose claims are read together."""
+        self._gpu_claims(pod for own in pods.values() for pod in own if not pod.finished)
+        return {name: self.occupants(own, jobs) for name, own in pods.items()}
 
     def forget_budgets(self) -> None:
         """Have the disruption budgets read again when they are next needed. Only they change often enough for that."""
@@ -121,7 +141,6 @@ class ClusterReader(DiagnosisSource):
     def occupants(self, pods: Iterable[Pod], jobs: Jobs = NO_JOBS) -> Occupants:
         """Return these pods, with what must be known to judge them."""
         running = [pod for pod in pods if not pod.finished]
-        claims = {key for pod in running for key in pod.claims}
         daemonsets = {pod.daemonset for pod in running if pod.daemonset and not operand_of(pod.labels)}
         if (budgets := self._budgets) is None:
             budgets = ()
@@ -131,20 +150,28 @@ class ClusterReader(DiagnosisSource):
         return Occupants(
             running,
             self._client.now(),
-            gpu_claims=frozenset(filter(self._is_gpu_claim, claims)),
+            gpu_claims=self._gpu_claims(running),
             lost_daemonsets=frozenset(filter(self._is_lost, daemonsets)),
             budgets=budgets,
             own=self._own_pod,
             jobs=jobs,
+            further_resources=self._further_resources(running),
         )
 
-    def _read_is_gpu_claim(self, key: str) -> bool:
-        """Return whether the claim is for a GPU. An unreadable claim counts as one, to protect its job."""
-        namespace, name = key.split("/")
-        with unless_forbidden():
-            for claim in filter(None, (self._client.get(claims, name, namespace) for claims in CLAIM_VERSIONS)):
-                return is_for_gpu(claim)
-        return True
+    def jobs_of(self, pods: Sequence[Pod]) -> Jobs:
+        """Return the jobs of all the cluster's pods."""
+        resources = {name for pod in pods for name in pod.resources}
+        return self._jobs.jobs_of(pods, self._fleet.declared.matching(resources))
+
+    def _further_resources(self, pods: Sequence[Pod]) -> frozenset[str]:
+        """Return the resources of these pods that `gpu_resources` names, and those of a supply that we do not know."""
+        asking = [pod for pod in pods if pod.resources]
+        nodes = map(self._fleet.gpu_node, {pod.node for pod in asking if pod.node in self._fleet.nodes})
+        declared = self._fleet.declared.matching({name for pod in asking for name in pod.resources})
+        return declared.union(*map(unknown_resources, nodes))
+
+    def _gpu_claims(self, pods: Iterable[Pod]) -> dict[str, frozenset[str]]:
+        return self._claims.gpu_claims(pod for pod in pods if pod.claims and not operand_of(pod.labels))
 
     def _read_is_lost(self, key: str) -> bool:
         namespace, name = key.split("/")

@@ -10,12 +10,12 @@ from .._common.outcome import Finding, Severity
 from .._common.text import listed
 from .._common.times import format_duration
 from .._gpu.deadlocks import STUCK_FOR
-from .._gpu.fleet import Fleet, namespace_of
+from .._gpu.fleet import Fleet
 from .._gpu.values.propagation import drivers_behind, lag_findings, lagging, operator_lagging, refused_driver_objects
 from .._kube.objects import Node
 from .context import ANNOUNCE_EVERY, Context
 from .live import LiveFleet
-from .snapshot import find_policy, read_fleet
+from .snapshot import find_policy, read_fleet, read_stack
 
 PROPAGATION_TIME = 30  # seconds; a working operator updates its DaemonSets in a second or two
 
@@ -41,7 +41,7 @@ def settle(context: Context, watches: Callable[[Node], bool] | None, seconds: fl
         is_refused = any(refused_driver_objects(fleet.operator)) and not _was_just_written(fleet)
         return not awaited or is_refused or context.abandoned()
 
-    with LiveFleet(context.client, namespace_of(policy)) as live:
+    with LiveFleet(context.client, read_stack(context, policy)) as live:
         if live.wait(is_settled, seconds, pause=0.2):
             return
         fleet = live.fleet()
@@ -60,11 +60,11 @@ def read_after_propagation(context: Context, seconds: float = math.inf) -> Fleet
 
     This polls, because a read-only identity may not watch the operator's objects.
     """
-    fleet = read_fleet(context.client)
+    fleet = read_fleet(context)
     deadline = time.monotonic() + min(seconds, PROPAGATION_TIME)
     while any(lag_findings(fleet)) and _was_just_written(fleet) and time.monotonic() < deadline:
         time.sleep(2)
-        fleet = read_fleet(context.client)
+        fleet = read_fleet(context)
     return fleet
 
 

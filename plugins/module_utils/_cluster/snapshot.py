@@ -26,6 +26,8 @@ from .._kube.limits import LIMIT_RANGES, Limits
 from .._kube.objects import Document, Node, parse_document
 from .._kube.pods import Pod
 from .._kube.resources import CONFIG_MAPS, DAEMONSETS, NAMESPACES, NODES, PODS, REVISIONS, Resource
+from .context import Context
+from .dra import read_slices_of, with_slices
 
 CLUSTER_POLICIES = Resource("nvidia.com/v1", "clusterpolicies", parse_document)
 GPU_CLUSTERS = Resource("nvidia.com/v1alpha1", "gpuclusters", parse_document)
@@ -57,17 +59,23 @@ def read_policy(client: Client) -> Fleet:
     return _with_operator(client, Fleet({}, client.now()), find_policy(client))
 
 
-def read_outline(client: Client) -> Fleet:
+def read_outline(context: Context) -> Fleet:
     """Return a Fleet with the nodes, the DaemonSets and the operator's settings, but no pods or ConfigMaps.
 
     A GPUCluster is looked for only if the operator has DaemonSets.
     """
-    fleet = _read_nodes_and_daemonsets(client)
-    return _with_operator(client, fleet, find_policy(client, any(map(is_operator_owned, fleet.daemonsets))))
+    client, fleet = context.client, _with_daemonsets(context, read_nodes(context.client))
+    policy = find_policy(client, any(map(is_operator_owned, fleet.daemonsets)))
+    return with_slices(client, _with_operator(client, fleet, policy))
 
 
-def _read_nodes_and_daemonsets(client: Client) -> Fleet:
-    return Fleet(read_nodes(client), client.now(), client.list(DAEMONSETS))
+def read_stack(context: Context, policy: Document) -> Fleet:
+    """Return an outline without nodes, which is all that a LiveFleet needs to start from."""
+    return with_slices(context.client, _with_operator(context.client, _with_daemonsets(context, {}), policy))
+
+
+def _with_daemonsets(context: Context, nodes: dict[str, Node]) -> Fleet:
+    return Fleet(nodes, context.client.now(), context.client.list(DAEMONSETS), declared=context.declared)
 
 
 def _with_operator(client: Client, fleet: Fleet, policy: Document | None) -> Fleet:
@@ -78,9 +86,15 @@ def _with_operator(client: Client, fleet: Fleet, policy: Document | None) -> Fle
     )
 
 
-def read_fleet(client: Client) -> Fleet:
+def read_fleet(context: Context) -> Fleet:
     """Return the complete Fleet, including the operator's pods, ConfigMaps and driver revisions."""
-    fleet = _with_operator(client, _read_nodes_and_daemonsets(client), find_policy(client))
+    client, fleet = context.client, _with_daemonsets(context, read_nodes(context.client))
+    fleet = _with_operands(client, with_slices(client, _with_operator(client, fleet, find_policy(client))))
+    context.reader.learn_from(fleet)
+    return fleet
+
+
+def _with_operands(client: Client, fleet: Fleet) -> Fleet:
     if fleet.operator is None:
         return fleet
     own = Scope(fleet.operator.namespace)
@@ -92,11 +106,12 @@ def read_fleet(client: Client) -> Fleet:
     return replace(fleet, operator=operator, pods=dict(pods))
 
 
-def read_gpu_node(client: Client, name: str, operator: Operator | None) -> GpuNode | None:
-    """Read one node and its operand pods. Return None if the node does not exist."""
+def read_gpu_node(client: Client, name: str, fleet: Fleet, operator: Operator | None) -> GpuNode | None:
+    """Read one node of the fleet again, with its operand pods and slices. Return None if the node does not exist."""
     pods = client.list(PODS, on_node(name, operator.namespace)) if operator else ()
     node = client.get(NODES, name)
-    return GpuNode(node, pods, operator, client.now()) if node else None
+    slices = read_slices_of(client, fleet.slices, name) if fleet.slices and node else ()
+    return fleet.around(fleet.completed(node, slices), pods, operator, client.now()) if node else None
 
 
 def read_releases(client: Client, operator: Operator | None, name: str, namespace: str) -> list[Release]:

@@ -11,6 +11,7 @@ from .._kube.pods import Container, Pod
 from .fleet import GpuNode, Operator, probe_budget
 from .labels import DRIVER_VERSION, KERNEL, system_of
 from .operands import Operand
+from .supply import dra
 from .values.tree import lookup, nested
 
 CONTAINER = "nvidia-driver-ctr"
@@ -41,12 +42,29 @@ def driver_container(daemonset: DaemonSet) -> Json:
 
 
 def running_version(node: GpuNode) -> str | None:
-    """Return the driver version in the image of the node's driver pod, or else the version in the node's label."""
+    """Return the driver version in the image of the node's driver pod, or else the version that the node reports."""
     pod = node.pod(Operand.DRIVER)
     image = (
         next((container.image for container in pod.containers if container.name == CONTAINER), None) if pod else None
     )
-    return version_of_image(image) if image else node.labels.get(DRIVER_VERSION)
+    return version_of_image(image) if image else next(iter(loaded_versions(node)), None)
+
+
+def loaded_versions(node: GpuNode) -> list[str]:
+    """Return the driver versions that the node's ResourceSlices and labels report. Once it is settled, they agree."""
+    return list(filter(None, [node.labels.get(DRIVER_VERSION), *dra.attribute(node.node, "driverVersion")]))
+
+
+def working_version(node: GpuNode) -> str | None:
+    """Return the driver version that is loaded. The pod's image may name only a branch, or one that never loaded."""
+    declared = running_version(node) if node.has_ready_driver_pod else None
+    loaded = next(iter(loaded_versions(node)), declared)
+    return declared if declared and loaded and _numbers(declared) == _numbers(loaded) else loaded
+
+
+def _numbers(version: str) -> list[str]:
+    """Return the parts of a version without leading zeros, since ResourceSlices spell 580.95.05 as 580.95.5."""
+    return [part.lstrip("0") for part in version.split(".")]
 
 
 def other_loaded_version(node: GpuNode, version: str) -> str | None:
@@ -54,8 +72,9 @@ def other_loaded_version(node: GpuNode, version: str) -> str | None:
 
     A precompiled driver names only its branch, and a digest no version at all.
     """
-    loaded = node.labels.get(DRIVER_VERSION)
-    return loaded if loaded and ":" not in version and not f"{loaded}.".startswith(f"{version}.") else None
+    wanted = _numbers(version)
+    others = (loaded for loaded in loaded_versions(node) if _numbers(loaded)[: len(wanted)] != wanted)
+    return None if ":" in version else next(others, None)
 
 
 def target_of(node: GpuNode) -> DriverTarget | None:

@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from .._common.stored import MANAGED
-from .._kube.objects import DaemonSet, Document, Json, Node, Revision
+from .._kube.objects import DaemonSet, Document, Json, Node, ResourceSlice, Revision
 from .._kube.pods import Pod
+from .._kube.resources import Resource
 from .._kube.selectors import may_run_on
 from . import labels
 from .operands import DEFAULT_DRIVER, SETTINGS_KEY, Operand, is_of_own_driver_object, is_operator_owned, operand_of
+from .supply import dra
+from .supply.declared import DeclaredGpus
+from .supply.plugins import kind_of_daemonset
+from .supply.resources import DEVICE_PLUGIN, DRA, gpu_resources
 from .values.tree import lookup, merge
 
+NOTHING_DECLARED = DeclaredGpus()
 DEFAULT_NAMESPACE = "gpu-operator"
 HELM_RELEASE, HELM_NAMESPACE = "meta.helm.sh/release-name", "meta.helm.sh/release-namespace"
 # The driver settings that the chart's NVIDIADriver holds in place of the ClusterPolicy, under the same names.
@@ -143,6 +149,9 @@ class Operator:
         return probe_budget(self.spec)
 
     def enables(self, operand: Operand) -> bool:
+        """Return whether the settings have the operand on. One with no switch is on if it has a DaemonSet."""
+        if operand not in SETTINGS_KEY:
+            return bool(self.daemonsets_of(operand))
         return lookup(self.spec, f"{SETTINGS_KEY[operand]}.enabled") is not False
 
     def daemonsets_of(self, operand: Operand) -> list[DaemonSet]:
@@ -168,6 +177,8 @@ class GpuNode:
     now: float
     planned_repair: bool = False  # an earlier step of the plan will have repaired the node
     in_pool: bool = False
+    plugins: Sequence[tuple[str, DaemonSet]] = ()  # as Fleet.plugins
+    declared: DeclaredGpus = NOTHING_DECLARED
 
     @property
     def name(self) -> str:
@@ -179,8 +190,16 @@ class GpuNode:
 
     @property
     def resources(self) -> dict[str, int]:
-        """Return the node's allocatable GPU and MIG resources."""
-        return labels.gpu_resources(self.node.allocatable)
+        """Return what the node offers: its allocatable GPU resources, or else its DRA devices by device class."""
+        return self.allocatable_gpus or dra.offered(self.node)
+
+    @property
+    def allocatable_gpus(self) -> dict[str, int]:
+        return gpu_resources(self.node.allocatable, self.node)
+
+    @property
+    def declared_gpus(self) -> int | None:
+        return self.declared.gpus_of(self.node)
 
     @property
     def has_gpu(self) -> bool:
@@ -203,7 +222,11 @@ class GpuNode:
 
     @property
     def has_ready_driver_pod(self) -> bool:
-        pod = self.pod(Operand.DRIVER)
+        return self.is_running(Operand.DRIVER)
+
+    def is_running(self, operand: Operand) -> bool:
+        """Return whether the node has a Ready pod of this operand."""
+        pod = self.pod(operand)
         return pod is not None and pod.ready
 
     @property
@@ -222,6 +245,9 @@ class GpuNode:
 
     def expects(self, operand: Operand) -> bool:
         """Return whether the operator should run this operand on the node."""
+        if operand is Operand.VALIDATOR and self.operator and self.operator.uses_dra:
+            is_deployed = self.labels.get(labels.DEPLOY + "dra-validator") == "true"
+            return is_deployed and bool(self.operator.daemonsets_of(operand))
         if not self.operator or not self.operator.enables(operand):
             return False
         if operand is Operand.DRIVER and self.operator.uses_driver_objects:
@@ -245,11 +271,38 @@ class Fleet:
     pods: Mapping[str, Sequence[Pod]] = field(default_factory=dict)  # in the operator's namespace, by node name
     planned_repairs: frozenset[str] = frozenset()
     pool_members: frozenset[str] = frozenset()
+    declared: DeclaredGpus = NOTHING_DECLARED
+    slices: Resource[ResourceSlice] | None = None  # where its nodes' slices are read, if DRA is in use and we may
+    may_list_slices: bool = True
+
+    @cached_property
+    def plugins(self) -> list[tuple[str, DaemonSet]]:
+        """Return the DaemonSets that offer GPUs and are not the operator's, each after its kind of supply."""
+        stand_alone = (each for each in self.daemonsets if not is_operator_owned(each))
+        return [(kind, each) for each in stand_alone if (kind := _supply_from(each))]
 
     @property
     def operator_namespace(self) -> str | None:
         return self.operator.namespace if self.operator else None
 
     def gpu_node(self, name: str) -> GpuNode:
-        marks = name in self.planned_repairs, name in self.pool_members
-        return GpuNode(self.nodes[name], self.pods.get(name, ()), self.operator, self.now, *marks)
+        return self.around(self.nodes[name], self.pods.get(name, ()), self.operator, self.now)
+
+    def around(self, node: Node, pods: Sequence[Pod], operator: Operator | None, now: float) -> GpuNode:
+        """Return a node of this fleet as these objects show it, which may be newer than the snapshot."""
+        marks = node.name in self.planned_repairs, node.name in self.pool_members
+        return GpuNode(node, pods, operator, now, *marks, self.plugins, self.declared)
+
+    def completed(self, node: Node, slices: Sequence[ResourceSlice] | None = ()) -> Node:
+        """Return a node as it was read, with its slices and with the resources that `gpu_resources` names."""
+        slices, declared = slices if self.may_list_slices else None, self.declared.matching(node.capacity)
+        is_plain = slices is not None and not slices and not declared
+        return node if is_plain else replace(node, slices=slices, declared_resources=declared)
+
+
+def _supply_from(daemonset: DaemonSet) -> str | None:
+    """Return the kind of supply that a DaemonSet provides. GPU feature discovery has the device plugin's image."""
+    operand = operand_of(daemonset.pod_labels)
+    if operand in (Operand.PLUGIN, Operand.DRA_PLUGIN):
+        return DEVICE_PLUGIN if operand is Operand.PLUGIN else DRA
+    return None if operand else kind_of_daemonset(daemonset)

@@ -9,8 +9,11 @@ from contextlib import suppress
 
 from .._common import stored
 from .._kube.objects import Node
-from .labels import COUNT, PRODUCT
+from .labels import COUNT, counts_mig_devices
 from .mig import applied
+from .supply import dra
+from .supply.registers import ANNOTATIONS, registered_gpus
+from .supply.resources import PASSTHROUGH, in_gpus, known
 
 
 def gpus_now(node: Node) -> int:
@@ -19,10 +22,13 @@ def gpus_now(node: Node) -> int:
     Under the MIG strategy `single` the count label counts MIG devices, so the number then comes from the layout in our
     MIG annotation.
     """
-    count = node.labels.get(COUNT, "")
-    if "-MIG-" in node.labels.get(PRODUCT, ""):
+    passed = {name: n for name, n in node.allocatable.items() if (row := known(name)) and row.kind == PASSTHROUGH}
+    if found := dra.gpu_count(node) or int(in_gpus(passed)):
+        return found
+    if counts_mig_devices(node):
         return len(applied.recorded_layout(node))
-    return int(count) if count.isdigit() else 0
+    count = node.labels.get(COUNT, "")
+    return int(count) if count.isdigit() else max(len(registered_gpus(node, kind)) for kind in ANNOTATIONS)
 
 
 def gpus_before(node: Node) -> int:

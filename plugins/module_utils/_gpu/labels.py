@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
 
 from .._kube.objects import Node
 from .clouds import cloud_shows_gpu
+from .supply.resources import gpu_resources
 
 NFD = "feature.node.kubernetes.io/"
 PCI_PRESENT = tuple(f"{NFD}pci-{device}.present" for device in ("10de", "0302_10de", "0300_10de"))
@@ -17,6 +17,8 @@ PRESENT = "nvidia.com/gpu.present"
 DEPLOY = "nvidia.com/gpu.deploy."
 PRODUCT = "nvidia.com/gpu.product"
 COUNT = "nvidia.com/gpu.count"
+REPLICAS = "nvidia.com/gpu.replicas"
+GPU_INSTANCE_SLICES = "nvidia.com/gpu.slices.gi"
 DRIVER_VERSION = "nvidia.com/cuda.driver-version.full"
 PLUGIN_CONFIG = "nvidia.com/device-plugin.config"
 DRIVER_OWNER = "nvidia.com/gpu-operator.driver.owner"
@@ -35,21 +37,28 @@ WHOLE_GPU = "nvidia.com/gpu"
 MIG_RESOURCE = "nvidia.com/mig-"
 
 
-def gpu_resources(quantities: Mapping[str, int]) -> dict[str, int]:
-    return {name: count for name, count in quantities.items() if name.startswith((WHOLE_GPU, MIG_RESOURCE))}
-
-
-def asks_for_gpu(resources: Iterable[str]) -> bool:
-    return any(name.startswith((WHOLE_GPU, MIG_RESOURCE)) for name in resources)
-
-
 def has_gpu(node: Node) -> bool:
-    """Return whether the node's labels or capacity show an NVIDIA GPU.
+    """Return whether the node's labels, capacity or ResourceSlices show an NVIDIA GPU.
 
     The value of `gpu.present` matters, because that label is set to "false" and not removed.
     """
     labelled = any(node.labels.get(label) == "true" for label in (PRESENT, *PCI_PRESENT))
-    return labelled or PRODUCT in node.labels or asks_for_gpu(node.capacity) or cloud_shows_gpu(node.labels)
+    if labelled or is_discovered(node) or cloud_shows_gpu(node.labels):
+        return True
+    return bool(gpu_resources(node.capacity, node) or node.slices)
+
+
+def is_discovered(node: Node) -> bool:
+    """Return whether GPU feature discovery has labelled the node. A product name that is too long gets no label."""
+    return PRODUCT in node.labels or COUNT in node.labels
+
+
+def counts_mig_devices(node: Node) -> bool:
+    """Return whether the count label counts MIG devices, as it does for sliced GPUs under the strategy `single`."""
+    if PRODUCT in node.labels or COUNT not in node.labels:
+        return "-MIG-" in node.labels.get(PRODUCT, "")
+    is_sliced = node.labels.get(MIG_CONFIG, "all-disabled") != "all-disabled"
+    return GPU_INSTANCE_SLICES in node.labels or (is_sliced and node.labels.get(MIG_STRATEGY) == "single")
 
 
 def is_inspected(node: Node) -> bool:

@@ -1,21 +1,23 @@
-"""Finds the pods on a node that use a GPU, whether through a resource, a ResourceClaim or a RuntimeClass."""
+"""Finds the pods on a node that use a GPU, by a resource, a claim, a scheduler's mark or a RuntimeClass."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from .._kube.disruption import Budget
 from .._kube.job_kinds import has_slurm_state, is_slurmd
 from .._kube.jobs import NO_JOBS, Jobs
-from .._kube.objects import Document, Node
+from .._kube.objects import Node
 from .._kube.own_pod import OwnPod
 from .._kube.pods import Pod
 from .._kube.selectors import Selector
-from .labels import DEPLOY, asks_for_gpu, gpu_resources
+from .labels import DEPLOY
 from .operands import Operand, operand_of
-from .values.tree import lookup
+from .supply import dra
+from .supply.plugins import plugin_kind
+from .supply.resources import DEVICE_PLUGIN, asks_for_gpu, gpu_resources, in_gpus, share_of_gpu
+from .supply.users import is_marked_as_user
 
 RUNTIME_CLASSES = ("nvidia", "nvidia-cdi", "nvidia-legacy")
 
@@ -26,15 +28,22 @@ class Occupants:
 
     pods: Sequence[Pod]  # only pods that have not finished
     now: float
-    gpu_claims: frozenset[str] = frozenset()  # namespace/name of the ResourceClaims that are for a GPU
+    # The ResourceClaims that are for a GPU, by namespace/name, each with the devices that it is known to hold.
+    gpu_claims: Mapping[str, frozenset[str]] = field(default_factory=dict)
     lost_daemonsets: frozenset[str] = frozenset()  # namespace/name of deleted DaemonSets whose pods remain
     budgets: Sequence[Budget] = ()
     own: OwnPod = field(default_factory=OwnPod)
     jobs: Jobs = field(default=NO_JOBS, compare=False)  # of the whole cluster, where that has been read
+    further_resources: frozenset[str] = frozenset()  # which count as GPUs here, though their names do not show it
 
     def is_given_gpu(self, pod: Pod) -> bool:
-        """Return whether Kubernetes gives the pod a GPU, by a resource or a claim. Such a pod certainly holds a GPU."""
-        return asks_for_gpu(pod.resources) or not self.gpu_claims.isdisjoint(pod.claims)
+        """Return whether the pod is given a GPU, by a resource, a claim or its scheduler. It certainly holds one."""
+        return self.asks_for_gpu(pod) or not pod.claims.isdisjoint(self.gpu_claims)
+
+    def asks_for_gpu(self, pod: Pod) -> bool:
+        """Return whether the pod itself shows that it has a GPU, which needs no read of its claims."""
+        is_further = not self.further_resources.isdisjoint(pod.resources)
+        return is_further or asks_for_gpu(pod.resources) or is_marked_as_user(pod)
 
     def gpu_users(self, runtime_classes: Collection[str] = RUNTIME_CLASSES, extra: Selector | None = None) -> list[Pod]:
         """Return the pods that are given a GPU, have one of `runtime_classes` or match `extra`, except NVIDIA's own."""
@@ -60,31 +69,18 @@ class Occupants:
         return classes.pop() if len(classes) == 1 else None
 
 
-def share_in_use(pods: Iterable[Pod], node: Node) -> float:
+def share_in_use(pods: Iterable[Pod], node: Node, gpu_claims: Mapping[str, frozenset[str]]) -> float:
     """Return the share of the node's GPUs that these pods are known to use, from 0 to 1.
 
-    A pod with a ResourceClaim or only a RuntimeClass adds nothing, nor does a slurmd that Slurm has not filled.
+    A pod with an unreadable claim or only a RuntimeClass adds nothing, nor does a slurmd that Slurm has not filled.
     """
-    working = (pod for pod in pods if not is_slurmd(pod) or has_slurm_state(pod, "Allocated"))
-    used = sum(_in_gpus(pod.amounts) for pod in working)
-    offered = _in_gpus(node.allocatable)
+    working = [pod for pod in pods if not is_slurmd(pod) or has_slurm_state(pod, "Allocated")]
+    if offered := in_gpus(resources := gpu_resources(node.allocatable, node)):
+        used = sum(in_gpus({name: pod.amounts.get(name, 0) for name in resources}) for pod in working)
+    else:
+        held = {device for pod in working for key in pod.claims for device in gpu_claims.get(key, ())}
+        used, offered = sum(map(share_of_gpu, held)), dra.offered_in_gpus(node)
     return min(round(used / offered, 6), 1) if offered else 0
-
-
-def _in_gpus(amounts: Mapping[str, int]) -> float:
-    """Return the GPU resources in whole GPUs, of which a MIG device has as many sevenths as its profile says."""
-    slices = {name: re.search(r"mig-(\d)g", name) for name in gpu_resources(amounts)}
-    return sum(amounts[name] * (int(found[1]) / 7 if found else 1) for name, found in slices.items())
-
-
-def is_for_gpu(claim: Document) -> bool:
-    """Return whether the ResourceClaim is for a GPU, and not for another device such as a network card.
-
-    A claim that is not allocated yet shows only its device classes, so it is judged by the words in its spec.
-    """
-    if devices := lookup(claim.body, "status.allocation.devices.results"):
-        return any(device["driver"].endswith("nvidia.com") for device in devices)
-    return any(word in str(claim.body.get("spec")) for word in ("nvidia", "gpu"))
 
 
 def _is_of_gpu_stack(pod: Pod) -> bool:
@@ -94,5 +90,8 @@ def _is_of_gpu_stack(pod: Pod) -> bool:
     """
     if pod.controller == "DaemonSet" and any(label.startswith(DEPLOY) for label in pod.node_selector):
         return True
-    is_plugin = any("device-plugin" in c.image and "nvidia" in c.image + pod.name for c in pod.containers)
+    if pod.resources or pod.claims:  # no plugin asks for a device, but a job may have any image
+        return operand_of(pod.labels) is not None
+    kind = plugin_kind(pod.name, pod.labels, ((container.name, container.image) for container in pod.containers))
+    is_plugin = kind == DEVICE_PLUGIN or (kind is not None and pod.controller == "DaemonSet")
     return is_plugin or operand_of(pod.labels) is not None

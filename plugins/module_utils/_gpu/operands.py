@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from enum import Enum
 
 from .._kube.objects import DaemonSet
+from .supply.plugins import kind_of_daemonset
 
 DRIVER_SELECTOR = "app.kubernetes.io/component=nvidia-driver"
 DEFAULT_DRIVER = "default"  # the name of the NVIDIADriver that the chart creates
@@ -21,6 +22,13 @@ class Operand(str, Enum):
     GFD = "gpu-feature-discovery"
     MIG_MANAGER = "mig-manager"
     VALIDATOR = "operator-validator"
+    DRA_PLUGIN = "dra-driver"
+    VFIO_MANAGER = "vfio-manager"
+    VGPU_MANAGER = "vgpu-manager"
+    VGPU_DEVICE_MANAGER = "vgpu-device-manager"
+    SANDBOX_PLUGIN = "sandbox-device-plugin"
+    KATA_PLUGIN = "kata-sandbox-device-plugin"
+    SANDBOX_VALIDATOR = "sandbox-validator"
     OTHER = "other"
 
 
@@ -38,12 +46,20 @@ BY_APP = {
     "gpu-feature-discovery": Operand.GFD,
     "nvidia-mig-manager": Operand.MIG_MANAGER,
     "nvidia-operator-validator": Operand.VALIDATOR,
+    "nvidia-dra-driver-kubelet-plugin": Operand.DRA_PLUGIN,
+    "nvidia-vfio-manager": Operand.VFIO_MANAGER,
+    "nvidia-vgpu-manager-daemonset": Operand.VGPU_MANAGER,
+    "nvidia-vgpu-device-manager": Operand.VGPU_DEVICE_MANAGER,
+    "nvidia-sandbox-device-plugin-daemonset": Operand.SANDBOX_PLUGIN,
+    "nvidia-kata-sandbox-device-plugin-daemonset": Operand.KATA_PLUGIN,
+    "nvidia-sandbox-validator": Operand.SANDBOX_VALIDATOR,
+    "nvidia-cc-manager": Operand.OTHER,
+    "nvidia-kata-manager": Operand.OTHER,
     "nvidia-device-plugin-mps-control-daemon": Operand.OTHER,
     "nvidia-dcgm": Operand.OTHER,
     "nvidia-dcgm-exporter": Operand.OTHER,
     "nvidia-dcgm-dra": Operand.OTHER,
     "nvidia-dcgm-exporter-dra": Operand.OTHER,
-    "nvidia-dra-driver-kubelet-plugin": Operand.OTHER,
     "nvidia-node-status-exporter": Operand.OTHER,
     "nvidia-cuda-validator": Operand.OTHER,
     "nvidia-device-plugin-validator": Operand.OTHER,
@@ -55,7 +71,8 @@ def operand_of(pod_labels: Mapping[str, str]) -> Operand | None:
         return Operand.DRIVER
     if pod_labels.get("app.kubernetes.io/name") == "node-feature-discovery" and pod_labels.get("role") == "worker":
         return Operand.NFD_WORKER
-    return Operand.NFD_WORKER if pod_labels.get("app") == "nfd-worker" else BY_APP.get(pod_labels.get("app", ""))
+    app = pod_labels.get("app") or pod_labels.get("name", "")  # the managers for virtual machines have only `name`
+    return Operand.NFD_WORKER if app == "nfd-worker" else BY_APP.get(app)
 
 
 def is_operator_pod(pod_labels: Mapping[str, str]) -> bool:
@@ -76,6 +93,5 @@ def is_of_own_driver_object(daemonset: DaemonSet) -> bool:
 
 def is_essential(daemonset: DaemonSet) -> bool:
     """Return whether a node loses its GPUs if this DaemonSet cannot run there."""
-    images = [container.get("image", "") for container in daemonset.pod_spec["containers"]]
-    is_plugin = any("device-plugin" in image and "nvidia" in image + daemonset.name for image in images)
+    is_plugin = kind_of_daemonset(daemonset) is not None
     return is_plugin or is_operator_owned(daemonset) or operand_of(daemonset.pod_labels) is not None

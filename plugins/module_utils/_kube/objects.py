@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Callable
+from typing import Any, Callable, NamedTuple
 
 from .._common.times import parse_timestamp
 from .interning import interned, interned_json, interned_texts
@@ -107,6 +108,21 @@ def parse_document(raw: Json) -> Document:
     return Document(**meta, body=body, last_written=max([meta["created"], *writes]), writers=writers)
 
 
+class Device(NamedTuple):
+    name: str
+    attributes: dict[str, str]
+    taints: tuple[str, ...]  # only those that keep claims away
+
+
+@dataclass(frozen=True)
+class ResourceSlice(Object):
+    node: str
+    pool: str
+    generation: int
+    slices_in_pool: int
+    devices: tuple[Device, ...]
+
+
 @dataclass(frozen=True)
 class Node(Object):
     taints: list[Json]  # exactly as read, because other people's taints are written back unchanged
@@ -118,6 +134,14 @@ class Node(Object):
     cpus: float
     kernel: str = ""
     address: str = ""
+    # A reader of the cluster adds these two, which the Node object itself does not show.
+    slices: Sequence[ResourceSlice] | None = ()  # None if they may not be read
+    declared_resources: frozenset[str] = frozenset()  # those of its resources that the user has asked us to count
+
+    @property
+    def versions(self) -> tuple[str, ...]:
+        """Return the versions of the node and its slices, which change whenever anything here does."""
+        return (self.version, *(each.version for each in self.slices or ()))
 
 
 def parse_node(raw: Json) -> Node:

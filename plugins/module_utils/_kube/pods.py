@@ -121,6 +121,12 @@ def _pod_group(spec: Json) -> str | None:
     return (spec.get("schedulingGroup") or {}).get("podGroupName")
 
 
+def _claim_names(spec: Json, status: Json) -> list[str]:
+    """Return the pod's ResourceClaims: named ones, those made from templates, and the one for extended resources."""
+    made = (*(status.get("resourceClaimStatuses") or ()), status.get("extendedResourceClaimStatus") or {})
+    return [name for each in (*(spec.get("resourceClaims") or ()), *made) if (name := each.get("resourceClaimName"))]
+
+
 def parse_pod(raw: Json) -> Pod:
     meta, spec, status = raw["metadata"], raw["spec"], raw.get("status", {})
     statuses = {s["name"]: s for part in ("initContainerStatuses", "containerStatuses") for s in status.get(part, ())}
@@ -129,9 +135,6 @@ def parse_pod(raw: Json) -> Pod:
     controller: Json = next((o for o in meta.get("ownerReferences") or () if o.get("controller")), {})
     others = (c for c in status.get("conditions") or () if not c["type"].startswith(KUBERNETES_CONDITIONS))
     ready, prefix = condition(raw, "Ready"), f"{meta.get('namespace')}/"
-    claims = [
-        c.get("resourceClaimName") for c in (*spec.get("resourceClaims", ()), *status.get("resourceClaimStatuses", ()))
-    ]
     owners = [
         o for o in meta.get("ownerReferences") or () if (o.get("apiVersion"), o["kind"]) == ("apps/v1", "DaemonSet")
     ]
@@ -147,7 +150,7 @@ def parse_pod(raw: Json) -> Pod:
         finalizers=meta.get("finalizers", []),
         containers=[_parse_container(c, is_init, statuses.get(c["name"], {})) for c, is_init in specs],
         resources=interned(frozenset(amounts)),
-        claims=interned(frozenset(prefix + name for name in claims if name)),
+        claims=interned(frozenset(prefix + name for name in _claim_names(spec, status))),
         daemonset=interned(prefix + owners[0]["name"] if owners else None),
         node_selector=interned_json(spec.get("nodeSelector") or {}),
         runtime_class=spec.get("runtimeClassName"),

@@ -36,7 +36,3 @@ SECRETS = Resource("v1", "secrets", objects.parse_document)
 DAEMONSETS = Resource("apps/v1", "daemonsets", objects.parse_daemonset)
 REVISIONS = Resource("apps/v1", "controllerrevisions", objects.parse_revision)
 LEASES = Resource("coordination.k8s.io/v1", "leases", objects.parse_document)
-CLAIM_VERSIONS = [
-    Resource(f"resource.k8s.io/{version}", "resourceclaims", objects.parse_document)
-    for version in ("v1", "v1beta2", "v1beta1")
-]

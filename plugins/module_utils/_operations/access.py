@@ -72,7 +72,7 @@ def run(context: Context, params: Mapping[str, Any]) -> None:
 
 
 def _permissions(context: Context, params: Mapping[str, Any]) -> Permissions:
-    fleet, tier = read_outline(context.client), params["access_tier"]
+    fleet, tier = read_outline(context), params["access_tier"]
     granted = access_tiers.of_tier(
         tier, fleet.operator_namespace, daemonset_tolerations.choose(fleet, params["daemonsets"])
     )

@@ -9,12 +9,12 @@ from .._cluster.snapshot import CLUSTER_POLICIES, GPU_CLUSTERS, NVIDIA_DRIVERS
 from .._common.stored import NAMESPACE
 from .._kube import events
 from .._kube.disruption import BUDGETS
+from .._kube.dra import CLAIM_VERSIONS
 from .._kube.job_deadlines import DEADLINE_SOURCES
 from .._kube.limits import LIMIT_RANGES
 from .._kube.objects import DaemonSet, parse_document
 from .._kube.permissions import allowing
 from .._kube.resources import (
-    CLAIM_VERSIONS,
     CONFIG_MAPS,
     DAEMONSETS,
     EVENTS,
@@ -26,7 +26,7 @@ from .._kube.resources import (
     SECRETS,
     Resource,
 )
-from .._rollout.permissions import Permissions, to_evict, to_exec, to_restart_operands, to_take_nodes
+from .._rollout.permissions import Permissions, to_evict, to_exec, to_follow_slices, to_restart_operands, to_take_nodes
 from .taints import admission
 from .taints.admission_policy import POLICY_NAME
 
@@ -74,7 +74,8 @@ def _to_read(operator_namespace: str | None) -> Permissions:
         allowing("list", CLUSTER_POLICIES),
         allowing("list watch", GPU_CLUSTERS),
         allowing("list watch", NVIDIA_DRIVERS),
-        allowing("get", CLAIM_VERSIONS[0]),
+        allowing("get list", CLAIM_VERSIONS[0]),
+        to_follow_slices(),
         *(allowing("get", NAMESPACES, name=name) for name in ("kube-system", NAMESPACE)),
         *(allowing("get list", kind) for kind in ADMISSION),
         allowing("list", LEASES, NAMESPACE),

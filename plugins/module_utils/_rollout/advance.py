@@ -187,7 +187,8 @@ def _remaining(visit: Visit, plan: DrainPlan) -> str:
     """List the pods that are still there. Those whose eviction was refused come first, since a long list is cut."""
     refusals = visit.evictions.refusals
     pods = sorted(plan.to_evict + plan.leaving, key=lambda pod: pod.uid not in refusals)
-    return listed(f"{pod.key} ({refusals.get(pod.uid, 'still terminating')})" for pod in pods) or "its cordon"
+    described = [f"{pod.key} ({refusals.get(pod.uid, 'still terminating')})" for pod in pods]
+    return listed([*described, *(f"{pod.key} (KAI has yet to remove it)" for pod in plan.following)]) or "its cordon"
 
 
 def _why_leave(visit: Visit, node: NodeView, rollout: Rollout, run: Run, now: float) -> Command | None:

@@ -66,7 +66,7 @@ class Backlog:
             node = self._observer.fresh(name)
             return node, self.plan_node(node) if node else GONE
         gpu = fleet.gpu_node(name)
-        versions = [each.version for each in (gpu.node, *gpu.pods)], gpu.operator, state
+        versions = gpu.node.versions, [pod.version for pod in gpu.pods], gpu.operator, state
         if name in self._plans and self._plans[name][0] == versions:
             _, plan, node = self._plans[name]
             return replace(node, gpu=gpu), plan

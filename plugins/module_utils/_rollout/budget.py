@@ -49,7 +49,8 @@ def why_out(node: Node, fleet: Fleet) -> str | None:
         return "not Ready"
     if node.cordoned and not is_reserved:
         return "cordoned"
-    return "offers no GPU" if supply_of(node, fleet) is Supply.OUT else None
+    gpu = fleet.around(node, fleet.pods.get(node.name, ()), fleet.operator, fleet.now)
+    return "offers no GPU" if supply_of(gpu) is Supply.OUT else None
 
 
 def _with_declared_driver(record: Record, node: GpuNode) -> tuple[Goal, ...]:

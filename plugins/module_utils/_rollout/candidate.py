@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from .._common.codes import Code
 from .._common.outcome import NodeResult, Status
 from .._config.rollout_options import DrainOptions, RolloutOptions
-from .._gpu.labels import asks_for_gpu
 from .._gpu.occupants import share_in_use
 from .._kube.jobs import NO_JOBS, Job, Jobs
 from .._kube.pods import Pod
@@ -61,7 +60,11 @@ class Candidate:
         gangs = (
             job for job in map(self.index.named, record.jobs) if job and job.is_running_gang and not job.is_service
         )
-        return [job for job in gangs if any(_uses_gpu_since(pod, record.moment) for pod in job.pods)]
+        return [job for job in gangs if any(self._uses_gpu_since(pod, record.moment) for pod in job.pods)]
+
+    def _uses_gpu_since(self, pod: Pod, moment: float) -> bool:
+        has_gpu = bool(pod.claims) or (self.node.occupants is not None and self.node.occupants.asks_for_gpu(pod))
+        return bool(pod.node) and int(pod.created) <= moment and has_gpu
 
     @property
     def is_reserved(self) -> bool:
@@ -69,7 +72,11 @@ class Candidate:
 
     @cached_property
     def idle_share(self) -> float:
-        return 1 - share_in_use(self.node.occupants.pods if self.node.occupants else (), self.node.node)
+        return self.idle_share_under(self.node.occupants.pods if self.node.occupants else ())
+
+    def idle_share_under(self, pods: Iterable[Pod]) -> float:
+        """Return the share of the node's GPUs that are idle while only these of its pods run."""
+        return 1 - share_in_use(pods, self.node.node, self.node.occupants.gpu_claims if self.node.occupants else {})
 
     @property
     def evicts_at(self) -> float | None:
@@ -90,10 +97,6 @@ class Candidate:
         """Return the candidate with a newer plan and view. Its pods, and what its batch decided, stay."""
         kept = replace(plan, batch=self.plan.batch, is_overdue=self.plan.is_overdue)
         return replace(self, plan=kept, node=replace(node, occupants=self.node.occupants))
-
-
-def _uses_gpu_since(pod: Pod, moment: float) -> bool:
-    return bool(pod.node) and int(pod.created) <= moment and bool(pod.claims or asks_for_gpu(pod.resources))
 
 
 @dataclass(frozen=True)

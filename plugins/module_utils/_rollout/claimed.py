@@ -81,4 +81,4 @@ def moment_of(node: GpuNode | None, clock: Clock) -> object:
 
     Every change in the fleet ends a wait, but only such a change is a reason to judge this node again.
     """
-    return int(clock.monotonic()), [each.version for each in (node.node, *node.pods)] if node else None
+    return int(clock.monotonic()), node and (node.node.versions, [pod.version for pod in node.pods])

@@ -33,7 +33,7 @@ from .candidate import Candidate
 from .interfaces import NodeChange, R
 from .ledger import StateStore
 from .others import locked_nodes, may_hold_lock
-from .permissions import Permissions, require, to_carry_out, to_take_nodes
+from .permissions import Permissions, require, to_carry_out, to_follow_slices, to_take_nodes
 from .progress import Progress
 from .record import Phase, Record
 from .state import Failure, SharedState
@@ -59,8 +59,7 @@ class KubernetesCluster:
     def __init__(self, context: Context, first: Fleet, run: str) -> None:
         self._context, self._client, self._reader, self._run = context, context.client, context.reader, run
         self._store, self._open = StateStore(context.client), ExitStack()
-        self._namespace = first.operator_namespace
-        self._elsewhere = [daemonset for daemonset in first.daemonsets if daemonset.namespace != self._namespace]
+        self._first, self._namespace = replace(first, pool_members=frozenset()), first.operator_namespace
         self._lock_holders = list(filter(may_hold_lock, first.daemonsets))
         self._pods: dict[str, Mirror[Pod]] = {}
         self._jobs, self._jobs_edition = NO_JOBS, -1
@@ -79,7 +78,7 @@ class KubernetesCluster:
 
     @cached_property
     def _live(self) -> LiveFleet:
-        return self._open.enter_context(LiveFleet(self._client, self._namespace))
+        return self._open.enter_context(LiveFleet(self._client, self._first))
 
     @cached_property
     def _heartbeats(self) -> Heartbeats:
@@ -91,8 +90,7 @@ class KubernetesCluster:
         return self._open.enter_context(closing(mirror))
 
     def cached_fleet(self) -> Fleet:
-        fleet = self._live.fleet()
-        return replace(fleet, daemonsets=[*fleet.daemonsets, *self._elsewhere])
+        return self._live.fleet()
 
     def cached_nodes(self) -> Sequence[Node]:
         return self._live.nodes()
@@ -110,8 +108,8 @@ class KubernetesCluster:
         with self._live.changed:
             edition, pods, on_nodes = mirror.edition, mirror.all(), {name: mirror.group(name) for name in names}
         if edition != self._jobs_edition:
-            self._jobs, self._jobs_edition = self._reader.job_reader.jobs_of(pods), edition
-        return {name: self._reader.occupants(own, self._jobs) for name, own in on_nodes.items()}
+            self._jobs, self._jobs_edition = self._reader.jobs_of(pods), edition
+        return self._reader.occupants_by_node(on_nodes, self._jobs)
 
     def stop_watching(self, name: str) -> None:
         if pods := self._pods.pop(name, None):
@@ -121,10 +119,10 @@ class KubernetesCluster:
         return self._heartbeats.renewals(name)
 
     def read_node(self, name: str) -> GpuNode | None:
-        return read_gpu_node(self._client, name, self._live.operator())
+        return read_gpu_node(self._client, name, self._first, self._live.operator())
 
     def read_cordoned_nodes(self) -> Sequence[Node]:
-        return self._client.list(NODES, CORDONED)
+        return list(map(self._live.completed, self._client.list(NODES, CORDONED)))
 
     def read_occupants(self, names: Collection[str]) -> Mapping[str, Occupants]:
         self._reader.forget_budgets()
@@ -143,6 +141,7 @@ class KubernetesCluster:
 
     def require_permissions(self, candidates: Sequence[Candidate]) -> None:
         needed = to_take_nodes(self._namespace).union(*(to_carry_out(each, self._namespace) for each in candidates))
+        needed |= to_follow_slices() if self._first.slices else frozenset()
         if untested := needed - self._granted:
             require(self._client, untested)
             self._granted |= untested
@@ -160,10 +159,11 @@ class KubernetesCluster:
             yield lease.is_unbroken if is_ours else None
 
     def update_node(self, known: Node, change: NodeChange, retries: bool = True) -> Node | None:
-        written = (self._client.update if retries else self._client.update_once)(NODES, known, change)
+        update = self._client.update if retries else self._client.update_once
+        written = update(NODES, known, lambda node: change(node if node is known else self._live.completed(node)))
         if written and written.version != known.version and not self._live.await_node(written, CATCH_UP):
             self._live.list_nodes_again()
-        return written
+        return written and self._live.completed(written)
 
     def remember(self, failure: Failure) -> None:
         self._store.remember(failure)

@@ -12,6 +12,7 @@ from .._common.text import listed
 from .._config.rollout_options import DrainOptions
 from .._gpu.deadlocks import overdue_by
 from .._gpu.occupants import Occupants
+from .._gpu.supply.users import is_reservation_pod
 from .._kube.disruption import budget_shortfalls, budgets_selecting, is_protected
 from .._kube.job_kinds import is_drained_slurmd, is_idle_slurmd, is_service, is_slurmd
 from .._kube.pods import Pod
@@ -31,10 +32,11 @@ class DrainPlan:
     running: list[Pod]  # the GPU users and protected pods, whether they are spared or evicted
     lasting_obstacle: NodeResult | None  # the part of the obstacle that no job's end removes
     undrained: list[Pod]  # idle Slurm nodes that could still be given a job
+    following: list[Pod]  # KAI's reservation pods, which we never remove: they go when the pods that share the GPU do
 
     @property
     def is_empty(self) -> bool:
-        return not (self.leaving or self.jobs or self.to_evict)
+        return not (self.leaving or self.jobs or self.to_evict or self.following)
 
     @property
     def tolerations(self) -> list[str]:
@@ -59,6 +61,8 @@ def plan_drain(occupants: Occupants, options: DrainOptions) -> DrainPlan:
     now, patience = occupants.now, options.skip_wait_for_delete_timeout
     users = {pod.key for pod in occupants.gpu_users(options.runtime_classes, options.extra_selector)}
     pods = [pod for pod in occupants.pods if patience is None or overdue_by(pod, now) < patience]
+    following = list(filter(is_reservation_pod, pods))
+    pods = [pod for pod in pods if pod not in following]
     bound = {pod.key for pod in pods if _is_bound(pod, occupants)}
     in_scope = [pod for pod in pods if pod.key not in bound and (options.scope == "all" or pod.key in users)]
     leaving, staying = ([pod for pod in in_scope if pod.terminating is wanted] for wanted in (True, False))
@@ -83,7 +87,7 @@ def plan_drain(occupants: Occupants, options: DrainOptions) -> DrainPlan:
     is_busy = jobs and (options.busy == "skip" or (options.busy == "reserve" and not lasting))
     obstacle = _busy(occupants, jobs, options, blockers) if is_busy else lasting
     undrained = [pod for pod in to_evict if is_slurmd(pod) and not is_drained_slurmd(pod) and not options.evicts_jobs]
-    return DrainPlan(leaving, jobs, to_evict, holders, obstacle, hindrances, running, lasting, undrained)
+    return DrainPlan(leaving, jobs, to_evict, holders, obstacle, hindrances, running, lasting, undrained, following)
 
 
 def _is_bound(pod: Pod, occupants: Occupants) -> bool:

@@ -7,6 +7,7 @@ from .._common.errors import FleetError
 from .._common.stored import NAMESPACE
 from .._common.text import listed
 from .._kube.client import Client
+from .._kube.dra import SLICE_VERSIONS
 from .._kube.permissions import Permission, allowing, missing_permissions
 from .._kube.resources import CONFIG_MAPS, DAEMONSETS, LEASES, NODES, PODS, REVISIONS
 from .candidate import Candidate
@@ -22,6 +23,10 @@ def to_take_nodes(operator_namespace: str | None) -> Permissions:
         return own
     own |= allowing("watch", CLUSTER_POLICIES) | allowing("watch", DAEMONSETS, operator_namespace)
     return own | allowing("watch", REVISIONS, operator_namespace) | allowing("watch", CONFIG_MAPS, operator_namespace)
+
+
+def to_follow_slices() -> Permissions:
+    return allowing("list watch", SLICE_VERSIONS[0])
 
 
 def to_evict(namespace: str = "") -> Permissions:

@@ -9,7 +9,6 @@ from collections.abc import Collection, Iterable, Sequence
 
 from .._common.codes import Code
 from .._common.text import listed
-from .._gpu.occupants import share_in_use
 from .._kube.jobs import Job
 from .batches import Batch
 from .budget import Usage
@@ -58,7 +57,7 @@ def eventual_idle_share(member: Candidate, batch: Batch) -> float:
     if (batch.is_rack and len(batch.jobs) > 1) or not member.jobs:
         return 1
     _, pods = max(member.jobs, key=lambda each: remaining(each[0], member.node.gpu.now))
-    return 1 - share_in_use(pods, member.node.node)
+    return member.idle_share_under(pods)
 
 
 def _keeping_order(batch: Batch) -> tuple[float, ...]:

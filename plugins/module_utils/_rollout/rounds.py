@@ -26,8 +26,8 @@ def reserved_nodes(fleet: Fleet) -> list[str]:
 
 def idle_shares(fleet: Fleet, occupants: Mapping[str, Occupants]) -> dict[str, float]:
     """Return the share of each reserved node's GPUs that no pod uses."""
-    known = (name for name in reserved_nodes(fleet) if name in occupants)
-    return {name: 1 - share_in_use(occupants[name].pods, fleet.nodes[name]) for name in known}
+    known = {name: occupants[name] for name in reserved_nodes(fleet) if name in occupants}
+    return {name: 1 - share_in_use(own.pods, fleet.nodes[name], own.gpu_claims) for name, own in known.items()}
 
 
 def candidates_of(

@@ -18,7 +18,10 @@ from ...module_utils._operations.values.plan import TO_COMMIT, VALUES_SUBJECT
 Result = Mapping[str, Any]
 DRIFT_FINDINGS = (TO_COMMIT, "policy-drift", "operator-lagging", "nvidiadriver-error", "driver-values-unused")
 HOST_DRIVER = "host-driver-unverified"  # only the step that removed the driver can report this
-UNVERIFIED = ("dra-not-verified", "nvidiadrivers-unreadable", "operator-not-running", "admission-unproven", HOST_DRIVER)
+UNVERIFIED = (
+    *(cause.id for cause in causes.UNVERIFIABLE),
+    *("nvidiadrivers-unreadable", "operator-not-running", "admission-unproven", HOST_DRIVER),
+)
 LATER, NOT_VERIFIED = "Work is left for a later run", "Not everything could be verified"
 UNDER_WAY = "Reserved nodes wait for a change"
 # A run that did not fail is "Converged" only if it has none of these findings as a warning or an error. Otherwise the

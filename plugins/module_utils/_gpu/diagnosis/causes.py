@@ -33,9 +33,9 @@ class Cause:
     remedy: str
     severity: Severity = Severity.ERROR
 
-    def on(self, node: GpuNode, evidence: str, fix_values: Json | None = None) -> Diagnosis:
+    def on(self, node: GpuNode, evidence: str, fix_values: Json | None = None, remedy: str = "") -> Diagnosis:
         """Return the diagnosis that this cause applies to the node, with `evidence` as its message."""
-        return Diagnosis(self, Finding(self.id, self.severity, node.name, evidence, self.remedy, fix_values))
+        return Diagnosis(self, Finding(self.id, self.severity, node.name, evidence, remedy or self.remedy, fix_values))
 
 
 @dataclass(frozen=True)
@@ -145,8 +145,28 @@ NO_GPUS = Cause("no-gpus-advertised", Outlook.STALLED, "Check that a device plug
 DRA_NOT_VERIFIED = Cause(
     "dra-not-verified",
     Outlook.STALLED,
-    "Check its ResourceSlices yourself. Uncordon it with verify: false, and leave drivers to autoUpgrade.",
+    "Let this identity list and watch resourceslices.resource.k8s.io, as the playbook gpuops.fleet.access does.",
     Severity.WARNING,
 )
+SLICES_MISSING = Cause(
+    "dra-slices-missing",
+    Outlook.STALLED,
+    "Read the log of the node's DRA kubelet plugin; a restart publishes them anew.",
+)
+GPU_CLUSTER_ERROR = Cause("gpucluster-error", Outlook.STALLED, "Mend what it names; see `kubectl describe gpucluster`.")
+SUPPLY_UNKNOWN = Cause(
+    "gpu-supply-unknown", Outlook.STALLED, "Name its GPU resources in gpu_resources.", Severity.WARNING
+)
+COUNT_UNKNOWN = Cause(
+    "gpu-count-unknown", Outlook.STALLED, "Run GPU feature discovery there, or leave out gpus.", Severity.WARNING
+)
+DRIVER_UNOWNED = Cause(
+    "driver-unowned",
+    Outlook.STALLED,
+    "Set driver.nvidiaDriverCRD.deployDefaultCR: true, or give its pool a driver. If its driver is on the host, label "
+    "it nvidia.com/gpu.deploy.driver=false.",
+)
+# These say that we cannot tell whether the GPUs work, not that they are broken.
+UNVERIFIABLE = (DRA_NOT_VERIFIED, SUPPLY_UNKNOWN, COUNT_UNKNOWN)
 
 IDS = frozenset(cause.id for cause in list(globals().values()) if isinstance(cause, Cause))

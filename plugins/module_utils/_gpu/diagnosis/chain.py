@@ -11,22 +11,24 @@ from ..._kube.selectors import may_run_on
 from ..._kube.taints import is_tolerated
 from .. import labels
 from ..deadlocks import overdue_by, stuck_pods
-from ..fleet import GpuNode
-from ..gpu_counts import gpus_before
-from ..mig.layout import expected_resources, gpu_count, has_selected_layout, selected_definition
+from ..fleet import GpuNode, uses_driver_objects
+from ..mig.layout import expected_resources, has_selected_layout, selected_definition
 from ..mig.manager import PAUSED_BY_MANAGER, ManagerLog, resuming
 from ..operands import Operand, is_essential, operand_of
 from ..pauses import abandoned_pauses, paused_labels
 from ..sharing import has_old_settings
+from ..supply.kinds import DRA, kind_of
 from ..tolerations import HELD, fixing_values, has_held_taint, lasting_taints
+from ..values.tree import lookup
 from . import causes
-from .causes import Cause, Diagnosis
+from .causes import Diagnosis
+from .dra import check_gpu_cluster
 from .driver_pod import diagnose_driver_pod, failing_container
+from .offers import check_offers, check_without_gpu
 from .operand_pods import diagnose_operand_pod, earliest_unready
+from .pace import REPORT_ALLOWANCE, START_ALLOWANCE, seconds_without_progress, slow_or_stalled
 from .source import DiagnosisSource
 
-START_ALLOWANCE = 600  # seconds for an operand to start, from the last sign of progress on the node
-REPORT_ALLOWANCE = 60  # seconds for the kubelet to report the resources of a Ready device plugin
 REBOOT_ALLOWANCE = 600  # seconds for a reboot that the MIG manager has ordered to begin
 LONGEST_CREATE_BACKOFF = 1200  # the most seconds that the DaemonSet controller waits before it retries
 NO_SOURCE = DiagnosisSource()
@@ -42,20 +44,21 @@ def diagnose(node: GpuNode, source: DiagnosisSource = NO_SOURCE) -> Diagnosis | 
     if not node.node.ready:
         return causes.NODE_NOT_READY.on(node, "The node is not Ready.")
     if not node.has_gpu:
-        return _check_nfd_labels(node, source)
+        return _check_nfd_labels(node, source) or check_without_gpu(node)
     return (
         _check_operands_enabled(node)
+        or check_gpu_cluster(node)
         or _check_taints(node, source)
         or _check_deploy_labels(node, source)
         or _check_stuck_pods(node)
+        or _check_driver_object(node)
         or _check_driver(node, source)
         or _check_mig_manager(node, source.manager_log(node))
         or _check_paused_operands(node, source)
-        or _check_dra(node)
         or _check_mig_layout(node, source.manager_log(node))
         or _check_operands(node, source)
-        or _check_gpu_count(node)
-        or _check_resources(node)
+        or _check_stand_alone_plugin(node, source)
+        or check_offers(node)
     )
 
 
@@ -83,17 +86,21 @@ def _check_taints(node: GpuNode, source: DiagnosisSource) -> Diagnosis | None:
 
     A NoSchedule taint does not affect running pods, so it breaks a node only once one of those pods is gone.
     """
-    standalone = [] if node.operator or node.resources else list(filter(is_essential, source.daemonsets()))
-    daemonsets = node.operator.daemonsets if node.operator else standalone
-    for daemonset in daemonsets if node.node.taints else ():
+    if not node.node.taints:
+        return None
+    others = [each for _, each in node.plugins] if node.operator else filter(is_essential, source.daemonsets())
+    standalone = [] if node.resources else list(others)
+    own = node.operator.daemonsets if node.operator else ()
+    for daemonset in (*own, *standalone):
         operand = operand_of(daemonset.pod_labels)
         taints = [taint for taint in lasting_taints(node.node) if not is_tolerated(taint, daemonset.tolerations)]
-        is_absent = bool(standalone) or (operand is not None and not node.pod(operand))
+        is_absent = daemonset in standalone or (operand is not None and not node.pod(operand))
         if not is_absent or not may_run_on(daemonset.pod_spec, node.node):
             continue
         if taints:
             message = f"The taint {listed(map(str, taints))} keeps {daemonset.name} off the node."
-            return causes.TAINT_NOT_TOLERATED.on(node, message, fixing_values(daemonsets, taints, node.operator))
+            fix = fixing_values([daemonset] if daemonset in standalone else own, taints, node.operator)
+            return causes.TAINT_NOT_TOLERATED.on(node, message, fix)
         if has_held_taint(node.node) and not is_tolerated(HELD, daemonset.tolerations):
             return causes.KEPT_OFF_BY_HOLD.on(node, f"The hold's taint {HELD} keeps {daemonset.name} off the node.")
     return None
@@ -114,6 +121,25 @@ def _check_stuck_pods(node: GpuNode) -> Diagnosis | None:
     return None
 
 
+def _check_driver_object(node: GpuNode) -> Diagnosis | None:
+    """Return a diagnosis if the node is labelled for a driver, but no NVIDIADriver's DaemonSet would give it one.
+
+    Its GPUs may work until the next reboot. A GPUCluster with no NVIDIADriver at all relies on the hosts' drivers.
+    """
+    operator, is_wanted = node.operator, node.labels.get(labels.DEPLOY + Operand.DRIVER.value) == "true"
+    if not is_wanted or not operator or not operator.policy or not uses_driver_objects(operator.policy):
+        return None
+    if not operator.enables(Operand.DRIVER) or node.driver_daemonset or (operator.uses_dra and not operator.drivers):
+        return None
+    selectors = [lookup(driver.body, "spec.nodeSelector") or {} for driver in operator.drivers or ()]
+    if operator.drivers is not None and not any(wanted.items() <= node.labels.items() for wanted in selectors):
+        message = f"It has the label {labels.DEPLOY}driver=true, but no NVIDIADriver selects it."
+        return causes.DRIVER_UNOWNED.on(node, message)
+    if node.has_ready_driver_pod:
+        return None
+    return slow_or_stalled(node, causes.DRIVER_INSTALLING, "No NVIDIADriver has a DaemonSet for it.")
+
+
 def _check_driver(node: GpuNode, source: DiagnosisSource) -> Diagnosis | None:
     pod = node.pod(Operand.DRIVER)
     if not node.expects(Operand.DRIVER) or (pod and pod.ready):
@@ -125,7 +151,7 @@ def _check_driver(node: GpuNode, source: DiagnosisSource) -> Diagnosis | None:
     changed = max((revision.created for revision in node.operator.revisions), default=0) if node.operator else 0
     if daemonset and refusal and refusal.last_seen >= max(changed, node.now - LONGEST_CREATE_BACKOFF):
         return causes.DRIVER_POD_REFUSED.on(node, f'{daemonset.name} reports "{shortened(refusal.message)}".')
-    return _slow_or_stalled(node, causes.DRIVER_INSTALLING, "It has no driver pod.")
+    return slow_or_stalled(node, causes.DRIVER_INSTALLING, "It has no driver pod.")
 
 
 def _check_mig_manager(node: GpuNode, log: ManagerLog) -> Diagnosis | None:
@@ -149,16 +175,10 @@ def _check_mig_manager(node: GpuNode, log: ManagerLog) -> Diagnosis | None:
 def _check_paused_operands(node: GpuNode, source: DiagnosisSource) -> Diagnosis | None:
     paused = paused_labels(node)
     if paused and (
-        abandoned_pauses(node, source.manager_log(node)) or _seconds_without_progress(node) > REPORT_ALLOWANCE
+        abandoned_pauses(node, source.manager_log(node)) or seconds_without_progress(node) > REPORT_ALLOWANCE
     ):
         return causes.LABELS_PAUSED.on(node, f"No manager is at work, yet {listed(paused, 3)} remain paused.")
     return causes.OPERAND_STARTING.on(node, "Its operands are paused.") if paused else None
-
-
-def _check_dra(node: GpuNode) -> Diagnosis | None:
-    if node.operator and node.operator.uses_dra:
-        return causes.DRA_NOT_VERIFIED.on(node, "A GPUCluster offers its GPUs through DRA, which we cannot verify.")
-    return None
 
 
 def _check_mig_layout(node: GpuNode, manager: ManagerLog) -> Diagnosis | None:
@@ -169,7 +189,7 @@ def _check_mig_layout(node: GpuNode, manager: ManagerLog) -> Diagnosis | None:
     plugin = node.pod(Operand.PLUGIN)
     if has_selected_layout(node) is not False or plugin is None:
         return None
-    invalid = node.labels[labels.PRODUCT].endswith("-MIG-INVALID") and failing_container(plugin)
+    invalid = node.labels.get(labels.PRODUCT, "").endswith("-MIG-INVALID") and failing_container(plugin)
     reported = plugin.ready and node.now - plugin.ready_changed > REPORT_ALLOWANCE
     if not (invalid or reported or node.labels.get(labels.MIG_STATE) == "failed"):
         return None
@@ -191,48 +211,28 @@ def _check_operands(node: GpuNode, source: DiagnosisSource) -> Diagnosis | None:
         pod = node.pod(operand)
         evidence = f"{pod.name} is not Ready." if pod else f"It has no {operand.value} pod."
         broken = diagnose_operand_pod(node, pod, source) if pod else None
-        return broken or _slow_or_stalled(node, causes.OPERAND_STARTING, evidence)
-    if node.expects(Operand.GFD) and labels.PRODUCT not in node.labels:
-        return _slow_or_stalled(node, causes.LABELS_PENDING, "GPU feature discovery has not labelled it.")
+        return broken or slow_or_stalled(node, causes.OPERAND_STARTING, evidence)
+    if node.expects(Operand.GFD) and not labels.is_discovered(node.node):
+        return slow_or_stalled(node, causes.LABELS_PENDING, "GPU feature discovery has not labelled it.")
     awaits_manager = node.labels.get(labels.MIG_CAPABLE) == "true" and labels.DEPLOY + "mig-manager" not in node.labels
     if (
         awaits_manager
         and node.operator
         and node.operator.enables(Operand.MIG_MANAGER)
-        and _seconds_without_progress(node) < REPORT_ALLOWANCE
+        and seconds_without_progress(node) < REPORT_ALLOWANCE
     ):
         return causes.LABELS_PENDING.on(node, "The operator has not started its MIG manager yet.")
     return None
 
 
-def _check_gpu_count(node: GpuNode) -> Diagnosis | None:
-    count, before = gpu_count(node), gpus_before(node.node)
-    if count is None or count >= before:
+def _check_stand_alone_plugin(node: GpuNode, source: DiagnosisSource) -> Diagnosis | None:
+    """Return what is wrong with the pod of a DRA driver that is not the operator's, if the node has no devices."""
+    if node.resources or node.node.slices is None or kind_of(node) is not DRA:
         return None
-    return causes.GPU_MISSING.on(node, f"It shows {count} of the {before} GPUs that it had before.")
-
-
-def _check_resources(node: GpuNode) -> Diagnosis | None:
-    in_place, offered = has_selected_layout(node), sum(node.resources.values())
-    # Sharing only multiplies whole GPUs, so fewer resources than GPUs means that some GPUs are lost.
-    least = (gpu_count(node) or 1) if node.labels.get(labels.MIG_CAPABLE) == "false" else 1
-    if in_place or (in_place is None and offered >= least):
-        return None
-    if node.pods and _seconds_without_progress(node) <= REPORT_ALLOWANCE:
-        return causes.OPERAND_STARTING.on(node, f"The kubelet still reports {pairs(node.resources)}.")
-    if offered and in_place is None:
-        return causes.DEVICE_UNHEALTHY.on(node, f"It has {least} GPUs, but offers {pairs(node.resources)}.")
-    return causes.NO_GPUS.on(node, f"It offers {pairs(node.resources)}.")
-
-
-def _slow_or_stalled(node: GpuNode, passing: Cause, evidence: str) -> Diagnosis:
-    """Return the transient cause `passing`, or `operand-not-ready` if the node has made no progress for too long."""
-    return (causes.OPERAND_NOT_READY if _seconds_without_progress(node) > START_ALLOWANCE else passing).on(
-        node, evidence
-    )
-
-
-def _seconds_without_progress(node: GpuNode) -> float:
-    """Return the seconds since any of the node's operand pods was last created, deleted or became Ready."""
-    signs = [(pod.created, pod.deletion_deadline or 0, pod.ready_changed if pod.ready else 0) for pod in node.pods]
-    return node.now - max(map(max, signs), default=node.node.created)
+    for daemonset in (each for kind, each in node.plugins if kind == DRA.name and may_run_on(each.pod_spec, node.node)):
+        pod = source.pod_of(daemonset, node)
+        if pod and not pod.ready:
+            is_stalled = node.now - max(pod.created, pod.ready_changed) > START_ALLOWANCE
+            cause = causes.OPERAND_NOT_READY if is_stalled else causes.OPERAND_STARTING
+            return diagnose_operand_pod(node, pod, source) or cause.on(node, f"{pod.name} is not Ready.")
+    return None

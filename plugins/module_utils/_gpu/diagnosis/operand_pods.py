@@ -6,6 +6,7 @@ from ..._common.text import shortened
 from ..._kube.pods import Pod
 from ..fleet import GpuNode
 from ..operands import Operand
+from ..supply.kinds import kind_of
 from . import causes
 from .causes import Diagnosis
 from .driver_pod import CANNOT_PULL, failing_container
@@ -23,7 +24,8 @@ def earliest_unready(node: GpuNode) -> Operand | None:
     The later operands wait for the validator, except during its last step, in which the validator waits for the device
     plugin.
     """
-    unready = [operand for operand in CHAIN if node.expects(operand) and not ((pod := node.pod(operand)) and pod.ready)]
+    chain = (*kind_of(node).operands, *CHAIN)
+    unready = [operand for operand in chain if node.expects(operand) and not node.is_running(operand)]
     validator = node.pod(Operand.VALIDATOR)
     step = next((c.name for c in validator.containers if c.is_init and not c.ready), None) if validator else None
     if validator and step in ("plugin-validation", None):

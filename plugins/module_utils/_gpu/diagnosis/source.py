@@ -40,6 +40,10 @@ class DiagnosisSource:
         """Return the DaemonSets of every namespace."""
         return ()
 
+    def pod_of(self, daemonset: DaemonSet, node: GpuNode) -> Pod | None:
+        """Return the node's pod of a DaemonSet that is not the operator's, if it has one."""
+        return None
+
     def useful_lines(self, pod: Pod, container: Container) -> list[str]:
         """Return the container's log lines, without blank lines and those that the driver's script logs on exit."""
         lines = self.log(pod, container).splitlines()

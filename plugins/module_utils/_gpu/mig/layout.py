@@ -8,12 +8,15 @@ from contextlib import suppress
 from ..._common.errors import InputError
 from .. import labels
 from ..fleet import GpuNode
-from ..sharing import with_sharing
+from ..operands import Operand
+from ..sharing import device_kinds, has_old_settings, with_sharing
+from ..supply.kinds import has_nvidias_plugin
 from .config import Definition, Entry, Profile
 from .models import KNOWN_PCI_IDS, Model, model_of
 from .sources import definitions_for
 
 MOST_GPUS = 16
+SETTLED_AFTER = 60  # seconds in which the kubelet reports the resources of a Ready device plugin
 
 
 def selected_definition(node: GpuNode) -> Definition | None:
@@ -31,13 +34,14 @@ def gpu_count(node: GpuNode) -> int | None:
     definition.
     """
     count = node.labels.get(labels.COUNT, "")
-    _, sliced, profile = node.labels.get(labels.PRODUCT, "").removesuffix("-SHARED").partition("-MIG-")
-    if not count.isdigit() or not sliced:
+    profile = node.labels.get(labels.PRODUCT, "").removesuffix("-SHARED").partition("-MIG-")[2]
+    if not count.isdigit() or not labels.counts_mig_devices(node.node):
         return int(count) if count.isdigit() else None
     definition, devices = selected_definition(node) or (), 0
     for index in range(MOST_GPUS):
         entry = _entry_for(index, definition, model_for(node))
-        devices += sum(n for name, n in entry.instances.items() if _resource_suffix(name) == profile) if entry else 0
+        instances = entry.instances.items() if entry else ()
+        devices += sum(n for name, n in instances if profile in ("", _resource_suffix(name)))
         if devices >= int(count):
             return index + 1 if 0 < devices == int(count) else None
     return None
@@ -46,10 +50,11 @@ def gpu_count(node: GpuNode) -> int | None:
 def expected_resources(node: GpuNode, definition: Definition) -> dict[str, int] | None:
     """Return the resources that the node offers once the definition is in place.
 
-    Return None if that cannot be known, because labels are missing or the definition leaves a GPU unchanged.
+    Return None if that cannot be known, because labels are missing, the definition leaves a GPU unchanged, or the node
+    has another device plugin than NVIDIA's.
     """
     count = gpu_count(node)
-    if count is None or node.operator is None:
+    if count is None or node.operator is None or not has_nvidias_plugin(node):
         return None
     strategy = node.operator.mig_strategy
     resources: Counter[str] = Counter()
@@ -73,16 +78,37 @@ def has_selected_layout(node: GpuNode) -> bool | None:
     The test uses the node's `allocatable` resources, never the MIG manager's `success` state.
     """
     definition = selected_definition(node)
-    if definition is None or labels.PRODUCT not in node.labels:
+    if definition is None or not labels.is_discovered(node.node) or not has_nvidias_plugin(node):
         return None
-    first, sliced = _entry_for(0, definition, model_for(node)), "-MIG-" in node.labels[labels.PRODUCT]
+    first, sliced = _entry_for(0, definition, model_for(node)), labels.counts_mig_devices(node.node)
     is_single = node.operator is not None and node.operator.mig_strategy == "single"
     # Under `single`, seven whole GPUs and one GPU in seven slices offer the same resources, so the product label must
     # agree too.
     if first and is_single and (sliced != first.enabled or gpu_count(node) is None):
         return False
     expected = expected_resources(node, definition)
-    return None if expected is None else expected == node.resources
+    return None if expected is None or has_other_models(node, expected) else expected == node.resources
+
+
+def has_other_models(node: GpuNode, expected: dict[str, int]) -> bool:
+    """Return whether the node offers all that is expected, and whole GPUs on top that its labels do not count.
+
+    The labels describe only one of a node's GPU models. A surplus that slices or replicas could also explain is put
+    down to other models only once the plugin has had time to report its present settings.
+    """
+    offered, plugin = node.resources, node.pod(Operand.PLUGIN)
+    differing = [name for name in {*offered, *expected} if offered.get(name) != expected.get(name)]
+    if device_kinds(differing) != [labels.WHOLE_GPU] or len(differing) > 1 or labels.counts_mig_devices(node.node):
+        return False
+    whole, counted = offered.get(differing[0], 0), expected.get(differing[0], 0)
+    replicas = sum(with_sharing(node, {labels.WHOLE_GPU: 1}).values())
+    is_labelled_alike = node.labels.get(labels.REPLICAS, str(replicas)) in (str(replicas), "0")
+    if whole < counted or whole % replicas or whole > MOST_GPUS * replicas or not is_labelled_alike:
+        return False
+    if counted and whole % (counted // replicas):
+        return True
+    is_settled = plugin is None or (plugin.ready and node.now - plugin.ready_changed > SETTLED_AFTER)
+    return is_settled and not (plugin and has_old_settings(node, plugin, expected))
 
 
 def gives_same_layout(node: GpuNode, first: Definition, second: Definition) -> bool:

@@ -10,7 +10,7 @@ from ..._common.errors import FleetError
 from ..._common.outcome import Finding, NodeResult, Severity, Status
 from ..._common.text import did_you_mean, listed
 from ..fleet import GpuNode
-from ..labels import MIG_CAPABLE, MIG_CONFIG, PRODUCT, is_inspected
+from ..labels import MIG_CAPABLE, MIG_CONFIG, PRODUCT, is_discovered, is_inspected
 from ..operands import Operand
 from .checks import config_warnings, problems
 from .config import Definition
@@ -29,7 +29,7 @@ class MigRequest:
 
 
 def has_gpu_labels(node: GpuNode) -> bool:
-    return PRODUCT in node.labels and MIG_CAPABLE in node.labels
+    return is_discovered(node.node) and MIG_CAPABLE in node.labels
 
 
 def request_for(node: GpuNode, name: str) -> MigRequest | NodeResult:
@@ -76,7 +76,10 @@ def _checked(node: GpuNode, name: str, entry: str, definitions: Mapping[str, Def
             node, f"MIG config {name} cannot work: {'; '.join(found)}", "Correct the config or the selector."
         )
     if found := config_warnings(node, definition):
-        subject, message = f"MIG config {name} on {bare_product(node.labels[PRODUCT])}", _sentence("; ".join(found))
+        subject, message = (
+            f"MIG config {name} on {bare_product(node.labels.get(PRODUCT, node.name))}",
+            _sentence("; ".join(found)),
+        )
         remedy = "Check it against nvidia-smi mig -lgip. It goes ahead, on one node first."
         return MigRequest(
             name, entry, definition, (Finding("mig-unchecked", Severity.WARNING, subject, message, remedy),)

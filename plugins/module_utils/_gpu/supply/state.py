@@ -1,39 +1,70 @@
-"""Whether a node's GPUs reach pods, as far as its resources can show."""
+"""Whether a node's GPUs reach pods, how many it has, and what it should offer for them."""
 
 from __future__ import annotations
 
 from enum import Enum, auto
 
-from ..._kube.objects import Node
-from ..._kube.selectors import may_run_on
-from ..fleet import Fleet
-from ..labels import DEPLOY, asks_for_gpu, gpu_resources
-from ..operands import Operand, is_essential, is_operator_owned, operand_of
+from .. import labels
+from ..fleet import GpuNode
+from ..mig.layout import gpu_count
+from ..sharing import with_sharing
+from . import dra, registers
+from .kinds import DECLARED, DEVICE_PLUGIN, DRA, PASSTHROUGH, UNKNOWN, gets_operators_plugin, kind_of
+from .resources import in_gpus
 
 
 class Supply(Enum):
     SERVING = auto()
     OUT = auto()
-    UNKNOWN = auto()  # no device plugin belongs there, so the GPUs may reach pods in another way, such as DRA
+    UNKNOWN = auto()  # we cannot see how its GPUs reach pods, so it counts as serving
 
 
-def supply_of(node: Node, fleet: Fleet) -> Supply:
-    if gpu_resources(node.allocatable):
-        return Supply.SERVING
-    has_plugin = asks_for_gpu(node.capacity) or _gets_operators_plugin(node, fleet) or _gets_own_plugin(node, fleet)
-    return Supply.OUT if has_plugin else Supply.UNKNOWN
+def supply_of(node: GpuNode) -> Supply:
+    kind = kind_of(node)
+    if kind is UNKNOWN or (kind is DRA and node.node.slices is None):
+        return Supply.UNKNOWN
+    if kind is DRA:  # slices outlive the kubelet plugin for a while
+        is_stopped = any(kind.is_configured(node) and not node.is_running(operand) for operand in kind.operands)
+        return Supply.OUT if is_stopped or not dra.offered(node.node) else Supply.SERVING
+    return Supply.SERVING if node.allocatable_gpus else Supply.OUT
 
 
-def _gets_operators_plugin(node: Node, fleet: Fleet) -> bool:
-    """Return whether the operator runs its device plugin on the node, or will once it has labelled a new node."""
-    if not fleet.operator or not fleet.operator.enables(Operand.PLUGIN):
-        return False
-    is_labelled = any(label.startswith(DEPLOY) for label in node.labels)
-    return not is_labelled or node.labels.get(DEPLOY + Operand.PLUGIN.value, "false") != "false"
+def physical_gpus(node: GpuNode) -> int | None:
+    """Return the number of GPUs that the node shows, or None if nothing tells it."""
+    kind = kind_of(node)
+    if kind is DRA:
+        return dra.gpu_count(node.node) or None
+    if registered := registers.registered_gpus(node.node, kind.name):
+        return len(registered)
+    if kind is PASSTHROUGH:  # the labels are left from a time when the node had a driver
+        return int(in_gpus(node.allocatable_gpus)) or None
+    if kind is DEVICE_PLUGIN and _has_only_whole_gpus(node):
+        # The label counts the GPUs of one model only, and a plugin on the host may come without any labels.
+        labelled, by_resources = gpu_count(node) or 0, sum(node.allocatable_gpus.values()) // replicas(node)
+        is_multiple = labelled and by_resources % labelled == 0 and not gets_operators_plugin(node)
+        return (labelled if is_multiple else max(labelled, by_resources)) or None
+    return gpu_count(node) or (int(in_gpus(node.allocatable_gpus)) or None if kind is DECLARED else None)
 
 
-def _gets_own_plugin(node: Node, fleet: Fleet) -> bool:
-    """Return whether a device plugin that was installed apart from the operator belongs on the node."""
-    stand_alone = (each for each in fleet.daemonsets if is_essential(each) and not is_operator_owned(each))
-    plugins = (each for each in stand_alone if operand_of(each.pod_labels) in (None, Operand.PLUGIN))
-    return any(may_run_on(plugin.pod_spec, node) for plugin in plugins)
+def replicas(node: GpuNode) -> int:
+    """Return how many resources NVIDIA's plugin offers for one whole GPU, by its label or else by its config."""
+    labelled = node.labels.get(labels.REPLICAS, "")
+    return max(int(labelled) if labelled.isdigit() else sum(with_sharing(node, {labels.WHOLE_GPU: 1}).values()), 1)
+
+
+def expected_whole_gpus(node: GpuNode) -> dict[str, int] | None:
+    """Return what NVIDIA's plugin should offer on a node without MIG devices, or None if that cannot be known.
+
+    We read the sharing config of the operator's plugin only. For any other, the node's labels have to tell.
+    """
+    count = gpu_count(node)
+    if not count or kind_of(node) is not DEVICE_PLUGIN or not _has_only_whole_gpus(node):
+        return None
+    if gets_operators_plugin(node):
+        return with_sharing(node, {labels.WHOLE_GPU: count})
+    return {next(iter(node.allocatable_gpus), labels.WHOLE_GPU): count * replicas(node)}
+
+
+def _has_only_whole_gpus(node: GpuNode) -> bool:
+    is_mixed = any(name.startswith(labels.MIG_RESOURCE) for name in node.node.capacity)
+    return not is_mixed and not labels.counts_mig_devices(node.node)

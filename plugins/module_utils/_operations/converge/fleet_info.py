@@ -15,14 +15,19 @@ from ..._common.stored import NAMESPACE, PAUSED, collecting
 from ..._config.targets import Targets
 from ..._gpu import labels
 from ..._gpu.clouds import cloud_pool
+from ..._gpu.diagnosis import causes
 from ..._gpu.diagnosis.causes import Diagnosis
-from ..._gpu.driver import is_outdated, running_version, target_of
+from ..._gpu.diagnosis.dra import gpu_cluster_error
+from ..._gpu.driver import is_outdated, target_of, working_version
 from ..._gpu.fleet import HELM_RELEASE, Fleet, GpuNode, Operator
 from ..._gpu.mig import applied
-from ..._gpu.mig.layout import gpu_count, has_selected_layout
+from ..._gpu.mig.layout import has_selected_layout
 from ..._gpu.mig.slices import slices_by_gpu
 from ..._gpu.mig.sources import published_entries
 from ..._gpu.operands import Operand
+from ..._gpu.supply import dra
+from ..._gpu.supply.kinds import kind_of
+from ..._gpu.supply.state import physical_gpus
 from ..._gpu.tainting import recorded_taints
 from ..._gpu.upgrades import upgrade_findings
 from ..._gpu.values.propagation import lag_findings
@@ -53,6 +58,7 @@ def inspect(context: Context, targets: Targets, detailed: bool) -> Fleet:
     context.reader.learn_from(fleet)
     facts, diagnoses = [], {name: context.reader.diagnose(fleet.gpu_node(name)) for name in names}
     outcome.note(*upgrade_findings(fleet, diagnoses), *(lag_findings(fleet) if fleet.nodes else ()))
+    outcome.note(*_gpu_cluster_findings(fleet.operator, diagnoses.values()))
     for node in map(fleet.gpu_node, names):
         diagnosis = diagnoses[node.name]
         outcome.add(node.name, OK)
@@ -116,15 +122,28 @@ def _node_facts(node: GpuNode, diagnosis: Diagnosis | None) -> Json:
         "health": health,
         "ready": node.node.ready,
         "cordoned": node.node.cordoned,
-        "product": node.labels.get(labels.PRODUCT),
-        "gpus": gpu_count(node),
+        "product": node.labels.get(labels.PRODUCT) or _product_in_slices(node),
+        "supply": kind_of(node).name if node.has_gpu else None,
+        "gpus": physical_gpus(node),
         "resources": node.resources,
-        "driver_version": running_version(node),
+        "driver_version": working_version(node),
         "driver_outdated": bool(pod and target and is_outdated(pod, target)),
         "mig_config": node.labels.get(labels.MIG_CONFIG),
         "taints": [str(Taint.from_api(taint)) for taint in node.node.taints],
         "rollout": _record_facts(record) if record else None,
     }
+
+
+def _product_in_slices(node: GpuNode) -> str | None:
+    """Return the product's name as GPU feature discovery would spell it."""
+    return next((name.replace(" ", "-") for name in dra.attribute(node.node, "productName")), None)
+
+
+def _gpu_cluster_findings(operator: Operator | None, diagnoses: Iterable[Diagnosis | None]) -> Iterator[Finding]:
+    """Yield the GPUCluster's error, unless a node's finding has it."""
+    cause, error = causes.GPU_CLUSTER_ERROR, gpu_cluster_error(operator)
+    if error and not any(diagnosis and diagnosis.cause is cause for diagnosis in diagnoses):
+        yield Finding(cause.id, cause.severity, "operator", error, cause.remedy)
 
 
 def _record_facts(record: Record) -> Json:

@@ -41,7 +41,7 @@ def run(context: Context, params: Mapping[str, Any]) -> None:
     if done and done[-1] in (Step.OPERATOR, Step.REPAIRS):  # the rollouts wait for their own nodes
         settle(context, None if steps == [Step.OPERATOR] else targets.selection.covers, patience)
     concerns_drivers = Step.OPERATOR in steps or Step.DRIVER in steps
-    fleet = read_after_propagation(context, patience) if concerns_drivers else read_fleet(context.client)
+    fleet = read_after_propagation(context, patience) if concerns_drivers else read_fleet(context)
     planner = Planner(context, targets, targets.marking_members(fleet), params["started_at"])
     if is_recovery(params):
         planner.recovery(request, limits, done)

@@ -47,7 +47,7 @@ def run_mig(context: Context, params: Mapping[str, Any]) -> None:
 
 def _run(context: Context, params: Mapping[str, Any], targets: Targets, steps: Collection[Step]) -> None:
     deletions, outcome = DeletionAllowance.parse(params), context.outcome
-    fleet = read_fleet(context.client)
+    fleet = read_fleet(context)
     settings = targets.resolve(fleet.nodes)
     outcome.note(*targets.gaps(fleet.nodes))
     outcome.returns["force_deleted"] = deletions.used
@@ -127,7 +127,7 @@ class NodeRollout:
         else:
             context.outcome.absorb(upgrades)
         if (layouts := self._after_controller()).targets or upgrades.changed:
-            fleet = read_fleet(context.client)
+            fleet = read_fleet(context)
             # The controller uncordons a node when it is done, also one that a person has held meanwhile.
             held = {n: own for n, own in self._theirs.items() if n in fleet.nodes and readable_record(fleet.nodes[n])}
             remaining = {name: own for name, own in layouts.targets.items() if name in fleet.nodes}

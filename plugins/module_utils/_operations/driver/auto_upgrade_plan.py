@@ -125,7 +125,7 @@ class AutoUpgradePlanner:
         state, outdated, tried = upgrades.state_of(node), upgrades.has_outdated_pod(node), self._tried[node.name]
         if state == upgrades.DONE and not outdated and diagnosis is None:
             return OK
-        if state == upgrades.DONE and not outdated and diagnosis and diagnosis.cause is causes.DRA_NOT_VERIFIED:
+        if state == upgrades.DONE and not outdated and diagnosis and diagnosis.cause in causes.UNVERIFIABLE:
             return NodeResult.noting(diagnosis.finding)
         remedy = self.remedy(node, diagnosis)
         if isinstance(remedy, Intervention) and remedy.what not in tried:

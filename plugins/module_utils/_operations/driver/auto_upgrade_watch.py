@@ -45,7 +45,7 @@ class AutoUpgradeWatcher:
         self._first, self._waiting = first, set(self._planner.settings)
         self._states: dict[str, str | None] = {}
         self._last_progress = time.monotonic()
-        with LiveFleet(self._context.client, first.operator_namespace) as live:
+        with LiveFleet(self._context.client, first) as live:
             live.wait(
                 lambda: self._round(live.fleet()), float("inf"), pause=PAUSE
             )  # `_why_stop_waiting` ends every wait
@@ -81,7 +81,7 @@ class AutoUpgradeWatcher:
     def _intervene(self, seen: GpuNode, intervention: Intervention) -> None:
         """Carry out the intervention, if a fresh read of the node calls for the same one."""
         client, state = self._context.client, upgrades.state_of(seen)
-        node = read_gpu_node(client, seen.name, seen.operator)
+        node = read_gpu_node(client, seen.name, self._first, seen.operator)
         fresh = self._planner.remedy(node, self._context.reader.diagnose(node)) if node else None
         if node is None or not isinstance(fresh, Intervention) or fresh.what != intervention.what:
             return

@@ -55,7 +55,7 @@ class Repairs:
 
 def run(context: Context, params: Mapping[str, Any]) -> None:
     targets, limits, outcome = Targets.parse(params), Limits.parse(params), context.outcome
-    fleet = read_fleet(context.client)
+    fleet = read_fleet(context)
     breaker = StuckPodDeleter(context, StateStore(context.client).read(), limits)
     outcome.note(*targets.gaps(fleet.nodes))
     outcome.returns["force_deleted"] = limits.deletions.used
@@ -119,7 +119,7 @@ class StuckPodDeleter:
 
     def free(self, fleet: Fleet, name: str, pods: list[Pod]) -> None:
         client, outcome = self._context.client, self._context.outcome
-        node = read_gpu_node(client, name, fleet.operator)
+        node = read_gpu_node(client, name, fleet, fleet.operator)
         if reason := self._why_not(node, pods) if node else "the node was deleted":
             outcome.add(name, NodeResult.of(Status.SKIPPED, Code.POD_NOT_FORCED, reason))
             return
@@ -149,7 +149,7 @@ class StuckPodDeleter:
         blocked = {name: manager for name in freed if (manager := blocked_manager(before.gpu_node(name)))}
         if not blocked:
             return
-        with LiveFleet(self._context.client, before.operator_namespace) as live:
+        with LiveFleet(self._context.client, before) as live:
 
             def still_blocked() -> list[str]:
                 return [

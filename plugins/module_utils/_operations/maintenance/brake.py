@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from ..._cluster.context import Context
+from ..._cluster.dra import with_slices
 from ..._cluster.snapshot import read_nodes
 from ..._common.codes import Code
 from ..._common.errors import FleetError
@@ -19,6 +20,7 @@ from ..._common.stored import UnreadableFormat
 from ..._common.text import did_you_mean
 from ..._common.times import format_timestamp
 from ..._config.targets import Targets
+from ..._gpu.fleet import Fleet
 from ..._gpu.gpu_counts import gpus_now
 from ..._kube.client import CONCURRENCY
 from ..._kube.objects import DaemonSet, Json, Node
@@ -33,12 +35,15 @@ from ..._rollout.results import GONE
 
 def run(context: Context, targets: Targets, reason: str) -> None:
     nodes, outcome = read_nodes(context.client), context.outcome
+    daemonsets = _daemonsets(context)
+    with suppress(FleetError):  # slices only tell how many GPUs to expect when the node returns
+        nodes = dict(with_slices(context.client, Fleet(nodes, 0, daemonsets or ())).nodes)
     chosen = [node for node in nodes.values() if targets.selection.covers(node)]
     outcome.note(*(replace(gap, severity=Severity.ERROR) for gap in targets.selection_gaps(nodes)))
     for name in (targets.selection.names or frozenset()) - nodes.keys():
         text = f"there is no node {name!r}.{did_you_mean(name, nodes)}"
         outcome.add(name, NodeResult.of(Status.FAILED, Code.NODE_NOT_FOUND, text))
-    now, marks = context.client.now(), Marks(_daemonsets(context))
+    now, marks = context.client.now(), Marks(daemonsets)
     held = NodeResult.of(Status.CHANGED, Code.HELD, f"cordoned and held: {reason}")
     changes: dict[str, Change] = {}
 

@@ -82,7 +82,7 @@ class HoldWork(Work):
 def _drain(
     context: Context, params: Mapping[str, Any], targets: Targets, reason: str, deletions: DeletionAllowance
 ) -> None:
-    fleet, outcome = read_fleet(context.client), context.outcome
+    fleet, outcome = read_fleet(context), context.outcome
     settings = targets.resolve(fleet.nodes)
     outcome.note(*targets.selection_gaps(fleet.nodes))
     if refusal := _over_budget(context, fleet, settings, params["at_once"]):

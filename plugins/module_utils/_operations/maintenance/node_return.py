@@ -26,7 +26,7 @@ from ..mig.work import MigWork
 def run(
     context: Context, params: Mapping[str, Any], targets: Targets, reason: str, deletions: DeletionAllowance
 ) -> None:
-    fleet, only_hold = read_fleet(context.client), reason if params["keep_other_holds"] else None
+    fleet, only_hold = read_fleet(context), reason if params["keep_other_holds"] else None
     context.outcome.note(*targets.selection_gaps(fleet.nodes))
     settings, returns = {}, {}
     for name, own in targets.resolve(fleet.nodes).items():

@@ -15,7 +15,7 @@ from ..._gpu.diagnosis import causes
 from ..._gpu.diagnosis.causes import Diagnosis
 from ..._gpu.driver import time_to_working
 from ..._gpu.fleet import Fleet, GpuNode
-from ..._gpu.labels import MIG_CONFIG, MIG_STATE, PRODUCT
+from ..._gpu.labels import MIG_CONFIG, MIG_STATE, PRODUCT, counts_mig_devices
 from ..._gpu.mig import applied, manager
 from ..._gpu.mig.config import fingerprint
 from ..._gpu.mig.layout import expected_resources, gpu_count, has_selected_layout, selected_definition
@@ -163,7 +163,7 @@ class MigWork(Work):
         files = node.operator.config_maps.get(name) if node.operator and name and name != OUR_CONFIG_MAP else None
         plugin, is_ambiguous = (
             node.pod(Operand.PLUGIN),
-            "-MIG-" in node.labels[PRODUCT] and not applied.recorded_layout(node.node),
+            counts_mig_devices(node.node) and not applied.recorded_layout(node.node),
         )
         if not (is_ambiguous and files and plugin):
             return False

@@ -37,7 +37,7 @@ def run(context: Context, params: Mapping[str, Any]) -> None:
         timeout = time_limit(params["wait_timeout"])
     if not targets.declared("taints") and params["eksctl_config"] is None and not tolerated.adopts:
         raise InputError("give taints, pools with taints, eksctl_config or adopt_taints.")
-    fleet = read_outline(context.client)
+    fleet = read_outline(context)
     names, taints = list(targets.resolve(fleet.nodes)), tolerated.taints(fleet)
     chosen = choose(fleet, params["daemonsets"])
     outcome.note(*targets.gaps(fleet.nodes), *tolerated.findings(fleet))

@@ -45,7 +45,7 @@ def run(context: Context, params: Mapping[str, Any]) -> None:
         watch = parse_duration(params["watch"] or 0)
     if not targets.declared("taints") and not any(targets.declared("prune")) and params["taint_at_admission"] is None:
         raise InputError("taints: give some, here or in a pool.")
-    fleet = read_outline(context.client)
+    fleet = read_outline(context)
     settings = targets.resolve(fleet.nodes)
     context.outcome.note(*targets.gaps(fleet.nodes))
     prediction = predict(context, fleet, settings, planner)

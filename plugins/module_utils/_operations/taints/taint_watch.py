@@ -33,7 +33,7 @@ def changed_nodes(
         nodes = stack.enter_context(closing(Mirror(context.client, NODES, EVERYTHING, changes)))
         daemonsets = stack.enter_context(closing(Mirror(context.client, DAEMONSETS, EVERYTHING, changes)))
         while not context.abandoned() and (left := deadline - time.monotonic()) > 0:
-            count, live, current = changes.count, daemonsets.all(), nodes.all()
+            count, live, current = changes.count, daemonsets.all(), list(map(since.completed, nodes.all()))
             present = {node.name: _relevant_fields(node) for node in current}
             due = {name for name, state in present.items() if seen.get(name) != state}
             earlier, tolerations = tolerations, {daemonset.key: daemonset.tolerations for daemonset in live}

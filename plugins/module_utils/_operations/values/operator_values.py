@@ -31,7 +31,7 @@ def run(context: Context, params: Mapping[str, Any]) -> None:
     if params["apply"] and params["helm_folder"]:
         raise InputError("apply: runs Helm, while helm_folder leaves Helm to a later task; give only one of them.")
     for _ in range(MOST_PLANS):
-        fleet = None if params["offline"] else read_fleet(context.client)
+        fleet = None if params["offline"] else read_fleet(context)
         plan = plan_values(Draft(context, request, fleet, will_apply))
         try:
             if not plan.is_refused:

@@ -1,0 +1,102 @@
+"""The ways in which GPUs reach pods, and which of them serves a node."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Callable
+
+from ..._kube.selectors import may_run_on
+from ..fleet import GpuNode
+from ..labels import DEPLOY
+from ..operands import Operand
+from . import dra, registers, resources
+from .resources import is_other_device, known, may_be_gpu
+
+
+@dataclass(frozen=True)
+class Kind:
+    name: str
+    is_configured: Callable[[GpuNode], bool] = lambda node: False  # by the operator or on the node itself
+    operands: tuple[Operand, ...] = ()  # those that only this kind needs, in the order in which they start
+
+    def belongs_on(self, node: GpuNode) -> bool:
+        """Return whether this kind should serve the node, whatever the node offers just now."""
+        own = (daemonset for kind, daemonset in node.plugins if kind == self.name)
+        return self.is_configured(node) or any(may_run_on(daemonset.pod_spec, node.node) for daemonset in own)
+
+
+def gets_operators_plugin(node: GpuNode) -> bool:
+    """Return whether the operator runs its device plugin on the node, or will once it has labelled a new node."""
+    if not node.operator or not node.operator.enables(Operand.PLUGIN):
+        return False
+    return _is_deployed(node, Operand.PLUGIN) or not any(label.startswith(DEPLOY) for label in node.labels)
+
+
+def _is_deployed(node: GpuNode, *operands: Operand) -> bool:
+    """Return whether the node has the deploy label of one of these operands, be it paused."""
+    return any(node.labels.get(DEPLOY + operand.value, "false") != "false" for operand in operands)
+
+
+def _is_under_gpu_cluster(node: GpuNode) -> bool:
+    is_switched_off = node.labels.get(DEPLOY + Operand.DRA_PLUGIN.value) == "false"
+    return node.operator is not None and node.operator.uses_dra and not is_switched_off
+
+
+def _has_register(kind: str) -> Callable[[GpuNode], bool]:
+    """Return the test for a plugin's annotation, which stays behind when NVIDIA's plugin takes the node over."""
+    return lambda node: registers.ANNOTATIONS[kind] in node.node.annotations and not gets_operators_plugin(node)
+
+
+FOR_VMS = (Operand.SANDBOX_VALIDATOR, Operand.SANDBOX_PLUGIN, Operand.KATA_PLUGIN)
+VGPU = Kind(
+    resources.VGPU,
+    lambda node: _is_deployed(node, Operand.VGPU_MANAGER, Operand.VGPU_DEVICE_MANAGER),
+    (Operand.VGPU_MANAGER, Operand.VGPU_DEVICE_MANAGER, *FOR_VMS),
+)
+PASSTHROUGH = Kind(
+    resources.PASSTHROUGH,
+    lambda node: _is_deployed(node, Operand.VFIO_MANAGER, *FOR_VMS),
+    (Operand.VFIO_MANAGER, *FOR_VMS),
+)
+HAMI = Kind(resources.HAMI, _has_register(resources.HAMI))
+VOLCANO = Kind(resources.VOLCANO, _has_register(resources.VOLCANO))
+DEVICE_PLUGIN = Kind(resources.DEVICE_PLUGIN, gets_operators_plugin)
+DRA = Kind(resources.DRA, _is_under_gpu_cluster, (Operand.DRA_PLUGIN,))
+DECLARED = Kind(resources.DECLARED)  # a resource that `gpu_resources` names
+UNKNOWN = Kind(resources.UNKNOWN)
+KINDS = (VGPU, PASSTHROUGH, HAMI, VOLCANO, DEVICE_PLUGIN, DRA, DECLARED)  # of several, the first serves
+
+
+def kind_of(node: GpuNode) -> Kind:
+    """Return the kind that serves the node: by what it offers, else by what belongs there, else by what it offered."""
+    if DRA.is_configured(node):
+        return DRA
+    if offering := _kind_behind(node, node.node.allocatable):
+        return offering
+    if dra.devices(node.node) and not DEVICE_PLUGIN.belongs_on(node):
+        return DRA
+    if any(map(may_be_gpu, node.node.allocatable)):
+        return UNKNOWN
+    belonging = (kind for kind in KINDS if kind.belongs_on(node))
+    return next(belonging, None) or _kind_behind(node, node.node.capacity) or UNKNOWN
+
+
+def _kind_behind(node: GpuNode, quantities: dict[str, int]) -> Kind | None:
+    """Return the kind that offers these resources. HAMi uses the name of NVIDIA's plugin for its own."""
+    names = {row.kind for row in map(known, quantities) if row}
+    names |= set() if node.node.declared_resources.isdisjoint(quantities) else {DECLARED.name}
+    if DEVICE_PLUGIN.name in names and HAMI.belongs_on(node):
+        return HAMI
+    return next((kind for kind in KINDS if kind.name in names), None)
+
+
+def unknown_resources(node: GpuNode) -> list[str]:
+    """Return the resources through which a node of no known kind may offer its GPUs."""
+    if not node.has_gpu or kind_of(node) is not UNKNOWN:
+        return []
+    return sorted(name for name in {**node.node.capacity, **node.node.allocatable} if not is_other_device(name))
+
+
+def has_nvidias_plugin(node: GpuNode) -> bool:
+    """Return whether NVIDIA's device plugin serves the node from a pod. Only then can its resources be predicted."""
+    return DEVICE_PLUGIN.belongs_on(node) and kind_of(node) is DEVICE_PLUGIN
