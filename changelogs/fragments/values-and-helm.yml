@@ -19,7 +19,7 @@ bugfixes:
   - >-
     With ``autoUpgrade`` on, a driver change is refused if it would reach a node outside the run's selection or in a
     pool with ``allow_driver_restart`` off.
-  - The operator is found by its GPUCluster too, so the consents and pauses hold there. Its nodes are reported as not verified.
+  - The operator is found by its GPUCluster too, so the consents and pauses hold there.
   - >-
     A run says "Converged" only if the driver's settings have reached each driver DaemonSet, and no finding reports a
     faulty node, drift or a change to commit. An NVIDIADriver's own error is reported.

@@ -240,27 +240,17 @@ def test_no_longer_waiting_for_jobs_during_the_operators_upgrade_needs_consent(c
 
 
 class TestUnderAGpuCluster:
-    def test_the_operator_is_found_and_dra_is_named(self, cluster, modules):
+    def test_the_operator_is_found(self, cluster, modules):
         install_with_auto_upgrade(cluster, DRA)
         info = modules.succeed("gpu_fleet_info")
         assert (info["operator"]["installed"], info["operator"]["driver_version"]) == (True, OLD_DRIVER)
-        assert {node["health"] for node in info["gpu_nodes"]} == {"dra-not-verified"}
-
-    @pytest.mark.slow
-    def test_a_driver_that_we_would_have_to_roll_is_left_and_not_called_converged(self, cluster, playbooks):
-        install_with_auto_upgrade(cluster, DRA)
-        values = merge(NEWER, nested("driver.upgradePolicy.autoUpgrade", False))
-        output = playbooks.converge(
-            {"gpu_fleet_operator_values": values, "gpu_fleet_allow_driver_restart": True}
-        ).output
-        assert ("Converged" in output, "DRA" in output) == (False, True)
-        assert (drivers(cluster, ["gpu-1", "gpu-2"]), cluster.cordoned()) == ([OLD_DRIVER] * 2, set())
+        assert {node["supply"] for node in info["gpu_nodes"]} == {"dra"}
 
     @pytest.mark.slow
     def test_the_operators_own_upgrade_is_followed_to_its_end(self, cluster, playbooks):
         install_with_auto_upgrade(cluster, DRA)
         output = playbooks.converge({"gpu_fleet_operator_values": NEWER, "gpu_fleet_allow_driver_restart": True}).output
-        assert (drivers(cluster, ["gpu-1", "gpu-2"]), "Converged" in output) == ([NEW_DRIVER] * 2, False)
+        assert (drivers(cluster, ["gpu-1", "gpu-2"]), "Converged" in output) == ([NEW_DRIVER] * 2, True)
 
     def test_drivers_with_no_policy_that_we_can_find_count_as_an_outage(self, cluster, modules):
         install_with_auto_upgrade(cluster, DRA)

@@ -31,7 +31,7 @@ def pod_scopes(audit):
 def test_a_thousand_nodes_take_one_patch_each_over_a_few_connections_and_then_none(cluster, modules):
     for number in range(1000):
         cluster.api.create("nodes", {"metadata": {"name": f"n{number}", "labels": {"nvidia.com/gpu.product": "L4"}}})
-    reads = {"list nodes": 2, "list daemonsets": 1, "list clusterpolicies": 1}
+    reads = {"list nodes": 2, "list daemonsets": 1, "list clusterpolicies": 1, "list resourceslices": 1}
     audit, connections = cluster.sandbox.audit(), []
     with proxies.tunnel(cluster.sandbox.control_plane.port, connections) as proxy:
         modules.succeed("gpu_node_taint", taints=BY_PRODUCT, proxy=proxy)
@@ -61,6 +61,7 @@ def test_a_converged_plan_asks_the_same_whatever_the_nodes_pools_and_users_pods(
     assert counts(audit.requests()) == {
         **{f"list {name}": 1 for name in ("nodes", "pods", "daemonsets", "controllerrevisions", "configmaps")},
         "list clusterpolicies": 1,
+        "list resourceslices": 1,
         "list secrets": 1,
         "list limitranges": 1,
         "get namespaces": 1,

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from plugins.module_utils._common.times import format_timestamp
 from plugins.module_utils._gpu.fleet import ConfigFiles, GpuNode, Operator
-from plugins.module_utils._kube.objects import parse_node
+from plugins.module_utils._kube.objects import parse_daemonset, parse_node
 from plugins.module_utils._kube.pods import parse_pod
 
 NOW = 1_800_000_000
@@ -46,6 +46,11 @@ def pod(name="p", owner="ReplicaSet", gpus=1, meta=None, status=None, **spec):
             "status": {"phase": "Running"} | (status or {}),
         }
     )
+
+
+def daemonset(image, labels=None, container="main", namespace="ns"):
+    template = {"metadata": {"labels": labels}, "spec": {"containers": [{"name": container, "image": image}]}}
+    return parse_daemonset({"metadata": {"name": "d", "namespace": namespace}, "spec": {"template": template}})
 
 
 def operand(kind, ready=True, since=LONG_AGO, container=None, **meta):

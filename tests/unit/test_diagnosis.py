@@ -59,7 +59,10 @@ CASES = [
     ({"labels": PAUSED}, "labels-paused"),
     ({"labels": PAUSED | {"nvidia.com/mig.config.state": "pending"}}, "mig-changing"),
     (
-        {"labels": {"nvidia.com/gpu.product": None}, "pods": {"driver": operand("driver", since=JUST_NOW)}},
+        {
+            "labels": {"nvidia.com/gpu.product": None, "nvidia.com/gpu.count": None},
+            "pods": {"driver": operand("driver", since=JUST_NOW)},
+        },
         "labels-pending",
     ),
     ({"pods": {"device-plugin": None}}, "operand-not-ready"),

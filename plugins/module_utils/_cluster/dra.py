@@ -9,7 +9,7 @@ from dataclasses import replace
 from .._gpu.fleet import Fleet
 from .._gpu.supply.dra import DRIVER, gpus_held
 from .._gpu.supply.resources import DRA
-from .._kube.client import CONCURRENCY, Client, Scope
+from .._kube.client import Client, Scope
 from .._kube.dra import CLAIM_VERSIONS, SLICE_VERSIONS, ResourceClaim
 from .._kube.errors import unless_forbidden
 from .._kube.objects import ResourceSlice
@@ -17,6 +17,7 @@ from .._kube.pods import Pod
 from .._kube.resources import Resource, T
 
 GPU_SLICES = Scope(fields=f"spec.driver={DRIVER}")
+MOST_GETS = 16  # more claims than this are read by one list of all
 
 
 def with_slices(client: Client, fleet: Fleet) -> Fleet:
@@ -62,7 +63,7 @@ class ClaimReader:
         uses = [(pod.uid, key) for pod in pods for key in pod.claims]
         unread = [use for use in uses if use not in self._held]
         keys = {key for _, key in unread}
-        listed = self._list() if len(keys) > CONCURRENCY else None
+        listed = self._list() if len(keys) > MOST_GETS else None
         claims = {key: self._get(key) for key in keys} if listed is None else listed
         self._held.update({use: gpus_held(claims.get(use[1])) for use in unread})
         return {use[1]: held for use in uses if (held := self._held[use]) is not None}

@@ -51,8 +51,12 @@ def running_version(node: GpuNode) -> str | None:
 
 
 def loaded_versions(node: GpuNode) -> list[str]:
-    """Return the driver versions that the node's ResourceSlices and labels report. Once it is settled, they agree."""
-    return list(filter(None, [node.labels.get(DRIVER_VERSION), *dra.attribute(node.node, "driverVersion")]))
+    """Return the driver versions that the node's ResourceSlices and labels report. Once it is settled, they agree.
+
+    A label can be left from a time when GPU feature discovery ran, so the slices alone count where it does not.
+    """
+    published, labelled = dra.attribute(node.node, "driverVersion"), node.labels.get(DRIVER_VERSION)
+    return [labelled, *published] if labelled and (not published or node.expects(Operand.GFD)) else published
 
 
 def working_version(node: GpuNode) -> str | None:

@@ -53,5 +53,5 @@ def _why_not_current(node: GpuNode) -> str | None:
         return "Only a part of its newest ResourceSlices has been published."
     version = running_version(node) if node.has_ready_driver_pod else None
     if version and (published := other_loaded_version(node, version)):
-        return f"Its ResourceSlices show driver {published}, but its driver pod has {version}."
+        return f"It still reports driver {published}, but its driver pod has {version}."
     return None
