@@ -38,7 +38,7 @@ def driver_pods(cluster):
     [
         ({}, OFF),
         slow({}, {"driver": {"usePrecompiled": True}}),
-        slow({}, DRA),
+        slow({}, merge(DRA, NEWER)),
         slow({}, nested(f"{PCI}.deviceLabelFields", ["vendor", "device"])),
         slow({}, nested(f"{PCI}.deviceClassWhitelist", ["02"])),
         slow(OBJECTS, nested("driver.nvidiaDriverCRD.enabled", False)),

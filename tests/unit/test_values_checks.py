@@ -19,6 +19,8 @@ from tests.unit.builders import NOW, driver_pod, gpu_node
 GPU = {"key": "nvidia.com/gpu", "operator": "Exists"}
 TEAM = {"key": "team", "operator": "Exists"}
 NFD = "node-feature-discovery"
+OBJECTS = nested("driver.nvidiaDriverCRD.enabled", True)
+DRA = {**OBJECTS, "clusterPolicy": {"deployCR": False}, "gpuCluster": {"deployCR": True}}
 OS = "feature.node.kubernetes.io/system-os_release."
 
 
@@ -57,6 +59,14 @@ CASES = [
     ({"driver": {"livenessProbe": {"periodSeconds": 1}}}, {}, "error key-crashes-operator"),
     ({"driver": {"version": 575.10}}, {}, "error version-not-string"),
     ({"driver": {"version": 580, "usePrecompiled": True}}, {"cuda_version": "13"}, "warning version-not-string"),
+    ({"driver": {"version": "580.126.20", "usePrecompiled": True}}, {}, 'warning driver-image-missing: "580"'),
+    (DRA, {}, None),
+    (merge(DRA, nested("driver.version", "570.195.03")), {}, "error dra-needs-newer-driver"),
+    (merge(DRA, nested("driver.version", "sha256:" + "0" * 64)), {}, None),
+    ({**DRA, "driver": {"enabled": False, "version": "570.195.03"}}, {}, None),
+    ({**DRA, "driver": {"enabled": True}}, {}, "error dra-values-invalid: nvidiaDriverCRD.enabled"),
+    ({**DRA, "clusterPolicy": {"deployCR": True}}, {}, "error dra-values-invalid: clusterPolicy.deployCR"),
+    (merge(DRA, sharing({"default": "any"})), {}, "warning dra-ignores-value"),
     ({"mig": {"strategy": "mixd"}}, {}, "error invalid-value"),
     ({"toolkit": None}, {}, "error invalid-value"),
     ({"toolkit": {"env": [{"name": "A", "value": False}]}}, {}, "error invalid-value"),
@@ -280,6 +290,8 @@ def test_operating_systems():
     assert ids(review(nodes=both)) == ["mixed-os"]
     assert ids(review({"driver": {"nvidiaDriverCRD": {"enabled": True}}}, both)) == []
     assert ids(review(nodes=on(("rhel", "9.4"), ("rhel", "9.6")))) == []
+    virtual = gpu_node(labels={**both[1].labels, "nvidia.com/gpu.workload.config": "vm-passthrough"})
+    assert ids(review({"sandboxWorkloads": {"enabled": True}}, [both[0], virtual])) == []
     assert "By our table" in review(old, both[1:])[0].message
     assert ids(review(merge(old, {"driver": {"repository": "mirror.example/own"}}), both[1:])) == []
 

@@ -14,7 +14,7 @@ from typing import Callable
 from ..._kube.objects import Json
 from ..._kube.taints import is_tolerated
 from ..fleet import Fleet, GpuNode
-from ..labels import has_gpu
+from ..labels import DEPLOY, has_gpu
 from ..operands import Operand, is_operator_owned, operand_of
 from ..tolerations import NFD_LIST, OPERAND_LIST, lasting_taints
 from .additions import toleration_lists
@@ -57,12 +57,19 @@ class Transition:
 
     @cached_property
     def working(self) -> list[GpuNode]:
-        """Return the nodes that an outage would affect: those with a Ready driver pod or any NVIDIA resource."""
+        """Return the nodes that an outage would affect: those that have a driver or may be offering GPUs."""
         return [
             node
             for node in map(self.fleet.gpu_node, self.fleet.nodes)
-            if node.has_ready_driver_pod or any(name.startswith("nvidia.com/") for name in node.node.allocatable)
+            if node.has_ready_driver_pod
+            or any(name.startswith("nvidia.com/") for name in node.node.allocatable)
+            or _has_dra_plugin(node)
         ]
+
+
+def _has_dra_plugin(node: GpuNode) -> bool:
+    """Return whether the node is meant to run the DRA driver, which offers GPUs without any resource."""
+    return node.labels.get(f"{DEPLOY}dra-driver") == "true"
 
 
 def _every_node(change: Transition) -> list[GpuNode]:
@@ -198,6 +205,12 @@ RULES: PathTable[Rule | tuple[Rule, ...] | None] = PathTable(
             "removes the container toolkit",
             lambda change: lookup(change.after, "toolkit.enabled") is False,
             _running(Operand.TOOLKIT),
+            ends_jobs=False,
+        ),
+        "draDriver.computeDomains.enabled": Rule(
+            "removes the plugin for IMEX channels, without which pods that claim one can neither start nor end",
+            lambda change: lookup(change.after, "draDriver.computeDomains.enabled") is False,
+            lambda change: list(filter(_has_dra_plugin, change.working)),
             ends_jobs=False,
         ),
         "devicePlugin.enabled": Rule(

@@ -11,7 +11,9 @@ from ..._kube.objects import Json
 from ..._kube.quantities import parse_quantity
 from ..fleet import ConfigFiles, Fleet
 from .checks.configs import mig_file_findings, sharing_findings
+from .checks.dra import dra_findings
 from .checks.driver import driver_findings
+from .checks.driver_objects import immutable_changes
 from .checks.nfd import nfd_hides_gpus
 from .checks.tolerations import uneven_tolerations
 from .tree import lookup, merge, nested, untemplated
@@ -47,6 +49,8 @@ class Review:
         effective = untemplated(effective)
         found = [
             *driver_findings(effective, self.fleet, self.limits, self.cuda_version),
+            *immutable_changes(effective, self.fleet.operator),
+            *dra_findings(effective, self.fleet.operator),
             *uneven_tolerations(effective),
             *nfd_hides_gpus(effective),
             *sharing_findings(effective, self.fleet, self.config_maps),

@@ -23,6 +23,7 @@ DRIVER_FOR_CUDA = {10: "440.33", 11: "450.80.02", 12: "525", 13: "580"}
 BAD_WITH_MIXED_MIG = ("570.124.06", "570.133.20", "570.148.08", "570.158.01")
 OLDEST_IMAGE = {"ubuntu24.04": "535", "ubuntu26.04": "595"}  # the oldest driver branch with an image, as of August 2026
 WITHOUT_IMAGES = ("debian", "talos", "cos", "bottlerocket")
+WORKLOAD_CONFIG = "nvidia.com/gpu.workload.config"
 TAGGED_BY_MAJOR = ("rhel", "rocky", "ol", "rhcos")
 
 BUILD_PEAK, BUILD_SAFE_MEMORY = parse_quantity("1400Mi"), parse_quantity("2Gi")
@@ -40,14 +41,22 @@ def driver_findings(values: Json, fleet: Fleet, limits: Limits, cuda_version: st
         if labels.has_gpu(node)
         and node.labels.get(labels.DEPLOY + "driver", "true") == "true"
         and node.labels.get(labels.DEPLOY + "operands") != "false"
+        and not _is_for_virtual_machines(node, values)
     ]
     if _numbers(version):
         yield from _version_findings(values, version, cuda_version)
     yield from _os_findings(values, version, nodes)
     yield from _limit_range_findings(values, limits)
-    if not lookup(values, "driver.usePrecompiled"):
+    if lookup(values, "driver.usePrecompiled"):
+        yield from _precompiled_findings(values, version)
+    else:
         yield from _memory_findings(values, limits)
         yield from _probe_findings(values, fleet, nodes, limits)
+
+
+def _is_for_virtual_machines(node: Node, values: Json) -> bool:
+    workload = node.labels.get(WORKLOAD_CONFIG) or lookup(values, "sandboxWorkloads.defaultWorkload")
+    return bool(lookup(values, "sandboxWorkloads.enabled")) and workload in ("vm-passthrough", "vm-vgpu")
 
 
 def _numbers(version: str) -> tuple[int, ...]:
@@ -55,15 +64,18 @@ def _numbers(version: str) -> tuple[int, ...]:
     return tuple(map(int, version.split("."))) if re.fullmatch(r"\d+(\.\d+)*", version) else ()
 
 
-def _is_older(version: str, than: str) -> bool:
-    """Return whether `version` is older than `than`. A branch alone, such as 570, stands for its newest driver."""
-    return _numbers(version) < _numbers(than)[: len(_numbers(version))]
+def is_older(version: str, than: str) -> bool:
+    """Return whether `version` is older than `than`. A branch alone, such as 570, stands for its newest driver.
+
+    A digest is never older, because it names no version.
+    """
+    return () < _numbers(version) < _numbers(than)[: len(_numbers(version))]
 
 
 def _version_findings(values: Json, version: str, cuda: str | None) -> Iterator[Finding]:
     major = int(cuda.partition(".")[0]) if cuda else 0
     needed = DRIVER_FOR_CUDA.get(min(major, max(DRIVER_FOR_CUDA)))
-    if needed and _is_older(version, needed):
+    if needed and is_older(version, needed):
         message = f"CUDA {cuda} needs driver {needed} or newer, and this is {version}."
         yield Finding("cuda-needs-newer-driver", Severity.ERROR, "driver.version", message, "Choose a newer driver.")
     elif major > max(DRIVER_FOR_CUDA):
@@ -88,17 +100,29 @@ def _os_findings(values: Json, version: str, nodes: Sequence[Node]) -> Iterator[
         message = f"One DaemonSet serves {systems}. Its image fits one of them, and which one can change at any time."
         remedy = "Run one system, or set driver.nvidiaDriverCRD.enabled, which makes a DaemonSet for each."
         yield Finding("mixed-os", Severity.ERROR, "driver", message, remedy)
-    if not str(lookup(values, "driver.repository") or "/nvidia").endswith("/nvidia"):
-        return  # the user builds their own images
+    if _has_own_images(values):
+        return
     for system, names in sorted(by_system.items()):
         oldest = OLDEST_IMAGE.get(system)
-        if system.startswith(WITHOUT_IMAGES) or (oldest and _numbers(version) and _is_older(version, oldest)):
+        if system.startswith(WITHOUT_IMAGES) or (oldest and is_older(version, oldest)):
             message = f"By our table, which may be behind, {version} has no image for {system} ({listed(names, 3)})."
             remedy = (
                 f"Choose driver {oldest} or newer." if oldest else "Install it on the host; set driver.enabled false."
             )
             yield Finding("driver-image-missing", Severity.WARNING, "driver.version", message, remedy)
             return
+
+
+def _has_own_images(values: Json) -> bool:
+    return not str(lookup(values, "driver.repository") or "/nvidia").endswith("/nvidia")
+
+
+def _precompiled_findings(values: Json, version: str) -> Iterator[Finding]:
+    if len(_numbers(version)) > 1 and not _has_own_images(values):
+        branch = version.partition(".")[0]
+        message = f"NVIDIA tags its precompiled images by branch, so {version} is unlikely to have one."
+        remedy, fix = f'Set driver.version: "{branch}".', nested("driver.version", branch)
+        yield Finding("driver-image-missing", Severity.WARNING, "driver.version", message, remedy, fix)
 
 
 def _declared_quantity(values: Json, kind: str, resource: str) -> Decimal | None:

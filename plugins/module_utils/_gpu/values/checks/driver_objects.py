@@ -15,6 +15,7 @@ from ..tree import lookup, nested
 
 CRD = "driver.nvidiaDriverCRD"
 CLUSTER_POLICY_KEYS = ("enabled", "nvidiaDriverCRD", "useNvidiaDriverCRD")
+IMMUTABLE = {"driver.usePrecompiled": "usePrecompiled", f"{CRD}.driverType": "driverType"}  # by values path
 HONOURS_DRIVER_ENABLED = (25, 10, 1)  # the first chart that creates no NVIDIADriver while the driver is off
 
 
@@ -49,6 +50,22 @@ def unused_values(
             remedy = f"Leave it out, and run: kubectl patch nvidiadriver {others[0]} --type merge --patch {patch}"
             severity = Severity.ERROR if is_new else Severity.WARNING
             yield Finding("driver-values-unused", severity, f"driver.{key}", message, remedy)
+
+
+def immutable_changes(values: Json, operator: Operator | None) -> Iterator[Finding]:
+    """Yield an error for each value that would change a field which the API server keeps fixed in the chart's object.
+
+    Helm would fail on it, after it has applied the other values.
+    """
+    default = operator.default_driver if operator else None
+    if default is None or lookup(values, "driver.enabled") is False or not _creates_default(values):
+        return
+    for path, field in IMMUTABLE.items():
+        live, wanted = lookup(default.body, f"spec.{field}"), lookup(values, path)
+        if None not in (live, wanted) and live != wanted:
+            message = f"The API server refuses to change {field} of the NVIDIADriver {default.name}."
+            remedy = f"Leave it as it is, or empty the nodes and first run: kubectl delete nvidiadriver {default.name}"
+            yield Finding("driver-field-immutable", Severity.ERROR, path, message, remedy)
 
 
 def _creates_default(values: Json) -> bool:
