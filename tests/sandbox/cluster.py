@@ -14,6 +14,7 @@ from .simulator.world import GPU_VENDORS, is_driver, is_ready, labels_of
 from .waiting import wait_until
 
 NAMESPACE = "gpu-operator"
+NFD_NAMESPACE = "openshift-nfd"  # where OLM puts it
 POOL = "k8s.scaleway.com/pool-name"
 OLD_DRIVER = "570.195.03"
 DRA_DRIVER = "580.105.08"  # DRA needs 580; a ResourceSlice spells it 580.105.8
@@ -77,11 +78,12 @@ class Cluster:
         self.wait_until_working()
 
     def install_operator_without_helm(self, annotations=None, names_image=True):
-        """As OLM and a person leave it, with none of the chart's labels on the ClusterPolicy.
+        """As OLM and a person leave it, with none of the chart's labels on the ClusterPolicy, and NFD apart.
 
         Unless the ClusterPolicy `names_image`, the driver is the one in the operator's environment.
         """
-        self.api.create("namespaces", {"metadata": {"name": NAMESPACE}}, ignore=[409])
+        for namespace in (NAMESPACE, NFD_NAMESPACE):
+            self.api.create("namespaces", {"metadata": {"name": namespace}}, ignore=[409])
         crd = yaml.safe_load((CHART / "crds/clusterpolicy.yaml").read_text())
         self.api.request("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", crd, ignore=[409])
         rendered = self.helm("template", "olm", CHART, "--values", "-", input=json.dumps(VALUES), stdin=None)
@@ -92,7 +94,9 @@ class Cluster:
                     del item["spec"]["driver"][field]
                 wait_until(lambda item=item: self.api.create("clusterpolicies", item, ignore=[404]), "the CRD")
             else:
-                self.api.create(f"{item['kind'].lower()}s", item, NAMESPACE)
+                self.api.create(
+                    f"{item['kind'].lower()}s", item, NFD_NAMESPACE if item["kind"] == "DaemonSet" else NAMESPACE
+                )
         if not names_image:
             self.bundle_driver(OLD_DRIVER)
         self.wait_until_working()

@@ -41,6 +41,16 @@ def driver_container(daemonset: DaemonSet) -> Json:
     return next((container for container in containers if container["name"] == CONTAINER), containers[0])
 
 
+def configured_version(operator: Operator) -> str | None:
+    """Return the driver version in the operator's settings, or else the one in its ClusterPolicy's DaemonSets.
+
+    Under OLM the settings may name none, and the operator then takes the image from its own environment.
+    """
+    own = (each for each in operator.daemonsets_of(Operand.DRIVER) if each.controller == "ClusterPolicy")
+    deployed = next((version_of_image(driver_container(each)["image"]) for each in own), None)
+    return lookup(operator.spec, "driver.version") or deployed
+
+
 def running_version(node: GpuNode) -> str | None:
     """Return the driver version in the image of the node's driver pod, or else the version that the node reports."""
     pod = node.pod(Operand.DRIVER)

@@ -82,7 +82,9 @@ STUCK_TERMINATING = Cause(
     "stuck_pod_breaker frees an idle node; gpu_driver_rollout drains a busy or cordoned one first.",
 )
 IMAGE_MISSING = Cause(
-    "driver-image-missing", Outlook.NEEDS_VALUES, "Choose a driver.version that has an image for this operating system."
+    "driver-image-missing",
+    Outlook.NEEDS_VALUES,
+    "Choose a driver.version that has an image for this operating system, and for its kernel if precompiled.",
 )
 IMAGE_PULL_FAILING = Cause("driver-image-pull-failing", Outlook.STALLED, "Check the registry and its pull secret.")
 DRIVER_OOM = Cause(

@@ -18,7 +18,7 @@ from ..._gpu.clouds import cloud_pool
 from ..._gpu.diagnosis import causes
 from ..._gpu.diagnosis.causes import Diagnosis
 from ..._gpu.diagnosis.dra import gpu_cluster_error
-from ..._gpu.driver import is_outdated, target_of, working_version
+from ..._gpu.driver import configured_version, is_outdated, target_of, working_version
 from ..._gpu.fleet import HELM_RELEASE, Fleet, GpuNode, Operator
 from ..._gpu.mig import applied
 from ..._gpu.mig.layout import has_selected_layout
@@ -31,7 +31,6 @@ from ..._gpu.supply.state import physical_gpus
 from ..._gpu.tainting import recorded_taints
 from ..._gpu.upgrades import upgrade_findings
 from ..._gpu.values.propagation import lag_findings
-from ..._gpu.values.tree import lookup
 from ..._kube.objects import Json
 from ..._kube.taints import Taint
 from ..._rollout.ledger import StateStore
@@ -177,7 +176,7 @@ def _operator_facts(operator: Operator | None) -> Json:
         "namespace": operator.namespace,
         "release": operator.policy.annotations.get(HELM_RELEASE),
         "version": operator.policy.labels.get("app.kubernetes.io/version"),
-        "driver_version": lookup(operator.spec, "driver.version") if operator.enables(Operand.DRIVER) else None,
+        "driver_version": configured_version(operator) if operator.enables(Operand.DRIVER) else None,
         "auto_upgrade": operator.upgrades_drivers,
         "mig_strategy": operator.mig_strategy,
     }
