@@ -125,6 +125,7 @@ class TestOtherPlugins:
             ("nvcr.io/nvidia/kubevirt-gpu-device-plugin:v1.4", {}, "main", True),
             ("nvcr.io/nvidia/k8s-dra-driver-gpu:v25.8", {}, "gpus", True),
             ("nvcr.io/nvidia/k8s-dra-driver-gpu:v25.8", {}, "compute-domains", False),
+            ("nvcr.io/nvidia/mellanox/sriov-network-device-plugin:1", {}, "main", False),
             ("projecthami/hami-webui-be:v1", {}, "main", False),
         ],
     )
@@ -140,6 +141,12 @@ class TestOtherPlugins:
         found = diagnose(replace(shut_out, plugins=hami))
         assert (found.cause.id, list(found.finding.fix_values)) == ("taint-not-tolerated", ["tolerations"])
         assert supply_of(replace(shut_out, plugins=hami)) is Supply.OUT
+
+    def test_one_that_the_node_does_not_depend_on_may_be_kept_off(self):
+        spare = Fleet({}, NOW, [daemonset("nvcr.io/nvidia/k8s-device-plugin:v0.20.0")]).plugins
+        restarted = {"device-plugin": operand("device-plugin", since=JUST_NOW)}
+        starting = gpu_node(offers={}, pods=restarted, taints=[{"key": "team", "effect": "NoSchedule"}])
+        assert cause(replace(starting, plugins=spare)) == "operand-starting"
 
     @pytest.mark.parametrize("offers", [{GPU: 20}, {"volcano.sh/vgpu-number": 20, "volcano.sh/vgpu-memory": 999}])
     def test_no_count_is_predicted_without_nvidias_plugin(self, offers):

@@ -167,8 +167,8 @@ class ClusterReader(DiagnosisSource):
         """Return the resources of these pods that `gpu_resources` names, and those of a supply that we do not know."""
         asking = [pod for pod in pods if pod.resources]
         nodes = map(self._fleet.gpu_node, {pod.node for pod in asking if pod.node in self._fleet.nodes})
-        declared = self._fleet.declared.matching({name for pod in asking for name in pod.resources})
-        return declared.union(*map(unknown_resources, nodes))
+        names = {name for pod in asking for name in pod.resources}
+        return self._fleet.declared.matching(names).union(*(unknown_resources(node, names) for node in nodes))
 
     def _gpu_claims(self, pods: Iterable[Pod]) -> dict[str, frozenset[str]]:
         return self._claims.gpu_claims(pod for pod in pods if pod.claims and not operand_of(pod.labels))

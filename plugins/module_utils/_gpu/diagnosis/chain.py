@@ -17,7 +17,7 @@ from ..mig.manager import PAUSED_BY_MANAGER, ManagerLog, resuming
 from ..operands import Operand, is_essential, operand_of
 from ..pauses import abandoned_pauses, paused_labels
 from ..sharing import has_old_settings
-from ..supply.kinds import DRA, kind_of
+from ..supply.kinds import DRA, kind_of, stand_alone_plugins
 from ..tolerations import HELD, fixing_values, has_held_taint, lasting_taints
 from ..values.tree import lookup
 from . import causes
@@ -88,7 +88,7 @@ def _check_taints(node: GpuNode, source: DiagnosisSource) -> Diagnosis | None:
     """
     if not node.node.taints:
         return None
-    others = [each for _, each in node.plugins] if node.operator else filter(is_essential, source.daemonsets())
+    others = stand_alone_plugins(node) if node.operator else filter(is_essential, source.daemonsets())
     standalone = [] if node.resources else list(others)
     own = node.operator.daemonsets if node.operator else ()
     for daemonset in (*own, *standalone):
@@ -229,7 +229,7 @@ def _check_stand_alone_plugin(node: GpuNode, source: DiagnosisSource) -> Diagnos
     """Return what is wrong with the pod of a DRA driver that is not the operator's, if the node has no devices."""
     if node.resources or node.node.slices is None or kind_of(node) is not DRA:
         return None
-    for daemonset in (each for kind, each in node.plugins if kind == DRA.name and may_run_on(each.pod_spec, node.node)):
+    for daemonset in stand_alone_plugins(node):
         pod = source.pod_of(daemonset, node)
         if pod and not pod.ready:
             is_stalled = node.now - max(pod.created, pod.ready_changed) > START_ALLOWANCE

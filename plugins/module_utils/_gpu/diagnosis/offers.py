@@ -33,7 +33,7 @@ def check_without_gpu(node: GpuNode) -> Diagnosis | None:
 
 
 def _check_unknown_kind(node: GpuNode) -> Diagnosis | None:
-    names = kinds.unknown_resources(node)
+    names = kinds.unknown_resources(node, {*node.node.capacity, *node.node.allocatable})
     if not names:
         return None
     message = f"It offers no GPU resource that we know, but has {listed(names)}, so its GPUs cannot be verified."

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Callable
 
+from ..._kube.objects import DaemonSet
 from ..._kube.selectors import may_run_on
 from ..fleet import GpuNode
 from ..labels import DEPLOY
@@ -21,8 +23,11 @@ class Kind:
 
     def belongs_on(self, node: GpuNode) -> bool:
         """Return whether this kind should serve the node, whatever the node offers just now."""
-        own = (daemonset for kind, daemonset in node.plugins if kind == self.name)
-        return self.is_configured(node) or any(may_run_on(daemonset.pod_spec, node.node) for daemonset in own)
+        return self.is_configured(node) or bool(self.daemonsets_on(node))
+
+    def daemonsets_on(self, node: GpuNode) -> list[DaemonSet]:
+        """Return this kind's stand-alone DaemonSets that select the node."""
+        return [each for kind, each in node.plugins if kind == self.name and may_run_on(each.pod_spec, node.node)]
 
 
 def gets_operators_plugin(node: GpuNode) -> bool:
@@ -90,11 +95,17 @@ def _kind_behind(node: GpuNode, quantities: dict[str, int]) -> Kind | None:
     return next((kind for kind in KINDS if kind.name in names), None)
 
 
-def unknown_resources(node: GpuNode) -> list[str]:
-    """Return the resources through which a node of no known kind may offer its GPUs."""
-    if not node.has_gpu or kind_of(node) is not UNKNOWN:
+def stand_alone_plugins(node: GpuNode) -> list[DaemonSet]:
+    """Return the DaemonSets, apart from the operator's, on which the node depends for its supply."""
+    if gets_operators_plugin(node) or DRA.is_configured(node):
         return []
-    return sorted(name for name in {**node.node.capacity, **node.node.allocatable} if not is_other_device(name))
+    return kind_of(node).daemonsets_on(node)
+
+
+def unknown_resources(node: GpuNode, names: Iterable[str]) -> list[str]:
+    """Return those of these resources that may be the GPUs of a node whose kind of supply we do not know."""
+    is_unknown = node.has_gpu and kind_of(node) is UNKNOWN
+    return sorted(name for name in names if not is_other_device(name)) if is_unknown else []
 
 
 def has_nvidias_plugin(node: GpuNode) -> bool:

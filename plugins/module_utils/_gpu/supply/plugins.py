@@ -23,7 +23,7 @@ PLUGINS = (
     Plugin(VOLCANO, r"volcano-(vgpu-)?device-plugin"),
     Plugin(PASSTHROUGH, r"kubevirt-gpu-device-plugin|nvidia-sandbox-device-plugin"),
     Plugin(DRA, r"dra-driver", hint="nvidia"),
-    Plugin(DEVICE_PLUGIN, r"device-plugin", hint="nvidia"),
+    Plugin(DEVICE_PLUGIN, r"(?<!network-)device-plugin", hint="nvidia"),  # NVIDIA has one for network cards too
 )
 IMEX_CONTAINERS = "compute-domain"  # by their start; they have the DRA driver's image, but offer no GPU
 

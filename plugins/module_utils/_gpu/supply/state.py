@@ -7,6 +7,7 @@ from enum import Enum, auto
 from .. import labels
 from ..fleet import GpuNode
 from ..mig.layout import gpu_count
+from ..operands import Operand
 from ..sharing import with_sharing
 from . import dra, registers
 from .kinds import DECLARED, DEVICE_PLUGIN, DRA, PASSTHROUGH, UNKNOWN, gets_operators_plugin, kind_of
@@ -20,13 +21,13 @@ class Supply(Enum):
 
 
 def supply_of(node: GpuNode) -> Supply:
+    if node.allocatable_gpus and not DRA.is_configured(node):
+        return Supply.SERVING
     kind = kind_of(node)
     if kind is UNKNOWN or (kind is DRA and node.node.slices is None):
         return Supply.UNKNOWN
-    if kind is DRA:  # slices outlive the kubelet plugin for a while
-        is_stopped = any(kind.is_configured(node) and not node.is_running(operand) for operand in kind.operands)
-        return Supply.OUT if is_stopped or not dra.offered(node.node) else Supply.SERVING
-    return Supply.SERVING if node.allocatable_gpus else Supply.OUT
+    is_stopped = DRA.is_configured(node) and not node.is_running(Operand.DRA_PLUGIN)  # its slices outlive it
+    return Supply.SERVING if kind is DRA and dra.offered(node.node) and not is_stopped else Supply.OUT
 
 
 def physical_gpus(node: GpuNode) -> int | None:
