@@ -4,11 +4,12 @@ import pytest
 
 from plugins.module_utils._cluster import dra as dra_module
 from plugins.module_utils._gpu.values.tree import merge
+from tests.integration import proxies
 from tests.integration.people import BAD_DRIVER
 from tests.integration.runners import codes, finding
 from tests.integration.scenes import NEW_DRIVER, ROLL, account, drivers, leftovers, on, uids, working_nodes
 from tests.integration.test_load import counts
-from tests.sandbox.claims import ADMIN_CLAIM, GPU_CLAIM, IMEX_CLAIM
+from tests.sandbox.claims import ADMIN_CLAIM, GPU_CLAIM, IMEX_CLAIM, use_claim
 from tests.sandbox.cluster import DRA_DRIVER, NAMESPACE, WITH_DRA
 from tests.sandbox.hardware import Fault
 from tests.sandbox.outages import OutageWatch
@@ -148,3 +149,44 @@ def test_a_dra_driver_without_the_operator_is_known_by_its_slices_alone(cluster,
     cluster.api.create("resourceslices", {"metadata": {"name": "second"}, "spec": newer})
     assert finding(modules.fail(DRAIN, nodes=["plain"], state="uncordoned"), "gpu-missing")["subject"] == "plain"
     assert cluster.cordoned() == {"plain"}
+
+
+@pytest.mark.slow
+def test_the_pod_of_a_stand_alone_driver_is_diagnosed(cluster, modules):
+    cluster.world.delays.slice_linger = 0
+    cluster.add_node("gpu-1", "L4", labels={"nvidia.com/gpu.present": "true"}, host_driver=DRA_DRIVER)
+    labels, container = {"app": "dra"}, {"name": "gpus", "image": "registry.example/nvidia/k8s-dra-driver-gpu:1"}
+    template = {"metadata": {"labels": labels}, "spec": {"containers": [container]}}
+    spec = {"selector": {"matchLabels": labels}, "template": template}
+    cluster.api.create("daemonsets", {"metadata": {"name": "kubelet-plugin"}, "spec": spec}, "default")
+    wait_until(lambda: health(modules) == {"gpu-1": "healthy"}, "the slices")
+    cluster.set_faults("gpu-1", Fault.DRA_PLUGIN_CRASHES)
+    wait_until(lambda: "failed to initialize NVML" in str(modules.succeed(INFO)["findings"]), "the plugin's log")
+    assert health(modules) == {"gpu-1": "operand-not-ready"}
+
+
+@pytest.mark.slow
+def test_reserved_nodes_whose_devices_are_all_claimed_cost_nothing(cluster, modules):
+    outdated_nodes(cluster, 3)
+    template = cluster.add_claim("gpu", GPU_CLAIM)
+    for number, name in enumerate(("gpu-2", "gpu-2", "gpu-3", "gpu-3")):
+        pod = {"nodeSelector": on(name), "containers": [{"name": "main", "image": "work:1", "resources": {}}]}
+        use_claim(pod, **template)
+        cluster.api.create(
+            "pods", {"metadata": {"name": f"job-{number}", "labels": {"app": "job"}}, "spec": pod}, "default"
+        )
+    wait_until(lambda: len(cluster.workload_pods("job")) == 4, "the jobs")
+    result = modules.succeed(DRIVER, **ROLL, drain={"busy": "reserve"}, max_unavailable=1, max_reserved="100%")
+    assert codes(result) == {"gpu-1": "driver-replaced", "gpu-2": "reserved", "gpu-3": "reserved"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("unserved", [("v1",), ("v1", "v1beta2")], ids=["v1beta2", "v1beta1"])
+def test_a_cluster_that_serves_only_an_older_version(cluster, modules, unserved):
+    outdated_nodes(cluster, 2)
+    cluster.run_workload("job", on("gpu-1"), claim=GPU_CLAIM)
+    cluster.run_workload("monitor", on("gpu-2"), claim=ADMIN_CLAIM)
+    hidden, plane = tuple(f"/apis/resource.k8s.io/{version}/" for version in unserved), cluster.sandbox.control_plane
+    with proxies.unreliable(plane, lambda method, path: 404 if path.startswith(hidden) else None) as host:
+        assert codes(modules.succeed(DRIVER, **ROLL, host=host)) == {"gpu-1": "busy", "gpu-2": "driver-replaced"}
+    assert published(cluster, "gpu-2") == {NEW_DRIVER}

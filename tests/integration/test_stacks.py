@@ -100,6 +100,14 @@ def test_a_node_with_fewer_gpus_than_declared_is_in_the_headline_and_is_not_retu
     assert cluster.cordoned() == {"gpu-1"}
 
 
+def test_the_inventory_takes_gpus_and_gpu_resources(cluster, playbooks):
+    cluster.add_node("gpu-1", "L4")
+    stacks.install_unknown_vendor(cluster)
+    source = {"plugin": "gpuops.fleet.gpu_nodes", "gpu_resources": ["vendor.example/*"], "gpus": 4}
+    listing = cluster.sandbox.run("ansible-inventory", "-i", playbooks.write("gpu_nodes.yml", source), "--list")
+    assert json.loads(listing.stdout)["health_gpu_missing"] == {"hosts": ["gpu-1"]}
+
+
 def test_a_sharing_config_that_the_plugin_has_not_read_is_not_healthy(cluster, modules):
     def config(replicas):
         resources = [{"name": "nvidia.com/gpu", "replicas": replicas}]

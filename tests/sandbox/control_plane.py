@@ -135,7 +135,8 @@ class ControlPlane:
             "token-auth-file": self._write("tokens.csv", users),
             "authorization-mode": "Node,RBAC",
             "enable-admission-plugins": "NodeRestriction",
-            "runtime-config": "admissionregistration.k8s.io/v1beta1=true,resource.k8s.io/v1alpha3=true",
+            "runtime-config": "admissionregistration.k8s.io/v1beta1=true,"
+            + ",".join(f"resource.k8s.io/{version}=true" for version in ("v1alpha3", "v1beta1", "v1beta2")),
             "service-account-issuer": self.url,
             "service-account-key-file": self._signing_key,
             "service-account-signing-key-file": self._signing_key,
