@@ -52,7 +52,12 @@ class TestEmptyingANode:
             "web": {},
         }
         for name, spec in pods.items():
-            bare_pod(cluster, name, "gpu-1", **spec)
+            if "resourceClaims" in spec:  # no DRA driver runs here, so the pod cannot start
+                spec |= {"nodeName": "gpu-1", "containers": [{"name": "main", "image": "work:1"}]}
+                pod = {"metadata": {"name": name, "labels": {"app": name}}, "spec": spec}
+                cluster.api.create("pods", pod, "default")
+            else:
+                bare_pod(cluster, name, "gpu-1", **spec)
         template = {
             "metadata": {"labels": {"app": "exporter"}},
             "spec": {"runtimeClassName": "nvidia", "containers": [{"name": "main", "image": "exporter:1"}]},

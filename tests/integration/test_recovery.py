@@ -266,6 +266,7 @@ def test_facts_about_a_healthy_fleet_need_no_logs(cluster, modules):
             "ready": True,
             "cordoned": False,
             "product": "NVIDIA-A100-SXM4-40GB",
+            "supply": "device-plugin",
             "gpus": 2,
             "resources": {"nvidia.com/gpu": 2},
             "driver_version": OLD_DRIVER,

@@ -83,6 +83,7 @@ def test_an_unknown_kind_fails_closed_until_gpu_resources_names_it(cluster, modu
     assert codes(modules.fail(DRAIN, nodes=["gpu-1"], drain={"busy": "skip"})) == {"gpu-1": "busy"}
     assert audit.writes() == []
 
+    assert "Not everything could be verified" in playbooks.run("gpuops.fleet.diagnose", {"unrelated": 1}).output
     remedy = finding(modules.succeed(INFO, nodes=["gpu-1"]), "gpu-supply-unknown")["remedy"]
     patterns = json.loads(remedy.partition("gpu_fleet_gpu_resources:")[2])
     playbooks.converge({"gpu_fleet_gpu_resources": patterns, "gpu_fleet_allow_driver_restart": True})

@@ -5,7 +5,7 @@ import pytest
 from tests.integration.people import BAD_DRIVER, delete_operand
 from tests.integration.runners import codes, finding, statuses
 from tests.integration.scenes import NEW_DRIVER, ROLL, outdated_nodes, working_nodes
-from tests.sandbox.cluster import OLD_DRIVER, VALUES
+from tests.sandbox.cluster import OLD_DRIVER, WITH_DRA
 from tests.sandbox.waiting import wait_until
 
 DRAIN, DRIVER = "gpu_node_drain", "gpu_driver_rollout"
@@ -14,10 +14,7 @@ PRODUCT = "nvidia.com/gpu.product"
 
 class TestWithoutAGpuResource:
     def test_nodes_that_dra_serves_need_room_in_the_budget(self, cluster, modules):
-        dra = {"clusterPolicy": {"deployCR": False}, "gpuCluster": {"deployCR": True}}
-        cluster.install_operator({"driver": {**VALUES["driver"], "nvidiaDriverCRD": {"enabled": True}}, **dra})
-        names = [cluster.add_node(name, "L4").name for name in ("gpu-1", "gpu-2")]
-        wait_until(lambda: all(map(cluster.driver, names)), "the drivers")
+        names = working_nodes(cluster, 2, **WITH_DRA)
         assert [cluster.resources(name) for name in names] == [{}, {}]
         audit = cluster.sandbox.audit()
         assert codes(modules.fail(DRAIN, nodes=names, max_unavailable=1)) == dict.fromkeys(names, "max-unavailable")

@@ -149,7 +149,7 @@ class Cluster:
     def is_working(self, name):
         """Ask the API server only once the simulator's copy says so, because this is polled."""
         host = self.world.host(name)
-        return self._works(name, host.node, host.pods()) and self._works(name, self.node(name), self.pods(name))
+        return bool(self._works(name, host.node, host.pods()) and self._works(name, self.node(name), self.pods(name)))
 
     def _works(self, name, node, pods):
         machine = self.world.machines[name]

@@ -99,8 +99,9 @@ def of_diagnosis(info: Result) -> Report:
     health = Counter(node["health"] for node in info["gpu_nodes"])
     findings = _worst_first(info["findings"])
     has_errors = any(finding["severity"] == Severity.ERROR for finding in findings)
-    verdict = "Needs attention" if has_errors else "Healthy" if health.keys() <= set(WORKING) else "Not all is ready"
-    if verdict == "Healthy" and any(finding["id"] in UNVERIFIED for finding in findings):
+    has_no_fault = health.keys() <= {*WORKING, *UNVERIFIED}
+    verdict = "Needs attention" if has_errors else "Healthy" if has_no_fault else "Not all is ready"
+    if verdict == "Healthy" and not {*health, *(finding["id"] for finding in findings)}.isdisjoint(UNVERIFIED):
         verdict = NOT_VERIFIED
     if verdict == "Healthy" and any(finding["id"] == "node-reserved" for finding in findings):
         verdict = UNDER_WAY
