@@ -43,6 +43,7 @@ REFUSED_LABELS = {
     nvidia.MIG_CONFIG: "declare mig_config, which drains a node first",
     nvidia.PLUGIN_CONFIG: "declare sharing, which drains a node first",
     "nvidia.com/": "NVIDIA's components keep these labels, or restart at once when one changes",
+    "kubernetes.io/": "the kubelet keeps these labels",
     nvidia.NFD: "node feature discovery keeps these labels",
     PREFIX: "this collection keeps these labels",
 }
@@ -57,7 +58,7 @@ class PoolDriver:
 
     @property
     def object_stem(self) -> str:
-        """Return the name of the pool's NVIDIADriver. A pool's name is any text, so a hash keeps altered names apart."""
+        """Return the name of the pool's NVIDIADriver. A hash keeps apart the pools whose names had to be altered."""
         stem = re.sub("[^a-z0-9]+", "-", self.pool.lower())[:LONGEST_STEM].strip("-")
         is_exact = stem == self.pool and not stem.endswith("precompiled")
         suffix = "" if is_exact else "-" + hashlib.sha256(self.pool.encode()).hexdigest()[:8]

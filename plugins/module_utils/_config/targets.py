@@ -82,6 +82,8 @@ class Targets:
         for name in (name for name in names if names.count(name) > 1):
             raise InputError(f"pools: two pools are named {name!r}; give each its own name.")
         targets = cls(Selection.parse(params), parse_settings(params), pools)
+        if (driver := targets.defaults.get("driver")) and driver.fields:
+            raise InputError("driver: outside a pool it can only be default; set the fleet's in the operator's values.")
         if targets.declared("drain.evict_after") and "reserve" not in targets.declared("drain.busy"):
             raise InputError("drain.evict_after: it applies only to reserved nodes, so set drain.busy: reserve too.")
         return targets
@@ -188,7 +190,10 @@ def _parse_pool(position: int, given: Any) -> Pool:
         selection = Selection.parse(given)
         if not name or not selection.is_given:
             raise InputError("a pool needs a name, and a selector or a list of nodes.")
-        return Pool(str(name), selection, parse_settings(given))
+        overrides = parse_settings(given)
+        if (driver := overrides.get("driver")) and driver.fields:
+            overrides["driver"] = replace(driver, pool=str(name))
+        return Pool(str(name), selection, overrides)
 
 
 def _merge_pools(pools: Sequence[Pool], node: str) -> dict[str, Any]:

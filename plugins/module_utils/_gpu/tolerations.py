@@ -12,7 +12,8 @@ from .._kube.selectors import may_run_on
 from .._kube.taints import Taint, covering, is_tolerated
 from . import labels
 from .fleet import HELM_RELEASE, Operator
-from .operands import Operand, is_essential, is_operator_owned, operand_of
+from .operands import Operand, is_essential, is_of_own_driver_object, is_operator_owned, operand_of
+from .pool_drivers import follows_values, how_to_change, spec_of
 from .values.tree import lookup, merge, nested
 
 OPERAND_LIST = "daemonsets.tolerations"
@@ -59,6 +60,8 @@ def set_by_values(daemonset: DaemonSet, operator: Operator | None) -> bool:
 
     An NFD worker may belong to the operator's release, or may have been installed separately.
     """
+    if daemonset.controller == "NVIDIADriver":
+        return follows_values(daemonset.controller_name, operator)
     if values_list_of(daemonset) != NFD_LIST or not operator or not operator.policy:
         return is_operator_owned(daemonset)
     releases = (item.annotations.get(HELM_RELEASE) for item in (daemonset, operator.policy))
@@ -101,6 +104,8 @@ def should_run_on(daemonset: DaemonSet, node: Node) -> bool:
     selected = daemonset.pod_spec.get("nodeSelector") or {}
     future_labels = {key: value for key, value in selected.items() if key.startswith(("nvidia.com/", labels.NFD))}
     switched_off = {key: value for key, value in node.labels.items() if value in ("false", "pre-installed")}
+    if labels.DRIVER_OWNER in node.labels:
+        future_labels.pop(labels.DRIVER_OWNER, None)
     return may_run_on(
         daemonset.pod_spec, node, {**node.labels, labels.PCI_PRESENT[0]: "true", **future_labels, **switched_off}
     )
@@ -119,7 +124,9 @@ def fixing_values(daemonsets: Iterable[DaemonSet], taints: Sequence[Taint], oper
     """
     essential = list(filter(is_essential, daemonsets))
     chosen = [daemonset for daemonset in essential if set_by_values(daemonset, operator)]
-    lists = [(values_list_of(ds) or "", ds) for ds in chosen] or [("tolerations", ds) for ds in essential[:1]]
+    of_charts = [daemonset for daemonset in essential if not is_operator_owned(daemonset)]
+    chosen.sort(key=lambda daemonset: not is_of_own_driver_object(daemonset))  # the last list of a path wins
+    lists = [(values_list_of(ds) or "", ds) for ds in chosen] or [("tolerations", ds) for ds in of_charts[:1]]
     return merge(*(nested(path, covering(ds.tolerations, taints)) for path, ds in lists)) or None
 
 
@@ -132,14 +139,21 @@ def not_tolerated(
 ) -> Finding:
     """Return the finding that `taint` keeps these DaemonSets off its nodes. Its `fix_values` cover all `taints`."""
     message = f"This taint would keep {listed(daemonset.key for daemonset in daemonsets)} off its nodes."
+    remedies = []
     if any(set_by_values(daemonset, operator) for daemonset in daemonsets):
-        remedy = "Apply fix_values to the operator first, as converge does."
-    else:
-        remedy = "Add the toleration first, in its chart's values or with gpu_daemonset_tolerations."
+        remedies.append("Apply fix_values to the operator first, as converge does.")
+    elif not all(map(is_operator_owned, daemonsets)):
+        remedies.append("Add the toleration first, in its chart's values or with gpu_daemonset_tolerations.")
     if any(daemonset.controller == "NodeFeatureDiscovery" for daemonset in daemonsets):
-        remedy += " The NFD worker needs it in spec.operand.workerTolerations of its NodeFeatureDiscovery object."
-    if any(daemonset.controller == "NVIDIADriver" for daemonset in daemonsets):
-        remedy += " An NVIDIADriver other than the chart's default needs it in its own spec.tolerations."
+        remedies.append("The NFD worker needs it in spec.operand.workerTolerations of its NodeFeatureDiscovery object.")
+    theirs = {ds.controller_name for ds in daemonsets if is_operator_owned(ds) and not set_by_values(ds, operator)}
+    for name in sorted(theirs):
+        remedies.append(f"The NVIDIADriver {name} needs it in its own spec.tolerations.")
+        if driver := operator.driver_named(name) if operator else None:
+            remedies.append(
+                how_to_change(driver, {"tolerations": covering(spec_of(driver).get("tolerations") or (), taints)})
+            )
+    remedy = " ".join(remedies)
     return Finding(
         "taint-not-tolerated", severity, str(taint), message, remedy, fixing_values(daemonsets, taints, operator)
     )

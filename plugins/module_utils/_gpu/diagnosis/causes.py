@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from ..._common.outcome import Finding, Severity
 from ..._kube.objects import Json
 from ..fleet import GpuNode
+from ..pool_drivers import how_to_change, own_object
 
 
 class Outlook(Enum):
@@ -34,8 +36,18 @@ class Cause:
     severity: Severity = Severity.ERROR
 
     def on(self, node: GpuNode, evidence: str, fix_values: Json | None = None, remedy: str = "") -> Diagnosis:
-        """Return the diagnosis that this cause applies to the node, with `evidence` as its message."""
-        return Diagnosis(self, Finding(self.id, self.severity, node.name, evidence, remedy or self.remedy, fix_values))
+        """Return the diagnosis that this cause applies to the node, with `evidence` as its message.
+
+        Driver values do not define a driver that comes from another NVIDIADriver, so the remedy then names that object.
+        """
+        finding = Finding(self.id, self.severity, node.name, evidence, remedy or self.remedy, fix_values)
+        if re.search(r"\bdriver\.[a-z]", finding.remedy) and (driver := own_object(node)):
+            change = (fix_values or {}).get("driver")
+            where = f"Its driver comes from the NVIDIADriver {driver.name}, not from the operator's values."
+            remedy = f"{where} {how_to_change(driver, change) if change else finding.remedy}"
+            finding = replace(finding, remedy=remedy, fix_values=None)
+        return Diagnosis(self, finding, fix_values)
+
 
 
 @dataclass(frozen=True)
@@ -44,6 +56,7 @@ class Diagnosis:
 
     cause: Cause
     finding: Finding
+    cure: Json | None = None  # as Helm values, also where the finding gives it for an NVIDIADriver
 
     @property
     def outlook(self) -> Outlook:

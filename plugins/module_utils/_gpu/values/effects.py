@@ -14,6 +14,7 @@ from ..upgrades import SKIP, has_outdated_pod, parallel_upgrades
 from .chart_keys import NFD
 from .chart_versions import Version
 from .checks.driver_objects import CRD
+from .default_driver import assuming_default_driver
 from .outages import Outage, Transition, outages
 from .policy import as_spec, embedded_config_maps
 from .propagation import SKIPPED_LABELS
@@ -79,6 +80,11 @@ class Impact:
     @property
     def restarts_drivers(self) -> bool:
         return bool(self.driver_nodes)
+
+    def with_rolling(self, nodes: Sequence[str]) -> Impact:
+        """Return the impact with further nodes whose driver restarts one by one."""
+        operands = sorted({*self.operands, *([DRIVER] if nodes else ())})
+        return replace(self, operands=operands, rolling_nodes=sorted({*self.rolling_nodes, *nodes}))
 
     @property
     def disruption(self) -> Disruption:
@@ -198,6 +204,7 @@ def assuming_values(fleet: Fleet, before: Json, after: Json, impact: Impact, nam
         operator,
         spec=merge(operator.spec, as_spec(change)),
         daemonsets=[updated(daemonset) for daemonset in operator.daemonsets],
+        drivers=None if operator.drivers is None else assuming_default_driver(operator.drivers, before, after),
         config_maps={**operator.config_maps, **created},
         planned_templates=frozenset(ds.name for ds in drivers if _affects_driver(is_of_own_driver_object(ds), causes)),
     )

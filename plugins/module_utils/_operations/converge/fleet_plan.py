@@ -22,10 +22,11 @@ from ..._rollout.ledger import StateStore
 from ..driver import stuck_pods
 from ..driver.cures import needed_fixes
 from ..mig.work import check_requests
+from ..pool_drivers.plan import plan_objects
+from ..pool_drivers.request import DriverRequest
 from ..taints import admission, daemonset_tolerations, node_taint
 from ..taints.tolerated import Tolerated
 from ..values.draft import Draft
-from ..values.owner import Route
 from ..values.request import Request
 from ..values.verdict import plan_values
 from .fleet_info import holds, pauses
@@ -83,9 +84,10 @@ class Planner:
         tolerated = not fleet.operator or operator_tolerates(fleet.operator, request.taints(fleet))
         if tolerated and not request.declares_operator and not (fleet.operator and request.concerns_operator):
             self._warn_of_shut_out_operator(request)
+            self._pool_drivers(request.drivers)
             return
         plan = plan_values(Draft(self._context, request, fleet, will_apply=True), has_upgraded)
-        self._awaits_commit = plan.differs and plan.route is Route.COMMIT
+        self._awaits_commit = plan.awaits_commit
         self._refused |= plan.is_refused
         self._revises_values = request.cures or bool(plan.draft.rollback and plan.draft.rollback.is_new)
         self._add(Step.OPERATOR, plan.outcome)
@@ -94,6 +96,7 @@ class Planner:
             self._fleet, self._losing_drivers = plan.fleet, frozenset(plan.impact.losing_drivers)
         else:
             self._warn_of_shut_out_operator(request)
+        self._pool_drivers(plan.driver_request)
         if plan.applies and fleet.operator is None:
             message = "Which nodes have GPUs, and what their drivers and MIG need, is known only once it runs."
             self._outcome.note(
@@ -111,7 +114,8 @@ class Planner:
         self.repairs(limits)
         if not self._with_work or Step.REPAIRS in done or self._context.check_mode:
             # Otherwise the release stays unread, and a recovery needs no right to its Secrets.
-            if Step.OPERATOR in done or needed_fixes(self._context.reader, self._fleet, self._settings):
+            nodes = map(self._fleet.gpu_node, self._settings)
+            if Step.OPERATOR in done or needed_fixes(self._context.reader, nodes):
                 self.operator(request, has_upgraded=Step.OPERATOR in done)
             self.rollout([Step.DRIVER], limits)
 
@@ -172,6 +176,15 @@ class Planner:
             only_broken=self._only_broken,
         )
 
+    def _pool_drivers(self, request: DriverRequest) -> None:
+        objects = plan_objects(self._context, request, self._fleet)
+        if objects.is_refused:
+            self._add_unless_refused(Step.OPERATOR, objects.outcome)
+            return
+        self._add(Step.OPERATOR, objects.outcome)
+        self._fleet = objects.fleet
+        self._revises_values |= bool(objects.rejections)
+
     def _warn_of_shut_out_operator(self, request: Request) -> None:
         if request.tolerated and request.tolerated.declared:
             self._outcome.note(*operator_not_tolerating(self._fleet, request.tolerated.by_node(self._fleet)))
@@ -183,5 +196,5 @@ class Planner:
 
     def _add(self, step: Step, prediction: Outcome) -> None:
         self._predictions.append(prediction)
-        if prediction.changed:
+        if prediction.changed and step not in self._with_work:
             self._with_work.append(step)

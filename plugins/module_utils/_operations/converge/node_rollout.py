@@ -28,6 +28,8 @@ from ..driver.auto_upgrade_watch import AutoUpgradeWatcher
 from ..driver.repair import RepairWork
 from ..driver.work import DriverWork
 from ..mig.work import MigWork, check_requests
+from ..pool_drivers.apply import converge_objects, delete_emptied_objects
+from ..pool_drivers.request import DriverRequest
 
 
 def run(context: Context, params: Mapping[str, Any]) -> None:
@@ -55,6 +57,13 @@ def _run(context: Context, params: Mapping[str, Any], targets: Targets, steps: C
         outcome.absorb(checked := check_requests(fleet, settings))
         if checked.errors:
             return
+    drivers = DriverRequest(targets, started_at=params["started_at"])
+    writes_objects = Step.DRIVER in steps and not params.get("only_broken") and bool(targets.declared("driver"))
+    if writes_objects:
+        if not (converged := converge_objects(context, drivers, fleet)):
+            return
+        fleet = converged
+        settings = {name: own for name, own in settings.items() if name in fleet.nodes}
     scope = Scope(
         drivers=settings if Step.DRIVER in steps else {},
         layouts=settings if Step.MIG in steps else {},
@@ -62,6 +71,8 @@ def _run(context: Context, params: Mapping[str, Any], targets: Targets, steps: C
     )
     try:
         NodeRollout(context, fleet, scope, params["started_at"] or fleet.now, deletions).run()
+        if writes_objects and not context.check_mode:
+            delete_emptied_objects(context, drivers, fleet)
     finally:
         outcome.returns["force_deleted"] = deletions.used
 

@@ -33,6 +33,7 @@ from ..._rollout.record import ANNOTATION
 from ..._rollout.results import GONE, STOPPED
 from ..._rollout.schedule import window_closed
 from ..._rollout.state import SharedState
+from .moves import destination
 from .work import can_cure
 
 ALLOWANCE = 240  # two of the controller's rounds, which are two minutes apart
@@ -62,11 +63,12 @@ def with_controller(
 ) -> list[str]:
     """Return the nodes that the controller has work on, or should have.
 
-    A node with our record stays with the engine.
+    A node with our record stays with the engine, and so does one that has to move to another NVIDIADriver.
     """
     chosen = []
     for node in map(fleet.gpu_node, settings):
-        if node.is_upgraded_by_operator and target_of(node) and ANNOTATION not in node.node.annotations:
+        is_ours = ANNOTATION in node.node.annotations or destination(node, settings[node.name].driver)
+        if node.is_upgraded_by_operator and target_of(node) and not is_ours:
             diagnosis, state = context.reader.diagnose(node), upgrades.state_of(node)
             is_blocked = diagnosis is not None and diagnosis.cause in (causes.STUCK_TERMINATING, causes.DRIVER_IN_USE)
             is_behind = upgrades.has_outdated_pod(node) or state != upgrades.DONE

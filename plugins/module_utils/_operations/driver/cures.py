@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from ..._cluster.reader import ClusterReader
 from ..._gpu.diagnosis import causes
-from ..._gpu.fleet import Fleet
+from ..._gpu.fleet import Fleet, GpuNode
 from ..._gpu.upgrades import has_outdated_pod
 from ..._gpu.values.review import Review
 from ..._gpu.values.tree import merge
@@ -16,14 +16,16 @@ CURABLE = (causes.DRIVER_OOM, causes.PROBE_TIMEOUT, causes.DRIVER_POD_REFUSED)
 FORESEEN = ("driver-memory-low", "probe-budget-short")
 
 
-def needed_fixes(reader: ClusterReader, fleet: Fleet, names: Iterable[str]) -> list[Json]:
+def needed_fixes(reader: ClusterReader, nodes: Iterable[GpuNode]) -> list[Json]:
     """Return the values that the nodes' diagnoses ask for. An outdated pod has not tried the present values yet."""
-    diagnoses = (reader.diagnose(node) for node in map(fleet.gpu_node, names) if not has_outdated_pod(node))
-    return [diagnosis.finding.fix_values or {} for diagnosis in diagnoses if diagnosis and diagnosis.cause in CURABLE]
+    diagnoses = (reader.diagnose(node) for node in nodes if not has_outdated_pod(node))
+    return [diagnosis.cure or {} for diagnosis in diagnoses if diagnosis and diagnosis.cause in CURABLE]
 
 
 def cures(reader: ClusterReader, fleet: Fleet, names: Iterable[str], review: Review, effective: Json) -> Json:
-    if not (seen := needed_fixes(reader, fleet, names)):
+    """Return the values that cure those of the nodes whose driver the values define."""
+    of_values = (node for node in map(fleet.gpu_node, names) if not node.has_own_driver_object)
+    if not (seen := needed_fixes(reader, of_values)):
         return {}
     # The checks see the next fault coming, which saves a build, and they know the LimitRange's maximum.
     foreseen = [finding.fix_values or {} for finding in review.findings(effective) if finding.id in FORESEEN]

@@ -11,7 +11,7 @@ from ..._cluster.reader import ClusterReader
 from ..._common.codes import Code
 from ..._common.outcome import Finding, Severity
 from ..._common.text import shortened
-from ..._common.times import format_timestamp
+from ..._common.times import format_timestamp, parse_timestamp
 from ..._gpu import upgrades
 from ..._gpu.diagnosis import causes
 from ..._gpu.diagnosis.causes import Outlook
@@ -50,18 +50,24 @@ class Rollback:
         )
 
 
-def plan_rollback(
-    version: str, reader: ClusterReader, fleet: Fleet, state: SharedState, history: Callable[[], Sequence[Release]]
-) -> Rollback | None:
-    """Return the rollback, if the version is still being rolled out, has failed, and an earlier one is known to
-    work.
-    """
-    nodes = [
-        node for node in map(fleet.gpu_node, fleet.nodes) if (target := target_of(node)) and target.version == version
-    ]
+@dataclass(frozen=True)
+class VersionVerdict:
+    """What a version has shown on the nodes that are to get it."""
+
+    rejection: Rejection | None  # set if the version has failed, and is still being rolled out
+    is_proven: bool  # it works on some node
+    others: Counter[str]  # the number of working nodes that run each other version
+
+
+def judge_version(
+    version: str, reader: ClusterReader, nodes: Sequence[GpuNode], fleet: Fleet, state: SharedState
+) -> VersionVerdict:
+    """Judge a version by the nodes that are to get it, and by the failures of nodes that no longer exist."""
+    names = {node.name for node in nodes}
     failures = _failures(version, reader, nodes, state)
-    working = [node for node in nodes if node.resources and node.name not in failures and _runs(node)]
-    proven = {platform_of(node) for node in working if _runs(node) == version}
+    failures = {name: cause for name, cause in failures.items() if name in names or name not in fleet.nodes}
+    working = [node for node in nodes if node.resources and node.name not in failures and working_version(node)]
+    proven = {platform_of(node) for node in working if working_version(node) == version}
     rejection = None
     for name, cause in sorted(failures.items()):
         node = fleet.gpu_node(name) if name in fleet.nodes else None
@@ -71,8 +77,25 @@ def plan_rollback(
         # Once it works somewhere, only what may be the version's own doing, on another kind of node, counts against it.
         if not proven or (node and diagnosis and platform_of(node) not in proven and diagnosis.cause in OF_A_VERSION):
             rejection = rejection or Rejection(version, name, format_timestamp(fleet.now), shortened(cause))
-    others = Counter(found for node in working if (found := _runs(node)) and found != version)
-    if rejection is None or (proven and not others):
+    others = Counter(found for node in working if (found := working_version(node)) and found != version)
+    return VersionVerdict(None if proven and not others else rejection, bool(proven), others)
+
+
+def stored_rejection(version: str, state: SharedState, retries_before: float) -> Rejection | None:
+    """Return an earlier rollback of the version, unless that was before `retries_before`."""
+    recent = (each for each in state.rejections if parse_timestamp(each.since) + 1 >= retries_before)
+    return next((rejection for rejection in recent if rejection.version == version), None)
+
+
+def plan_rollback(
+    version: str, reader: ClusterReader, fleet: Fleet, state: SharedState, history: Callable[[], Sequence[Release]]
+) -> Rollback | None:
+    """Return the rollback of the values, if their version has failed and an earlier one is known to work."""
+    of_values = (node for node in map(fleet.gpu_node, fleet.nodes) if not node.has_own_driver_object)
+    nodes = [node for node in of_values if (target := target_of(node)) and target.version == version]
+    verdict = judge_version(version, reader, nodes, fleet, state)
+    rejection, others = verdict.rejection, verdict.others
+    if rejection is None:
         return None
     revisions = [
         (str(lookup(merge(r.defaults, r.values), "driver.version")), r.values.get("driver") or {}) for r in history()
@@ -100,6 +123,7 @@ def _is_suspect(version: str, state: SharedState) -> bool:
     return has_failed or any(rejection.version == version for rejection in state.rejections)
 
 
-def _runs(node: GpuNode) -> str | None:
+def working_version(node: GpuNode) -> str | None:
+    """Return the version of the node's driver pod if that is Ready."""
     pod = node.pod(Operand.DRIVER)
     return running_version(node) if pod and pod.ready else None

@@ -27,13 +27,17 @@ from ..._gpu.fleet import GpuNode
 from ..._gpu.labels import MIG_CONFIG
 from ..._gpu.mig.layout import selected_definition
 from ..._gpu.operands import Operand
+from ..._gpu.pool_drivers import owner_of, spec_of
 from ..._gpu.upgrades import has_outdated_pod, will_not_become_ready
+from ..._gpu.values.propagation import PRECOMPILED, refused_driver_objects
 from ..._gpu.values.tree import lookup
+from ..._kube.objects import Document
 from ..._rollout.deletions import DeletionAllowance
 from ..._rollout.goals import DRIVER, Goal
 from ..._rollout.model import Action, Done, Fail, NodeView, Retarget, Verdict, Wait
 from ..._rollout.work import ActionFailed, ClaimedNode, Work
 from ..mig.methods import by_exec
+from .moves import destination, moving_patch, target_in
 
 CURED_ON_THE_WAY = (
     causes.STUCK_TERMINATING,
@@ -60,14 +64,14 @@ class DriverWork(Work):
         gpu, diagnosis, record = node.gpu, node.diagnosis, node.record
         if node.name not in self._settings:
             return None
-        pod, target = gpu.pod(Operand.DRIVER), target_of(gpu)
+        pod, moves_to, target = gpu.pod(Operand.DRIVER), self._destination(gpu), self._target_of(gpu)
         if not pod or not target or not gpu.operator or not gpu.node.ready:
             return _left_alone(gpu, diagnosis, blocks=gpu.expects(Operand.DRIVER))
         # A driver can load and still fail our verification. Replacing such a driver is a repair.
         is_rejected = bool(diagnosis and record and DRIVER in record.unverified)
         works = gpu.planned_repair or (pod.ready and not is_rejected)
         outdated = is_outdated(pod, target) and not (works and self._only_broken)
-        if not can_cure(gpu, diagnosis, is_rejected):
+        if not can_cure(gpu, diagnosis, is_rejected, moves_to):
             return _left_alone(gpu, diagnosis, blocks=outdated or not works)
         # An installation is left to finish, unless it has already failed the node and another driver is declared.
         is_given_up = is_rejected and outdated and not pod.ready and not (record and record.in_progress)
@@ -80,18 +84,23 @@ class DriverWork(Work):
     def is_current(self, action: Action, node: NodeView) -> bool:
         """A driver that has recovered by itself is a working one again, whose restart needs consent."""
         gpu, is_allowed = node.gpu, self._settings[node.name].allow_driver_restart and not self._only_broken
-        needs_consent = node.diagnosis is None and has_outdated_pod(gpu)
-        is_declared = target_of(gpu) == _target(action) and not gpu.is_upgraded_by_operator
+        needs_consent = node.diagnosis is None and not self.is_reached(node)
+        is_declared = self._target_of(gpu) == _target(action) and not self._is_left_to_operator(gpu)
         return is_declared and (is_allowed or not needs_consent)
 
     def perform(self, action: Action, claimed: ClaimedNode) -> None:
-        """Delete the driver's pod.
+        """Delete the driver's pod, or move the node to another NVIDIADriver, whose DaemonSet then replaces the pod.
 
         A pod that is current and only waits for a stuck operand stays: the engine frees it.
         """
         node = claimed.read()
         pod, target = node.pod(Operand.DRIVER), target_of(node)
-        if pod and target and (is_outdated(pod, target) or failing_container(pod)):
+        if name := action.args.get("object"):
+            if patch := moving_patch(node, name):
+                claimed.patch(patch)
+            if pod and pod.controller is None:  # a ClusterPolicy's DaemonSet has left it behind
+                claimed.delete(pod)
+        elif pod and target and (is_outdated(pod, target) or failing_container(pod)):
             claimed.delete(pod)
         if config := self._layout_to_restore(node):
             loaded = claimed.wait(lambda now: self._not_loaded(action, now))
@@ -102,11 +111,24 @@ class DriverWork(Work):
 
     def is_reached(self, node: NodeView) -> bool:
         """With `only_broken`, an outdated driver that works needs nothing, though it has not reached its goal."""
-        return not has_outdated_pod(node.gpu)
+        return not has_outdated_pod(node.gpu) and not self._destination(node.gpu)
+
+    def _destination(self, node: GpuNode) -> Document | None:
+        return destination(node, self._settings[node.name].driver)
+
+    def _target_of(self, node: GpuNode) -> DriverTarget | None:
+        moves_to = self._destination(node)
+        return target_in(moves_to) if moves_to else target_of(node)
+
+    def _is_left_to_operator(self, node: GpuNode) -> bool:
+        return node.is_upgraded_by_operator and not self._destination(node)
 
     def _why_not_restart(self, node: NodeView, target: DriverTarget, works: bool) -> NodeResult | None:
         diagnosis = node.diagnosis
-        if node.gpu.is_upgraded_by_operator:
+        if self._destination(node.gpu) and (refused := next(refused_driver_objects(node.gpu.operator), None)):
+            text = f"driver {target.version} has to wait, because the operator refuses the {refused.subject}"
+            return NodeResult.of(Status.BLOCKED, Code.DRIVER_UNAVAILABLE, text, refused)
+        if self._is_left_to_operator(node.gpu):
             text = f"driver {target.version} is left to the operator's upgrade controller"
             return NodeResult.of(Status.SKIPPED, Code.LEFT_TO_OPERATOR, text)
         if works and not self._settings[node.name].allow_driver_restart:
@@ -120,6 +142,8 @@ class DriverWork(Work):
     def _action(self, node: GpuNode, target: DriverTarget, is_repair: bool) -> Action:
         pod = node.pod(Operand.DRIVER)
         args = {"pod": pod.uid if pod else "", "version": running_version(node)}
+        if moves_to := self._destination(node):
+            args.update(object=moves_to.name, owner=owner_of(node))
         uses_exec = bool(self._layout_to_restore(node))
         unnamed = Action(Goal(DRIVER, ""), Code.DRIVER_REPLACED, "", Change("", {}, {}), time_to_working(node), args)
         return _aimed_at(
@@ -148,6 +172,13 @@ class DriverWork(Work):
 def _check(action: Action, node: GpuNode, diagnosis: Diagnosis | None) -> Verdict | Retarget:
     """Judge the pod that the node got, which has another template than we planned if the values changed meanwhile."""
     pod, target = node.pod(Operand.DRIVER), _target(action)
+    if name := action.args.get("object"):
+        daemonset, current = node.driver_daemonset, target_of(node)
+        if not (daemonset and current and daemonset.controller_name == name):
+            return Wait(f"the operator has not given it to the NVIDIADriver {name}")
+        pod = pod if pod and pod.labels.get("app") == daemonset.pod_labels.get("app") else None
+        if pod and current.version == target.version and not is_outdated(pod, current):
+            target = current
     if pod is None or (is_outdated(pod, target) and pod.uid == action.args["pod"]):
         return Wait("the new driver pod has not appeared")
     if is_outdated(pod, target):
@@ -170,16 +201,17 @@ def _aimed_at(action: Action, node: GpuNode, target: DriverTarget) -> Action:
     running = action.args["version"]
     same = running == target.version
     before = {"driver": f"{running} ({'broken' if action.is_repair else 'outdated pod'})" if same else running}
-    return replace(
-        action,
-        goal=Goal(DRIVER, target.version, target.revision, platform_of(node)),
-        summary=f"driver {running} restarted" if same else f"driver {running} -> {target.version}",
-        change=Change(f"node {node.name}", before, {"driver": target.version}),
-    )
+    after = {"driver": target.version}
+    summary = f"driver {running} restarted" if same else f"driver {running} -> {target.version}"
+    if name := action.args.get("object"):
+        before, after = {"driver": running, "NVIDIADriver": action.args["owner"]}, {**after, "NVIDIADriver": name}
+        summary += f", on the NVIDIADriver {name}"
+    goal = Goal(DRIVER, target.version, target.revision, platform_of(node))
+    return replace(action, goal=goal, summary=summary, change=Change(f"node {node.name}", before, after))
 
 
-def can_cure(node: GpuNode, diagnosis: Diagnosis | None, is_rejected: bool) -> bool:
-    """Return whether a pod from the present template could fare better.
+def can_cure(node: GpuNode, diagnosis: Diagnosis | None, is_rejected: bool, moves_to: Document | None = None) -> bool:
+    """Return whether a pod from the present template, or from the object that the node moves to, could fare better.
 
     `is_rejected` says that this pod broke the node.
     """
@@ -188,10 +220,14 @@ def can_cure(node: GpuNode, diagnosis: Diagnosis | None, is_rejected: bool) -> b
     pod, target, daemonset = node.pod(Operand.DRIVER), target_of(node), node.driver_daemonset
     if not pod or not target or not daemonset or pod.ready:
         return False
-    same_images = {c.image for c in pod.containers} >= {c["image"] for c in daemonset.pod_spec["containers"]}
-    is_another = target.version != running_version(node) or not same_images
-    is_precompiled = node.operator is not None and bool(lookup(node.operator.spec, "driver.usePrecompiled"))
-    return is_another and (is_rejected or is_precompiled or diagnosis.cause is causes.IMAGE_MISSING)
+    if moves_to:
+        is_another, is_precompiled = True, spec_of(moves_to).get("usePrecompiled")
+    else:
+        same_images = {c.image for c in pod.containers} >= {c["image"] for c in daemonset.pod_spec["containers"]}
+        is_another = target.version != running_version(node) or not same_images
+        values = node.operator.spec if node.operator and not node.has_own_driver_object else {}
+        is_precompiled = daemonset.pod_labels.get(PRECOMPILED) == "true" or lookup(values, "driver.usePrecompiled")
+    return is_another and bool(is_rejected or is_precompiled or diagnosis.cause is causes.IMAGE_MISSING)
 
 
 def _left_alone(node: GpuNode, diagnosis: Diagnosis | None, blocks: bool) -> NodeResult:

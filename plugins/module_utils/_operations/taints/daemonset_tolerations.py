@@ -18,7 +18,7 @@ from ..._common.times import format_duration
 from ..._config.parsers import time_limit
 from ..._config.targets import Targets
 from ..._gpu.fleet import HELM_RELEASE, Fleet
-from ..._gpu.operands import is_essential
+from ..._gpu.operands import is_essential, is_operator_owned
 from ..._gpu.tolerations import fixing_values, lasting_taints, set_by_values
 from ..._kube.client import EVERYTHING, Scope
 from ..._kube.mirror import Changes, Mirror
@@ -69,7 +69,7 @@ def run(context: Context, params: Mapping[str, Any]) -> None:
 def choose(fleet: Fleet, named: Sequence[str] | None) -> list[DaemonSet]:
     """Return the named DaemonSets, or by default the GPU stack's DaemonSets that the operator's values do not cover."""
     if named is None:
-        return [ds for ds in fleet.daemonsets if is_essential(ds) and not set_by_values(ds, fleet.operator)]
+        return [ds for ds in fleet.daemonsets if is_essential(ds) and not _is_the_operators(ds, fleet)]
     chosen = []
     for name in named:
         matches = [ds for ds in fleet.daemonsets if name in (ds.key, ds.name)]
@@ -84,7 +84,7 @@ def predict(fleet: Fleet, chosen: Sequence[DaemonSet], taints: Sequence[Taint]) 
     """Return the predicted outcome, and those of the chosen DaemonSets that lack tolerations."""
     outcome, lacking = Outcome(), []
     for daemonset in chosen:
-        if set_by_values(daemonset, fleet.operator):
+        if _is_the_operators(daemonset, fleet):
             message = "The GPU Operator's values set its tolerations, so a patch would be lost."
             remedy = "Put fix_values into the values, as the role gpuops.fleet.taints does."
             outcome.note(
@@ -161,3 +161,8 @@ def _await_pods(context: Context, daemonset: DaemonSet, names: Iterable[str], de
         with closing(Mirror(context.client, PODS, own, changes, group_by=lambda pod: pod.node)) as pods:
             changes.until(lambda: not lacking(), deadline - time.monotonic())
             return lacking()
+
+
+def _is_the_operators(daemonset: DaemonSet, fleet: Fleet) -> bool:
+    """Return whether the operator or its Helm release would undo a patch of the DaemonSet."""
+    return is_operator_owned(daemonset) or set_by_values(daemonset, fleet.operator)

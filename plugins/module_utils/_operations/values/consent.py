@@ -11,6 +11,8 @@ from ..._common.codes import Code
 from ..._common.errors import InputError
 from ..._common.outcome import Finding, NodeResult, Severity, Status
 from ..._common.text import counted, listed
+from ..._config.targets import Targets
+from ..._gpu.fleet import Fleet
 from ..._gpu.upgrades import SKIP
 from ..._gpu.values.effects import AUTO_UPGRADE
 from ..._gpu.values.tree import lookup, nested
@@ -39,10 +41,21 @@ def consent_findings(plan: ValuesPlan) -> Iterator[Finding]:
     restarts = bool(impact.upgraded_by_operator or (impact.rolling_nodes and not plan.draft.request.cures))
     if restarts:
         yield from _driver_restart(plan)
+        ours = [name for name in impact.rolling_nodes if name not in impact.upgraded_by_operator]
+        yield from unpinned_nodes(plan.draft.request.targets, plan.draft.fleet, ours, listed(impact.rolling_causes))
     if unguarded := sorted({*impact.outage_nodes, *impact.upgraded_by_operator}):
         yield from _excluded(plan, unguarded)
     if plan.applies and (unguarded or impact.rolling_nodes):
         yield from _paused(plan, unguarded)
+
+
+def unpinned_nodes(targets: Targets, fleet: Fleet, outdated: Sequence[str], subject: str) -> Iterator[Finding]:
+    """Yield a warning if a change outdates driver pods that the run's selection leaves out."""
+    if others := [name for name in outdated if not targets.selection.covers(fleet.nodes[name])]:
+        message = f"The run's selection leaves out {listed(others)}, but does not keep this change from them: each "
+        message += "gets it, unverified, whenever its driver pod restarts."
+        remedy = "To give only some nodes another driver, put them in a pool with `driver: {version: ...}`."
+        yield Finding("driver-not-pinned", Severity.WARNING, subject, message, remedy)
 
 
 def outage_results(plan: ValuesPlan) -> dict[str, NodeResult]:

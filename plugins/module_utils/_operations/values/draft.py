@@ -10,7 +10,6 @@ from ..._cluster.snapshot import read_config_maps, read_limits, read_releases
 from ..._common.errors import InputError
 from ..._common.outcome import Finding, Severity
 from ..._common.splicing import is_same
-from ..._common.times import parse_timestamp
 from ..._gpu.fleet import Fleet
 from ..._gpu.tainting import managed_taints
 from ..._gpu.tolerations import NFD_LIST
@@ -29,7 +28,7 @@ from ..._kube.reconcilers import K3S, has_helm_chart
 from ..._kube.taints import Taint, covering, is_tolerated
 from ..._rollout.ledger import StateStore
 from ..driver.cures import cures
-from ..driver.rollback import Rollback, plan_rollback
+from ..driver.rollback import Rollback, plan_rollback, stored_rejection
 from .owner import Installation, Route
 from .request import Request
 
@@ -185,7 +184,5 @@ class Draft:
                 state,
                 lambda: read_revisions(client, release.name, release.namespace, SUPERSEDED) if release else (),
             )
-        for rejection in state.rejections:
-            if rejection.version == version and parse_timestamp(rejection.since) + 1 >= self.request.retries_before:
-                return Rollback(rejection, self.installed.values.get("driver") or {}, is_new=False)
-        return None
+        rejection = stored_rejection(version, state, self.request.retries_before)
+        return Rollback(rejection, self.installed.values.get("driver") or {}, is_new=False) if rejection else None

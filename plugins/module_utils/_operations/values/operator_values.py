@@ -10,7 +10,10 @@ from ..._cluster.snapshot import read_fleet
 from ..._common.errors import FleetError, InputError
 from ..._common.outcome import Finding, Outcome, Severity
 from ..._config.targets import Targets
+from ..._gpu.pool_drivers import our_objects
 from ..._rollout.ledger import StateStore
+from ..pool_drivers.apply import carry_out, require_permissions
+from ..pool_drivers.plan import ObjectsPlan, plan_objects
 from .draft import Draft
 from .helm_apply import HelmApply, ReleaseChanged
 from .helm_handover import hand_over
@@ -33,15 +36,21 @@ def run(context: Context, params: Mapping[str, Any]) -> None:
     for _ in range(MOST_PLANS):
         fleet = None if params["offline"] else read_fleet(context)
         plan = plan_values(Draft(context, request, fleet, will_apply))
+        objects = plan_objects(context, plan.driver_request, plan.fleet) if params["apply"] else ObjectsPlan(plan.fleet)
+        if objects.is_refused and not plan.awaits_commit:
+            plan.outcome.note(*objects.outcome.errors)
         try:
             if not plan.is_refused:
+                if objects.writes and not context.check_mode:
+                    require_permissions(context, objects)
                 _carry_out(context, params, plan)
+                objects = _write_objects(plan, objects) if params["apply"] and not context.check_mode else objects
         except ReleaseChanged:
             message = "Somebody else upgraded the release while we worked, so the values were worked out again."
             outcome.note(Finding("release-changed", Severity.WARNING, "operator", message, "See `helm history`."))
         else:
             outcome.note(*(request.tolerated.findings(fleet) if request.tolerated and fleet else ()))
-            _report(outcome, plan)
+            _report(outcome, plan, objects)
             return
     raise FleetError(f"Somebody else upgraded the release {MOST_PLANS} times while we worked; run again after them.")
 
@@ -64,10 +73,25 @@ def _carry_out(context: Context, params: Mapping[str, Any], plan: ValuesPlan) ->
         apply_to_policy(context, draft.fleet.operator, draft.values, plan.change)
 
 
-def _report(outcome: Outcome, plan: ValuesPlan) -> None:
+def _write_objects(plan: ValuesPlan, predicted: ObjectsPlan) -> ObjectsPlan:
+    """Write the pools' NVIDIADriver objects. After new values they are planned again, from what the chart rendered."""
+    context, request, objects = plan.draft.context, plan.driver_request, predicted
+    if plan.applies and (request.pools or our_objects(plan.fleet.operator)):
+        objects = plan_objects(context, request, read_fleet(context.client))
+    if not objects.is_refused:
+        carry_out(context, request, objects)
+    return objects
+
+
+def _report(outcome: Outcome, plan: ValuesPlan, objects: ObjectsPlan) -> None:
     draft, has_written = plan.draft, outcome.changed
     outcome.absorb(plan.outcome)
     outcome.changed = has_written or (not plan.is_refused and (bool(plan.edit) or (draft.will_apply and plan.applies)))
+    outcome.absorb(objects.outcome.as_refused() if plan.is_refused or objects.is_refused else objects.outcome)
+    impact = plan.impact.with_rolling(objects.restarting)
+    if unread := [name for name in objects.restarting if name not in plan.gpu_users]:
+        occupants = draft.context.reader.occupants_of_each(unread)
+        plan.gpu_users.update({name: each.gpu_users() for name, each in occupants.items()})
     if not draft.will_apply:  # the task only computes values, and its diff shows what Helm would change
         outcome.returns.update(
             release_values=draft.values,
@@ -77,12 +101,12 @@ def _report(outcome: Outcome, plan: ValuesPlan) -> None:
         needs_upgrade=plan.differs and plan.route is Route.HELM,
         fixed=[{"id": finding.id, "subject": finding.subject} for finding in draft.fixed],
         impact={
-            "changed": plan.impact.changed,
-            "operands": plan.impact.operands,
-            "restarts_driver": plan.impact.restarts_drivers,
-            "driver_nodes": len(plan.impact.driver_nodes),
-            "gpu_pods": len(plan.gpu_pods_on(plan.impact.driver_nodes)),
+            "changed": impact.changed,
+            "operands": impact.operands,
+            "restarts_driver": impact.restarts_drivers,
+            "driver_nodes": len(impact.driver_nodes),
+            "gpu_pods": len(plan.gpu_pods_on(impact.driver_nodes)),
         },
     )
     if plan.route is not Route.NOWHERE:  # with no cluster, there is no change to classify
-        outcome.returns.update(disruption=plan.impact.disruption.value, removed_operands=plan.impact.removed)
+        outcome.returns.update(disruption=impact.disruption.value, removed_operands=impact.removed)

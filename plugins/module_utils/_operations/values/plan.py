@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ..._common.outcome import Change, Outcome
 from ..._common.secrets import redact
@@ -16,6 +16,7 @@ from ..._kube.helm_releases import Release
 from ..._kube.objects import Json
 from ..._kube.pods import Pod
 from ..driver.rollback import REJECTED
+from ..pool_drivers.request import DriverRequest
 from .dest import Edit
 from .draft import Draft
 from .owner import Route
@@ -45,6 +46,16 @@ class ValuesPlan:
     def applies(self) -> bool:
         """Return whether there is a change to make, and we are the ones to make it."""
         return (self.differs or self.rolls_back) and self.route in (Route.HELM, Route.POLICY)
+
+    @property
+    def awaits_commit(self) -> bool:
+        return self.differs and self.route is Route.COMMIT
+
+    @property
+    def driver_request(self) -> DriverRequest:
+        """Return what this change of values asks of the pools' NVIDIADriver objects."""
+        is_first = self.applies and self.draft.fleet.operator is None
+        return replace(self.draft.request.drivers, follows_values=self.applies, is_first_install=is_first)
 
     def gpu_pods_on(self, nodes: Iterable[str]) -> list[Pod]:
         return [pod for name in nodes for pod in self.gpu_users.get(name, ())]

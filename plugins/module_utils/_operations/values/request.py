@@ -19,6 +19,7 @@ from ..._gpu.values.sources import texts_of, values_of
 from ..._gpu.values.wrappers import Found
 from ..._kube.objects import Json
 from ..._kube.taints import Taint
+from ..pool_drivers.request import DriverRequest
 from ..taints.tolerated import Tolerated
 
 MIG_SECTIONS = ("mig", "migManager")
@@ -29,6 +30,7 @@ class Request:
     """What a task asks for the operator's values. `cures` is set for a recovery, which fixes broken drivers."""
 
     targets: Targets
+    drivers: DriverRequest
     tolerated: Tolerated | None = None
     files: Mapping[str, Found] = field(default_factory=dict)  # by path
     texts: Mapping[str, str] = field(default_factory=dict)  # of those files and of the files that they name, by path
@@ -81,12 +83,23 @@ class Request:
             overrides = {key: value for key, value in (overrides or {}).items() if key in sections} or None
         if params["cuda_version"] and not re.fullmatch(r"\d+(\.\w+)*", params["cuda_version"]):
             raise InputError(f'cuda_version: {params["cuda_version"]!r} is not a version such as "12.8".')
+        tolerated_here = tolerated if serves(Step.TAINTS) or serves(Step.TOLERATIONS) else None
         return cls(
             targets,
+            DriverRequest(
+                targets,
+                takes_declarations=is_whole,
+                follows_tolerations=bool(tolerated_here),
+                cures=is_recovery(params),
+                rolls_back=params["rollback_driver"] and is_whole,
+                started_at=params["started_at"],
+                cuda_version=params["cuda_version"] if is_whole else None,
+                ignore_findings=params["ignore_findings"] or (),
+            ),
             files=files if is_whole else {},
             texts=texts if is_whole else {},
             overrides=overrides,
-            tolerated=tolerated if serves(Step.TAINTS) or serves(Step.TOLERATIONS) else None,
+            tolerated=tolerated_here,
             mig_configs=mig_configs if serves(Step.MIG) else {},
             mig_names=targets.declared("mig_config"),
             chart_ref=params["chart_ref"],

@@ -1,0 +1,110 @@
+"""What NVIDIADriver objects mean for a node, and what we note on those that we keep for pools."""
+
+from __future__ import annotations
+
+import json
+import shlex
+from dataclasses import asdict, dataclass
+
+from .._common.stored import MANAGED, PREFIX, TEXT, Place, Shape, known_fields, pack, unpack
+from .._kube.objects import Document, Json, Node
+from .fleet import GpuNode, Operator
+from .labels import DEPLOY, DRIVER_OWNER
+from .operands import DEFAULT_DRIVER, Operand
+from .values.tree import lookup
+
+# On a node, the name of the object that is to own it. Our objects select on nothing else, because an object that
+# matches running nodes replaces all their driver pods at once. On an object, the annotation with its Declaration.
+LABEL = ANNOTATION = PREFIX + "driver"
+SHAPE: dict[str, Shape] = {"pool": TEXT, "fields?": {"version": TEXT}, "earlier?": {"version": TEXT}, "cures?": {}}
+
+
+@dataclass(frozen=True)
+class Declaration:
+    """What an NVIDIADriver of ours was made from. Without `fields` it is retired, and goes with its last node."""
+
+    pool: str
+    fields: Json | None = None
+    earlier: Json | None = None  # the fields of the last other version that worked, for a rollback
+    cures: Json | None = None  # what a recovery has raised
+
+    def as_text(self) -> str:
+        return pack({name: value for name, value in asdict(self).items() if value})
+
+
+def is_ours(driver: Document) -> bool:
+    return MANAGED in driver.labels and ANNOTATION in driver.annotations
+
+
+def declaration_of(driver: Document) -> Declaration:
+    """Return the annotation of an object that is ours. Raises UnreadableFormat."""
+    subject = f"NVIDIADriver {driver.name}"
+    remedy = f"Correct it with `kubectl edit nvidiadriver {driver.name}`."
+    place = Place(subject, f"The annotation {ANNOTATION} of the {subject}", remedy)
+    return Declaration(**known_fields(Declaration, unpack(driver.annotations[ANNOTATION], place, SHAPE)))
+
+
+def spec_of(driver: Document) -> Json:
+    return dict(driver.body.get("spec") or {})
+
+
+def our_objects(operator: Operator | None) -> list[Document]:
+    return [driver for driver in (operator.drivers if operator else None) or () if is_ours(driver)]
+
+
+def foreign_objects(operator: Operator) -> list[Document]:
+    """Return the objects that someone else keeps for some of the nodes."""
+    return [driver for driver in operator.drivers or () if not is_ours(driver) and not _is_fallback(driver)]
+
+
+def fallback_object(operator: Operator) -> Document | None:
+    """Return the object that owns the nodes which no other selects. Operators before v26.7 have none."""
+    return next(filter(_is_fallback, operator.drivers or ()), None)
+
+
+def object_of_pool(operator: Operator | None, pool: str) -> Document | None:
+    """Return the object that the pool's nodes are to be on, or None."""
+    declarations = ((driver, declaration_of(driver)) for driver in our_objects(operator))
+    return next((driver for driver, own in declarations if own.pool == pool and own.fields), None)
+
+
+def own_object(node: GpuNode) -> Document | None:
+    """Return the node's NVIDIADriver, unless that is the chart's default."""
+    daemonset = node.driver_daemonset if node.has_own_driver_object else None
+    return node.operator.driver_named(daemonset.controller_name) if node.operator and daemonset else None
+
+
+def follows_values(name: str, operator: Operator | None) -> bool:
+    """Return whether the operator's values reach the object of this name: the chart's own, or one of ours."""
+    return name == DEFAULT_DRIVER or any(driver.name == name for driver in our_objects(operator))
+
+
+def selects(driver: Document, node: Node) -> bool:
+    return (lookup(driver.body, "spec.nodeSelector") or {}).items() <= node.labels.items()
+
+
+def gets_operators_driver(node: Node) -> bool:
+    return node.labels.get(DEPLOY + Operand.DRIVER.value) == "true"
+
+
+def owner_of(node: GpuNode) -> str | None:
+    """Return the name of the node's NVIDIADriver, or None while the operator has yet to choose it.
+
+    A driver pod with neither label is from a ClusterPolicy, and its node goes to the fallback.
+    """
+    if DRIVER_OWNER in node.labels or LABEL in node.labels or not (node.operator and node.pod(Operand.DRIVER)):
+        return node.labels.get(DRIVER_OWNER)
+    fallback = fallback_object(node.operator)
+    return fallback.name if fallback else None
+
+
+def how_to_change(driver: Document, change: Json) -> str:
+    """Return the remedy that gives the object these fields: in the fleet file if it is ours, and else a command."""
+    if is_ours(driver):
+        return f"Add {json.dumps(change)} to the driver of the pool {declaration_of(driver).pool}."
+    patch = shlex.quote(json.dumps({"spec": change}))
+    return f"Change it where it is kept, or run: kubectl patch nvidiadriver {driver.name} --type merge --patch {patch}"
+
+
+def _is_fallback(driver: Document) -> bool:
+    return bool(lookup(driver.body, "spec.default"))

@@ -1,0 +1,104 @@
+"""Writes the pools' NVIDIADriver objects."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ..._cluster.context import Context
+from ..._cluster.settling import read_after_propagation
+from ..._cluster.snapshot import NVIDIA_DRIVERS, read_fleet
+from ..._common.errors import FleetError
+from ..._common.outcome import Finding, Severity
+from ..._common.text import listed
+from ..._gpu.fleet import Fleet
+from ..._gpu.labels import DRIVER_OWNER
+from ..._gpu.pool_drivers import LABEL, declaration_of, our_objects, spec_of
+from ..._gpu.values.drift import differing_fields
+from ..._kube.objects import Json, Node
+from ..._kube.permissions import allowing, missing_permissions
+from ..._kube.resources import NODES
+from ..._rollout.ledger import StateStore
+from .plan import ObjectsPlan, plan_objects
+from .request import DriverRequest
+from .specs import ObjectWrite, comparable
+
+
+def require_permissions(context: Context, plan: ObjectsPlan) -> None:
+    verbs = {"delete" if write.spec is None else "patch" if write.live else "create" for write in plan.writes}
+    if missing := missing_permissions(context.client, allowing(" ".join(verbs), NVIDIA_DRIVERS)):
+        raise FleetError(
+            f"Not allowed to {listed(map(str, missing))}, so nothing was changed; grant that to this identity, "
+            "or change a pool's driver with the identity that runs Helm."
+        )
+
+
+def carry_out(context: Context, request: DriverRequest, plan: ObjectsPlan) -> None:
+    """Make the plan's writes, in an order that replaces no working driver pod."""
+    client = context.client
+    for rejection in plan.rejections:  # first, in case this run is killed before the object has its earlier version
+        StateStore(client).reject(rejection)
+    for name in plan.mislabelled:
+        client.update(NODES, plan.fleet.nodes[name], _without_unheeded_label)
+    # Retired objects come first, so that a killed run leaves no pool with two current ones.
+    for write in sorted(plan.writes, key=lambda write: write.declaration.fields is not None):
+        if request.is_first_install and write.live is None:
+            _label_unused_members(context, request, write, plan.fleet)
+        _write(context, write)
+        context.outcome.changed = True
+
+
+def converge_objects(context: Context, request: DriverRequest, fleet: Fleet) -> Fleet | None:
+    """Plan and write the objects ahead of a rollout. Return the fleet to roll, or None if the request is refused."""
+    plan = plan_objects(context, request, fleet)
+    context.outcome.absorb(plan.outcome.as_refused() if plan.is_refused else replace(plan.outcome, changed=False))
+    if plan.is_refused:
+        return None
+    if context.check_mode or not plan.outcome.changed:
+        context.outcome.changed |= plan.outcome.changed
+        return plan.fleet
+    require_permissions(context, plan)
+    carry_out(context, request, plan)
+    context.outcome.changed = True
+    return None if context.outcome.errors != plan.outcome.errors else read_after_propagation(context)
+
+
+def delete_emptied_objects(context: Context, request: DriverRequest, before: Fleet) -> None:
+    """Delete the retired objects whose last node a rollout has moved away."""
+    if all(declaration_of(driver).fields for driver in our_objects(before.operator)):
+        return
+    plan = plan_objects(context, request, read_fleet(context.client))
+    if not plan.is_refused and all(write.spec is None for write in plan.writes):
+        context.outcome.diff += plan.outcome.diff
+        carry_out(context, request, plan)
+
+
+def _without_unheeded_label(node: Node) -> Json | None:
+    """Return the patch that removes our label, unless the operator has acted on it meanwhile."""
+    is_unheeded = node.labels.get(DRIVER_OWNER) not in (None, node.labels.get(LABEL))
+    return {"metadata": {"labels": {LABEL: None}}} if is_unheeded and LABEL in node.labels else None
+
+
+def _label_unused_members(context: Context, request: DriverRequest, write: ObjectWrite, fleet: Fleet) -> None:
+    """Let a new operator start with the pool's driver on the members that no GPU pod uses."""
+    settings = request.targets.resolve(fleet.nodes)
+    members = [name for name, own in settings.items() if own.driver and own.driver.pool == write.declaration.pool]
+    for name, occupants in context.reader.occupants_of_each(members).items():
+        if not occupants.gpu_users():
+            context.client.update(NODES, fleet.nodes[name], lambda _: {"metadata": {"labels": {LABEL: write.name}}})
+
+
+def _write(context: Context, write: ObjectWrite) -> None:
+    client = context.client
+    if write.live is None:
+        written = client.create(NVIDIA_DRIVERS, write.as_body())
+    elif write.spec is None:
+        return client.delete(NVIDIA_DRIVERS, write.live)
+    else:
+        written = client.update(NVIDIA_DRIVERS, write.live, write.as_patch)
+    if written and (dropped := differing_fields(comparable(write.spec or {}), spec_of(written))):
+        message = f"The API server dropped {listed(map('.'.join, dropped))}, which this operator does not know."
+        remedy = f"Correct the driver of the pool {write.declaration.pool}."
+        context.outcome.note(
+            Finding("policy-fields-dropped", Severity.ERROR, f"NVIDIADriver {write.name}", message, remedy)
+        )
+    return None

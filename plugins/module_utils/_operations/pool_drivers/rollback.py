@@ -1,0 +1,69 @@
+"""Going back from a pool's driver version whose canary failed, and staying back."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Callable
+
+from ..._cluster.reader import ClusterReader
+from ..._common.outcome import Finding, Severity
+from ..._gpu.fleet import Fleet, GpuNode, Operator
+from ..._gpu.labels import DRIVER_OWNER
+from ..._gpu.operands import DEFAULT_DRIVER
+from ..._gpu.pool_drivers import Declaration, foreign_objects, how_to_change, spec_of
+from ..._rollout.state import Rejection, SharedState
+from ..driver.rollback import REJECTED, judge_version, stored_rejection
+from .refusals import NOT_OURS
+from .request import DriverRequest
+
+
+@dataclass(frozen=True)
+class PoolRollback:
+    pool: str
+    rejection: Rejection
+
+    @property
+    def finding(self) -> Finding:
+        rejected = self.rejection
+        message = f"{rejected.version} failed on {rejected.node} at {rejected.since} ({rejected.cause}), "
+        message += "so the pool keeps its earlier driver."
+        remedy = "Declare another version, or set retry_failed."
+        return Finding(REJECTED, Severity.ERROR, f"pool {self.pool}: driver.version", message, remedy)
+
+
+def rolled_back(
+    stored: Declaration, reader: ClusterReader, nodes: Sequence[GpuNode], fleet: Fleet, state: SharedState
+) -> PoolRollback | None:
+    """Return the rollback, if the object's version has failed while it is still being rolled out.
+
+    A version that works on some nodes is given up only while others still run the pool's earlier one. Otherwise one
+    new node of another kind could take a whole pool back.
+    """
+    verdict = judge_version(str((stored.fields or {}).get("version")), reader, nodes, fleet, state)
+    is_under_way = not verdict.is_proven or (stored.earlier or {}).get("version") in verdict.others
+    return PoolRollback(stored.pool, verdict.rejection) if verdict.rejection and is_under_way else None
+
+
+def held_back(pool: str, version: str, request: DriverRequest, state: SharedState) -> PoolRollback | None:
+    """Return the rollback of an earlier run that keeps this version from the pool, or None."""
+    retries_before = (request.started_at or math.inf) if request.option(pool, "retry_failed") else 0
+    rejection = stored_rejection(version, state, retries_before)
+    return PoolRollback(pool, rejection) if rejection else None
+
+
+def foreign_rollbacks(
+    reader: ClusterReader, fleet: Fleet, operator: Operator, state: Callable[[], SharedState]
+) -> Iterator[Finding]:
+    """Yield the change that rolls back each failed version in an object that someone else keeps."""
+    for driver in (driver for driver in foreign_objects(operator) if driver.name != DEFAULT_DRIVER):
+        version = str(spec_of(driver).get("version"))
+        nodes = [fleet.gpu_node(n.name) for n in fleet.nodes.values() if n.labels.get(DRIVER_OWNER) == driver.name]
+        verdict = judge_version(version, reader, nodes, fleet, state())
+        if verdict.rejection:
+            earlier = verdict.others.most_common(1)[0][0] if verdict.others else "THE-EARLIER-VERSION"
+            message = f"Its version {version} failed on {verdict.rejection.node}, but rollback_driver does not change "
+            message += "an object that someone else keeps."
+            remedy = how_to_change(driver, {"version": earlier})
+            yield Finding(NOT_OURS, Severity.WARNING, f"NVIDIADriver {driver.name}", message, remedy)
