@@ -130,5 +130,5 @@ options:
       all.
     type: list
     elements: str
-    choices: [operator, tolerations, taints, driver_recovery, driver_rollout, mig]
+    choices: [operator, tolerations, taints, driver_recovery, driver_rollout, mig, sharing]
 """

@@ -39,13 +39,14 @@ options:
     type: str
   steps:
     description:
-      - Which changes to make. V(driver_rollout) is the driver, and V(mig) is the MIG layout.
+      - Which changes to make. V(driver_rollout) is the driver, V(mig) the MIG layout, and V(sharing)
+        time-slicing and MPS.
       - The other steps of a converge are accepted and ignored, so that its list of steps can be passed
         as it is.
     type: list
     elements: str
-    choices: [operator, tolerations, taints, driver_recovery, driver_rollout, mig]
-    default: [driver_rollout, mig]
+    choices: [operator, tolerations, taints, driver_recovery, driver_rollout, mig, sharing]
+    default: [driver_rollout, mig, sharing]
 """
 
 EXAMPLES = r"""

@@ -1006,10 +1006,11 @@ TABLE = (
             Option(
                 "steps",
                 "list",
-                "Which changes to make. V(driver_rollout) is the driver, and V(mig) is the MIG layout.\n"
+                "Which changes to make. V(driver_rollout) is the driver, V(mig) the MIG layout, and V(sharing) "
+                "time-slicing and MPS.\n"
                 "The other steps of a converge are accepted and ignored, so that its list of steps can be passed as "
                 "it is.",
-                default=["driver_rollout", "mig"],
+                default=["driver_rollout", "mig", "sharing"],
                 choices=STEPS,
                 elements="str",
                 variables=(),

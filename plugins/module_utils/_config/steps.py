@@ -17,6 +17,10 @@ class Step(str, Enum):
     REPAIRS = "driver_recovery"
     DRIVER = "driver_rollout"
     MIG = "mig"
+    SHARING = "sharing"
+
+
+ROLLOUT_STEPS = (Step.DRIVER, Step.MIG, Step.SHARING)  # they run as one task, so that a node is drained once
 
 
 def parse_steps(params: Mapping[str, Any]) -> list[Step]:

@@ -10,7 +10,9 @@ from .._common.errors import InputError, located
 from .._common.outcome import Finding, Severity
 from .._common.text import did_you_mean, listed
 from .._gpu.fleet import Fleet
-from .._gpu.labels import DISCOVERED, PRODUCT, has_gpu
+from .._gpu.labels import DISCOVERED, PLUGIN_CONFIG, PRODUCT, has_gpu
+from .._gpu.pool_drivers import LABEL
+from .._gpu.sharing import SHARED_SUFFIX, is_shared_by_us
 from .._kube.objects import Node
 from .._kube.selectors import Selector, parse_selector
 from .._kube.taints import Taint
@@ -18,6 +20,7 @@ from .settings import NAMES, PER_POOL, NodeSettings, build_settings, default_of,
 from .strictness import LEAVE_AS_IS, UNDECIDED
 
 POOL_KEYS = ("name", "nodes", "selector", *NAMES)
+SET_BY_SHARING = {PLUGIN_CONFIG, "nvidia.com/gpu.replicas", "nvidia.com/gpu.sharing-strategy", "nvidia.com/mps.capable"}
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,21 @@ class Selection:
     def covers(self, node: Node) -> bool:
         if self.names is not None:
             return node.name in self.names
-        return self.selector is None or self.selector.matches(node.labels)
+        return self.selector is None or self.selector.matches(self._labels_of(node))
+
+    @property
+    def keys(self) -> set[str]:
+        """Return the labels that the selector reads."""
+        return {requirement.key for requirement in (self.selector.requirements if self.selector else ())}
+
+    def _labels_of(self, node: Node) -> Mapping[str, str]:
+        """Return the node's labels. Where our sharing renames the product, it is spelt as the selector spells it."""
+        if self.selector is None or PRODUCT not in node.labels or not is_shared_by_us(node):
+            return node.labels
+        product = node.labels[PRODUCT].removesuffix(SHARED_SUFFIX)
+        named = {value for each in self.selector.requirements if each.key == PRODUCT for value in each.values}
+        spellings = (node.labels[PRODUCT], product, product + SHARED_SUFFIX)
+        return {**node.labels, PRODUCT: next((name for name in spellings if name in named), product)}
 
     def is_undecided(self, node: Node) -> bool:
         """Return whether a match depends on a GPU label that the node lacks just now, as while its driver is down."""
@@ -86,7 +103,20 @@ class Targets:
             raise InputError("driver: outside a pool it can only be default; set the fleet's in the operator's values.")
         if targets.declared("drain.evict_after") and "reserve" not in targets.declared("drain.busy"):
             raise InputError("drain.evict_after: it applies only to reserved nodes, so set drain.busy: reserve too.")
+        targets._refuse_circular_pools()
         return targets
+
+    def _refuse_circular_pools(self) -> None:
+        """Refuse a pool that selects on a label which we set, since a run would change its members midway."""
+        ours = {key: "labels" for labels in self.declared("labels") for key in labels}
+        ours.update(dict.fromkeys(SET_BY_SHARING if self.declared("sharing") else (), "sharing"))
+        ours.update({LABEL: "driver"} if self.declared("driver") else {})
+        for pool in self.pools:
+            for key in sorted(pool.selection.keys & ours.keys()):
+                raise InputError(
+                    f"pools: {pool.name} selects on the label {key}, which the option {ours[key]} changes; "
+                    "select on a label that the node registers with, or name the pool's nodes."
+                )
 
     def declared(self, name: str) -> list[Any]:
         """Return every value given for an option, also by a pool that has no nodes just now."""
@@ -137,7 +167,7 @@ class Targets:
                 values[name] = strictest
             else:
                 unordered.append(name)
-        if "taints" in in_doubt:
+        if "taints" in in_doubt or "labels" in in_doubt:
             values["prune"] = False
         return build_settings({**values, "is_named": self.selection.names is not None, "undecided": tuple(unordered)})
 
@@ -201,14 +231,18 @@ def _merge_pools(pools: Sequence[Pool], node: str) -> dict[str, Any]:
     declared: dict[str, tuple[Pool, Any]] = {}
     for pool in pools:
         taints = {f"the taint {taint.identity}": taint for taint in pool.overrides.get("taints", ())}
-        for what, value in {**{k: v for k, v in pool.overrides.items() if k != "taints"}, **taints}.items():
+        labels = {f"the label {key}": value for key, value in pool.overrides.get("labels", {}).items()}
+        whole = {name: value for name, value in pool.overrides.items() if name not in ("taints", "labels")}
+        for what, value in {**whole, **taints, **labels}.items():
             first, earlier = declared.setdefault(what, (pool, value))
             if earlier != value:
                 raise InputError(
                     f"pools: node {node} is in both {first.name} and {pool.name}, which disagree on {what} "
                     f"({earlier} against {value}); make them agree, or make their selectors disjoint."
                 )
-    from_pools = {what: value for what, (_, value) in declared.items() if not isinstance(value, Taint)}
+    from_pools = {what: value for what, (_, value) in declared.items() if what in PER_POOL}
+    if any("labels" in pool.overrides for pool in pools):
+        from_pools["labels"] = {key: value for pool in pools for key, value in pool.overrides.get("labels", {}).items()}
     if any("taints" in pool.overrides for pool in pools):
         from_pools["taints"] = tuple(value for _, value in declared.values() if isinstance(value, Taint))
     return from_pools

@@ -8,16 +8,18 @@ from functools import lru_cache
 
 from .._common.documents import load_mapping
 from .._common.errors import InputError
-from .._kube.objects import Json
+from .._kube.objects import Json, Node
 from .._kube.pods import Pod
 from .fleet import ConfigFiles, GpuNode
-from .labels import MIG_STRATEGY, PLUGIN_CONFIG
+from .labels import MIG_STRATEGY, PLUGIN_CONFIG, WHOLE_GPU
 from .operands import Operand
 from .values.tree import lookup
 
 TIME_SLICING, MPS = "time_slicing", "mps"
 METHODS = {TIME_SLICING: "timeSlicing", MPS: "mps"}  # with each one's key in the device plugin's config
 MOST_MPS_REPLICAS = 48
+OUR_KEYS = "gpuops-"  # the start of the name of each device plugin config that we publish
+SHARED_SUFFIX = "-SHARED"  # GPU feature discovery adds it to the product label
 
 
 @dataclass(frozen=True)
@@ -36,13 +38,34 @@ NOT_SHARED = Sharing()
 
 def with_sharing(node: GpuNode, devices: Mapping[str, int]) -> dict[str, int]:
     """Return the resources that the node offers for these devices once its time-slicing or MPS config is applied."""
-    sharing = _sharing_of(node)
-    replicas = {
-        "nvidia.com/" + str(resource.get("name")).removeprefix("nvidia.com/"): int(resource.get("replicas", 1))
-        for resource in sharing.get("resources") or ()
-    }
-    suffix = ".shared" if sharing.get("renameByDefault") else ""
+    _, settings = _selected(node)
+    replicas, suffix = _replicas(settings), ".shared" if settings.get("renameByDefault") else ""
     return {name + (suffix if name in replicas else ""): n * replicas.get(name, 1) for name, n in devices.items()}
+
+
+def without_sharing(node: GpuNode, resources: Mapping[str, int]) -> dict[str, int]:
+    """Return the devices behind these resources, under the config that the node selects."""
+    replicas = _replicas(_selected(node)[1])
+    named = {name.removesuffix(".shared"): count for name, count in resources.items()}
+    return {name: count // max(replicas.get(name, 1), 1) for name, count in named.items()}
+
+
+def sharing_in_force(node: GpuNode) -> Sharing | None:
+    """Return how the selected config shares the node's devices, or None if it does not treat them all alike.
+
+    That is also None if the node selects a config that does not exist.
+    """
+    method, settings = _selected(node)
+    files, key, replicas = plugin_files(node), node.labels.get(PLUGIN_CONFIG), _replicas(settings)
+    counts = {replicas.get(name, 1) for name in device_kinds(node.resources) or [WHOLE_GPU]}
+    if len(counts) > 1 or (files and key and key not in files.data):
+        return None
+    return NOT_SHARED if counts == {1} else Sharing(method, counts.pop())
+
+
+def is_shared_by_us(node: Node) -> bool:
+    """Return whether a config of ours is selected, and so we may be why the product label has or lacks its suffix."""
+    return node.labels.get(PLUGIN_CONFIG, "").startswith(OUR_KEYS)
 
 
 def has_old_settings(node: GpuNode, plugin: Pod, expected: Mapping[str, int]) -> bool:
@@ -52,7 +75,7 @@ def has_old_settings(node: GpuNode, plugin: Pod, expected: Mapping[str, int]) ->
     """
     if node.operator is None:
         return False
-    strategy, files = node.operator.mig_strategy, _config_map(node)
+    strategy, files = node.operator.mig_strategy, plugin_files(node)
     is_rolling = any(ds.updated < ds.desired for ds in node.operator.daemonsets_of(Operand.PLUGIN))
     is_edited = files is not None and (not files.last_written or files.last_written >= plugin.created)
     is_recounted = (is_edited or is_rolling) and device_kinds(node.resources) == device_kinds(expected)
@@ -64,34 +87,43 @@ def device_kinds(resources: Iterable[str]) -> list[str]:
     return sorted({name.removesuffix(".shared") for name in resources})
 
 
-def _config_map(node: GpuNode) -> ConfigFiles | None:
+def plugin_files(node: GpuNode) -> ConfigFiles | None:
+    """Return the ConfigMap that holds the device plugin's configs, or None."""
     name = lookup(node.operator.spec, "devicePlugin.config.name") if node.operator else None
     return node.operator.config_maps.get(name) if node.operator and name else None
 
 
-def _sharing_of(node: GpuNode) -> Json:
-    """Return the time-slicing or MPS settings that apply to the node.
+def _replicas(settings: Json) -> dict[str, int]:
+    return {
+        "nvidia.com/" + str(resource.get("name")).removeprefix("nvidia.com/"): int(resource.get("replicas", 1))
+        for resource in settings.get("resources") or ()
+    }
+
+
+def _selected(node: GpuNode) -> tuple[str, Json]:
+    """Return the method and the settings of the time-slicing or MPS that applies to the node.
 
     If neither a node label nor a default selects a config, nothing is shared, even if the ConfigMap has only one key.
     """
-    files = _config_map(node)
+    files = plugin_files(node)
     if files is None or node.operator is None:
-        return {}
+        return "", {}
     key = node.labels.get(PLUGIN_CONFIG) or lookup(node.operator.spec, "devicePlugin.config.default")
     return _parse(str(files.data.get(key, "")))
 
 
 @lru_cache(maxsize=64)
-def _parse(text: str) -> Json:
-    """Return the MPS or time-slicing section of a device plugin config, or nothing if the config is invalid.
+def _parse(text: str) -> tuple[str, Json]:
+    """Return the method and the sharing section of a device plugin config, or nothing if the config is invalid.
 
     The plugin cannot start with an invalid config, which the values checks and the diagnosis report.
     """
     try:
         config = load_mapping(text)
     except InputError:
-        return {}
-    sharing = lookup(config, "sharing.mps") or lookup(config, "sharing.timeSlicing")
+        return "", {}
+    method = MPS if lookup(config, "sharing.mps") else TIME_SLICING
+    sharing = lookup(config, f"sharing.{METHODS[method]}")
     resources = lookup(sharing, "resources")
     is_valid = isinstance(resources, list) and all(isinstance(lookup(each, "replicas"), int) for each in resources)
-    return dict(sharing) if is_valid else {}
+    return (method, dict(sharing)) if is_valid else ("", {})

@@ -12,7 +12,9 @@ from dataclasses import dataclass
 from .._common.stored import PREFIX, TEXT, Place, UnreadableFormat, pack, unpack
 from .._kube.objects import Json, Node
 from .._kube.taints import Taint
+from .labels import PRODUCT
 from .mig.models import bare_product
+from .sharing import SHARED_SUFFIX, is_shared_by_us
 
 ANNOTATION = PREFIX + "taints"
 
@@ -60,7 +62,11 @@ def plan_present(node: Node, wanted: Sequence[Taint], prune: bool) -> TaintPlan:
 
 def _resolved(taint: Taint, node: Node) -> Taint:
     value = node.labels[taint.value_from_label] if taint.value_from_label else taint.value
-    return Taint(taint.key, taint.effect, bare_product(value) if taint.strip_suffixes else value)
+    resolved = Taint(taint.key, taint.effect, bare_product(value) if taint.strip_suffixes else value)
+    if taint.value_from_label == PRODUCT and is_shared_by_us(node) and resolved not in map(Taint.from_api, node.taints):
+        # Our own change of sharing must not change a value that pods tolerate.
+        return Taint(taint.key, taint.effect, resolved.value.removesuffix(SHARED_SUFFIX))
+    return resolved
 
 
 def plan_absent(node: Node, unwanted: Sequence[Taint]) -> TaintPlan:

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 # The kinds of work, as records and the ledger store them.
-DRIVER, MIG, REPAIR, HOLD = "driver", "mig", "repair", "drain"
-PREFIXES = {DRIVER: "driver ", MIG: "MIG config ", REPAIR: "the repair of ", HOLD: "the hold on "}
+DRIVER, MIG, SHARING, REPAIR, HOLD = "driver", "mig", "sharing", "repair", "drain"
+PREFIXES = {DRIVER: "driver ", MIG: "MIG config ", SHARING: "sharing ", REPAIR: "the repair of ", HOLD: "the hold on "}
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class Goal:
     """Failures count against a kind and a target. A canary proves only the goal that has all four of its fields."""
 
     kind: str
-    target: str  # a driver's version, or a MIG config with its hash and method
+    target: str  # a driver's version, a MIG config with its hash and method, or a way of sharing
     revision: str = ""  # of the driver's pod template
     cohort: str = ""  # the nodes that one canary stands for, such as those of one kernel or one GPU model
 

@@ -60,6 +60,7 @@ class Action:
     follows_repair: bool = False  # it was planned on the assumption that an earlier action repairs the node
     uses_exec: bool = False
     hold: str | None = None  # nothing is applied: the drained node stays out of service, for this reason
+    precedes: str = ""  # a kind of work whose action must come after this one, although its turn is earlier
     declared_at: float | None = None  # since when the node has needed it, where the cluster shows that
 
 

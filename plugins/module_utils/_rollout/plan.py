@@ -108,7 +108,8 @@ def assess(node: NodeView, works: Sequence[Work]) -> Assessment:
         follows_repair = bool(actions and node.diagnosis)
         answer = work.plan(node.assuming_repaired() if follows_repair else node)
         if isinstance(answer, Action):
-            actions.append(replace(answer, follows_repair=follows_repair))
+            place = next((i for i, each in enumerate(actions) if each.goal.kind == answer.precedes), len(actions))
+            actions.insert(place, replace(answer, follows_repair=follows_repair and place > 0))
         elif answer is not None:
             results[work.kind] = answer
     return Assessment(tuple(actions), results)

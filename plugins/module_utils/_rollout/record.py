@@ -25,7 +25,7 @@ from .._common.stored import (
 )
 from .._common.times import parse_timestamp
 from .._kube.objects import Node
-from .goals import Goal
+from .goals import SHARING, Goal
 
 ANNOTATION = ROLLOUT
 
@@ -75,7 +75,7 @@ class Record:
     attempts: int = 1  # runs in a row that took the node for this goal
     gpus: int = 0  # how many GPUs the node had when we came, if known; as many must come back
     goals: tuple[str, ...] = ()  # if there are several: all those of the visit, or all those that failed
-    # The following need format 2, as the phase `reserved` does. An older release then leaves the node alone.
+    # The following need format 2, as a reservation and a goal of sharing do. An older release leaves the node alone.
     batch: str = ""  # the nodes with the same batch take one of max_parallel together
     rack: str = ""  # as label=value, since the label may vanish during the work
     jobs: tuple[str, ...] = ()  # that ran here when the node was reserved; a visit keeps them if they have ended
@@ -129,7 +129,8 @@ class Record:
         """Return the annotation's value. An optional field is left out while it has its default."""
         values = {field: getattr(self, field.name) for field in fields(self)}
         content = {f.name: value for f, value in values.items() if f.name in SHAPE or value != f.default}
-        return pack(content, ROLLOUT_FORMAT if self.is_reservation or self.batch or self.rack else FORMAT)
+        is_newer = self.is_reservation or self.batch or self.rack or any(g.kind == SHARING for g in self.all_goals)
+        return pack(content, ROLLOUT_FORMAT if is_newer else FORMAT)
 
 
 def record_of(node: Node) -> Record | None:

@@ -28,7 +28,12 @@ UNDER_WAY = "Reserved nodes wait for a change"
 # first row that applies is its verdict.
 VERDICTS = {
     "A change is left to commit": (TO_COMMIT,),
-    "The cluster differs from what is declared": (*DRIFT_FINDINGS, "policy-fields-dropped", "release-pending"),
+    "The cluster differs from what is declared": (
+        *DRIFT_FINDINGS,
+        "policy-fields-dropped",
+        "release-pending",
+        "pool-driver-unused",
+    ),
     LATER: ("not-settled", "selection-undecided"),
     NOT_VERIFIED: UNVERIFIED,
     "Some nodes need attention": tuple(causes.IDS),

@@ -4,7 +4,7 @@ argument_specs:
     short_description: Take a GPU fleet to its declared state
     version_added: 1.0.0
     description:
-      - Plans, then runs each step that has work, in the order operator, tolerations, taints, driver_recovery, driver_rollout, mig.
+      - Plans, then runs each step that has work, in the order operator, tolerations, taints, driver_recovery, driver_rollout, mig, sharing.
       - The options here are checked when the role starts. The entry point C(variables) lists all that the role reads.
       - Give the others under C(vars), not as bare parameters of the role.
     options:

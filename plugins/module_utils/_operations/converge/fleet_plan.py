@@ -12,7 +12,7 @@ from ..._cluster.snapshot import read_fleet
 from ..._common.errors import located
 from ..._common.outcome import OK, Finding, Outcome, Severity
 from ..._common.times import parse_duration
-from ..._config.steps import Step, is_recovery, next_step, parse_steps
+from ..._config.steps import ROLLOUT_STEPS, Step, is_recovery, next_step, parse_steps
 from ..._config.targets import Targets
 from ..._gpu.fleet import Fleet
 from ..._gpu.tolerations import operator_tolerates
@@ -24,6 +24,7 @@ from ..driver.cures import needed_fixes
 from ..mig.work import check_requests
 from ..pool_drivers.plan import plan_objects
 from ..pool_drivers.request import DriverRequest
+from ..sharing.checks import check_sharing
 from ..taints import admission, daemonset_tolerations, node_taint
 from ..taints.tolerated import Tolerated
 from ..values.draft import Draft
@@ -57,7 +58,7 @@ def run(context: Context, params: Mapping[str, Any]) -> None:
         planner.taints(params["taint_at_admission"])
     if Step.REPAIRS in steps:
         planner.repairs(limits)
-    if Step.DRIVER in steps or Step.MIG in steps:
+    if any(step in steps for step in ROLLOUT_STEPS):
         planner.rollout(steps, limits)
     planner.conclude(done)
 
@@ -140,18 +141,18 @@ class Planner:
         limits.deletions.used += sum(map(len, repairs.to_delete.values()))
 
     def rollout(self, steps: Sequence[Step], limits: stuck_pods.Limits) -> None:
-        """Predict the drivers and the MIG layouts together, since a node gets both in one visit."""
-        self._rollout_steps = [step for step in (Step.DRIVER, Step.MIG) if step in steps]
-        if Step.MIG in steps:
-            self._add_unless_refused(Step.MIG, checked := check_requests(self._fleet, self._settings))
-            if checked.errors:
-                self._rollout_steps.remove(Step.MIG)
-        drivers = {name: own for name, own in self._settings.items() if name not in self._losing_drivers}
-        scope = Scope(
-            drivers=drivers if Step.DRIVER in steps else {},
-            layouts=self._settings if Step.MIG in self._rollout_steps else {},
-            only_broken=self._only_broken,
-        )
+        """Predict the drivers, the MIG layouts and the sharing together, since a node gets them in one visit."""
+        whole = Scope.of(self._settings, steps)
+        checks = {
+            Step.MIG: check_requests(self._fleet, whole.layouts),
+            Step.SHARING: check_sharing(self._fleet, whole.sharing, whole.layouts),
+        }
+        for step, checked in checks.items():
+            self._add_unless_refused(step, checked)
+        refused = [step for step, checked in checks.items() if checked.errors]
+        self._rollout_steps = [step for step in ROLLOUT_STEPS if step in steps and step not in refused]
+        scope = Scope.of(self._settings, self._rollout_steps, self._only_broken)
+        scope = replace(scope, drivers={n: own for n, own in scope.drivers.items() if n not in self._losing_drivers})
         prediction = NodeRollout(self._context, self._fleet, scope, self._started, limits.deletions).predict(
             self._state
         )
@@ -164,7 +165,9 @@ class Planner:
                 replace(prediction.as_refused(), diff=prediction.diff) if self._refused else prediction
             )
         upcoming = None if self._refused else next_step(self._with_work, done, self._revises_values)
-        together: Sequence[Step | None] = self._rollout_steps if upcoming is Step.DRIVER else [upcoming]
+        together: Sequence[Step | None] = [upcoming]
+        if upcoming is not None and upcoming in self._rollout_steps:
+            together = self._rollout_steps[self._rollout_steps.index(upcoming) :]
         self._outcome.changed = self._context.check_mode and self._outcome.changed
         self._outcome.provisional = upcoming is not None and not self._context.check_mode
         self._outcome.returns.update(

@@ -11,13 +11,13 @@ from ..._cluster.snapshot import read_fleet
 from ..._common.errors import InputError
 from ..._common.outcome import Outcome, Status
 from ..._config.settings import NodeSettings
-from ..._config.steps import Step, parse_steps
+from ..._config.steps import ROLLOUT_STEPS, Step, parse_steps
 from ..._config.targets import Targets
 from ..._gpu.fleet import Fleet
 from ..._gpu.upgrades import assuming_upgraded
 from ..._rollout import engine
 from ..._rollout.deletions import DeletionAllowance
-from ..._rollout.goals import DRIVER, MIG, REPAIR
+from ..._rollout.goals import DRIVER, MIG, REPAIR, SHARING
 from ..._rollout.ledger import StateStore
 from ..._rollout.record import readable_record
 from ..._rollout.rounds import reserved_nodes
@@ -30,6 +30,8 @@ from ..driver.work import DriverWork
 from ..mig.work import MigWork, check_requests
 from ..pool_drivers.apply import converge_objects, delete_emptied_objects
 from ..pool_drivers.request import DriverRequest
+from ..sharing.checks import check_sharing
+from ..sharing.work import SharingWork
 
 
 def run(context: Context, params: Mapping[str, Any]) -> None:
@@ -53,22 +55,18 @@ def _run(context: Context, params: Mapping[str, Any], targets: Targets, steps: C
     settings = targets.resolve(fleet.nodes)
     outcome.note(*targets.gaps(fleet.nodes))
     outcome.returns["force_deleted"] = deletions.used
-    if Step.MIG in steps:
-        outcome.absorb(checked := check_requests(fleet, settings))
-        if checked.errors:
-            return
+    scope = Scope.of(settings, steps, bool(params.get("only_broken")))
+    outcome.absorb(checked := check_requests(fleet, scope.layouts))
+    outcome.absorb(shared := check_sharing(fleet, scope.sharing, scope.layouts))
+    if checked.errors or shared.errors:
+        return
     drivers = DriverRequest(targets, started_at=params["started_at"])
-    writes_objects = Step.DRIVER in steps and not params.get("only_broken") and bool(targets.declared("driver"))
+    writes_objects = Step.DRIVER in steps and not scope.only_broken and bool(targets.declared("driver"))
     if writes_objects:
         if not (converged := converge_objects(context, drivers, fleet)):
             return
         fleet = converged
-        settings = {name: own for name, own in settings.items() if name in fleet.nodes}
-    scope = Scope(
-        drivers=settings if Step.DRIVER in steps else {},
-        layouts=settings if Step.MIG in steps else {},
-        only_broken=bool(params.get("only_broken")),
-    )
+        scope = Scope.of({name: own for name, own in settings.items() if name in fleet.nodes}, steps)
     try:
         NodeRollout(context, fleet, scope, params["started_at"] or fleet.now, deletions).run()
         if writes_objects and not context.check_mode:
@@ -79,11 +77,31 @@ def _run(context: Context, params: Mapping[str, Any], targets: Targets, steps: C
 
 @dataclass(frozen=True)
 class Scope:
-    """The nodes whose driver, and those whose MIG layout, a rollout looks after."""
+    """The nodes whose driver, those whose MIG layout and those whose sharing a rollout looks after."""
 
     drivers: Mapping[str, NodeSettings]
     layouts: Mapping[str, NodeSettings]
+    sharing: Mapping[str, NodeSettings]
     only_broken: bool = False
+
+    @classmethod
+    def of(cls, settings: Mapping[str, NodeSettings], steps: Collection[Step], only_broken: bool = False) -> Scope:
+        drivers, layouts, sharing = (settings if step in steps else {} for step in ROLLOUT_STEPS)
+        return cls(drivers, layouts, sharing, only_broken)
+
+    @property
+    def nodes(self) -> dict[str, NodeSettings]:
+        return {**self.sharing, **self.layouts, **self.drivers}
+
+    def declaring(self) -> Scope:
+        """Return the scope without the nodes that have no layout, or no sharing, to look after."""
+        layouts = {name: own for name, own in self.layouts.items() if own.mig_config}
+        return replace(self, layouts=layouts, sharing={name: own for name, own in self.sharing.items() if own.sharing})
+
+    def among(self, names: Collection[str]) -> Scope:
+        parts = (self.drivers, self.layouts, self.sharing)
+        drivers, layouts, sharing = ({name: own for name, own in part.items() if name in names} for part in parts)
+        return Scope(drivers, layouts, sharing, self.only_broken)
 
 
 @dataclass
@@ -93,7 +111,7 @@ class StepsPrediction:
 
 
 class NodeRollout:
-    """A node's driver is either ours to roll or NVIDIA's upgrade controller's, whose nodes get their layout last."""
+    """A node's driver is either ours to roll or NVIDIA's upgrade controller's, whose nodes get the rest last."""
 
     def __init__(
         self, context: Context, fleet: Fleet, scope: Scope, started: float, deletions: DeletionAllowance
@@ -103,7 +121,7 @@ class NodeRollout:
         context.reader.learn_from(fleet)
         theirs = with_controller(context, fleet, scope.drivers, scope.only_broken)
         self._theirs = {name: scope.drivers[name] for name in theirs}
-        self._layouts = {name: own for name, own in scope.layouts.items() if own.mig_config}
+        self._declared = scope.declaring()
 
     def predict(self, state: SharedState) -> StepsPrediction:
         ours = engine.predict(self._context, self._ours(), self._fleet, state)
@@ -117,11 +135,12 @@ class NodeRollout:
         prediction = StepsPrediction(ours.outcome)
         prediction.outcome.absorb(upgrades)
         prediction.outcome.absorb(layouts.outcome)
-        kinds = ours.kinds | ours.awaited_kinds
-        if upgrades.changed or kinds - {MIG} or (ours.has_chores and self._scope.drivers):
-            prediction.with_work.append(Step.DRIVER)
-        if layouts.has_work or MIG in kinds or (ours.has_chores and (self._layouts or not self._scope.drivers)):
-            prediction.with_work.append(Step.MIG)
+        kinds = ours.kinds | ours.awaited_kinds | layouts.kinds | layouts.awaited_kinds
+        steps = {{MIG: Step.MIG, SHARING: Step.SHARING}.get(kind, Step.DRIVER) for kind in kinds}
+        steps |= {Step.DRIVER} if upgrades.changed else set()
+        if ours.has_chores or layouts.has_chores:
+            steps |= _steps_of(self._declared) or _steps_of(self._scope)
+        prediction.with_work = [step for step in ROLLOUT_STEPS if step in steps]
         return prediction
 
     def run(self) -> None:
@@ -145,31 +164,37 @@ class NodeRollout:
             engine.roll(context, replace(layouts, targets={**held, **remaining}), fleet)
 
     def _ours(self) -> Rollout:
-        drivers = {name: own for name, own in self._scope.drivers.items() if name not in self._theirs}
-        ours = self._rollout(drivers, {name: own for name, own in self._layouts.items() if name not in self._theirs})
+        scope, declared, nodes = self._scope, self._declared, self._scope.nodes
+        ours = self._rollout(declared.among(nodes.keys() - self._theirs.keys()))
         # A node whose driver has passed to NVIDIA's controller, or that no longer has a layout, loses its reservation.
-        scope = {**self._scope.layouts, **self._scope.drivers}
-        reserved = {name: scope[name] for name in reserved_nodes(self._fleet) if name in scope}
+        reserved = {name: nodes[name] for name in reserved_nodes(self._fleet) if name in nodes}
         decides = {
-            REPAIR: self._scope.drivers.keys(),
-            DRIVER: () if self._scope.only_broken else self._scope.drivers.keys(),
-            MIG: self._scope.layouts.keys() - (self._theirs.keys() & self._layouts.keys()),
+            REPAIR: scope.drivers.keys(),
+            DRIVER: () if scope.only_broken else scope.drivers.keys(),
+            MIG: scope.layouts.keys() - (self._theirs.keys() & declared.layouts.keys()),
+            SHARING: scope.sharing.keys() - (self._theirs.keys() & declared.sharing.keys()),
         }
         return replace(ours, targets={**ours.targets, **reserved}, decides=decides)
 
     def _after_controller(self) -> Rollout:
-        return self._rollout({}, {name: own for name, own in self._layouts.items() if name in self._theirs})
+        return self._rollout(replace(self._declared.among(self._theirs), drivers={}))
 
-    def _rollout(self, drivers: Mapping[str, NodeSettings], layouts: Mapping[str, NodeSettings]) -> Rollout:
+    def _rollout(self, scope: Scope) -> Rollout:
         """Every kind of work takes part, also with no nodes of its own, so that it can finish what a dead run began."""
-        reader, deletions, only_broken = self._context.reader, self._deletions, self._scope.only_broken
+        reader, deletions = self._context.reader, self._deletions
         works = (
-            RepairWork(drivers, reader, deletions, only_broken),
-            DriverWork(drivers, reader, deletions, only_broken),
-            MigWork(layouts, reader.mig_managers),
+            RepairWork(scope.drivers, reader, deletions, scope.only_broken),
+            DriverWork(scope.drivers, reader, deletions, scope.only_broken),
+            MigWork(scope.layouts, reader.mig_managers),
+            SharingWork(scope.sharing),
         )
-        return Rollout(works, dict(sorted({**layouts, **drivers}.items())), self._started, deletions)
+        return Rollout(works, dict(sorted(scope.nodes.items())), self._started, deletions)
 
     def _watcher(self, state: SharedState) -> AutoUpgradeWatcher:
         planner = AutoUpgradePlanner(self._context, self._theirs, state, self._started, self._deletions)
         return AutoUpgradeWatcher(self._context, planner)
+
+
+def _steps_of(scope: Scope) -> set[Step]:
+    parts = (scope.drivers, scope.layouts, scope.sharing)
+    return {step for step, nodes in zip(ROLLOUT_STEPS, parts) if nodes}

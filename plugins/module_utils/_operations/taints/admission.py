@@ -15,6 +15,8 @@ from ..._common.text import listed
 from ..._config.targets import Targets
 from ..._gpu.fleet import Fleet
 from ..._gpu.operands import is_essential
+from ..._gpu.pool_drivers import LABEL as DRIVER_LABEL
+from ..._gpu.pool_drivers import object_of_pool
 from ..._gpu.tolerations import not_tolerated
 from ..._kube.client import Client
 from ..._kube.errors import ApiError
@@ -129,7 +131,12 @@ def predict(client: Client, fleet: Fleet, targets: Targets, wanted: bool | None)
             message = "This cluster does not serve MutatingAdmissionPolicy, so new nodes are not born tainted."
             outcome.note(Finding("admission-not-served", Severity.WARNING, SUBJECT, message, f"Set {ALTERNATIVES}"))
         return outcome, Plan()
-    spec, summary = policy_spec(targets) if wanted else None, listed(sorted(set(map(str, targets.taints))), 50)
+    objects = {pool.name: object_of_pool(fleet.operator, pool.name) for pool in targets.pools}
+    drivers = {pool: driver.name for pool, driver in objects.items() if driver}
+    spec = policy_spec(targets, drivers) if wanted else None
+    labels = [f"label {key}={value}" for each in targets.declared("labels") for key, value in each.items()]
+    labels += [f"label {DRIVER_LABEL}={name}" for name in drivers.values()]
+    summary = listed([*sorted(set(map(str, targets.taints))), *sorted(set(labels))], 50)
     writes, marks = [], {}
     for plural, desired in ((POLICIES, spec), (BINDINGS, spec and BINDING_SPEC)):
         resource = Resource(served, plural, parse_document)

@@ -1,4 +1,4 @@
-"""Builds the MutatingAdmissionPolicy that taints a node in the request that registers it. Makes no API calls.
+"""Builds the MutatingAdmissionPolicy that taints and labels a node in the request that registers it. No API calls.
 
 The policy acts only on CREATE. NodeRestriction rejects a kubelet's own update if a policy adds a taint to it, and a
 taint that is added to a running node would skip our checks for operands that it keeps off and pods that it evicts.
@@ -8,12 +8,14 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from ..._common.stored import FORMAT, PREFIX
 from ..._config.targets import Selection, Targets
 from ..._gpu.clouds import GPU_LABELS
+from ..._gpu.labelling import ANNOTATION as LABELS_ANNOTATION
 from ..._gpu.labels import DISCOVERED, PCI_PRESENT, PRESENT, PRODUCT
+from ..._gpu.pool_drivers import LABEL as DRIVER_LABEL
 from ..._gpu.tainting import ANNOTATION
 from ..._kube.names import NAME
 from ..._kube.objects import Json
@@ -82,10 +84,10 @@ def _shows_gpu() -> str:
     return _any([*labelled, _has(PRODUCT), *hinted])
 
 
-def _gets_default_taints(targets: Targets) -> str:
+def _gets_default(option: str, targets: Targets) -> str:
     in_a_pool = (_covers(pool.selection) for pool in targets.pools)
     covered = "true" if targets.selection.is_given else _any(["variables.showsGpu", *in_a_pool])
-    own = [pool.selection for pool in targets.pools if "taints" in pool.overrides]
+    own = [pool.selection for pool in targets.pools if option in pool.overrides]
     return _all([covered, *map(_is_decided, own), f"!{_any(map(_covers, own))}"])
 
 
@@ -105,9 +107,40 @@ def fingerprint_of(spec: Json) -> str:
     return str(json.loads(spec["variables"][-1]["expression"]))
 
 
-def policy_spec(targets: Targets) -> Json | None:
-    """Return the spec of the policy, or None if no taint is declared."""
-    layers = [(_gets_default_taints(targets), targets.defaults)]
+def _labels_to_add(targets: Targets, drivers: Mapping[str, str]) -> str | None:
+    """Return a CEL expression for the labels that a node lacks, as a list of key, value and path, or None if none."""
+    layers = [(_gets_default("labels", targets), targets.defaults.get("labels", {}))]
+    for pool in targets.pools:
+        driver = {DRIVER_LABEL: drivers[pool.name]} if pool.name in drivers else {}
+        layers.append((_covers(pool.selection), {**pool.overrides.get("labels", {}), **driver}))
+    choices: dict[str, str] = {}
+    for condition, labels in layers:
+        for key, value in labels.items():
+            fields = {"key": key, "value": value, "path": "/metadata/labels/" + key.replace("/", "~1")}
+            entry = ", ".join(f"'{name}': {_cel_string(text)}" for name, text in fields.items())
+            applies = _all([_covers(targets.selection), condition, f"!{_has(key)}"])
+            choices[key] = f"({applies} ? [{{{entry}}}] : {choices.get(key, '[]')})"
+    return " + ".join(choices.values()) or None
+
+
+def _label_patches() -> str:
+    """Return the CEL that adds `variables.newLabels`, and the annotation that lists them for a later prune."""
+    ours = f"variables.newLabels.filter(l, l['key'] != {_cel_string(DRIVER_LABEL)})"
+    note = f"""'{{"format":{FORMAT},"labels":[' + {ours}.map(l, '"' + l['key'] + '"').join(',') + ']}}'"""
+    note_path = "/metadata/annotations/" + LABELS_ANNOTATION.replace("/", "~1")
+    return (
+        " + (variables.newLabels.size() == 0 || has(object.metadata.labels) ? [] : "
+        "[JSONPatch{op: 'add', path: '/metadata/labels', value: {}}]) + "
+        "variables.newLabels.map(l, JSONPatch{op: 'add', path: l['path'], value: l['value']}) + "
+        f"({ours}.size() == 0 ? [] : (has(object.metadata.annotations) || variables.added.size() > 0 ? [] : "
+        "[JSONPatch{op: 'add', path: '/metadata/annotations', value: {}}]) + "
+        f"[JSONPatch{{op: 'add', path: '{note_path}', value: {note}}}])"
+    )
+
+
+def policy_spec(targets: Targets, drivers: Mapping[str, str]) -> Json | None:
+    """Return the spec of the policy, or None if it would do nothing. `drivers` names each pool's NVIDIADriver."""
+    layers = [(_gets_default("taints", targets), targets.defaults)]
     layers += [(_covers(pool.selection), pool.overrides) for pool in targets.pools]
     conditions = {f"layer{index}": _all([_covers(targets.selection), cel]) for index, (cel, _) in enumerate(layers)}
     # Build one expression for each key and effect, because a duplicate taint would make the API server reject the node.
@@ -115,18 +148,22 @@ def policy_spec(targets: Targets) -> Json | None:
     for name, (_, options) in zip(conditions, layers):
         for taint in options.get("taints", ()):
             choices[taint.identity] = _choice(f"variables.{name}", taint, choices.get(taint.identity, "[]"))
-    if not choices:
+    labels = _labels_to_add(targets, drivers)
+    if not choices and not labels:
         return None
+    # An empty list has no type of element, which the expressions below need.
+    taints = " + ".join(choices.values()) or "[{'key': '', 'effect': ''}].filter(t, false)"
     variables = {
         "labels": "has(object.metadata.labels) ? object.metadata.labels : {}",
         "showsGpu": _shows_gpu(),
         **conditions,
         "tainted": "has(object.spec) && has(object.spec.taints)",
-        "added": f"({' + '.join(choices.values())}).filter(t, !variables.tainted || "
+        "added": f"({taints}).filter(t, !variables.tainted || "
         "!object.spec.taints.exists(e, e.key == t['key'] && e.effect == t['effect']))",
         # The annotation that lists these taints as ours, so that a later prune may remove them.
         "note": f"""'{{"format":{FORMAT},"taints":[' + """
         """variables.added.map(t, '"' + t['key'] + ':' + t['effect'] + '"').join(',') + ']}'""",
+        **({"newLabels": labels} if labels else {}),
     }
     variables["fingerprint"] = _cel_string(hashlib.sha256(json.dumps(variables).encode()).hexdigest()[:16])
     note_path = "/metadata/annotations/" + ANNOTATION.replace("/", "~1")
@@ -139,7 +176,7 @@ def policy_spec(targets: Targets) -> Json | None:
         "variables.added.map(t, JSONPatch{op: 'add', path: '/spec/taints/-', value: t}) + "
         "(has(object.metadata.annotations) ? [] : [JSONPatch{op: 'add', path: '/metadata/annotations', value: {}}]) + "
         f"[JSONPatch{{op: 'add', path: '{note_path}', value: variables.note}}])"
-    )
+    ) + (_label_patches() if labels else "")
     rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["nodes"], "scope": "*"}
     return {
         "failurePolicy": "Ignore",  # an untainted node is better than none

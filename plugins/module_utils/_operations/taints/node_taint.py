@@ -1,9 +1,10 @@
-"""The logic of the module gpu_node_taint: sets and removes the taints of nodes."""
+"""The logic of the module gpu_node_taint: sets and removes the taints and the labels of nodes."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Callable
 
@@ -18,9 +19,11 @@ from ..._common.times import parse_duration
 from ..._config.settings import NodeSettings
 from ..._config.targets import Targets
 from ..._gpu.fleet import Fleet
+from ..._gpu.labelling import LabelPlan, plan_labels, stack_changes
 from ..._gpu.operands import is_essential
 from ..._gpu.tainting import TaintPlan, plan_absent, plan_present
 from ..._gpu.tolerations import not_tolerated, not_tolerating
+from ..._gpu.values.tree import merge
 from ..._kube.client import CONCURRENCY
 from ..._kube.objects import DaemonSet, Json, Node
 from ..._kube.resources import NODES
@@ -29,7 +32,19 @@ from ..._rollout.drain import names
 from . import admission
 from .taint_watch import changed_nodes
 
-Planner = Callable[[Node, NodeSettings], TaintPlan]
+
+@dataclass(frozen=True)
+class NodeChange:
+    """The change to a node's taints and labels, which one patch makes."""
+
+    taints: TaintPlan
+    labels: LabelPlan = field(default_factory=LabelPlan)
+
+    def as_patch(self) -> Json | None:
+        return merge(self.taints.as_patch() or {}, self.labels.as_patch() or {}) or None
+
+
+Planner = Callable[[Node, NodeSettings], NodeChange]
 
 
 def run(context: Context, params: Mapping[str, Any]) -> None:
@@ -37,13 +52,16 @@ def run(context: Context, params: Mapping[str, Any]) -> None:
     if params["state"] == "absent":
         if params["taints"] is None or params["pools"] or params["taint_at_admission"]:
             raise InputError("state: absent needs taints, and takes neither pools nor taint_at_admission.")
+        if params["labels"]:
+            raise InputError("labels: state absent removes only taints; leave a label out and set prune to remove it.")
         with located("taints"):
             planner = partial(_unwanted, parse_taints(params["taints"], need_effect=False))
         params = {**params, "taints": []}
     targets = Targets.parse(params)
     with located("watch"):
         watch = parse_duration(params["watch"] or 0)
-    if not targets.declared("taints") and not any(targets.declared("prune")) and params["taint_at_admission"] is None:
+    is_declared = targets.declared("taints") or targets.declared("labels") or any(targets.declared("prune"))
+    if not is_declared and params["taint_at_admission"] is None:
         raise InputError("taints: give some, here or in a pool.")
     fleet = read_outline(context)
     settings = targets.resolve(fleet.nodes)
@@ -104,12 +122,14 @@ def _carry_out(
     _write_all(context, [(fleet.nodes[name], settings[name]) for name in sorted(changing)], planner)
 
 
-def _declared(node: Node, settings: NodeSettings) -> TaintPlan:
-    return plan_present(node, settings.taints or (), settings.prune)
+def _declared(node: Node, settings: NodeSettings) -> NodeChange:
+    labels = plan_labels(node, settings.labels or {}, settings.prune)
+    labelled = replace(node, labels=labels.applied_to(node.labels)) if labels.changes else node
+    return NodeChange(plan_present(labelled, settings.taints or (), settings.prune), labels)
 
 
-def _unwanted(taints: tuple[Taint, ...], node: Node, settings: NodeSettings) -> TaintPlan:
-    return plan_absent(node, taints)
+def _unwanted(taints: tuple[Taint, ...], node: Node, settings: NodeSettings) -> NodeChange:
+    return NodeChange(plan_absent(node, taints))
 
 
 def predict(
@@ -119,7 +139,7 @@ def predict(
     outcome = Outcome()
     excluded: dict[tuple[Taint, Severity], dict[str, DaemonSet]] = {}
     for name, own in settings.items():
-        if own.taints is None and not own.prune:
+        if own.taints is None and own.labels is None and not own.prune:
             continue
         node = fleet.nodes[name]
         try:
@@ -127,7 +147,7 @@ def predict(
         except UnreadableFormat as error:
             outcome.add(name, NodeResult.of(Status.BLOCKED, Code.STATE_UNREADABLE, str(error)))
             continue
-        for taint in plan.added if own.toleration_check != "skip" else ():
+        for taint in plan.taints.added if own.toleration_check != "skip" else ():
             for daemonset in not_tolerating(fleet.daemonsets, node, taint):
                 refuses = is_essential(daemonset) and own.toleration_check == "fail"
                 excluded.setdefault((taint, Severity.ERROR if refuses else Severity.WARNING), {})[daemonset.key] = (
@@ -138,7 +158,8 @@ def predict(
                         name,
                         NodeResult.of(Status.BLOCKED, Code.TAINT_REFUSED, f"the GPU stack does not tolerate {taint}"),
                     )
-        _record(outcome, node, plan, _evictions(context, node, plan, own))
+        side_effects = _evictions(context, node, plan.taints, own).merged_with(_stack_at_risk(node, plan.labels, fleet))
+        _record(outcome, node, plan, side_effects)
     for (taint, severity), daemonsets in sorted(excluded.items(), key=lambda item: item[0][1] is Severity.ERROR):
         outcome.note(
             not_tolerated(taint, severity, daemonsets.values(), [taint for taint, _ in excluded], fleet.operator)
@@ -163,18 +184,32 @@ def _evictions(context: Context, node: Node, plan: TaintPlan, settings: NodeSett
     return NodeResult.of(Status.BLOCKED, Code.TAINT_REFUSED, "a NoExecute taint would evict running pods", finding)
 
 
-def _record(outcome: Outcome, node: Node, plan: TaintPlan, evictions: NodeResult = OK) -> None:
-    is_refused = evictions.status.fails or outcome.nodes.get(node.name, OK).status is Status.BLOCKED
-    outcome.add(
-        node.name,
-        NodeResult.of(Status.CHANGED, Code.TAINTS_CHANGED, plan.summary) if plan.has_changes and not is_refused else OK,
+def _stack_at_risk(node: Node, plan: LabelPlan, fleet: Fleet) -> NodeResult:
+    """Return a refusal if the new labels would take a part of the GPU stack off the node, outside a rollout."""
+    if not plan.changes or not (affected := stack_changes(node, plan.applied_to(node.labels), fleet)):
+        return OK
+    message = f"{listed(affected)} selects on {listed(plan.changes)}, so the change would take the node's GPUs at once."
+    remedy = "Drain the node with gpuops.fleet.drain, change the label with kubectl, and uncordon the node."
+    finding = Finding("label-moves-stack", Severity.ERROR, node.name, message[0].upper() + message[1:], remedy)
+    return NodeResult.of(
+        Status.BLOCKED, Code.LABEL_REFUSED, "the GPU stack selects on a label that would change", finding
     )
-    outcome.add(node.name, evictions)
-    if plan.has_changes:
-        before, after = ({"taints": [str(Taint.from_api(raw)) for raw in side]} for side in (node.taints, plan.taints))
-        outcome.diff.append(Change(f"node {node.name}", before, after))
+
+
+def _record(outcome: Outcome, node: Node, change: NodeChange, side_effects: NodeResult = OK) -> None:
+    plan, labels = change.taints, change.labels
+    is_refused = side_effects.status.fails or outcome.nodes.get(node.name, OK).status is Status.BLOCKED
+    for code, summary in ((Code.TAINTS_CHANGED, plan.summary), (Code.LABELS_CHANGED, labels.summary)):
+        outcome.add(node.name, NodeResult.of(Status.CHANGED, code, summary) if summary and not is_refused else OK)
+    outcome.add(node.name, side_effects)
+    sides: tuple[Json, Json] = {}, {}
+    for side, taints, values in zip(sides, (node.taints, plan.taints), (node.labels, labels.applied_to(node.labels))):
+        side.update({"taints": [str(Taint.from_api(raw)) for raw in taints]} if plan.has_changes else {})
+        side.update({"labels": {key: values[key] for key in labels.changes if key in values}} if labels.changes else {})
+    if any(sides):
+        outcome.diff.append(Change(f"node {node.name}", *sides))
     if plan.awaited_labels:
-        status = Status.CHANGED if plan.has_changes else Status.SKIPPED
+        status = Status.CHANGED if any(sides) else Status.SKIPPED
         outcome.add(
             node.name,
             NodeResult.of(
@@ -184,13 +219,13 @@ def _record(outcome: Outcome, node: Node, plan: TaintPlan, evictions: NodeResult
 
 
 def _write_all(context: Context, nodes: list[tuple[Node, NodeSettings]], planner: Planner) -> None:
-    def write(node: Node, settings: NodeSettings) -> tuple[Node, TaintPlan] | None:
+    def write(node: Node, settings: NodeSettings) -> tuple[Node, NodeChange] | None:
         sent = [(node, planner(node, settings))]
 
         def change(current: Node) -> Json | None:
             plan = planner(current, settings)
             # An empty plan may mean that our own write succeeded and its response was lost, so keep the earlier plan.
-            sent.extend([(current, plan)] if plan.has_changes else [])
+            sent.extend([(current, plan)] if plan.as_patch() else [])
             return plan.as_patch()
 
         return sent[-1] if context.client.update(NODES, node, change) else None

@@ -21,6 +21,7 @@ from ..._gpu.values.control_pods import Declared, adds_taints, control_pod_value
 from ..._gpu.values.drift import with_crd_defaults
 from ..._gpu.values.policy import CHART_ONLY
 from ..._gpu.values.review import Review, raised_earlier
+from ..._gpu.values.sharing_values import sharing_values
 from ..._gpu.values.tree import lookup, merge, nested, pruned, untemplated, without
 from ..._kube.helm_storage import SUPERSEDED, read_revisions
 from ..._kube.objects import Json
@@ -57,7 +58,8 @@ class Draft:
         require_shapes(untemplated(self.declared))
         self.start = self.declared if request.files else merge(self.installed.values, self.declared)
         self.fixed: list[Finding] = []
-        completed = self._with_mig_configs(self._with_control_pods(self._with_remedies(self.start), may_add=False))
+        completed = self._with_control_pods(self._with_remedies(self.start), may_add=False)
+        completed = self._with_mig_configs(self._with_sharing_configs(completed))
         self.rollback = self._rollback(completed)
         values = self.rollback.applied_to(completed) if self.rollback else completed
         self.values = self._with_control_pods(values, may_add=self._may_add_for_control_pods(values))
@@ -136,6 +138,11 @@ class Draft:
         lists = toleration_lists(self.in_force).values()
         ours = {taint for node in self.fleet.nodes.values() for taint in managed_taints(node)}
         return [taint for taint in ours if all(is_tolerated(taint, tolerations) for tolerations in lists)]
+
+    def _with_sharing_configs(self, values: Json) -> Json:
+        if self.fleet.operator and self.fleet.operator.uses_dra:
+            return values
+        return merge(values, sharing_values(self.in_force, self.effective(values), self.request.sharing, self.fleet))
 
     def _with_mig_configs(self, values: Json) -> Json:
         wanted = self.request.mig_configs, self.request.mig_names

@@ -15,6 +15,7 @@ from ..._config.targets import Targets
 from ..._gpu.fleet import DEFAULT_NAMESPACE, Fleet
 from ..._gpu.mig.config import Definition
 from ..._gpu.mig.forms import read_definitions
+from ..._gpu.sharing import Sharing
 from ..._gpu.values.sources import texts_of, values_of
 from ..._gpu.values.wrappers import Found
 from ..._kube.objects import Json
@@ -37,6 +38,7 @@ class Request:
     overrides: Json | None = None
     mig_configs: Mapping[str, Definition] = field(default_factory=dict)
     mig_names: Sequence[str] = ()
+    sharing: Sequence[Sharing] = ()
     chart_ref: str = ""
     chart_version: str | None = None
     cuda_version: str | None = None
@@ -102,6 +104,7 @@ class Request:
             tolerated=tolerated_here,
             mig_configs=mig_configs if serves(Step.MIG) else {},
             mig_names=targets.declared("mig_config"),
+            sharing=targets.declared("sharing") if serves(Step.SHARING) else (),
             chart_ref=params["chart_ref"],
             chart_version=params["chart_version"] if is_whole else None,
             cuda_version=params["cuda_version"] if is_whole else None,
@@ -145,6 +148,7 @@ class Request:
         """Return whether an option asks for work on an operator's values, even without declaring any."""
         return bool(
             self.cures
+            or self.sharing
             or self.rolls_back_driver
             or self.fix
             or self.cuda_version

@@ -15,10 +15,10 @@ from ...labels import MIG_RESOURCE, PLUGIN_CONFIG
 from ...mig.checks import clash_with_strategy
 from ...mig.config import FILE_KEY, parse_file
 from ...mig.sources import STOCK_CONFIG_MAP, stock_definition
+from ...sharing import MOST_MPS_REPLICAS, OUR_KEYS
 from ..tree import lookup, nested
 
 SHARING, MIG = "devicePlugin.config", "migManager.config"
-MOST_MPS_REPLICAS = 48
 ConfigMaps = Mapping[str, ConfigFiles]
 
 
@@ -30,8 +30,9 @@ def sharing_findings(values: Json, fleet: Fleet, config_maps: ConfigMaps | None)
     if problem := _config_map_problem(config, config_maps):
         yield Finding("sharing-inactive", problem[0], SHARING, *problem[1:])
     files = _files(config, config_maps)
+    ours = {key for key in files if key.startswith(OUR_KEYS)}  # they are checked against each node that is to get them
     labelled = {key for node in fleet.nodes.values() if (key := node.labels.get(PLUGIN_CONFIG))}
-    if config.get("name") and not problem and not config.get("default") and not labelled:
+    if config.get("name") and not problem and not config.get("default") and not labelled and not ours:
         only = nested(f"{SHARING}.default", next(iter(files))) if len(files) == 1 else None
         message = f"With no default, only nodes with the label {PLUGIN_CONFIG} use {config['name']}"
         message += "." if config_maps is None else ", and none has it."
@@ -44,6 +45,8 @@ def sharing_findings(values: Json, fleet: Fleet, config_maps: ConfigMaps | None)
         yield Finding("sharing-inactive", Severity.ERROR, f"{SHARING}.data.{key}", message, remedy)
     for key, text in files.items():
         for severity, message in _sharing_problems(text, lookup(values, "mig.strategy")):
+            if key in ours and (key not in selected or severity is not Severity.ERROR):
+                continue
             is_used = config.get("create") or key in selected
             subject, remedy = f"{SHARING}.data.{key}", "Correct that config, or mig.strategy."
             yield Finding("sharing-invalid", severity if is_used else Severity.WARNING, subject, message, remedy)

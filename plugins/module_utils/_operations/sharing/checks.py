@@ -1,0 +1,62 @@
+"""Refuses a way of sharing that cannot work on a node, before any node is touched."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+from ..._common.codes import Code
+from ..._common.outcome import Finding, NodeResult, Outcome, Severity, Status
+from ..._common.text import listed
+from ..._config.settings import NodeSettings
+from ..._gpu.fleet import Fleet, GpuNode
+from ..._gpu.labelling import stack_changes
+from ..._gpu.labels import PRODUCT
+from ..._gpu.mig.layout import entries_by_gpu, selected_definition
+from ..._gpu.mig.request import MigRequest, request_for
+from ..._gpu.sharing import MPS, SHARED_SUFFIX, Sharing, sharing_in_force
+
+COMPUTE_MAJOR, COMPUTE_MINOR = "nvidia.com/gpu.compute.major", "nvidia.com/gpu.compute.minor"
+MOST_MPS_REPLICAS_BEFORE_TURING = 16
+
+
+def check_sharing(fleet: Fleet, sharing: Mapping[str, NodeSettings], layouts: Mapping[str, NodeSettings]) -> Outcome:
+    """Return what is wrong with the sharing and the MIG layout that each node would end up with.
+
+    `sharing` and `layouts` hold the nodes whose declared sharing, and whose declared layout, the run looks after.
+    """
+    outcome = Outcome()
+    for name in {**sharing, **layouts}:
+        declared = sharing[name].sharing if name in sharing else None
+        config = layouts[name].mig_config if name in layouts else None
+        node = fleet.gpu_node(name) if declared or config else None
+        for problem, remedy in _problems(node, declared, config, fleet) if node else ():
+            finding = Finding("sharing-impossible", Severity.ERROR, name, f"{problem}.", remedy)
+            outcome.add(name, NodeResult.of(Status.BLOCKED, Code.SHARING_UNAVAILABLE, problem, finding))
+    return outcome
+
+
+def _problems(node: GpuNode, declared: Sharing | None, config: str | None, fleet: Fleet) -> Iterator[tuple[str, str]]:
+    current = sharing_in_force(node)
+    if (wanted := declared or current) and wanted.method == MPS and node.operator:
+        if node.operator.mig_strategy == "mixed":
+            yield "The device plugin refuses MPS under mig.strategy mixed", "Use time_slicing, or the strategy single."
+        elif _will_be_sliced(node, config):
+            yield "The device plugin refuses MPS on MIG devices", "Use time_slicing there, or mig_config: all-disabled."
+        elif wanted.replicas > MOST_MPS_REPLICAS_BEFORE_TURING and _is_before_turing(node):
+            yield f"MPS allows {MOST_MPS_REPLICAS_BEFORE_TURING} replicas on this model", "Lower the number."
+    if declared and declared != current and PRODUCT in node.labels:
+        product = node.labels[PRODUCT].removesuffix(SHARED_SUFFIX) + (SHARED_SUFFIX if declared.method else "")
+        if affected := stack_changes(node.node, {**node.labels, PRODUCT: product}, fleet):
+            problem = f"Sharing changes the label {PRODUCT} to {product}, on which {listed(affected)} selects"
+            yield problem, "Let that select on another label first."
+
+
+def _will_be_sliced(node: GpuNode, config: str | None) -> bool:
+    request = request_for(node, config) if config else None
+    definition = request.definition if isinstance(request, MigRequest) else selected_definition(node)
+    return any(entry and entry.enabled for entry in entries_by_gpu(node, definition or ()))
+
+
+def _is_before_turing(node: GpuNode) -> bool:
+    major, minor = (node.labels.get(label, "") for label in (COMPUTE_MAJOR, COMPUTE_MINOR))
+    return major.isdigit() and minor.isdigit() and (int(major), int(minor)) < (7, 5)

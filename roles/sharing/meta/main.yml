@@ -1,0 +1,4 @@
+---
+galaxy_info:
+  standalone: false
+  description: Converge time-slicing and MPS
