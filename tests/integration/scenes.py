@@ -2,16 +2,18 @@
 
 import itertools
 import json
+import shlex
 import threading
 
 import pytest
 
 from plugins.module_utils._common.errors import FleetError
-from tests.sandbox.cluster import NAMESPACE, VALUES
+from tests.sandbox.cluster import NAMESPACE, POOL, VALUES
 from tests.sandbox.waiting import wait_until
 
 NEW_DRIVER = "580.126.20"
 RECORD = "gpuops.fleet/rollout"
+DRIVER_OWNER = "nvidia.com/gpu-operator.driver.owner"
 ROLL = {"allow_driver_restart": True}
 
 
@@ -166,3 +168,26 @@ def as_credential(login):
         "K8S_AUTH_VERIFY_SSL": "True",
         "K8S_AUTH_SSL_CA_CERT": login["ca_cert"],
     }
+
+
+def foreign_object(cluster, version=NEW_DRIVER, **spec):
+    """Give the pool `a` an NVIDIADriver that someone else keeps."""
+    cluster.add_driver_object("theirs", version, {POOL: "a"}, upgradePolicy={"autoUpgrade": False}, **spec)
+    wait_until(
+        lambda: cluster.labels("a-1")[DRIVER_OWNER] == "theirs" and cluster.driver("a-1") == version, "their driver"
+    )
+    cluster.wait_until_working()
+
+
+def run_remedy(cluster, found):
+    """Paste the command that ends a finding's remedy."""
+    done = cluster.sandbox.run(*shlex.split(found["remedy"].rpartition("run: ")[2]))
+    assert done.returncode == 0, done.stderr
+
+
+def refused(cluster, modules, module="gpu_fleet_plan", **arguments):
+    """Return the result of a module that fails without a write."""
+    audit = cluster.sandbox.audit()
+    result = modules.fail(module, **arguments)
+    assert audit.writes() == []
+    return result

@@ -49,7 +49,6 @@ class Cause:
         return Diagnosis(self, finding, fix_values)
 
 
-
 @dataclass(frozen=True)
 class Diagnosis:
     """The cause that was found on one node, and the finding that reports it."""

@@ -66,7 +66,7 @@ def delete_emptied_objects(context: Context, request: DriverRequest, before: Fle
     """Delete the retired objects whose last node a rollout has moved away."""
     if all(declaration_of(driver).fields for driver in our_objects(before.operator)):
         return
-    plan = plan_objects(context, request, read_fleet(context.client))
+    plan = plan_objects(context, request, read_fleet(context))
     if not plan.is_refused and all(write.spec is None for write in plan.writes):
         context.outcome.diff += plan.outcome.diff
         carry_out(context, request, plan)

@@ -13,6 +13,7 @@ from ..._gpu.labelling import stack_changes
 from ..._gpu.labels import PRODUCT
 from ..._gpu.mig.layout import entries_by_gpu, selected_definition
 from ..._gpu.mig.request import MigRequest, request_for
+from ..._gpu.operands import Operand
 from ..._gpu.sharing import MPS, SHARED_SUFFIX, Sharing, sharing_in_force
 
 COMPUTE_MAJOR, COMPUTE_MINOR = "nvidia.com/gpu.compute.major", "nvidia.com/gpu.compute.minor"
@@ -32,23 +33,37 @@ def check_sharing(fleet: Fleet, sharing: Mapping[str, NodeSettings], layouts: Ma
         for problem, remedy in _problems(node, declared, config, fleet) if node else ():
             finding = Finding("sharing-impossible", Severity.ERROR, name, f"{problem}.", remedy)
             outcome.add(name, NodeResult.of(Status.BLOCKED, Code.SHARING_UNAVAILABLE, problem, finding))
+        if node and (product := _new_product(node, declared)):
+            message = f"Sharing changes the label {PRODUCT} to {product}. Pools and taints allow for that, but pods "
+            message += "that select the old name no longer land there."
+            remedy = "Let such pods select both names, or a label that you give the pool in `labels`."
+            outcome.note(Finding("product-label-renamed", Severity.WARNING, node.labels[PRODUCT], message, remedy))
     return outcome
 
 
 def _problems(node: GpuNode, declared: Sharing | None, config: str | None, fleet: Fleet) -> Iterator[tuple[str, str]]:
-    current = sharing_in_force(node)
-    if (wanted := declared or current) and wanted.method == MPS and node.operator:
+    if (wanted := declared or sharing_in_force(node)) and wanted.method == MPS and node.operator:
         if node.operator.mig_strategy == "mixed":
             yield "The device plugin refuses MPS under mig.strategy mixed", "Use time_slicing, or the strategy single."
         elif _will_be_sliced(node, config):
             yield "The device plugin refuses MPS on MIG devices", "Use time_slicing there, or mig_config: all-disabled."
         elif wanted.replicas > MOST_MPS_REPLICAS_BEFORE_TURING and _is_before_turing(node):
             yield f"MPS allows {MOST_MPS_REPLICAS_BEFORE_TURING} replicas on this model", "Lower the number."
-    if declared and declared != current and PRODUCT in node.labels:
-        product = node.labels[PRODUCT].removesuffix(SHARED_SUFFIX) + (SHARED_SUFFIX if declared.method else "")
-        if affected := stack_changes(node.node, {**node.labels, PRODUCT: product}, fleet):
-            problem = f"Sharing changes the label {PRODUCT} to {product}, on which {listed(affected)} selects"
-            yield problem, "Let that select on another label first."
+    product = _new_product(node, declared)
+    if product and (affected := stack_changes(node.node, {**node.labels, PRODUCT: product}, fleet)):
+        problem = f"Sharing changes the label {PRODUCT} to {product}, on which {listed(affected)} selects"
+        yield problem, "Let that select on another label first."
+
+
+def _new_product(node: GpuNode, declared: Sharing | None) -> str | None:
+    """Return the value that the product label gets from the declared sharing, if that is another than it has."""
+    current, product = sharing_in_force(node), node.labels.get(PRODUCT)
+    if not (declared and product and node.expects(Operand.PLUGIN)) or (
+        current and bool(current.method) == bool(declared.method)
+    ):
+        return None
+    renamed = product.removesuffix(SHARED_SUFFIX) + (SHARED_SUFFIX if declared.method else "")
+    return renamed if renamed != product else None
 
 
 def _will_be_sliced(node: GpuNode, config: str | None) -> bool:

@@ -11,12 +11,13 @@ from ..._common.text import pairs
 from ..._config.settings import NodeSettings
 from ..._gpu.diagnosis import causes
 from ..._gpu.fleet import GpuNode
-from ..._gpu.labels import DEPLOY, PLUGIN_CONFIG, PRODUCT, WHOLE_GPU, is_inspected
+from ..._gpu.labels import DEPLOY, PLUGIN_CONFIG, PRODUCT, is_inspected
 from ..._gpu.mig.layout import expected_resources, gpu_count, selected_definition
 from ..._gpu.mig.models import bare_product
 from ..._gpu.operands import Operand
 from ..._gpu.sharing import MPS, Sharing, device_kinds, plugin_files, sharing_in_force, with_sharing, without_sharing
 from ..._gpu.sharing_configs import find_entry
+from ..._gpu.supply.state import expected_whole_gpus
 from ..._gpu.values.tree import lookup
 from ..._rollout.goals import MIG, SHARING, Goal
 from ..._rollout.model import Action, Done, Fail, NodeView, Verdict, Wait
@@ -88,8 +89,7 @@ def _predicted(node: GpuNode) -> dict[str, int] | None:
     """Return what the node should offer under the config that it selects, by its labels and its MIG layout."""
     if definition := selected_definition(node):
         return expected_resources(node, definition)
-    count = gpu_count(node)
-    return with_sharing(node, {WHOLE_GPU: count}) if count else None
+    return expected_whole_gpus(node)
 
 
 def _has_failing_plugin(node: GpuNode) -> bool:

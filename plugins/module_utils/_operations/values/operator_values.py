@@ -77,7 +77,7 @@ def _write_objects(plan: ValuesPlan, predicted: ObjectsPlan) -> ObjectsPlan:
     """Write the pools' NVIDIADriver objects. After new values they are planned again, from what the chart rendered."""
     context, request, objects = plan.draft.context, plan.driver_request, predicted
     if plan.applies and (request.pools or our_objects(plan.fleet.operator)):
-        objects = plan_objects(context, request, read_fleet(context.client))
+        objects = plan_objects(context, request, read_fleet(context))
     if not objects.is_refused:
         carry_out(context, request, objects)
     return objects
