@@ -6,11 +6,12 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: gpu_node_rollout
-short_description: Make all of a node's changes, driver and MIG layout, in one drain
+short_description: Make all of a node's changes (driver, MIG layout and sharing) in one drain
 version_added: 1.1.0
 description:
   - Does the work of M(gpuops.fleet.gpu_driver_rollout) and M(gpuops.fleet.mig_config_apply) together. A node that needs
     both is drained once, gets its driver and then its layout, and returns to service once both are verified.
+  - It also changes time-slicing and MPS, once M(gpuops.fleet.gpu_operator_values) has published their configs.
   - The budget, the canaries and the handling of failures are those of the two modules.
 author:
   - The gpuops.fleet contributors

@@ -6,10 +6,11 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: gpu_node_taint
-short_description: Converge the taints of GPU nodes
+short_description: Converge the taints and labels of GPU nodes
 version_added: 1.0.0
 description:
   - Sets or removes taints on any number of nodes. A taint's identity is its key and its effect.
+  - It also keeps O(labels), in the same write.
   - Every write carries the node's version, so a taint that someone else adds meanwhile is never lost.
   - Each new taint is first tested against the DaemonSets that run, or will run, on the node. One refusal stops every
     write.

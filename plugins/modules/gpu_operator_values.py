@@ -9,9 +9,10 @@ module: gpu_operator_values
 short_description: Compute and check the GPU Operator's Helm values
 version_added: 1.0.0
 description:
-  - Merges the values, adds the tolerations that the declared taints need and the MIG definitions, and checks the
-    result.
+  - Merges the values, adds the tolerations that the declared taints need, the MIG definitions and the configs for
+    sharing, and checks the result.
   - It changes the cluster only with O(apply), which is how the role C(gpuops.fleet.operator) calls it.
+    It then also writes the NVIDIADriver of each pool that has a C(driver).
   - Findings of severity V(error) fail the task, among them a change that restarts drivers without
     O(allow_driver_restart).
 author:

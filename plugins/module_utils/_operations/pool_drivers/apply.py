@@ -14,6 +14,7 @@ from ..._gpu.fleet import Fleet
 from ..._gpu.labels import DRIVER_OWNER
 from ..._gpu.pool_drivers import LABEL, declaration_of, our_objects, spec_of
 from ..._gpu.values.drift import differing_fields
+from ..._kube.errors import unless_forbidden
 from ..._kube.objects import Json, Node
 from ..._kube.permissions import allowing, missing_permissions
 from ..._kube.resources import NODES
@@ -68,8 +69,9 @@ def delete_emptied_objects(context: Context, request: DriverRequest, before: Fle
         return
     plan = plan_objects(context, request, read_fleet(context))
     if not plan.is_refused and all(write.spec is None for write in plan.writes):
-        context.outcome.diff += plan.outcome.diff
-        carry_out(context, request, plan)
+        with unless_forbidden():  # the next plan then names the right that is missing
+            carry_out(context, request, plan)
+            context.outcome.diff += plan.outcome.diff
 
 
 def _without_unheeded_label(node: Node) -> Json | None:

@@ -33,7 +33,9 @@ from ..values.consent import unpinned_nodes
 from .request import DriverRequest
 from .specs import ObjectWrite
 
-NOT_OURS, OVERLAP, UNAVAILABLE = "nvidiadriver-not-ours", "nvidiadriver-overlap", "pool-driver-unavailable"
+NOT_OURS = "nvidiadriver-not-ours"
+OVERLAP = "nvidiadriver-overlap"
+UNAVAILABLE = "pool-driver-unavailable"
 NEVER_IGNORED = {OVERLAP, "driver-restart-not-allowed", "upgrade-paused", "driver-rejected"}
 
 
