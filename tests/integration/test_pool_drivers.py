@@ -264,7 +264,7 @@ def test_no_node_moves_while_the_operator_refuses_an_object(cluster, modules):
 
 @pytest.mark.slow
 def test_a_pool_that_is_left_out_or_has_host_drivers_is_named(cluster, modules):
-    cluster.add_node("a-2", "L4", pool="a", host_driver=OLD_DRIVER)
+    cluster.add_node("a-2", "L4", pool="a", host_driver=OLD_DRIVER, labels={"nvidia.com/gpu.deploy.driver": "false"})
     two_pools(cluster, ("a-1",))
     assert "a-2" in finding(modules.succeed(ROLLOUT, pools=pool(), **ROLL), "pool-driver-unused")["message"]
     left_out = modules.succeed(PLAN)

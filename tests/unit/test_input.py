@@ -270,6 +270,8 @@ def test_each_step_runs_once_but_taints_may_follow_any_other():
         "taints",
         "mig",
         "taints",
+        "sharing",
+        "taints",
     ]
 
 
