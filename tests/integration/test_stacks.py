@@ -84,6 +84,7 @@ def test_an_unknown_kind_fails_closed_until_gpu_resources_names_it(cluster, modu
     assert audit.writes() == []
 
     assert "Not everything could be verified" in playbooks.run("gpuops.fleet.diagnose", {"unrelated": 1}).output
+    assert facts(modules, "supply", "resources") == [("unknown", {stacks.UNKNOWN_RESOURCE: 2})] * 2
     remedy = finding(modules.succeed(INFO, nodes=["gpu-1"]), "gpu-supply-unknown")["remedy"]
     patterns = json.loads(remedy.partition("gpu_fleet_gpu_resources:")[2])
     playbooks.converge({"gpu_fleet_gpu_resources": patterns, "gpu_fleet_allow_driver_restart": True})

@@ -259,6 +259,12 @@ class TestCounts:
         mixed = declaring(gpu_node(labels=labels, offers={GPU: 3}), gpus=3)
         assert (cause(mixed), has_selected_layout(mixed)) == (None, None)
 
+    def test_a_surplus_that_replicas_could_explain_needs_the_number_of_gpus(self):
+        spec = {"devicePlugin": {"config": {"name": "plugin"}}}
+        doubled = gpu_node(labels=L4, offers={GPU: 4}, spec=spec)
+        assert (cause(doubled), cause(declaring(doubled, gpus=4))) == ("plugin-outdated", None)
+        assert cause(gpu_node(labels=L4, offers={GPU: 4})) is None
+
     def test_slices_that_the_kubelet_still_reports_are_no_second_model(self):
         restarted = {"device-plugin": operand("device-plugin", since=JUST_NOW)}
         assert has_selected_layout(gpu_node(strategy="single", offers={GPU: 14}, pods=restarted)) is False

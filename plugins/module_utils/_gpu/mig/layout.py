@@ -11,6 +11,7 @@ from ..fleet import GpuNode
 from ..operands import Operand
 from ..sharing import device_kinds, has_old_settings, with_sharing
 from ..supply.kinds import has_nvidias_plugin
+from ..values.tree import lookup
 from .config import Definition, Entry, Profile
 from .models import KNOWN_PCI_IDS, Model, model_of
 from .sources import definitions_for
@@ -94,7 +95,8 @@ def has_other_models(node: GpuNode, expected: dict[str, int]) -> bool:
     """Return whether the node offers all that is expected, and whole GPUs on top that its labels do not count.
 
     The labels describe only one of a node's GPU models. A surplus that slices or replicas could also explain is put
-    down to other models only once the plugin has had time to report its present settings.
+    down to other models only once the plugin has had time to report its present settings. Where the plugin has sharing
+    configs, it also takes `gpus` to say that the node has so many.
     """
     offered, plugin = node.resources, node.pod(Operand.PLUGIN)
     differing = [name for name in {*offered, *expected} if offered.get(name) != expected.get(name)]
@@ -107,6 +109,9 @@ def has_other_models(node: GpuNode, expected: dict[str, int]) -> bool:
         return False
     if counted and whole % (counted // replicas):
         return True
+    may_be_shared = node.operator is not None and bool(lookup(node.operator.spec, "devicePlugin.config.name"))
+    if counted and may_be_shared and node.declared_gpus != whole // replicas:
+        return False
     is_settled = plugin is None or (plugin.ready and node.now - plugin.ready_changed > SETTLED_AFTER)
     return is_settled and not (plugin and has_old_settings(node, plugin, expected))
 

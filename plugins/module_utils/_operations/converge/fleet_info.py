@@ -26,7 +26,7 @@ from ..._gpu.mig.slices import slices_by_gpu
 from ..._gpu.mig.sources import published_entries
 from ..._gpu.operands import Operand
 from ..._gpu.supply import dra
-from ..._gpu.supply.kinds import kind_of
+from ..._gpu.supply.kinds import kind_of, unknown_resources
 from ..._gpu.supply.state import physical_gpus
 from ..._gpu.tainting import recorded_taints
 from ..._gpu.upgrades import upgrade_findings
@@ -124,13 +124,17 @@ def _node_facts(node: GpuNode, diagnosis: Diagnosis | None) -> Json:
         "product": node.labels.get(labels.PRODUCT) or _product_in_slices(node),
         "supply": kind_of(node).name if node.has_gpu else None,
         "gpus": physical_gpus(node),
-        "resources": node.resources,
+        "resources": node.resources or _unknown_offers(node),
         "driver_version": working_version(node),
         "driver_outdated": bool(pod and target and is_outdated(pod, target)),
         "mig_config": node.labels.get(labels.MIG_CONFIG),
         "taints": [str(Taint.from_api(taint)) for taint in node.node.taints],
         "rollout": _record_facts(record) if record else None,
     }
+
+
+def _unknown_offers(node: GpuNode) -> dict[str, int]:
+    return {name: node.node.allocatable[name] for name in unknown_resources(node, node.node.allocatable)}
 
 
 def _product_in_slices(node: GpuNode) -> str | None:
