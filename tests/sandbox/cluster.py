@@ -165,7 +165,7 @@ class Cluster:
         hangs = self.world.host(name).has(Fault.MIG_MANAGER_HANGS)
         mig_idle = "nvidia-mig-manager" not in expected or has_answered or hangs
         is_labelled = "gpu-feature-discovery" not in expected or "nvidia.com/gpu.product" in labels_of(node)
-        return expected <= ready and mig_idle and is_labelled and gpu_resources(node)
+        return expected <= ready and mig_idle and is_labelled and bool(gpu_resources(node))
 
     def wait_until_working(self):
         for name, machine in self.world.machines.items():
