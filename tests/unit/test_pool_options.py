@@ -18,7 +18,7 @@ from plugins.module_utils._gpu.sharing_configs import NO_LABEL, find_entry, new_
 from plugins.module_utils._gpu.values.sharing_values import sharing_values
 from plugins.module_utils._gpu.values.tree import merge
 from plugins.module_utils._kube.objects import parse_document
-from plugins.module_utils._operations.pool_drivers.refusals import unmet_requirements
+from plugins.module_utils._operations.pool_drivers.findings import no_default_object, unmet_requirements
 from plugins.module_utils._operations.pool_drivers.request import DriverRequest
 from plugins.module_utils._operations.pool_drivers.specs import ObjectWrite, name_for, spec_for
 from plugins.module_utils._operations.sharing.checks import check_sharing
@@ -133,14 +133,14 @@ def test_a_hand_edited_declaration_is_not_guessed_at():
         declaration_of(parse_document({"metadata": {"name": "gpuops-a", "annotations": note}}))
 
 
-@pytest.mark.parametrize(
-    ("drivers", "remedy"),
-    [([default_driver(default=False)], "v26.7"), ([], "fix_values"), (None, "Grant list")],
-)
-def test_a_pools_driver_needs_a_default_object_that_yields_its_nodes(drivers, remedy):
-    operator = Operator("gpu-operator", {"driver": {"useNvidiaDriverCRD": True}}, drivers=drivers)
-    [found] = unmet_requirements(DriverRequest(with_pool(driver={"version": "580"})), operator)
-    assert remedy in found.remedy
+def test_each_missing_requirement_of_a_pools_driver_has_its_own_remedy():
+    def operator(drivers):
+        return Operator("gpu-operator", {"driver": {"useNvidiaDriverCRD": True}}, drivers=drivers)
+
+    [unreadable] = unmet_requirements(DriverRequest(with_pool(driver={"version": "580"})), operator(None))
+    assert "Grant list" in unreadable.remedy
+    assert "v26.7" in no_default_object("a", operator([default_driver(default=False)])).remedy
+    assert no_default_object("a", operator([])).fix_values["driver"]["nvidiaDriverCRD"] == {"deployDefaultCR": True}
 
 
 def test_a_config_is_found_again_only_while_it_covers_the_resources_and_follows_the_default():

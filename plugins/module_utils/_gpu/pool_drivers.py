@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass
 
 from .._common.stored import MANAGED, PREFIX, TEXT, Place, Shape, known_fields, pack, unpack
 from .._kube.objects import Document, Json, Node
-from .fleet import GpuNode, Operator
+from .fleet import Fleet, GpuNode, Operator
 from .labels import DEPLOY, DRIVER_OWNER
 from .operands import DEFAULT_DRIVER, Operand
 from .values.tree import lookup
@@ -96,6 +96,16 @@ def owner_of(node: GpuNode) -> str | None:
         return node.labels.get(DRIVER_OWNER)
     fallback = fallback_object(node.operator)
     return fallback.name if fallback else None
+
+
+def nodes_of(name: str, fleet: Fleet) -> list[GpuNode]:
+    """Return the nodes that the operator has given to the object of this name."""
+    return [fleet.gpu_node(node.name) for node in fleet.nodes.values() if node.labels.get(DRIVER_OWNER) == name]
+
+
+def has_unheeded_label(node: Node) -> bool:
+    """Return whether our label names another object than the node's owner. The operator may act on that at any time."""
+    return LABEL in node.labels and node.labels.get(DRIVER_OWNER) not in (None, node.labels[LABEL])
 
 
 def how_to_change(driver: Document, change: Json) -> str:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from ..._common.outcome import Finding
 from ..._kube.limits import Limits
@@ -48,7 +49,7 @@ class Review:
     def findings(self, effective: Json) -> list[Finding]:
         effective = untemplated(effective)
         found = [
-            *driver_findings(effective, self.fleet, self.limits, self.cuda_version),
+            *driver_findings(effective, self._following_values, self.limits, self.cuda_version),
             *immutable_changes(effective, self.fleet.operator),
             *dra_findings(effective, self.fleet.operator),
             *uneven_tolerations(effective),
@@ -57,6 +58,14 @@ class Review:
             *mig_file_findings(effective, self.config_maps, self.mig_names),
         ]
         return [finding for finding in found if finding.id not in self.ignored]
+
+    @cached_property
+    def _following_values(self) -> Fleet:
+        """Return the fleet without the nodes whose driver comes from an NVIDIADriver other than the chart's."""
+        if not (self.fleet.operator and self.fleet.operator.uses_driver_objects):
+            return self.fleet
+        nodes = map(self.fleet.gpu_node, self.fleet.nodes)
+        return replace(self.fleet, nodes={node.name: node.node for node in nodes if not node.has_own_driver_object})
 
     def fixes(self, effective: Json) -> tuple[Json, list[Finding]]:
         """Return the merged values of all safe fixes, and the findings that those fix."""

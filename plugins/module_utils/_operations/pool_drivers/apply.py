@@ -11,8 +11,7 @@ from ..._common.errors import FleetError
 from ..._common.outcome import Finding, Severity
 from ..._common.text import listed
 from ..._gpu.fleet import Fleet
-from ..._gpu.labels import DRIVER_OWNER
-from ..._gpu.pool_drivers import LABEL, declaration_of, our_objects, spec_of
+from ..._gpu.pool_drivers import LABEL, declaration_of, has_unheeded_label, our_objects, spec_of
 from ..._gpu.values.drift import differing_fields
 from ..._kube.errors import unless_forbidden
 from ..._kube.objects import Json, Node
@@ -76,8 +75,7 @@ def delete_emptied_objects(context: Context, request: DriverRequest, before: Fle
 
 def _without_unheeded_label(node: Node) -> Json | None:
     """Return the patch that removes our label, unless the operator has acted on it meanwhile."""
-    is_unheeded = node.labels.get(DRIVER_OWNER) not in (None, node.labels.get(LABEL))
-    return {"metadata": {"labels": {LABEL: None}}} if is_unheeded and LABEL in node.labels else None
+    return {"metadata": {"labels": {LABEL: None}}} if has_unheeded_label(node) else None
 
 
 def _label_unused_members(context: Context, request: DriverRequest, write: ObjectWrite, fleet: Fleet) -> None:

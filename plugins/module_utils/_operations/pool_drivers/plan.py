@@ -1,33 +1,29 @@
-"""Works out the NVIDIADriver that each pool should have, and the writes that give it. Nothing is written here."""
+"""Plans the writes to all pools' NVIDIADriver objects, and judges what they do to the fleet. Nothing is written."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache
 
 from ..._cluster.context import Context
-from ..._cluster.snapshot import read_limits
-from ..._common.outcome import Change, Finding, Outcome, Severity
+from ..._common.outcome import Change, Outcome
 from ..._common.secrets import redact
-from ..._common.text import listed
 from ..._config.pool_options import PoolDriver
 from ..._config.targets import Selection
 from ..._gpu.fleet import Fleet, GpuNode, Operator
-from ..._gpu.labels import DRIVER_OWNER
 from ..._gpu.operands import Operand
-from ..._gpu.pool_drivers import LABEL, Declaration, declaration_of, fallback_object, our_objects, owner_of, spec_of
-from ..._gpu.values.checks.driver import driver_findings
-from ..._gpu.values.tree import changed_paths, differences, lookup, merge
-from ..._kube.objects import Document, Json
+from ..._gpu.pool_drivers import LABEL, declaration_of, has_unheeded_label, nodes_of, our_objects, owner_of
+from ..._gpu.values.tree import differences
 from ..._rollout.ledger import StateStore
-from ..._rollout.state import Rejection, SharedState
-from ..driver.cures import FORESEEN, needed_fixes
-from ..driver.rollback import REJECTED, working_version
-from . import refusals
+from ..._rollout.state import Rejection
+from ..driver.moves import destination
+from ..driver.rollback import REJECTED
+from . import findings
+from .pool import PoolPlan
 from .request import DriverRequest
-from .rollback import foreign_rollbacks, held_back, rolled_back
-from .specs import ObjectWrite, kept_cures, name_for, spec_for, with_tolerations_of
+from .rollback import foreign_rollbacks
+from .specs import ObjectWrite
 
 
 @dataclass
@@ -48,186 +44,62 @@ class ObjectsPlan:
 
 def plan_objects(context: Context, request: DriverRequest, fleet: Fleet) -> ObjectsPlan:
     """Return the plan for a fleet whose operator has its new values already, or is assumed to have them."""
-    return _Planner(context, request, fleet).plan()
-
-
-class _Planner:
-    def __init__(self, context: Context, request: DriverRequest, fleet: Fleet) -> None:
-        self._context, self._request, self._fleet = context, request, fleet
-        self._plan = ObjectsPlan(fleet)
-        self._ours = {driver.name: (driver, declaration_of(driver)) for driver in our_objects(fleet.operator)}
-
-    def plan(self) -> ObjectsPlan:
-        plan, request, fleet, operator = self._plan, self._request, self._fleet, self._fleet.operator
-        if operator and request.rolls_back:
-            plan.outcome.note(*foreign_rollbacks(self._context.reader, fleet, operator, lambda: self._state))
-        if not request.pools and not self._ours:
-            return plan
-        plan.outcome.note(*refusals.unmet_requirements(request, operator))
-        if operator is None or plan.is_refused or not (fallback := fallback_object(operator)):
-            return plan
-        for pool in sorted({*request.pools, *(own.pool for _, own in self._ours.values())}):
-            plan.writes += (write for write in self._writes_for(pool, operator, fallback) if write.is_needed)
-        plan.fleet = _assuming(fleet, operator, plan.writes)
-        if request.takes_declarations or plan.writes:
-            self._check_for_side_effects(operator)
-        self._describe()
+    plan, operator, state = ObjectsPlan(fleet), fleet.operator, cache(lambda: StateStore(context.client).read())
+    names = sorted({*request.pools, *(declaration_of(driver).pool for driver in our_objects(operator))})
+    if operator and request.rolls_back:
+        plan.outcome.note(*foreign_rollbacks(context.reader, fleet, operator, state))
+    plan.outcome.note(*findings.unmet_requirements(request, operator))
+    if not names or operator is None or plan.is_refused:
         return plan
-
-    @cached_property
-    def _state(self) -> SharedState:
-        return StateStore(self._context.client).read()
-
-    @cached_property
-    def _declared(self) -> dict[str, PoolDriver | None]:
-        """Return each node's declared driver. An object reaches all its nodes, so the run's selection is left out."""
-        settings = replace(self._request.targets, selection=Selection()).resolve(self._fleet.nodes)
-        return {name: own.driver for name, own in settings.items()}
-
-    def _members(self, pool: str) -> list[GpuNode]:
-        selection = self._request.pools[pool].selection if pool in self._request.pools else Selection(frozenset())
-        return [self._fleet.gpu_node(name) for name in self._declared if selection.covers(self._fleet.nodes[name])]
-
-    def _nodes_of(self, name: str) -> list[GpuNode]:
-        nodes = self._fleet.nodes.values()
-        return [self._fleet.gpu_node(node.name) for node in nodes if node.labels.get(DRIVER_OWNER) == name]
-
-    def _writes_for(self, pool: str, operator: Operator, fallback: Document) -> Iterator[ObjectWrite]:
-        """Yield the pool's current object, and then each of its earlier ones as retired."""
-        objects = [(driver, own) for driver, own in self._ours.values() if own.pool == pool]
-        live, stored = next(((driver, own) for driver, own in objects if own.fields), (None, Declaration(pool)))
-        wanted, name = self._declaration(stored, live, operator), None
-        if wanted.fields:
-            write = self._current(wanted, live, fallback)
-            name = write.name
-            yield write
-        for driver in (driver for driver, _ in objects if driver.name != name):
-            is_empty = not any(
-                driver.name in map(node.labels.get, (DRIVER_OWNER, LABEL)) for node in self._fleet.nodes.values()
-            )
-            yield ObjectWrite(driver.name, driver, None if is_empty else spec_of(driver), Declaration(pool))
-
-    def _declaration(self, stored: Declaration, live: Document | None, operator: Operator) -> Declaration:
-        """Return what the pool's object is to be made from: the declared fields, unless their version has failed."""
-        pool, outcome, request = stored.pool, self._plan.outcome, self._request
-        declared, members = request.declared_for(pool), self._members(pool)
-        if declared is None:
-            outcome.note(*([refusals.undeclared(live, pool)] if live and request.takes_declarations else ()))
-            return stored
-        outcome.note(*refusals.without_operators_driver(declared, members))
-        if pool in request.pools:
-            is_served, findings = refusals.foreign_owners(request.pools[pool], members, operator)
-            outcome.note(*findings)
-            if is_served or findings:
-                return stored if findings else Declaration(pool)
-        if declared.fields is None:
-            return Declaration(pool)
-        version, nodes = declared.fields["version"], self._nodes_of(live.name) if live else []
-        if stored.fields and stored.fields["version"] == version:
-            concerned = list({node.name: node for node in (*members, *nodes)}.values())
-            if request.rolls_back and (
-                rollback := rolled_back(stored, self._context.reader, concerned, self._fleet, self._state)
-            ):
-                self._plan.rejections.append(rollback.rejection)
-                outcome.note(rollback.finding)
-                return Declaration(pool, stored.earlier, cures=stored.cures)
-            earlier = stored.earlier
-        elif rollback := held_back(pool, version, request, self._state):
-            outcome.note(rollback.finding)
-            return stored
-        else:
-            has_worked = stored.fields and stored.fields["version"] in map(working_version, nodes)
-            earlier = stored.fields if has_worked else stored.earlier
-        return Declaration(pool, declared.fields, earlier, kept_cures(stored.cures, declared.fields))
-
-    def _current(self, wanted: Declaration, live: Document | None, fallback: Document) -> ObjectWrite:
-        request, pool = self._request, wanted.pool
-        if live and request.cures:
-            wanted = replace(wanted, cures=merge(wanted.cures or {}, self._cure(live)) or None)
-        if live and not (request.declared_for(pool) or request.follows_values):
-            spec = merge(spec_of(live), wanted.cures or {})
-            return ObjectWrite(
-                live.name, live, with_tolerations_of(fallback, spec) if request.follows_tolerations else spec, wanted
-            )
-        name = name_for(wanted, fallback)
-        if name not in self._ours and self._fleet.operator and (taken := self._fleet.operator.driver_named(name)):
-            self._plan.outcome.note(refusals.name_taken(taken, pool))
-        write = ObjectWrite(
-            name, self._ours[name][0] if name in self._ours else None, spec_for(name, wanted, fallback), wanted
-        )
-        if write.changes_pods and request.declared_for(pool) and not self._plan.rejections:
-            findings = self._review(write.spec or {}, self._members(pool))
-            self._plan.outcome.note(*(refusals.for_pool(finding, pool) for finding in findings))
-        return write
-
-    def _review(self, spec: Json, nodes: Sequence[GpuNode]) -> list[Finding]:
-        """Return what the checks of the operator's driver values find in an object's spec."""
-        operator, request = self._fleet.operator, self._request
-        if operator is None:
-            return []
-        values = {"driver": {**spec, "nvidiaDriverCRD": {"enabled": True}}, "mig": {"strategy": operator.mig_strategy}}
-        own = replace(self._fleet, nodes={node.name: node.node for node in nodes})
-        found = driver_findings(
-            values, own, read_limits(self._context.client, operator.namespace), request.cuda_version
-        )
-        return [finding for finding in found if finding.id not in request.ignore_findings]
-
-    def _cure(self, live: Document) -> Json:
-        """Return the fields that cure the object's broken drivers, and the faults that the checks see coming next."""
-        selected = self._request.targets.resolve(self._fleet.nodes)
-        nodes = [node for node in self._nodes_of(live.name) if node.name in selected]
-        if not (seen := needed_fixes(self._context.reader, nodes)):
-            return {}
-        foreseen = [
-            finding.fix_values or {} for finding in self._review(spec_of(live), nodes) if finding.id in FORESEEN
-        ]
-        cure: Json = lookup(merge(*seen, *foreseen), "driver") or {}
-        if paths := changed_paths(spec_of(live), merge(spec_of(live), cure)):
-            message = f"The cure sets {listed(paths)}. Working drivers are outdated, not restarted."
-            remedy = "If the pool's driver sets these fields, raise them there too."
-            self._plan.outcome.note(
-                Finding("driver-cured", Severity.INFO, f"NVIDIADriver {live.name}", message, remedy)
-            )
-        return cure
-
-    def _check_for_side_effects(self, operator: Operator) -> None:
-        """Refuse writes that lack consent, and work that would make the operator move other nodes at once."""
-        plan, request = self._plan, self._request
-        plan.mislabelled = [
-            name
-            for name, node in self._fleet.nodes.items()
-            if node.labels.get(LABEL) not in (None, node.labels.get(DRIVER_OWNER, node.labels.get(LABEL)))
-        ]
-        moving = refusals.nodes_to_move(plan.fleet, self._declared) if request.takes_declarations else []
-        if plan.writes or moving:
-            plan.outcome.note(*refusals.unsettled_owners(self._fleet, operator, plan.mislabelled))
-        for write in plan.writes if not (request.cures or request.is_first_install) else ():
-            nodes = self._nodes_of(write.name) if write.changes_pods else []
-            nodes += [node for node in moving if write.changes_members and self._concerns(write, node)]
-            working = sorted({node.name for node in nodes if node.has_ready_driver_pod})
+    pools = [PoolPlan(context, request, fleet, operator, name, state) for name in names]
+    plan.writes = [write for pool in pools for write in pool.writes]
+    plan.rejections = [pool.rejection for pool in pools if pool.rejection]
+    plan.fleet = _assuming(fleet, operator, plan.writes)
+    plan.outcome.note(*(finding for pool in pools for finding in pool.findings))
+    moving = _nodes_to_move(request, plan.fleet)
+    if request.takes_declarations or plan.writes:
+        plan.mislabelled = [name for name, node in fleet.nodes.items() if has_unheeded_label(node)]
+    if plan.writes or moving:
+        plan.outcome.note(*findings.unsettled_owners(fleet, operator, plan.mislabelled))
+        plan.outcome.note(*findings.reached_before_moving([fleet.gpu_node(name) for name in moving], operator))
+    # A recovery replaces only broken pods, and a rollback needs no more consent than the version that it takes back.
+    needs_consent = not (request.cures or request.is_first_install)
+    for write in (write for pool in pools if needs_consent and not pool.rejection for write in pool.writes):
+        if working := [node.name for node in _restarted_by(write, fleet, moving) if node.has_ready_driver_pod]:
             plan.restarting += working
-            if working and not plan.rejections:
-                plan.outcome.note(*refusals.restart_findings(request, write, working, self._fleet, self._state))
+            plan.outcome.note(*findings.restart_findings(request, write, working, fleet, state()))
+    plan.outcome.note(*(findings.new_nodes(write) for write in plan.writes if write.live is None))
+    plan.outcome.diff = list(_diff(plan))
+    plan.outcome.changed = bool(plan.outcome.diff)
+    plan.outcome.drop(set(request.ignore_findings) - findings.NEVER_IGNORED)
+    return plan
 
-    def _concerns(self, write: ObjectWrite, node: GpuNode) -> bool:
-        """Return whether a node that has to move does so because of this write."""
-        declared = self._declared.get(node.name)
-        return owner_of(node) == write.name or (declared is not None and declared.pool == write.declaration.pool)
 
-    def _describe(self) -> None:
-        plan = self._plan
-        for write in plan.writes:
-            before, after = write.sides
-            old, new = (redact(side, before, after) for side in differences(before, after))
-            plan.outcome.diff.append(Change(f"NVIDIADriver {write.name}", old, new))
-            if write.live is None:
-                plan.outcome.note(refusals.new_nodes(write))
-        plan.outcome.diff += [
-            Change(f"the label {LABEL} of {name}", {LABEL: self._fleet.nodes[name].labels[LABEL]}, {})
-            for name in plan.mislabelled
-        ]
-        plan.outcome.changed = bool(plan.writes or plan.mislabelled)
-        plan.outcome.drop(set(self._request.ignore_findings) - refusals.NEVER_IGNORED)
+def _nodes_to_move(request: DriverRequest, fleet: Fleet) -> dict[str, PoolDriver]:
+    """Return the declared driver of each node that has to move. An object knows nothing of the run's selection."""
+    if not request.takes_declarations:
+        return {}
+    settings = replace(request.targets, selection=Selection()).resolve(fleet.nodes)
+    declared = {name: own.driver for name, own in settings.items() if own.driver}
+    return {name: driver for name, driver in declared.items() if destination(fleet.gpu_node(name), driver)}
+
+
+def _restarted_by(write: ObjectWrite, fleet: Fleet, moving: Mapping[str, PoolDriver]) -> list[GpuNode]:
+    """Return the nodes whose driver pod the write outdates, and those that have to move because of it."""
+    nodes = {node.name: node for node in nodes_of(write.name, fleet)} if write.changes_pods else {}
+    for node in map(fleet.gpu_node, moving if write.changes_members else ()):
+        if owner_of(node) == write.name or moving[node.name].pool == write.declaration.pool:
+            nodes[node.name] = node
+    return [nodes[name] for name in sorted(nodes)]
+
+
+def _diff(plan: ObjectsPlan) -> Iterator[Change]:
+    for write in plan.writes:
+        before, after = write.sides
+        old, new = (redact(side, before, after) for side in differences(before, after))
+        yield Change(f"NVIDIADriver {write.name}", old, new)
+    for name in plan.mislabelled:
+        yield Change(f"the label {LABEL} of {name}", {LABEL: plan.fleet.nodes[name].labels[LABEL]}, {})
 
 
 def _assuming(fleet: Fleet, operator: Operator, writes: Sequence[ObjectWrite]) -> Fleet:

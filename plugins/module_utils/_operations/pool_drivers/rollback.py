@@ -10,12 +10,11 @@ from typing import Callable
 from ..._cluster.reader import ClusterReader
 from ..._common.outcome import Finding, Severity
 from ..._gpu.fleet import Fleet, GpuNode, Operator
-from ..._gpu.labels import DRIVER_OWNER
 from ..._gpu.operands import DEFAULT_DRIVER
-from ..._gpu.pool_drivers import Declaration, foreign_objects, how_to_change, spec_of
+from ..._gpu.pool_drivers import Declaration, foreign_objects, how_to_change, nodes_of, spec_of
 from ..._rollout.state import Rejection, SharedState
 from ..driver.rollback import REJECTED, judge_version, stored_rejection
-from .refusals import NOT_OURS
+from .findings import NOT_OURS
 from .request import DriverRequest
 
 
@@ -59,8 +58,7 @@ def foreign_rollbacks(
     """Yield the change that rolls back each failed version in an object that someone else keeps."""
     for driver in (driver for driver in foreign_objects(operator) if driver.name != DEFAULT_DRIVER):
         version = str(spec_of(driver).get("version"))
-        nodes = [fleet.gpu_node(n.name) for n in fleet.nodes.values() if n.labels.get(DRIVER_OWNER) == driver.name]
-        verdict = judge_version(version, reader, nodes, fleet, state())
+        verdict = judge_version(version, reader, nodes_of(driver.name, fleet), fleet, state())
         if verdict.rejection:
             earlier = verdict.others.most_common(1)[0][0] if verdict.others else "THE-EARLIER-VERSION"
             message = f"Its version {version} failed on {verdict.rejection.node}, but rollback_driver does not change "

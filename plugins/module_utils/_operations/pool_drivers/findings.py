@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from ..._common.outcome import Finding, Severity
@@ -13,22 +13,22 @@ from ..._config.pool_options import PoolDriver
 from ..._config.targets import Pool
 from ..._gpu.fleet import Fleet, GpuNode, Operator
 from ..._gpu.labels import DEPLOY, DRIVER_OWNER, PRESENT
-from ..._gpu.operands import is_operator_pod
+from ..._gpu.operands import DEFAULT_DRIVER, is_operator_pod
 from ..._gpu.pool_drivers import (
     LABEL,
-    fallback_object,
     foreign_objects,
     gets_operators_driver,
     how_to_change,
+    nodes_of,
     our_objects,
     selects,
     spec_of,
 )
+from ..._gpu.values.checks.driver_objects import CRD
 from ..._gpu.values.tree import differences, nested
-from ..._kube.objects import Document
+from ..._kube.objects import Document, Node
 from ..._rollout.state import SharedState
 from ..converge.fleet_info import pauses
-from ..driver.moves import destination
 from ..values.consent import unpinned_nodes
 from .request import DriverRequest
 from .specs import ObjectWrite
@@ -40,24 +40,28 @@ NEVER_IGNORED = {OVERLAP, "driver-restart-not-allowed", "upgrade-paused", "drive
 
 
 def unmet_requirements(request: DriverRequest, operator: Operator | None) -> Iterator[Finding]:
-    """Yield an error if the operator cannot give a pool a driver of its own, node by node."""
+    """Yield an error if a pool declares a driver, and the operator has no NVIDIADriver objects that we can read."""
     pools = [name for name, pool in request.pools.items() if pool.overrides["driver"].fields]
-    fix = None
-    if not pools or (operator and operator.uses_driver_objects and fallback_object(operator)):
-        return
-    if operator is None or not operator.uses_driver_objects:
-        message, remedy = "A pool's driver needs the GPU Operator with NVIDIADriver objects.", "Apply fix_values."
-        fix = nested("driver.nvidiaDriverCRD.enabled", True)
-    elif operator.drivers is None:
-        message = "This identity may not list NVIDIADriver objects."
+    subject = f"pool {listed(pools)}"
+    if pools and (operator is None or not operator.uses_driver_objects):
+        message, fix = (
+            "A pool's driver needs the GPU Operator with NVIDIADriver objects.",
+            nested(f"{CRD}.enabled", True),
+        )
+        yield Finding(UNAVAILABLE, Severity.ERROR, subject, message, "Apply fix_values.", fix)
+    elif pools and operator and operator.drivers is None:
         remedy = "Grant list, watch, create, patch and delete on nvidiadrivers.nvidia.com."
-    elif operator.default_driver:
+        yield Finding(UNAVAILABLE, Severity.ERROR, subject, "This identity may not list NVIDIADriver objects.", remedy)
+
+
+def no_default_object(pool: str, operator: Operator) -> Finding:
+    """Return why there is no object that gives its nodes up to the pool's, and whose fields that could follow."""
+    if operator.default_driver:
         message = "The default NVIDIADriver selects its nodes itself, as before v26.7, so a pool's would overlap it."
-        remedy = "Upgrade the GPU Operator to v26.7 or later first."
-    else:
-        message, remedy = "There is no default NVIDIADriver for a pool's to follow.", "Apply fix_values."
-        fix = {"driver": {"enabled": True, "nvidiaDriverCRD": {"deployDefaultCR": True}}}
-    yield Finding(UNAVAILABLE, Severity.ERROR, f"pool {listed(pools)}", message, remedy, fix)
+        return Finding(UNAVAILABLE, Severity.ERROR, f"pool {pool}", message, "Upgrade the operator to v26.7 first.")
+    message = "There is no default NVIDIADriver for a pool's to follow."
+    fix = {"driver": {"enabled": True, "nvidiaDriverCRD": {"deployDefaultCR": True}}}
+    return Finding(UNAVAILABLE, Severity.ERROR, f"pool {pool}", message, "Apply fix_values.", fix)
 
 
 def without_operators_driver(declared: PoolDriver, members: Sequence[GpuNode]) -> Iterator[Finding]:
@@ -69,36 +73,40 @@ def without_operators_driver(declared: PoolDriver, members: Sequence[GpuNode]) -
         yield Finding("pool-driver-unused", Severity.WARNING, f"pool {declared.pool}", message, remedy)
 
 
-def foreign_owners(pool: Pool, members: Sequence[GpuNode], operator: Operator) -> tuple[bool, list[Finding]]:
-    """Return whether someone else's object already gives the whole pool its driver, and what stands in the way."""
-    fields, selector = pool.overrides["driver"].fields, pool.selection.selector
-    nodes, is_served, findings = [node.node for node in members if node.has_gpu], False, []
-    for driver in foreign_objects(operator):
-        subject, theirs = f"NVIDIADriver {driver.name}", spec_of(driver).get("nodeSelector") or {}
-        shared = [node.name for node in nodes if selects(driver, node)]
+def foreign_owners(
+    pool: Pool, members: Sequence[GpuNode], fleet: Fleet, operator: Operator
+) -> tuple[bool, list[Finding]]:
+    """Return whether someone else's object selects nodes of the pool, and what then keeps them from its driver."""
+    nodes, selector = [node.node for node in members if node.has_gpu], pool.selection.selector
+    selecting = []
+    for driver in (driver for driver in foreign_objects(operator) if driver.name != DEFAULT_DRIVER):
+        theirs = spec_of(driver).get("nodeSelector") or {}
         # A pool that is scaled to zero has only its selector to go by.
-        if not (shared if nodes else not theirs or (selector and selector.matches(theirs))):
-            continue
-        if fields is None:
-            message = f"It selects nodes of the pool {pool.name}, which declares the default driver. Taking them out "
-            message += "of it replaces their driver pods at once."
-            remedy = "Drain each node, change the label that it selects on, and uncordon it."
-            findings.append(Finding(NOT_OURS, Severity.ERROR, subject, message, remedy))
-        elif len(shared) < len(nodes):
-            message = f"It selects {listed(shared)} of the pool {pool.name}, and the operator stops all drivers' "
-            message += "updates while two objects select one node."
-            remedy = f"Leave those nodes out of the pool, or run: kubectl edit nvidiadriver {driver.name}"
-            findings.append(Finding(OVERLAP, Severity.ERROR, subject, message, remedy))
-        elif change := differences(spec_of(driver), fields)[1]:
-            message = (
-                f"Someone else keeps it for the nodes of the pool {pool.name}, and it differs in {listed(change)}."
-            )
-            findings.append(
-                Finding(NOT_OURS, Severity.ERROR, subject, message, how_to_change(driver, redact(change, change)))
-            )
-        else:
-            is_served = True
-    return is_served, findings
+        is_alike = not theirs or (selector is not None and selector.matches(theirs))
+        selecting += [driver] if (any(selects(driver, node) for node in nodes) if nodes else is_alike) else []
+    return bool(selecting), [found for driver in selecting if (found := _in_the_way(driver, pool, nodes, fleet))]
+
+
+def _in_the_way(driver: Document, pool: Pool, members: Sequence[Node], fleet: Fleet) -> Finding | None:
+    """Return the error about an object that selects members of the pool, unless it gives them all their driver."""
+    fields, subject = pool.overrides["driver"].fields, f"NVIDIADriver {driver.name}"
+    shared = [node.name for node in members if selects(driver, node)]
+    if fields is None:
+        message = f"It selects nodes of the pool {pool.name}, which declares the default driver. Taking them out of "
+        message += "it replaces their driver pods at once."
+        remedy = "Drain each node, change the label that it selects on, and uncordon it."
+        return Finding(NOT_OURS, Severity.ERROR, subject, message, remedy)
+    if len(shared) < len(members):
+        message = f"It selects {listed(shared)} of the pool {pool.name}, and the operator stops all drivers' updates "
+        message += "while two objects select one node."
+        remedy = f"Leave those nodes out of the pool, or run: kubectl edit nvidiadriver {driver.name}"
+        return Finding(OVERLAP, Severity.ERROR, subject, message, remedy)
+    if not (change := differences(spec_of(driver), fields)[1]):
+        return None
+    message = f"Someone else keeps it for the nodes of the pool {pool.name}, and it differs in {listed(change)}."
+    if others := [node.name for node in nodes_of(driver.name, fleet) if node.name not in shared]:
+        message += f" A change of it also reaches {listed(others)}."
+    return Finding(NOT_OURS, Severity.ERROR, subject, message, how_to_change(driver, redact(change, change)))
 
 
 def name_taken(driver: Document, pool: str) -> Finding:
@@ -106,9 +114,22 @@ def name_taken(driver: Document, pool: str) -> Finding:
     return Finding(OVERLAP, Severity.ERROR, f"NVIDIADriver {driver.name}", message, "Rename the pool.")
 
 
-def nodes_to_move(fleet: Fleet, declared: Mapping[str, PoolDriver | None]) -> list[GpuNode]:
-    nodes = (fleet.gpu_node(name) for name, driver in declared.items() if driver)
-    return [node for node in nodes if destination(node, declared[node.name])]
+def reached_before_moving(moving: Sequence[GpuNode], operator: Operator) -> Iterator[Finding]:
+    """Yield a finding if new values outdate the driver pods of nodes that have yet to move to their pool's object."""
+    outdated = [
+        node
+        for node in moving
+        if node.has_ready_driver_pod and node.driver_daemonset and not node.has_own_driver_object
+        if node.driver_daemonset.name in operator.planned_templates
+    ]
+    if not outdated:
+        return
+    is_automatic = operator.upgrades_drivers
+    when = "as soon as NVIDIA's upgrade controller takes it" if is_automatic else "if its driver pod restarts first"
+    message = f"The new values also reach {listed(node.name for node in outdated)}, which have yet to move to their "
+    message += f"pool's driver. Each gets the fleet's new driver {when}."
+    remedy = "To rule that out, let the pool move first, and change the values in a later run."
+    yield Finding("driver-not-pinned", Severity.ERROR if is_automatic else Severity.WARNING, "pools", message, remedy)
 
 
 def unsettled_owners(fleet: Fleet, operator: Operator, mislabelled: Collection[str]) -> Iterator[Finding]:
@@ -167,6 +188,12 @@ def for_pool(finding: Finding, pool: str) -> Finding:
     fields = (finding.fix_values or {}).get("driver")
     remedy = f"Add {json.dumps(fields)} to the pool's driver." if fields else finding.remedy
     return replace(finding, subject=f"pool {pool}: {finding.subject}", remedy=remedy, fix_values=None)
+
+
+def cured(driver: Document, paths: Sequence[str]) -> Finding:
+    message = f"The cure sets {listed(paths)}. Working drivers are outdated, not restarted."
+    remedy = "If the pool's driver sets these fields, raise them there too."
+    return Finding("driver-cured", Severity.INFO, f"NVIDIADriver {driver.name}", message, remedy)
 
 
 def undeclared(driver: Document, pool: str) -> Finding:

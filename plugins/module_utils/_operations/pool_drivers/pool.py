@@ -1,0 +1,146 @@
+"""Works out the NVIDIADriver that one pool should have, and which of its earlier ones are to go."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Callable
+
+from ..._cluster.context import Context
+from ..._cluster.snapshot import read_limits
+from ..._common.outcome import Finding
+from ..._gpu.fleet import Fleet, GpuNode, Operator
+from ..._gpu.labels import DRIVER_OWNER
+from ..._gpu.pool_drivers import LABEL, Declaration, declaration_of, fallback_object, nodes_of, our_objects, spec_of
+from ..._gpu.values.checks.driver import driver_findings
+from ..._gpu.values.tree import changed_paths, lookup, merge
+from ..._kube.objects import Document, Json
+from ..._rollout.state import Rejection, SharedState
+from ..driver.cures import FORESEEN, needed_fixes
+from ..driver.rollback import working_version
+from . import findings
+from .request import DriverRequest
+from .rollback import held_back, rolled_back
+from .specs import ObjectWrite, kept_cures, name_for, spec_for, with_tolerations_of
+
+
+class PoolPlan:
+    """The `writes` that one pool needs, the `findings` about them, and the `rejection` if they roll a version back."""
+
+    def __init__(
+        self,
+        context: Context,
+        request: DriverRequest,
+        fleet: Fleet,
+        operator: Operator,
+        name: str,
+        state: Callable[[], SharedState],
+    ) -> None:
+        self._context, self._request, self._fleet, self._operator = context, request, fleet, operator
+        self._name, self._state, self._declared = name, state, request.declared_for(name)
+        self._objects = {each.name: each for each in our_objects(operator) if declaration_of(each).pool == name}
+        self._live = next((each for each in self._objects.values() if declaration_of(each).fields), None)
+        self._stored = declaration_of(self._live) if self._live else Declaration(name)
+        self.findings: list[Finding] = []
+        self.rejection: Rejection | None = None
+        self.writes = [write for write in self._wanted_objects() if write.is_needed]
+
+    @cached_property
+    def _members(self) -> list[GpuNode]:
+        pool = self._request.pools.get(self._name)
+        return [self._fleet.gpu_node(n.name) for n in self._fleet.nodes.values() if pool and pool.selection.covers(n)]
+
+    @cached_property
+    def _owned_nodes(self) -> list[GpuNode]:
+        return nodes_of(self._live.name, self._fleet) if self._live else []
+
+    def _wanted_objects(self) -> list[ObjectWrite]:
+        """Return the pool's current object, and each of its earlier ones as retired or deleted."""
+        wanted, fallback = self._declaration(), fallback_object(self._operator)
+        if fallback is None:  # then there is nothing to follow, and nowhere for a node to go back to
+            is_unmet = wanted.fields and self._declared
+            self.findings += [findings.no_default_object(self._name, self._operator)] if is_unmet else []
+            return []
+        current = [self._current(wanted, fallback)] if wanted.fields else []
+        earlier = self._objects.keys() - {write.name for write in current}
+        return current + [self._retired(self._objects[name]) for name in sorted(earlier)]
+
+    def _retired(self, driver: Document) -> ObjectWrite:
+        labels = (node.labels for node in self._fleet.nodes.values())
+        is_in_use = any(driver.name in (own.get(DRIVER_OWNER), own.get(LABEL)) for own in labels)
+        return ObjectWrite(driver.name, driver, spec_of(driver) if is_in_use else None, Declaration(self._name))
+
+    def _declaration(self) -> Declaration:
+        """Return what the pool's object is to be made from. Without fields, the pool is to have no object of ours."""
+        if self._declared is None:
+            if self._live and self._request.takes_declarations:
+                self.findings.append(findings.undeclared(self._live, self._name))
+            return self._stored
+        self.findings += findings.without_operators_driver(self._declared, self._members)
+        if pool := self._request.pools.get(self._name):
+            has_foreign_object, obstacles = findings.foreign_owners(pool, self._members, self._fleet, self._operator)
+            self.findings += obstacles
+            if has_foreign_object:
+                return Declaration(self._name)
+        return self._unless_failed(self._declared.fields) if self._declared.fields else Declaration(self._name)
+
+    def _unless_failed(self, fields: Json) -> Declaration:
+        """Return the declaration for these fields, or the pool's earlier one if their version has failed."""
+        stored, version = self._stored, fields["version"]
+        wanted = replace(stored, fields=fields, cures=kept_cures(stored.cures, fields))
+        if stored.fields and stored.fields["version"] == version:
+            return self._rollback() or wanted
+        if rollback := held_back(self._name, version, self._request, self._state()):
+            self.findings.append(rollback.finding)
+            return stored
+        has_worked = stored.fields and stored.fields["version"] in map(working_version, self._owned_nodes)
+        return replace(wanted, earlier=stored.fields) if has_worked else wanted
+
+    def _rollback(self) -> Declaration | None:
+        if not self._request.rolls_back:
+            return None
+        nodes = list({node.name: node for node in (*self._members, *self._owned_nodes)}.values())
+        if not (rollback := rolled_back(self._stored, self._context.reader, nodes, self._fleet, self._state())):
+            return None
+        self.rejection = rollback.rejection
+        self.findings.append(rollback.finding)
+        return Declaration(self._name, self._stored.earlier, cures=self._stored.cures)
+
+    def _current(self, wanted: Declaration, fallback: Document) -> ObjectWrite:
+        request, live = self._request, self._live
+        if live and request.cures:
+            wanted = replace(wanted, cures=merge(wanted.cures or {}, self._cure(live)) or None)
+        if live and not (self._declared or request.follows_values):
+            spec = merge(spec_of(live), wanted.cures or {})
+            spec = with_tolerations_of(fallback, spec) if request.follows_tolerations else spec
+            return ObjectWrite(live.name, live, spec, wanted)
+        name = name_for(wanted, fallback)
+        if name not in self._objects and (taken := self._operator.driver_named(name)):
+            self.findings.append(findings.name_taken(taken, self._name))
+        spec = spec_for(name, wanted, fallback)
+        write = ObjectWrite(name, self._objects.get(name), spec, wanted)
+        if write.changes_pods and self._declared and not self.rejection:
+            self.findings += (findings.for_pool(found, self._name) for found in self._review(spec, self._members))
+        return write
+
+    def _review(self, spec: Json, nodes: Sequence[GpuNode]) -> list[Finding]:
+        """Return what the checks of the operator's driver values find in an object's spec."""
+        driver = {**spec, "nvidiaDriverCRD": {"enabled": True}}
+        values = {"driver": driver, "mig": {"strategy": self._operator.mig_strategy}}
+        fleet = replace(self._fleet, nodes={node.name: node.node for node in nodes})
+        limits = read_limits(self._context.client, self._operator.namespace)
+        found = driver_findings(values, fleet, limits, self._request.cuda_version)
+        return [finding for finding in found if finding.id not in self._request.ignore_findings]
+
+    def _cure(self, live: Document) -> Json:
+        """Return the fields that cure the object's broken drivers, and the faults that the checks see coming next."""
+        selected, spec = self._request.targets.resolve(self._fleet.nodes), spec_of(live)
+        nodes = [node for node in self._owned_nodes if node.name in selected]
+        if not (seen := needed_fixes(self._context.reader, nodes)):
+            return {}
+        foreseen = [finding.fix_values or {} for finding in self._review(spec, nodes) if finding.id in FORESEEN]
+        cure: Json = lookup(merge(*seen, *foreseen), "driver") or {}
+        if paths := changed_paths(spec, merge(spec, cure)):
+            self.findings.append(findings.cured(live, paths))
+        return cure
