@@ -52,11 +52,12 @@ def test_the_driver_that_an_upgrade_of_the_operator_brings_is_rolled_around_a_bu
     assert (drivers(cluster, NAMES), uids(cluster.workload_pods("train"))) == ([NEW_DRIVER, OLD_DRIVER], uids(job))
 
 
-def test_a_taint_is_tolerated_in_the_policy_and_by_nfd_which_no_values_reach(cluster, playbooks):
-    cluster.install_operator_without_helm()
+@pytest.mark.parametrize("nfd_namespace", [NFD_NAMESPACE, NAMESPACE])
+def test_a_taint_is_tolerated_in_the_policy_and_by_nfd_which_no_values_reach(cluster, playbooks, nfd_namespace):
+    cluster.install_operator_without_helm(nfd_namespace=nfd_namespace)
     fleet = {"gpu_fleet_taints": ["team=ml:NoSchedule"], "gpu_fleet_allow_driver_restart": True}
     assert "Converged" in playbooks.converge(fleet).output
-    [worker] = cluster.api.list("daemonsets", NFD_NAMESPACE)
+    [worker] = [each for each in cluster.api.list("daemonsets", nfd_namespace) if "worker" in each["metadata"]["name"]]
     assert worker["spec"]["template"]["spec"]["tolerations"][-1]["key"] == "team"
     tolerations = cluster.api.get("clusterpolicies", "cluster-policy")["spec"]["daemonsets"]["tolerations"]
     assert [each["key"] for each in tolerations] == ["nvidia.com/gpu", "team"]

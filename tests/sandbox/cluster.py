@@ -77,12 +77,12 @@ class Cluster:
         self.helm(*arguments, input=json.dumps(values), stdin=None)
         self.wait_until_working()
 
-    def install_operator_without_helm(self, annotations=None, names_image=True):
+    def install_operator_without_helm(self, annotations=None, names_image=True, nfd_namespace=NFD_NAMESPACE):
         """As OLM and a person leave it, with none of the chart's labels on the ClusterPolicy, and NFD apart.
 
         Unless the ClusterPolicy `names_image`, the driver is the one in the operator's environment.
         """
-        for namespace in (NAMESPACE, NFD_NAMESPACE):
+        for namespace in (NAMESPACE, nfd_namespace):
             self.api.create("namespaces", {"metadata": {"name": namespace}}, ignore=[409])
         crd = yaml.safe_load((CHART / "crds/clusterpolicy.yaml").read_text())
         self.api.request("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", crd, ignore=[409])
@@ -95,7 +95,7 @@ class Cluster:
                 wait_until(lambda item=item: self.api.create("clusterpolicies", item, ignore=[404]), "the CRD")
             else:
                 self.api.create(
-                    f"{item['kind'].lower()}s", item, NFD_NAMESPACE if item["kind"] == "DaemonSet" else NAMESPACE
+                    f"{item['kind'].lower()}s", item, nfd_namespace if item["kind"] == "DaemonSet" else NAMESPACE
                 )
         if not names_image:
             self.bundle_driver(OLD_DRIVER)

@@ -53,6 +53,10 @@ def probe_budget(spec: Json) -> float:
     return float((probe.get("initialDelaySeconds") or 60) + checks)
 
 
+def has_chart_labels(policy: Document) -> bool:
+    return not policy.labels.keys().isdisjoint({"helm.sh/chart", "app.kubernetes.io/instance"})
+
+
 def is_gpu_cluster(policy: Document) -> bool:
     return policy.body.get("kind") == "GPUCluster"
 

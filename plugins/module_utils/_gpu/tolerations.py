@@ -7,11 +7,12 @@ from collections.abc import Collection, Iterable, Sequence
 from .._common.outcome import Finding, Severity
 from .._common.stored import HELD_TAINT
 from .._common.text import listed
-from .._kube.objects import DaemonSet, Json, Node
+from .._kube.objects import DaemonSet, Document, Json, Node
+from .._kube.reconcilers import reconciler_of
 from .._kube.selectors import may_run_on
 from .._kube.taints import Taint, covering, is_tolerated
 from . import labels
-from .fleet import HELM_RELEASE, Operator
+from .fleet import HELM_RELEASE, Operator, has_chart_labels
 from .operands import Operand, is_essential, is_of_own_driver_object, is_operator_owned, operand_of
 from .pool_drivers import follows_values, how_to_change, spec_of
 from .values.tree import lookup, merge, nested
@@ -65,7 +66,12 @@ def set_by_values(daemonset: DaemonSet, operator: Operator | None) -> bool:
     if values_list_of(daemonset) != NFD_LIST or not operator or not operator.policy:
         return is_operator_owned(daemonset)
     releases = (item.annotations.get(HELM_RELEASE) for item in (daemonset, operator.policy))
-    return daemonset.namespace == operator.namespace and len(set(releases)) == 1
+    return daemonset.namespace == operator.namespace and len(set(releases)) == 1 and _is_from_chart(operator.policy)
+
+
+def _is_from_chart(policy: Document) -> bool:
+    """Return whether Helm or a GitOps tool made the policy. Under OLM a person did, and no values reach NFD."""
+    return HELM_RELEASE in policy.annotations or has_chart_labels(policy) or bool(reconciler_of(policy))
 
 
 def operator_tolerates(operator: Operator, taints: Sequence[Taint]) -> bool:

@@ -12,7 +12,7 @@ from ..._common.text import counted, listed
 from ..._config.pool_options import PoolDriver
 from ..._config.targets import Pool
 from ..._gpu.fleet import Fleet, GpuNode, Operator
-from ..._gpu.labels import DEPLOY, DRIVER_OWNER, PRESENT
+from ..._gpu.labels import DEPLOY, DRIVER_OWNER
 from ..._gpu.operands import DEFAULT_DRIVER, is_operator_pod
 from ..._gpu.pool_drivers import (
     LABEL,
@@ -138,7 +138,7 @@ def unsettled_owners(fleet: Fleet, operator: Operator, mislabelled: Collection[s
     Any write to an object, and any move, makes it choose anew for every node.
     """
     overlapping, drifting = {}, {}
-    for node in (node for node in fleet.nodes.values() if node.labels.get(PRESENT) == "true"):
+    for node in fleet.nodes.values():
         candidates = [*foreign_objects(operator), *(() if node.name in mislabelled else our_objects(operator))]
         names, owner = [driver.name for driver in candidates if selects(driver, node)], node.labels.get(DRIVER_OWNER)
         if len(names) > 1:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from ..._common.stored import PREFIX
-from ..._gpu.fleet import Operator
+from ..._gpu.fleet import Operator, has_chart_labels
 from ..._gpu.values.chart_keys import CHART_NAME
 from ..._gpu.values.chart_versions import Version, assumed_defaults, parse_version
 from ..._gpu.values.drift import Drift
@@ -92,8 +92,6 @@ def _other_owner(request: Request, operator: Operator | None, release: Release |
     reconciler = reconciler_of(release.stored) if release else None
     if reconciler or not operator or not operator.policy:
         return reconciler or ""
-    is_rendered = not release and not operator.policy.labels.keys().isdisjoint(
-        {"helm.sh/chart", "app.kubernetes.io/instance"}
-    )
+    is_rendered = not release and has_chart_labels(operator.policy)
     by_hand = "whoever keeps its GPUCluster" if operator.uses_dra and not release else ""
     return reconciler_of(operator.policy) or ("a tool such as Argo CD" if is_rendered else by_hand)
