@@ -59,7 +59,10 @@ def expected_whole_gpus(node: GpuNode) -> dict[str, int] | None:
     We read the sharing config of the operator's plugin only. For any other, the node's labels have to tell.
     """
     count = gpu_count(node)
-    if not count or kind_of(node) is not DEVICE_PLUGIN or not _has_only_whole_gpus(node):
+    # A GPU in MIG mode that has lost its devices offers nothing, and shows in no label.
+    may_be_sliced = node.labels.get(labels.MIG_CONFIG, "all-disabled") != "all-disabled"
+    may_be_sliced &= node.labels.get(labels.MIG_CAPABLE) != "false"
+    if not count or may_be_sliced or kind_of(node) is not DEVICE_PLUGIN or not _has_only_whole_gpus(node):
         return None
     if gets_operators_plugin(node):
         return with_sharing(node, {labels.WHOLE_GPU: count})
