@@ -7,8 +7,7 @@ from collections.abc import Collection, Iterable, Sequence
 from .._common.outcome import Finding, Severity
 from .._common.stored import HELD_TAINT
 from .._common.text import listed
-from .._kube.objects import DaemonSet, Document, Json, Node
-from .._kube.reconcilers import reconciler_of
+from .._kube.objects import DaemonSet, Json, Node
 from .._kube.selectors import may_run_on
 from .._kube.taints import Taint, covering, is_tolerated
 from . import labels
@@ -66,12 +65,8 @@ def set_by_values(daemonset: DaemonSet, operator: Operator | None) -> bool:
     if values_list_of(daemonset) != NFD_LIST or not operator or not operator.policy:
         return is_operator_owned(daemonset)
     releases = (item.annotations.get(HELM_RELEASE) for item in (daemonset, operator.policy))
-    return daemonset.namespace == operator.namespace and len(set(releases)) == 1 and _is_from_chart(operator.policy)
-
-
-def _is_from_chart(policy: Document) -> bool:
-    """Return whether Helm or a GitOps tool made the policy. Under OLM a person did, and no values reach NFD."""
-    return HELM_RELEASE in policy.annotations or has_chart_labels(policy) or bool(reconciler_of(policy))
+    is_from_chart = HELM_RELEASE in operator.policy.annotations or has_chart_labels(operator.policy)  # unlike OLM's
+    return is_from_chart and daemonset.namespace == operator.namespace and len(set(releases)) == 1
 
 
 def operator_tolerates(operator: Operator, taints: Sequence[Taint]) -> bool:
