@@ -69,6 +69,8 @@ BY_APP = {
 def operand_of(pod_labels: Mapping[str, str]) -> Operand | None:
     if pod_labels.get("app.kubernetes.io/component") == "nvidia-driver":
         return Operand.DRIVER
+    if pod_labels.get("app.kubernetes.io/component") == "nvidia-vgpu-host-manager":  # from an NVIDIADriver
+        return Operand.VGPU_MANAGER
     if pod_labels.get("app.kubernetes.io/name") == "node-feature-discovery" and pod_labels.get("role") == "worker":
         return Operand.NFD_WORKER
     app = pod_labels.get("app") or pod_labels.get("name", "")  # the managers for virtual machines have only `name`

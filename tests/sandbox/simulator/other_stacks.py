@@ -22,7 +22,7 @@ def run_third_party_plugin(container):
     machine = container.machine
     yield from until(lambda: "driver-ctr" in machine.ready_files)
     if annotation := container.env.get("ANNOTATION"):
-        registered = json.dumps([{"index": index, "health": True} for index in range(len(machine.gpus))])
+        registered = json.dumps([{"id": f"GPU-{index}", "health": True} for index in range(len(machine.gpus))])
         container.host.patch({"metadata": {"annotations": {annotation: registered}}})
     per_gpu = json.loads(container.env["PER_GPU"])
     yield from _offer(container, per_gpu, until(lambda: "driver-ctr" not in machine.ready_files))

@@ -7,12 +7,13 @@ import json
 from ..._common.text import counted, listed, pairs
 from .. import labels
 from ..fleet import GpuNode
-from ..gpu_counts import gpus_before
+from ..gpu_counts import gpus_before, gpus_now
 from ..mig.layout import has_other_models, has_selected_layout
 from ..operands import Operand
 from ..sharing import has_old_settings
 from ..supply import kinds
 from ..supply.registers import registered_gpus
+from ..supply.resources import can_serve_a_pod
 from ..supply.state import expected_whole_gpus, physical_gpus
 from . import causes
 from .causes import Diagnosis
@@ -43,6 +44,8 @@ def _check_unknown_kind(node: GpuNode) -> Diagnosis | None:
 
 def _check_gpu_count(node: GpuNode) -> Diagnosis | None:
     count, before = physical_gpus(node), gpus_before(node.node)
+    if count and node.expects(Operand.GFD) and kinds.kind_of(node) in (kinds.HAMI, kinds.VOLCANO):
+        count = max(count, gpus_now(node.node))  # `before` is from the label, and their plugins can leave GPUs out
     if count is None or count >= before:
         return None
     return causes.GPU_MISSING.on(node, f"It shows {count} of the {before} GPUs that it had before.")
@@ -65,7 +68,7 @@ def _check_resources(node: GpuNode) -> Diagnosis | None:
     in_place, offered = has_selected_layout(node), node.allocatable_gpus
     if in_place:
         return None
-    if in_place is False or not offered:
+    if in_place is False or not can_serve_a_pod(offered):
         found = causes.NO_GPUS.on(node, f"It offers {pairs(offered)}.")
         return _unless_lagging(node, _unreadable_slices(node) or found)
     registered = registered_gpus(node.node, kinds.kind_of(node).name)

@@ -11,6 +11,7 @@ from typing import Any, Callable
 from ..._common.errors import InputError
 from ..._kube.objects import Node
 from ..labels import has_gpu
+from .resources import is_other_device
 
 NATIVE_RESOURCES = ("cpu", "memory", "pods", "ephemeral-storage", "hugepages-2Mi", "hugepages-1Gi")
 
@@ -22,7 +23,9 @@ class DeclaredGpus:
     pools: Sequence[tuple[Callable[[Node], bool], int]] = ()  # the test for each pool's members, and their number
 
     def matching(self, resources: Iterable[str]) -> frozenset[str]:
-        return frozenset(name for pattern in self.patterns for name in resources if fnmatchcase(name, pattern))
+        """Return the resources that the patterns name. A wildcard leaves out network cards and the like."""
+        matches = (name for name in resources if any(fnmatchcase(name, pattern) for pattern in self.patterns))
+        return frozenset(name for name in matches if name in self.patterns or not is_other_device(name))
 
     def gpus_of(self, node: Node) -> int | None:
         """Return how many GPUs the node should have. A pool's number holds even for a member that shows none."""

@@ -80,10 +80,12 @@ def kind_of(node: GpuNode) -> Kind:
         return offering
     if dra.devices(node.node) and not DEVICE_PLUGIN.belongs_on(node):
         return DRA
-    if any(map(may_be_gpu, node.node.allocatable)):
+    withdrawn = _kind_behind(node, node.node.capacity)
+    is_plugin_down = withdrawn or (gets_operators_plugin(node) and not node.is_running(Operand.PLUGIN))
+    if any(map(may_be_gpu, node.node.allocatable)) and not is_plugin_down:  # else that may well be a network card
         return UNKNOWN
     belonging = (kind for kind in KINDS if kind.belongs_on(node))
-    return next(belonging, None) or _kind_behind(node, node.node.capacity) or UNKNOWN
+    return next(belonging, None) or withdrawn or UNKNOWN
 
 
 def _kind_behind(node: GpuNode, quantities: dict[str, int]) -> Kind | None:

@@ -30,30 +30,39 @@ NAMES = (
     Name(r"nvidia\.com/[A-Z].*-\d+[ABCQ]", VGPU),  # a vGPU type, such as NVIDIA_A10-12Q
     Name(r"nvidia\.com/(pgpu|[A-Z].*)", PASSTHROUGH),  # Kata's name, or a model such as GA102GL_A10
 )
-# Devices that GPU nodes often have, and that are certainly no NVIDIA GPU.
+VOLCANO_MEMORY = "volcano.sh/gpu-memory"  # the only amount that a pod can ask for without a device
+# Devices that GPU nodes often have, and that are no NVIDIA GPU even if their names have one of GPU_WORDS.
 OTHER_DEVICES = re.compile(
     "|".join(
         (
-            r"rdma|sriov|roce|mlnx|mellanox|hostdev|infiniband|network|(\b|_)(gv)?(nics?|net|efa|eni|ib|vfs?)(\b|_)",
+            r"rdma|sriov|mlnx|mellanox|hostdev|infiniband|network|(\b|_)roce",
+            r"(\b|_)(gv)?(nics?|net|efa|eni|ib|vfs?)(\b|_)",
             r"compute-domain|imex",
-            r"(\b|\.)(amd|intel|huawei)\.com|habana\.ai|/neuron|/tpu",
-            r"^(devices\.kubevirt\.io|vpc\.amazonaws\.com|smarter-devices|squat\.ai|kubernetes\.io)/|fuse",
+            r"\b(amd|intel)\.com|habana\.ai|/neuron|/tpu",
         )
     ),
     re.IGNORECASE,
 )
+# These are other devices too, unless their names have one of GPU_WORDS: a generic plugin can offer anything.
+LIKELY_OTHER_DEVICES = re.compile(
+    r"^(devices\.kubevirt\.io|vpc\.amazonaws\.com|smarter-devices|squat\.ai|kubernetes\.io)/|\bhuawei\.com|fuse"
+)
 GPU_WORDS = re.compile(r"gpu|cuda|nvidia|\bmig\b", re.IGNORECASE)
+NETWORK_DOMAIN = re.compile(r"\.net(work)?(?=/|$)")  # as in example.net/gpu, where it says nothing about the device
 
 
 @lru_cache(maxsize=1024)
 def known(resource: str) -> Name | None:
     """Return the row for a resource's name, or None if no kind that we know uses it."""
-    return next((row for row in NAMES if re.fullmatch(row.pattern, resource)), None)
+    row = next((row for row in NAMES if re.fullmatch(row.pattern, resource)), None)
+    is_network_card = row and row.kind == PASSTHROUGH and OTHER_DEVICES.search(resource)  # named in capitals too
+    return None if is_network_card else row
 
 
 @lru_cache(maxsize=1024)
 def is_other_device(name: str) -> bool:
-    return not known(name) and bool(OTHER_DEVICES.search(name))
+    is_likely_other = LIKELY_OTHER_DEVICES.search(name) and not GPU_WORDS.search(name)
+    return not known(name) and bool(is_likely_other or OTHER_DEVICES.search(NETWORK_DOMAIN.sub("", name)))
 
 
 def may_be_gpu(name: str) -> bool:
@@ -66,8 +75,17 @@ def asks_for_gpu(resources: Iterable[str]) -> bool:
 
 
 def gpu_resources(quantities: Mapping[str, int], node: Node) -> dict[str, int]:
-    """Return those of a node's quantities that we know, or have been told, to be of GPUs."""
-    return {name: count for name, count in quantities.items() if known(name) or name in node.declared_resources}
+    """Return those of a node's quantities that we know to be of GPUs, or else those that `gpu_resources` names.
+
+    Where a node offers both, they are the same GPUs.
+    """
+    of_known_kinds = {name: count for name, count in quantities.items() if known(name)}
+    return of_known_kinds or {name: count for name, count in quantities.items() if name in node.declared_resources}
+
+
+def can_serve_a_pod(resources: Iterable[str]) -> bool:
+    """Return whether a pod can get a GPU from these GPU resources. Switches, cores or memory alone give it none."""
+    return any((row := known(name)) is None or row.is_device or name == VOLCANO_MEMORY for name in resources)
 
 
 def in_gpus(amounts: Mapping[str, int]) -> float:

@@ -11,7 +11,7 @@ from ..operands import Operand
 from ..sharing import with_sharing
 from . import dra, registers
 from .kinds import DECLARED, DEVICE_PLUGIN, DRA, PASSTHROUGH, UNKNOWN, gets_operators_plugin, kind_of
-from .resources import in_gpus
+from .resources import can_serve_a_pod, in_gpus
 
 
 class Supply(Enum):
@@ -21,7 +21,7 @@ class Supply(Enum):
 
 
 def supply_of(node: GpuNode) -> Supply:
-    if node.allocatable_gpus and not DRA.is_configured(node):
+    if can_serve_a_pod(node.allocatable_gpus) and not DRA.is_configured(node):
         return Supply.SERVING
     kind = kind_of(node)
     if kind is UNKNOWN or (kind is DRA and node.node.slices is None):
