@@ -72,7 +72,9 @@ class LiveFleet:
         elif uses_driver_objects(policy):
             drivers = None  # this identity may not read them
         files = self._config_maps.all()
-        return Operator.observed(policy, self._daemonsets.all(), self._revisions.all(), files, drivers)
+        operator = Operator.observed(policy, self._daemonsets.all(), self._revisions.all(), files, drivers)
+        lacked_drivers = self._first.operator is not None and self._first.operator.lacks_drivers
+        return replace(operator, lacks_drivers=lacked_drivers and not drivers)
 
     def nodes(self) -> Sequence[Node]:
         return list(map(self.completed, self._nodes.all()))

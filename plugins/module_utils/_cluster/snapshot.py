@@ -18,6 +18,7 @@ from .._gpu.fleet import (
     uses_driver_objects,
 )
 from .._gpu.operands import DRIVER_SELECTOR, is_operator_owned
+from .._gpu.values.tree import lookup
 from .._kube.client import Client, Scope, on_node
 from .._kube.errors import unless_forbidden
 from .._kube.helm_releases import Release
@@ -81,9 +82,21 @@ def _with_daemonsets(context: Context, nodes: dict[str, Node]) -> Fleet:
 def _with_operator(client: Client, fleet: Fleet, policy: Document | None) -> Fleet:
     if policy is None:
         return fleet
-    return replace(
-        fleet, operator=Operator.observed(policy, fleet.daemonsets, (), (), read_driver_objects(client, policy))
-    )
+    operator = Operator.observed(policy, fleet.daemonsets, (), (), read_driver_objects(client, policy))
+    return replace(fleet, operator=replace(operator, lacks_drivers=_lacks_drivers(client, operator)))
+
+
+def _lacks_drivers(client: Client, operator: Operator) -> bool:
+    """Return whether a GPUCluster has no NVIDIADriver, although its release is set to install drivers.
+
+    The GPUCluster itself looks the same whether or not the hosts have the driver, so only Helm's values can tell.
+    """
+    if not operator.uses_dra or operator.drivers is None or operator.drivers:
+        return False
+    with unless_forbidden():
+        values = next((release.values for release in read_releases(client, operator, "", "")), {})
+        return bool(lookup(values, "driver.nvidiaDriverCRD.enabled")) and lookup(values, "driver.enabled") is not False
+    return False
 
 
 def read_fleet(context: Context) -> Fleet:

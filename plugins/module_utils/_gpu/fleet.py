@@ -106,6 +106,7 @@ class Operator:
     config_maps: Mapping[str, ConfigFiles] = field(default_factory=dict)
     drivers: Sequence[Document] | None = ()  # its NVIDIADriver objects; None if we may not read them
     planned_templates: frozenset[str] = frozenset()  # the driver DaemonSets that an earlier step of a plan changes
+    lacks_drivers: bool = False  # a GPUCluster has no NVIDIADriver, though its Helm values leave no driver to the hosts
 
     @classmethod
     def observed(

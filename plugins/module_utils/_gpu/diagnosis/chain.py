@@ -124,12 +124,14 @@ def _check_stuck_pods(node: GpuNode) -> Diagnosis | None:
 def _check_driver_object(node: GpuNode) -> Diagnosis | None:
     """Return a diagnosis if the node is labelled for a driver, but no NVIDIADriver's DaemonSet would give it one.
 
-    Its GPUs may work until the next reboot. A GPUCluster with no NVIDIADriver at all relies on the hosts' drivers.
+    Its GPUs may work until the next reboot. A GPUCluster with no NVIDIADriver at all relies on the hosts' drivers,
+    unless its Helm values say otherwise.
     """
     operator, is_wanted = node.operator, node.labels.get(labels.DEPLOY + Operand.DRIVER.value) == "true"
     if not is_wanted or not operator or not operator.policy or not uses_driver_objects(operator.policy):
         return None
-    if not operator.enables(Operand.DRIVER) or node.driver_daemonset or (operator.uses_dra and not operator.drivers):
+    relies_on_hosts = operator.uses_dra and not operator.drivers and not operator.lacks_drivers
+    if not operator.enables(Operand.DRIVER) or node.driver_daemonset or relies_on_hosts:
         return None
     selectors = [lookup(driver.body, "spec.nodeSelector") or {} for driver in operator.drivers or ()]
     if operator.drivers is not None and not any(wanted.items() <= node.labels.items() for wanted in selectors):
