@@ -68,6 +68,18 @@ def test_nodes_for_virtual_machines_are_healthy_and_their_guests_are_jobs(cluste
     assert cluster.cordoned() == set()
 
 
+def test_a_node_for_kata_is_healthy_and_its_pods_are_jobs(cluster, modules):
+    cluster.add_node("gpu-1", "H100", labels=stacks.PASSTHROUGH)
+    stacks.install_for_virtual_machines(cluster, "kata")
+    assert facts(modules, "health", "supply", "resources") == [("healthy", "passthrough", {"nvidia.com/pgpu": 2})]
+    job = cluster.run_workload("job", on("gpu-1"), limits={"nvidia.com/pgpu": 1})
+    assert codes(modules.fail(DRAIN, nodes=["gpu-1"], drain={"busy": "skip"})) == {"gpu-1": "busy"}
+    modules.succeed(DRAIN, nodes=["gpu-1"], drain={"busy": "evict", "scope": "gpu"})
+    assert uids(job).isdisjoint(uids(cluster.pods("gpu-1", "default")))
+    modules.succeed(DRAIN, nodes=["gpu-1"], state="uncordoned", gpus=2)
+    assert cluster.cordoned() == set()
+
+
 def test_a_plugin_on_the_host_is_verified_with_and_without_the_operator(cluster, modules):
     stacks.add_bottlerocket_node(cluster, "gpu-1")
     assert facts(modules, "health", "gpus", gpus=2) == [("healthy", 2)]
