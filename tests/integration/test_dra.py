@@ -190,3 +190,48 @@ def test_a_cluster_that_serves_only_an_older_version(cluster, modules, unserved)
     with proxies.unreliable(plane, lambda method, path: 404 if path.startswith(hidden) else None) as host:
         assert codes(modules.succeed(DRIVER, **ROLL, host=host)) == {"gpu-1": "busy", "gpu-2": "driver-replaced"}
     assert published(cluster, "gpu-2") == {NEW_DRIVER}
+
+
+@pytest.mark.slow
+def test_a_daemonset_with_an_admin_claim_blocks_the_restart_that_it_would_break(cluster, modules):
+    outdated_nodes(cluster, 1)
+    pod = {"containers": [{"name": "main", "image": "work:1"}]}
+    use_claim(pod, **cluster.add_claim("monitor", ADMIN_CLAIM))
+    labels = {"app": "monitor"}
+    spec = {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}}
+    cluster.api.create("daemonsets", {"metadata": {"name": "monitor"}, "spec": spec}, "default")
+    wait_until(lambda: cluster.workload_pods("monitor"), "the monitor")
+    audit = cluster.sandbox.audit()
+    refused = modules.fail(DRIVER, **ROLL)
+    assert (codes(refused), audit.writes()) == ({"gpu-1": "drain-blocked"}, [])
+
+    label = refused["msg"].partition("selects nodes by ")[2].partition("=true")[0]
+    remedy = {"spec": {"template": {"spec": {"nodeSelector": {label: "true"}}}}}
+    cluster.api.patch("daemonsets", "monitor", remedy, "default")
+    wait_until(lambda: any("nodeSelector" in pod["spec"] for pod in cluster.workload_pods("monitor")), "its new pod")
+    assert codes(modules.succeed(DRIVER, **ROLL)) == {"gpu-1": "driver-replaced"}
+
+
+@pytest.mark.slow
+def test_a_pod_with_an_admin_claim_is_not_left_for_the_driver_manager_to_evict(cluster, modules):
+    outdated_nodes(cluster, 1)
+    protected = {"annotations": {"karpenter.sh/do-not-disrupt": "true"}}
+    [profiler] = cluster.run_workload("profiler", on("gpu-1"), claim=ADMIN_CLAIM, meta=protected)
+    assert codes(modules.succeed(DRIVER, **ROLL)) == {"gpu-1": "busy"}
+    audit = cluster.sandbox.audit()
+    assert codes(modules.succeed(DRIVER, **ROLL, drain={"ignore_do_not_disrupt": True})) == {"gpu-1": "driver-replaced"}
+    assert profiler["metadata"]["name"] in {request.name for request in audit.writes()}
+
+
+@pytest.mark.slow
+def test_a_gpu_cluster_needs_no_nvidiadriver_if_the_hosts_have_the_driver(cluster, modules):
+    cluster.add_node("gpu-1", "L4", host_driver=DRA_DRIVER)
+    cluster.install_operator(merge(WITH_DRA, {"driver": {"enabled": False}}))
+    assert health(modules) == {"gpu-1": "healthy"}
+
+
+@pytest.mark.slow
+def test_a_gpu_cluster_that_has_lost_its_last_nvidiadriver_is_not_healthy(cluster, modules):
+    working_nodes(cluster, 1, **WITH_DRA)
+    cluster.api.delete("nvidiadrivers", "default")
+    wait_until(lambda: health(modules) == {"gpu-1": "driver-unowned"}, "the driver's DaemonSet to go")

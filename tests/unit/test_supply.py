@@ -20,7 +20,8 @@ from plugins.module_utils._gpu.supply.kinds import kind_of
 from plugins.module_utils._gpu.supply.state import Supply, physical_gpus, supply_of
 from plugins.module_utils._kube.objects import parse_document
 from plugins.module_utils._rollout.drain import plan_drain
-from tests.unit.builders import APPS, NOW, daemonset, driver_pod, gpu_node, node, operand, pod
+from plugins.module_utils._rollout.record import ANNOTATION, Phase, Record
+from tests.unit.builders import APPS, LONG_AGO, NOW, daemonset, driver_pod, gpu_node, node, operand, pod
 
 GPU, DEPLOY, PRODUCT = "nvidia.com/gpu", "nvidia.com/gpu.deploy.", "nvidia.com/gpu.product"
 PRESENT = {"nvidia.com/gpu.present": "true"}
@@ -57,6 +58,8 @@ class TestUsers:
             *("nvidia.com/GA102GL_A10", "nvidia.com/NVIDIA_A10-12Q", "nvidia.com/pgpu", "nvidia.com/nvswitch"),
             "deviceclass.resource.kubernetes.io/gpu.nvidia.com",
             *("aliyun.com/gpu-mem", "tencent.com/vcuda-core", "nvidia.com/a100"),  # unknown, so they may be
+            *("example.net/gpu", "example.com/gpu-coprocessor", "example.com/diffuser-gpu"),  # no network card, no FUSE
+            *("smarter-devices/nvidia0", "squat.ai/gpu", "huawei.com/vgpu-number"),
         ],
     )
     def test_a_pod_that_asks_for_a_gpu_makes_its_node_busy(self, resource):
@@ -68,6 +71,7 @@ class TestUsers:
             *("nvidia.com/hostdev", "nvidia.com/mlnxnics", "nvidia.com/rdma_shared_a", "vpc.amazonaws.com/efa"),
             *("amd.com/gpu", "gpu.intel.com/i915", "networking.gke.io.networks/gpu-nic0", "devices.kubevirt.io/kvm"),
             *("deviceclass.resource.kubernetes.io/compute-domain-default-channel.nvidia.com", "example.com/licence"),
+            *("nvidia.com/RDMA_A", "nvidia.com/roce_gdr", "nvidia.com/rocev2", "smarter-devices/fuse"),
         ],
     )
     def test_other_devices_do_not(self, resource):
@@ -101,6 +105,24 @@ class TestUsers:
         assert plan(reservation, user).jobs == [user]
         alone = plan(reservation)
         assert (alone.is_empty, alone.to_evict, alone.obstacle) == (False, [], None)
+
+    def test_a_reservation_pod_that_is_stuck_is_no_users_pod_to_force_and_hinders_the_drain(self):
+        meta = {"namespace": "kai-resource-reservation", "deletionTimestamp": LONG_AGO}
+        occupants = Occupants([pod("gpu-reservation-n-abcde", None, meta=meta)], NOW)
+        assert occupants.gpu_users() == []
+        assert "stuck in Terminating" in plan_drain(occupants, DrainOptions()).hindrances[0]
+
+    def test_a_fraction_is_a_job_though_its_name_is_like_a_reservation_pods(self):
+        labels = {"app": "hotel-reservation", "runai-gpu-group": "1"}
+        user = asking(owner=None, meta={"labels": labels, "annotations": {"gpu-fraction": "0.5"}})
+        assert plan_drain(Occupants([user], NOW), DrainOptions()).jobs == [user]
+
+    @pytest.mark.parametrize(
+        ("label", "is_user"), [("client", False), ("driver", True), ("dra-driver", True), ("operands", True)]
+    )
+    def test_a_daemonset_is_stopped_for_us_only_by_a_label_that_the_managers_pause(self, label, is_user):
+        own = pod(owner="DaemonSet", nodeSelector={DEPLOY + label: "true"})
+        assert Occupants([own], NOW).gpu_users() == ([own] if is_user else [])
 
     @pytest.mark.parametrize(
         ("offers", "asked", "share"),
@@ -167,6 +189,26 @@ class TestOtherPlugins:
         assert (kind_of(hami).name, physical_gpus(hami), cause(hami)) == ("hami", count, expected)
         assert gpus_now(hami.node) == (count or 0)
 
+    @pytest.mark.parametrize(
+        ("offers", "expected"),
+        [
+            ({"volcano.sh/vgpu-memory": 999, "volcano.sh/vgpu-cores": 200}, ("no-gpus-advertised", Supply.OUT)),
+            ({"nvidia.com/gpumem": 999}, ("no-gpus-advertised", Supply.OUT)),
+            ({"volcano.sh/gpu-memory": 999}, (None, Supply.SERVING)),
+        ],
+    )
+    def test_memory_and_cores_serve_no_pod_that_must_also_ask_for_a_device(self, offers, expected):
+        gpu = gpu_node(**NO_PLUGIN, offers=offers)
+        assert (cause(gpu), supply_of(gpu)) == expected
+
+    def test_a_gpu_that_hami_is_told_to_leave_out_is_not_lost(self):
+        register = {HAMI: "GPU-1,10,23034,100,NVIDIA-L4,0,true:"}
+        before = gpu_node(**NO_PLUGIN, offers={GPU: 10}, annotations=register)
+        record = Record(Phase.DRAINING, "", "", "run", LONG_AGO, False, gpus=gpus_now(before.node))
+        marks = register | {ANNOTATION: record.as_text()}
+        assert cause(gpu_node(**NO_PLUGIN, offers={GPU: 10}, annotations=marks)) is None
+        assert cause(gpu_node(count=1, **NO_PLUGIN, offers={GPU: 10}, annotations=marks)) == "gpu-missing"
+
     def test_a_plugin_on_the_host_needs_no_pod_and_no_label(self):
         assert (cause(host := without_operator({GPU: 4}, labels={})), physical_gpus(host)) == (None, 4)
         assert cause(without_operator({GPU: 3}, capacity={GPU: 4})) == "gpu-unhealthy"
@@ -202,6 +244,14 @@ class TestVirtualMachines:
         assert cause(self.passing_through({})) == "no-gpus-advertised"
         assert cause(declaring(self.passing_through({"nvidia.com/pgpu": 1}), gpus=2)) == "gpu-missing"
 
+    def test_a_node_that_offers_only_its_switches_is_out(self):
+        gpu = self.passing_through({"nvidia.com/nvswitch": 4})
+        assert (cause(gpu), supply_of(gpu)) == ("no-gpus-advertised", Supply.OUT)
+
+    def test_the_vgpu_manager_of_an_nvidiadriver_is_an_operand(self):
+        labels = {"app": "nvidia-vgpu-manager-rhel9-7d9", "app.kubernetes.io/component": "nvidia-vgpu-host-manager"}
+        assert is_essential(daemonset("image", labels))
+
 
 class TestAnUnknownKind:
     @pytest.mark.parametrize("resource", ["example.com/gpu-slice", "example.com/accelerator"])
@@ -221,6 +271,24 @@ class TestAnUnknownKind:
 
     def test_another_device_does_not_hide_that_the_plugin_is_down(self):
         assert supply_of(gpu_node(offers={"example.com/licence": 1})) is Supply.OUT
+
+    @pytest.mark.parametrize("card", ["nvidia.com/resibp24s0", "nvidia.com/rail0"])
+    def test_nor_does_a_network_card_whose_name_could_be_a_gpus(self, card):
+        stopped = gpu_node(offers={card: 8}, pods={"device-plugin": None})
+        withdrawn = without_operator({card: 8}, capacity={card: 8, GPU: 8})
+        assert [supply_of(stopped), supply_of(withdrawn)] == [Supply.OUT] * 2
+        assert cause(withdrawn) == "no-gpus-advertised"
+
+    def test_a_wildcard_takes_in_no_network_card_but_a_full_name_does(self):
+        offers = {"nvidia.com/hostdev": 8}
+        assert without_operator(offers, options={"gpu_resources": ["nvidia.com/*"]}).resources == {}
+        assert without_operator(offers, options={"gpu_resources": list(offers)}).resources == offers
+
+    @pytest.mark.parametrize("labels", [{}, L4])
+    def test_a_declared_resource_beside_nvidias_is_no_fault_and_no_further_gpu(self, labels):
+        gpu, name = gpu_node(labels=labels, offers={GPU: 2, "aliyun.com/gpu-mem": 45}), "aliyun.com/gpu-mem"
+        both = replace(gpu, node=replace(gpu.node, declared_resources=frozenset({name})))
+        assert (cause(both), physical_gpus(both)) == (None, 2)
 
     @pytest.mark.parametrize(
         ("pattern", "word"),

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from .._gpu.fleet import Fleet
-from .._gpu.supply.dra import DRIVER, gpus_held
+from .._gpu.supply.dra import DRIVER, gpus_held, has_admin_access
 from .._gpu.supply.resources import DRA
 from .._kube.client import Client, Scope
 from .._kube.dra import CLAIM_VERSIONS, SLICE_VERSIONS, ResourceClaim
@@ -57,6 +57,7 @@ class ClaimReader:
     def __init__(self, client: Client) -> None:
         self._client, self._versions = client, CLAIM_VERSIONS
         self._held: dict[tuple[str, str], frozenset[str] | None] = {}  # by the pod's UID and the claim's key
+        self._with_admin_access: set[tuple[str, str]] = set()  # likewise
 
     def gpu_claims(self, pods: Iterable[Pod]) -> dict[str, frozenset[str]]:
         """Return the devices of each claim that is for a GPU, by its key. Many unread claims are listed together."""
@@ -66,7 +67,12 @@ class ClaimReader:
         listed = self._list() if len(keys) > MOST_GETS else None
         claims = {key: self._get(key) for key in keys} if listed is None else listed
         self._held.update({use: gpus_held(claims.get(use[1])) for use in unread})
+        self._with_admin_access.update(use for use in unread if has_admin_access(claims.get(use[1])))
         return {use[1]: held for use in uses if (held := self._held[use]) is not None}
+
+    def admin_claims(self, pods: Iterable[Pod]) -> frozenset[str]:
+        """Return the keys of these pods' claims for admin access to a GPU, among those that `gpu_claims` has read."""
+        return frozenset(key for pod in pods for key in pod.claims if (pod.uid, key) in self._with_admin_access)
 
     def _list(self) -> Mapping[str, ResourceClaim | None] | None:
         """Return None after a 403: an account that an earlier release made may only get claims."""

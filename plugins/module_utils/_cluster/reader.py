@@ -156,6 +156,7 @@ class ClusterReader(DiagnosisSource):
             own=self._own_pod,
             jobs=jobs,
             further_resources=self._further_resources(running),
+            admin_claims=self._claims.admin_claims(running),
         )
 
     def jobs_of(self, pods: Sequence[Pod]) -> Jobs:

@@ -17,9 +17,11 @@ from .operands import Operand, operand_of
 from .supply import dra
 from .supply.plugins import plugin_kind
 from .supply.resources import DEVICE_PLUGIN, asks_for_gpu, gpu_resources, in_gpus, share_of_gpu
-from .supply.users import is_marked_as_user
+from .supply.users import is_marked_as_user, is_reservation_pod
 
 RUNTIME_CLASSES = ("nvidia", "nvidia-cdi", "nvidia-legacy")
+# The deploy labels that NVIDIA's managers never pause, or only once the GPUs are free.
+NOT_PAUSED = (DEPLOY + Operand.DRIVER.value, DEPLOY + Operand.DRA_PLUGIN.value, DEPLOY + "operands")
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class Occupants:
     own: OwnPod = field(default_factory=OwnPod)
     jobs: Jobs = field(default=NO_JOBS, compare=False)  # of the whole cluster, where that has been read
     further_resources: frozenset[str] = frozenset()  # which count as GPUs here, though their names do not show it
+    admin_claims: frozenset[str] = frozenset()  # the ResourceClaims that have admin access to a GPU
 
     def is_given_gpu(self, pod: Pod) -> bool:
         """Return whether the pod is given a GPU, by a resource, a claim or its scheduler. It certainly holds one."""
@@ -46,14 +49,25 @@ class Occupants:
         return is_further or asks_for_gpu(pod.resources) or is_marked_as_user(pod)
 
     def gpu_users(self, runtime_classes: Collection[str] = RUNTIME_CLASSES, extra: Selector | None = None) -> list[Pod]:
-        """Return the pods that are given a GPU, have one of `runtime_classes` or match `extra`, except NVIDIA's own."""
+        """Return the pods that are given a GPU, have one of `runtime_classes` or match `extra`, except NVIDIA's own.
+
+        A reservation pod that KAI has begun to remove is left out too, so that nothing forces it.
+        """
         gpu_classes = set(runtime_classes) - {self._default_runtime_class()}
         return [
             pod
             for pod in self.pods
-            if not _is_of_gpu_stack(pod)
+            if not (_is_of_gpu_stack(pod) or (pod.terminating and is_reservation_pod(pod)))
             and (self.is_given_gpu(pod) or pod.runtime_class in gpu_classes or (extra and extra.matches(pod.labels)))
         ]
+
+    def monitors(self) -> list[Pod]:
+        """Return the pods with admin access to a GPU, if the node's driver comes from the operator.
+
+        They are no jobs, but NVIDIA's driver manager evicts them, and fails while one remains.
+        """
+        found = [pod for pod in self.pods if not pod.claims.isdisjoint(self.admin_claims) and not _is_of_gpu_stack(pod)]
+        return found if found and any(operand_of(pod.labels) is Operand.DRIVER for pod in self.pods) else []
 
     def _default_runtime_class(self) -> str | None:
         """Return the RuntimeClass that admission gives to every pod, or None.
@@ -86,9 +100,10 @@ def share_in_use(pods: Iterable[Pod], node: Node, gpu_claims: Mapping[str, froze
 def _is_of_gpu_stack(pod: Pod) -> bool:
     """Return whether the pod belongs to the GPU stack, whose pods NVIDIA's managers stop themselves.
 
-    That includes the pods of other vendors' DaemonSets that select nodes by a deploy label.
+    That includes the pods of other vendors' DaemonSets that select nodes by a deploy label that those managers pause.
     """
-    if pod.controller == "DaemonSet" and any(label.startswith(DEPLOY) for label in pod.node_selector):
+    is_paused = any(label.startswith(DEPLOY) and label not in NOT_PAUSED for label in pod.node_selector)
+    if pod.controller == "DaemonSet" and is_paused:
         return True
     if pod.resources or pod.claims:  # no plugin asks for a device, but a job may have any image
         return operand_of(pod.labels) is not None

@@ -26,7 +26,7 @@ class DrainPlan:
     leaving: list[Pod]  # already terminating
     jobs: list[Pod]  # GPU users and protected pods, which `busy: skip` and `busy: wait` spare
     to_evict: list[Pod]
-    holders: list[Pod]  # GPU users that no eviction removes: a DaemonSet's, or static
+    holders: list[Pod]  # GPU users and monitors that no eviction removes: a DaemonSet's, or static
     obstacle: NodeResult | None  # why the node must not be cordoned
     hindrances: list[str]  # why the drain would time out, unless something gives way
     running: list[Pod]  # the GPU users and protected pods, whether they are spared or evicted
@@ -60,11 +60,12 @@ def names(pods: Iterable[Pod]) -> str:
 def plan_drain(occupants: Occupants, options: DrainOptions) -> DrainPlan:
     now, patience = occupants.now, options.skip_wait_for_delete_timeout
     users = {pod.key for pod in occupants.gpu_users(options.runtime_classes, options.extra_selector)}
+    on_gpus = users | {pod.key for pod in occupants.monitors()}
     pods = [pod for pod in occupants.pods if patience is None or overdue_by(pod, now) < patience]
     following = list(filter(is_reservation_pod, pods))
     pods = [pod for pod in pods if pod not in following]
     bound = {pod.key for pod in pods if _is_bound(pod, occupants)}
-    in_scope = [pod for pod in pods if pod.key not in bound and (options.scope == "all" or pod.key in users)]
+    in_scope = [pod for pod in pods if pod.key not in bound and (options.scope == "all" or pod.key in on_gpus)]
     leaving, staying = ([pod for pod in in_scope if pod.terminating is wanted] for wanted in (True, False))
     protected = [pod for pod in staying if is_protected(pod, now) and not options.ignore_do_not_disrupt]
     running = [pod for pod in staying if (pod.key in users or pod in protected) and not is_idle_slurmd(pod)]
@@ -74,14 +75,14 @@ def plan_drain(occupants: Occupants, options: DrainOptions) -> DrainPlan:
     to_evict = [pod for pod in staying if pod not in jobs]
     if not options.evicts_jobs:  # a pod that is still writing its last checkpoint is a job like any other
         jobs += [pod for pod in leaving if pod.key in users and -overdue_by(pod, now) > options.timeout]
-    holders = [pod for pod in pods if pod.key in bound & users and not pod.terminating]
+    holders = [pod for pod in pods if pod.key in bound & on_gpus and not pod.terminating]
 
     eventually = to_evict + [pod for pod in jobs if is_slurmd(pod) and options.busy != "skip"]
     blockers = list(_blockers(occupants, options, eventually, protected, holders))
     if own := list(filter(occupants.own.matches, staying)):
         blockers.append(f"this very run is in {names(own)} (run it from another node)")
     hindrances = [] if options.disable_eviction else list(budget_shortfalls(to_evict, occupants.budgets))
-    if stuck := [pod for pod in leaving if overdue_by(pod, now) > options.timeout]:
+    if stuck := [pod for pod in leaving + following if overdue_by(pod, now) > options.timeout]:
         hindrances.append(f"{names(stuck)} is stuck in Terminating (drain.skip_wait_for_delete_timeout overrides this)")
     lasting = _lasting_obstacle(occupants, endless, blockers)
     is_busy = jobs and (options.busy == "skip" or (options.busy == "reserve" and not lasting))
@@ -111,6 +112,12 @@ def _blockers(
             "ignore_daemonsets",
             "{} holds a GPU and would come straight back, unless its DaemonSet is kept off the node",
             list(filter(occupants.is_given_gpu, holders)),
+        ),
+        (
+            "ignore_daemonsets",
+            "{} has admin access to a GPU, which fails a restart of the driver, unless its DaemonSet selects nodes by "
+            "nvidia.com/gpu.deploy.dra-validator=true, or under a ClusterPolicy by nvidia.com/gpu.deploy.client=true",
+            [pod for pod in occupants.monitors() if pod in holders and not occupants.is_given_gpu(pod)],
         ),
     )
     for option, problem, pods in rules:

@@ -69,3 +69,8 @@ def gpus_held(claim: ResourceClaim | None) -> frozenset[str] | None:
     if not claim.allocations:
         return frozenset() if any(map(may_be_gpu, claim.device_classes)) else None
     return frozenset(each.device for each in claim.allocations if may_be_gpu(each.driver) and not each.is_admin) or None
+
+
+def has_admin_access(claim: ResourceClaim | None) -> bool:
+    """Return whether the claim has been given admin access to a GPU of NVIDIA's DRA driver."""
+    return claim is not None and any(each.driver == DRIVER and each.is_admin for each in claim.allocations)

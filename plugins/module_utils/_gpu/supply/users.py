@@ -25,4 +25,4 @@ def is_reservation_pod(pod: Pod) -> bool:
     """
     is_named_so = "gpu-reservation" in pod.name or pod.labels.get("app", "").endswith("-reservation")
     is_kais = pod.namespace in RESERVATION_NAMESPACES or (is_named_so and KAI_GROUP in pod.labels)
-    return pod.controller is None and is_kais
+    return pod.controller is None and is_kais and pod.annotations.keys().isdisjoint(ANNOTATIONS)
