@@ -21,7 +21,7 @@ from tests.integration.scenes import (
     uids,
 )
 from tests.sandbox.api import path_of
-from tests.sandbox.cluster import NAMESPACE, OLD_DRIVER, POOL, VALUES, WITH_OBJECTS
+from tests.sandbox.cluster import NAMESPACE, OLD_DRIVER, POOL, VALUES, WITH_DRA, WITH_OBJECTS
 from tests.sandbox.outages import OutageWatch
 from tests.sandbox.sandbox import CHART
 from tests.sandbox.simulator.driver import DOES_NOT_COMPILE
@@ -31,6 +31,7 @@ from tests.sandbox.waiting import wait_until
 ROLLOUT, SET_VALUES, PLAN = "gpu_driver_rollout", "gpu_operator_values", "gpu_fleet_plan"
 APPLY = {"apply": True, "chart_ref": str(CHART)}
 LABEL = "gpuops.fleet/driver"
+PRODUCT = "nvidia.com/gpu.product"
 NEWER = "595.91.07"
 NODES = ("a-1", "a-2", "b-1")
 MANUAL = {"upgradePolicy": {"autoUpgrade": False}}
@@ -59,6 +60,7 @@ def test_a_pool_moves_to_its_driver_node_by_node_spares_a_job_and_moves_back(clu
     two_pools(cluster)
     job, other = cluster.run_workload("job", on("a-2")), driver_pod(cluster, "b-1")
     assert finding(refused(cluster, modules, ROLLOUT, pools=pool()), "driver-restart-not-allowed")
+    assert not modules.succeed(ROLLOUT, pools=pool(), nodes=["b-1"])["changed"]
     audit = cluster.sandbox.audit()
     predicted = modules.succeed(ROLLOUT, check=True, pools=pool(), **ROLL)
     assert audit.writes() == []
@@ -139,6 +141,10 @@ def test_one_run_switches_objects_on_and_moves_the_pool(cluster, playbooks, modu
 @pytest.mark.slow
 @pytest.mark.parametrize("earlier", [None, NEW_DRIVER])
 def test_a_bad_version_costs_one_node_and_is_rolled_back_in_the_pools_object(cluster, playbooks, modules, earlier):
+    def pool(version, **options):
+        """A node whose driver has failed loses this label."""
+        return [{"name": "a", "selector": {POOL: "a", PRODUCT: "NVIDIA-L4"}, "driver": {"version": version}, **options}]
+
     two_pools(cluster)
     if earlier:
         modules.succeed(ROLLOUT, pools=pool(earlier), **ROLL)
@@ -201,21 +207,29 @@ def test_the_pools_nodes_are_ours_to_move_although_the_default_upgrades_itself(c
 
 
 @pytest.mark.slow
-def test_a_new_node_registers_with_the_pools_driver_and_labels(cluster, modules):
+def test_a_new_node_registers_with_the_pools_driver_and_labels(cluster, modules, playbooks):
     def born():
         node = {"metadata": {"name": "trial", "labels": {POOL: "a"}}}
         return cluster.api.request("POST", path_of("nodes"), node, dryRun="All")["metadata"]["labels"]
 
     two_pools(cluster, ("b-1",))
-    pools = pool(labels={"team": "vision"})
+    pools = pool(labels={"team": "vision", "node-role.kubernetes.io/gpu": ""})
     modules.succeed(SET_VALUES, pools=pools, **APPLY)
     assert "admission-unproven" not in finding_ids(
         modules.succeed("gpu_node_taint", pools=pools, taint_at_admission=True)
     )
     wait_until(lambda: LABEL in born(), "the policy")
+    node = playbooks.write(
+        "node.json", json.dumps({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n", "labels": {POOL: "a"}}})
+    )
+    as_kubelet = ("--as=system:node:n", "--as-group=system:nodes", "--dry-run=server", "--validate=false")
+    registered = cluster.sandbox.run("kubectl", "create", *as_kubelet, "-f", node)
+    assert (registered.returncode, registered.stderr) == (0, "")
     cluster.add_node("a-1", "L4", pool="a")
     cluster.wait_until_working()
     assert (cluster.driver("a-1"), cluster.labels("a-1")["team"]) == (NEW_DRIVER, "vision")
+    modules.succeed("gpu_node_taint", pools=pools)
+    assert cluster.labels("a-1")["node-role.kubernetes.io/gpu"] == ""
     assert modules.succeed(PLAN, pools=pools, taint_at_admission=True)["steps"] == []
     modules.succeed("gpu_node_taint", pools=pool(), prune=True)
     assert ("team" in cluster.labels("a-1"), cluster.labels("a-1")[LABEL]) == (False, "gpuops-a")
@@ -228,6 +242,59 @@ def test_our_label_on_a_running_node_does_not_move_it_without_a_drain(cluster, m
     cluster.api.patch("nodes", "a-2", {"metadata": {"labels": {LABEL: "gpuops-a"}}})
     assert codes(modules.succeed(ROLLOUT, pools=pool(), **ROLL)) == {"a-1": "driver-replaced", "a-2": "busy"}
     assert (driver_pod(cluster, "a-2"), uids(cluster.workload_pods("job"))) == (pod, uids(job))
+
+    cluster.api.patch("nodes", "a-2", {"metadata": {"labels": {LABEL: "gpuops-a"}}})
+    audit = cluster.sandbox.audit()
+    modules.succeed(SET_VALUES, pools=pool(), overrides={"dcgmExporter": {"enabled": False}}, **APPLY)
+    assert next((write.resource, write.name) for write in audit.writes()) == ("nodes", "a-2")
+    assert (driver_pod(cluster, "a-2"), uids(cluster.workload_pods("job"))) == (pod, uids(job))
+
+
+@pytest.mark.slow
+def test_putting_back_a_selector_that_was_edited_by_hand_kills_no_job(cluster, modules):
+    two_pools(cluster, ("a-1",))
+    modules.succeed(SET_VALUES, pools=pool(), **APPLY, **ROLL)
+    cluster.api.patch("nvidiadrivers", "gpuops-a", {"spec": {"nodeSelector": {LABEL: None, POOL: "a"}}})
+    wait_until(lambda: cluster.driver("a-1") == NEW_DRIVER, "the move")
+    cluster.wait_until_working()
+    job, pod = cluster.run_workload("job", on("a-1")), driver_pod(cluster, "a-1")
+    modules.succeed(SET_VALUES, pools=pool(), **APPLY, **ROLL)
+    wait_until(lambda: codes(modules.succeed(ROLLOUT, pools=pool(), **ROLL)) == {"a-1": "busy"}, "the new template")
+    assert objects(cluster)["gpuops-a"]["nodeSelector"] == {LABEL: "gpuops-a"}
+    assert (driver_pod(cluster, "a-1"), uids(cluster.workload_pods("job"))) == (pod, uids(job))
+
+
+@pytest.mark.slow
+def test_a_bad_setting_does_not_reject_the_version_that_the_pool_worked_with(cluster, modules):
+    two_pools(cluster, ("a-1",))
+    modules.succeed(ROLLOUT, pools=pool(), **ROLL)
+    starving = {"env": [{"name": "A", "value": "b"}], "resources": {"limits": {"memory": "512Mi"}}}
+    bad = {"pools": pool(driver={"version": NEW_DRIVER, **starving}), **ROLL}
+    modules.succeed(SET_VALUES, ignore_findings=["driver-memory-low"], **bad, **APPLY)
+    assert finding(modules.fail(ROLLOUT, **bad), "driver-oom")
+    assert "driver-rejected" not in finding_ids(modules.run(PLAN, rollback_driver=True, **bad))
+    modules.succeed(ROLLOUT, pools=pool(), **ROLL)
+    assert (cluster.driver("a-1"), cluster.cordoned()) == (NEW_DRIVER, set())
+
+
+@pytest.mark.slow
+def test_an_object_that_a_busy_node_has_yet_to_leave_tolerates_a_new_taint(cluster, modules, playbooks):
+    two_pools(cluster, ("a-1",))
+    modules.succeed(ROLLOUT, pools=pool(), **ROLL)
+    job = cluster.run_workload("job", on("a-1"))
+    playbooks.converge(
+        {"gpu_fleet_pools": pool(driver="default", taints=[TAINT]), "gpu_fleet_allow_driver_restart": True}
+    )
+    assert (cluster.taints("a-1"), uids(cluster.workload_pods("job"))) == ([TAINT], uids(job))
+    assert objects(cluster)["gpuops-a"]["tolerations"][-1]["key"] == "dedicated"
+
+
+@pytest.mark.slow
+def test_under_dra_a_pool_moves_too_but_not_to_a_driver_that_is_too_old(cluster, modules):
+    two_pools(cluster, ("a-1",), WITH_DRA)
+    assert finding(refused(cluster, modules, pools=pool(OLD_DRIVER), **ROLL), "dra-needs-newer-driver")
+    modules.succeed(ROLLOUT, pools=pool(), **ROLL)
+    assert {device["driverVersion"] for device in cluster.devices("a-1").values()} == {NEW_DRIVER}
 
 
 @pytest.mark.slow
@@ -246,6 +313,8 @@ def test_what_would_disturb_other_nodes_is_refused_before_any_write(cluster, mod
     cluster.api.patch("nodes", "b-1", {"metadata": {"labels": {"special": "yes"}}})
     pending = finding(refused(cluster, modules, pools=pool(), **ROLL), "nvidiadriver-overlap")
     assert "b-1, which another object still owns" in pending["message"]
+    new_values = refused(cluster, modules, SET_VALUES, overrides={"dcgmExporter": {"enabled": False}}, **APPLY)
+    assert finding(new_values, "nvidiadriver-overlap") == pending
     cluster.api.patch("nodes", "b-1", {"metadata": {"labels": {"special": None}}})
     cluster.api.patch("nodes", "a-1", {"metadata": {"labels": {"special": "yes"}}})
     assert "a-1" in finding(refused(cluster, modules, pools=pool(), **ROLL), "nvidiadriver-overlap")["message"]
@@ -271,6 +340,8 @@ def test_a_pool_that_is_left_out_or_has_host_drivers_is_named(cluster, modules):
     assert "a-2" in finding(modules.succeed(ROLLOUT, pools=pool(), **ROLL), "pool-driver-unused")["message"]
     left_out = modules.succeed(PLAN)
     assert (finding(left_out, "pool-driver-undeclared")["severity"], left_out["steps"]) == ("info", [])
+    cluster.api.patch("nodes", "a-1", {"metadata": {"labels": {POOL: "b"}}})
+    assert "a-1 left the pool" in finding(modules.succeed(PLAN, pools=pool()), "pool-driver-undeclared")["message"]
     modules.succeed(ROLLOUT, driver="default", **ROLL)
     assert (cluster.driver("a-1"), list(objects(cluster))) == (OLD_DRIVER, ["default"])
 
@@ -285,6 +356,9 @@ def test_someone_elses_object_gets_the_change_to_make_and_no_write(cluster, modu
     assert "kubectl patch nvidiadriver theirs" in finding(tainted, "taint-not-tolerated")["remedy"]
     assert (tainted["refused"], tainted["next_step"]) == (True, None)
 
+    secret = pool(driver={"version": NEWER, "env": [{"name": "API_TOKEN", "value": "s3cr3t-value"}]})
+    by_hand = finding(refused(cluster, modules, pools=secret, **ROLL), "nvidiadriver-not-ours")
+    assert by_hand["remedy"].endswith("kubectl edit nvidiadriver theirs")
     run_remedy(cluster, finding(refused(cluster, modules, pools=pool(NEWER), **ROLL), "nvidiadriver-not-ours"))
     wait_until(lambda: modules.succeed(ROLLOUT, pools=pool(NEWER), **ROLL)["changed"], "the new template")
     assert (cluster.driver("a-1"), list(objects(cluster))) == (NEWER, ["default", "theirs"])

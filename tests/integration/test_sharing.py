@@ -208,3 +208,25 @@ def test_a_label_that_would_move_a_driver_is_refused(cluster, modules):
     for name, label in (("a-1", "b"), ("b-1", "a")):
         result = refused(cluster, modules, TAINT, nodes=[name], labels={POOL: label})
         assert (code(result, name), finding_ids(result)) == ("label-refused", {"label-moves-stack"})
+
+
+@pytest.mark.slow
+def test_nodes_follow_an_edit_of_the_default_config_and_a_hand_edit_of_ours_has_a_remedy(cluster, modules):
+    def values(flag):
+        text = yaml.safe_dump({"version": "v1", "flags": {"plugin": {"passDeviceSpecs": flag}}})
+        return {"devicePlugin": {"config": {"create": True, "name": "mine", "default": "any", "data": {"any": text}}}}
+
+    def config():
+        return cluster.api.get("configmaps", "mine", NAMESPACE)["data"][cluster.labels("a-1")[CONFIG]]
+
+    nodes(cluster, "a-1", values={**VALUES, **values(False)})
+    share(modules, sharing=BY_FOUR)
+    modules.succeed(SET_VALUES, **APPLY, sharing=BY_FOUR, overrides=values(True))
+    assert codes(share(modules, sharing=BY_FOUR)) == {"a-1": "sharing-applied"}
+    right = config()
+    assert ("passDeviceSpecs: true" in right, offered(cluster, "a-1")) == (True, [8])
+
+    edit = {"data": {cluster.labels("a-1")[CONFIG]: right.replace("replicas: 4", "replicas: 8")}}
+    cluster.api.patch("configmaps", "mine", edit, NAMESPACE)
+    run_remedy(cluster, finding(refused(cluster, modules, sharing=BY_FOUR), "sharing-config-missing"))
+    assert (config(), modules.succeed(PLAN, sharing=BY_FOUR)["steps"]) == (right, [])

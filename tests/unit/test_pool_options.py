@@ -47,6 +47,14 @@ def default_driver(**spec):
         ({"driver": {"version": "580", "usePrecompiled": "yes"}}, "true or false"),
         ({"driver": {"version": "580", "nodeSelector": {"a": "b"}}}, "the pool's selector chooses"),
         ({"driver": {"version": "580", "upgradePolicy": {}}}, "this collection rolls"),
+        ({"driver": {"version": "580", "env": [{"name": "A", "value": 1}]}}, "env: item 1: value: must be text"),
+        ({"driver": {"version": "580", "env": ["A=b"]}}, "must be a mapping with name, value"),
+        ({"driver": {"version": "580", "tolerations": ["a=b:NoSchedule"]}}, "must be a mapping with key"),
+        ({"driver": {"version": "580", "resources": {"limit": {}}}}, "limits"),
+        ({"driver": {"version": "580", "resources": {"limits": {"memory": "8 gigs"}}}}, "such as 4Gi"),
+        ({"driver": {"version": "580", "kernelModuleType": "opne"}}, "one of auto, open"),
+        ({"driver": {"version": "580", "imagePullSecrets": "mine"}}, "must be a list"),
+        ({"driver": {"version": "580", "startupProbe": {"failureThreshold": "many"}}}, "a whole number"),
         ({"sharing": {"time_slicing": 1}}, "sharing: none"),
         ({"sharing": {"timeSlicing": 4}}, "time_slicing"),
         ({"sharing": {"time_slicing": 2, "mps": 2}}, "must be"),
@@ -79,6 +87,18 @@ def test_overlapping_pools_may_both_want_the_default_driver_and_must_agree_on_a_
     assert resolved({"labels": {"a": "1"}}, {"labels": {"b": 2}}).labels == {"a": "1", "b": "2"}
     with pytest.raises(InputError, match="disagree on the label a"):
         resolved({"labels": {"a": "1"}}, {"labels": {"a": "2"}})
+
+
+def test_a_node_without_its_gpu_labels_stays_in_the_pool_whose_driver_it_is_on():
+    def driver_of(label):
+        broken = node(labels={"nvidia.com/gpu.present": "true", "gpuops.fleet/driver": label}, offers={})
+        return with_pool(selector=f"{PRODUCT}=L4", driver="default").resolve({"n": broken})["n"].driver
+
+    assert [driver_of(label) for label in ("gpuops-a", "gpuops-a-precompiled", "gpuops-b")] == [
+        PoolDriver(),
+        PoolDriver(),
+        None,
+    ]
 
 
 def test_any_two_pools_get_different_object_names_that_fit_in_a_label():

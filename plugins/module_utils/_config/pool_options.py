@@ -17,33 +17,17 @@ from .._gpu.operands import DEFAULT_DRIVER
 from .._gpu.sharing import METHODS, MOST_MPS_REPLICAS, MPS, NOT_SHARED, Sharing
 from .._kube.names import checked_key, checked_value
 from .._kube.objects import Json
+from .driver_fields import require_driver_fields
 from .parsers import at_least
 
-OBJECT_PREFIX = "gpuops-"
+OBJECT_PREFIX, PRECOMPILED_SUFFIX = "gpuops-", "-precompiled"
 LONGEST_STEM = 34  # so that the name, with a hash and `-precompiled`, fits in a label's value
-# The fields of an NVIDIADriver's spec that a pool may set, with their types.
-DRIVER_FIELDS = {
-    **dict.fromkeys(("version", "repository", "image", "imagePullPolicy", "kernelModuleType"), str),
-    **dict.fromkeys(("secretEnv", "priorityClassName"), str),
-    **dict.fromkeys(("usePrecompiled", "useOpenKernelModules", "hostNetwork"), bool),
-    **dict.fromkeys(("args", "env", "imagePullSecrets", "tolerations"), list),
-    **dict.fromkeys(("startupProbe", "livenessProbe", "readinessProbe", "resources", "manager"), dict),
-    **dict.fromkeys(("rdma", "gds", "gdrcopy", "labels", "annotations", "podSecurityContext"), dict),
-    **dict.fromkeys(("repoConfig", "certConfig", "licensingConfig", "kernelModuleConfig"), dict),
-    "virtualTopologyConfig": dict,
-}
-TYPE_NAMES = {str: "text", bool: "true or false", list: "a list", dict: "a mapping"}
-REFUSED_FIELDS = {
-    **dict.fromkeys(("nodeSelector", "nodeAffinity", "default"), "the pool's selector chooses the nodes"),
-    "upgradePolicy": "this collection rolls the pool's driver, under the pool's own rollout options",
-    "driverType": "it follows driver.nvidiaDriverCRD.driverType of the operator's values",
-}
 # Labels that another program keeps, or whose change takes GPUs away outside a rollout. By their start.
 REFUSED_LABELS = {
     nvidia.MIG_CONFIG: "declare mig_config, which drains a node first",
     nvidia.PLUGIN_CONFIG: "declare sharing, which drains a node first",
     "nvidia.com/": "NVIDIA's components keep these labels, or restart at once when one changes",
-    "kubernetes.io/": "the kubelet keeps these labels",
+    **dict.fromkeys(("kubernetes.io/", "beta.kubernetes.io/"), "the kubelet keeps these labels"),
     nvidia.NFD: "node feature discovery keeps these labels",
     PREFIX: "this collection keeps these labels",
 }
@@ -78,13 +62,7 @@ def parse_driver(value: Any) -> PoolDriver:
     fields = json.loads(json.dumps(value, default=str))
     if type(fields["version"]) is int:  # a precompiled driver's branch
         fields["version"] = str(fields["version"])
-    for name, given in fields.items():
-        if name in REFUSED_FIELDS:
-            raise InputError(f"{name}: leave it out, because {REFUSED_FIELDS[name]}.")
-        if name not in DRIVER_FIELDS:
-            raise InputError(f"an NVIDIADriver has no field {name!r}.{did_you_mean(name, DRIVER_FIELDS)}")
-        if not isinstance(given, kind := DRIVER_FIELDS[name]):
-            raise InputError(f"{name}: must be {TYPE_NAMES[kind]}" + ("; put it in quotes." if kind is str else "."))
+    require_driver_fields(fields)
     if not re.fullmatch(r"\d+(\.\d+){0,2}|sha256:[0-9a-f]{64}", fields["version"]):
         raise InputError(f'version: {fields["version"]!r} is not a version such as "580.126.20", a branch or a digest.')
     return PoolDriver(fields)

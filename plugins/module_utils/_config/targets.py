@@ -16,6 +16,7 @@ from .._gpu.sharing import SHARED_SUFFIX, is_shared_by_us
 from .._kube.objects import Node
 from .._kube.selectors import Selector, parse_selector
 from .._kube.taints import Taint
+from .pool_options import PRECOMPILED_SUFFIX, PoolDriver
 from .settings import NAMES, PER_POOL, NodeSettings, build_settings, default_of, parse_settings
 from .strictness import LEAVE_AS_IS, UNDECIDED
 
@@ -83,6 +84,11 @@ class Pool:
     selection: Selection
     overrides: Mapping[str, Any]
 
+    def has_moved(self, node: Node) -> bool:
+        """Return whether the node is on the pool's own driver, and so was a member while it had its GPU labels."""
+        stem = PoolDriver(pool=self.name).object_stem if "driver" in self.overrides and LABEL in node.labels else None
+        return stem is not None and node.labels[LABEL] in (stem, stem + PRECOMPILED_SUFFIX)
+
 
 @dataclass(frozen=True)
 class Targets:
@@ -138,7 +144,9 @@ class Targets:
         resolved = {}
         for name, node in sorted(nodes.items()):
             undecided = [pool for pool in self.pools if pool.selection.is_undecided(node)]
-            pools = [pool for pool in self.pools if pool.selection.covers(node) and pool not in undecided]
+            moved = [pool for pool in undecided if pool.has_moved(node)]
+            pools = [pool for pool in self.pools if pool.selection.covers(node) and pool not in undecided] + moved
+            undecided = [pool for pool in undecided if pool not in moved]
             in_scope = self.selection.covers(node) and not self.selection.is_undecided(node)
             if in_scope and (self.selection.is_given or pools or has_gpu(node)):
                 membership = tuple(tuple(pool.name for pool in group) for group in (pools, undecided))

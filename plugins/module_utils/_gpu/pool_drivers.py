@@ -25,7 +25,7 @@ class Declaration:
 
     pool: str
     fields: Json | None = None
-    earlier: Json | None = None  # the fields of the last other version that worked, for a rollback
+    earlier: Json | None = None  # the fields that worked before the last change, for a rollback
     cures: Json | None = None  # what a recovery has raised
 
     def as_text(self) -> str:

@@ -33,6 +33,7 @@ VERDICTS = {
         "policy-fields-dropped",
         "release-pending",
         "pool-driver-unused",
+        "pool-driver-undeclared",
     ),
     LATER: ("not-settled", "selection-undecided"),
     NOT_VERIFIED: UNVERIFIED,

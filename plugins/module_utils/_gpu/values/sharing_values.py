@@ -28,21 +28,30 @@ def sharing_values(in_force: Json, effective: Json, declared: Iterable[Sharing],
     given = _embedded(config)
     data = {**{key: text for key, text in _embedded(earlier).items() if key.startswith(OUR_KEYS)}, **given}
     data.update(_missing_entries(effective, data, declared, fleet))
-    added = {key: text for key, text in data.items() if key not in given}
+    added = {key: text for key, text in data.items() if given.get(key) != text}
     name = config.get("name") or (earlier.get("name") if earlier.get("create") else None) or OUR_CONFIG_MAP
     return nested(CONFIG, {"create": True, "name": name, "data": added}) if added else {}
 
 
-def foreign_config_findings(effective: Json, declared: Iterable[Sharing], fleet: Fleet) -> Iterator[Finding]:
-    """Yield the change to make if someone else keeps the plugin's ConfigMap, and that lacks a needed config."""
+def config_map_findings(effective: Json, declared: Iterable[Sharing], fleet: Fleet) -> Iterator[Finding]:
+    """Yield the change to make where new values cannot give the plugin's ConfigMap a needed config.
+
+    That is so if someone else keeps the ConfigMap, or has edited one of our keys in the chart's.
+    """
     config, operator = lookup(effective, CONFIG) or {}, fleet.operator
-    files = operator.config_maps.get(config["name"]) if operator and _is_foreign(config) else None
-    if operator and files and (missing := _missing_entries(effective, files.data, declared, fleet)):
-        message = (
-            f"The device plugin reads this ConfigMap, which the chart does not create, and it lacks {listed(missing)}."
-        )
+    files = operator.config_maps.get(config.get("name") or "") if operator else None
+    if not operator or not files or files.is_ours:
+        return
+    if _is_foreign(config):
+        data = _missing_entries(effective, files.data, declared, fleet)
+        message = f"The device plugin reads this ConfigMap, which the chart does not create. It lacks {listed(data)}."
+    else:
+        ours = {key: text for key, text in _embedded(config).items() if key.startswith(OUR_KEYS)}
+        data = {key: text for key, text in ours.items() if files.data.get(key, text).strip() != text.strip()}
+        message = f"{listed(data)} was edited by hand, and a device plugin that restarts would use that."
+    if data:
         command = f"kubectl patch configmap {config['name']} --namespace {operator.namespace} --type merge --patch"
-        remedy = f"Add that where it is kept, or run: {command} {shlex.quote(json.dumps({'data': missing}))}"
+        remedy = f"Change it where it is kept, or run: {command} {shlex.quote(json.dumps({'data': data}))}"
         yield Finding("sharing-config-missing", Severity.WARNING, f"ConfigMap {config['name']}", message, remedy)
 
 

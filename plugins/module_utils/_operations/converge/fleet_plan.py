@@ -22,6 +22,7 @@ from ..._rollout.ledger import StateStore
 from ..driver import stuck_pods
 from ..driver.cures import needed_fixes
 from ..mig.work import check_requests
+from ..pool_drivers.findings import pending_moves
 from ..pool_drivers.plan import plan_objects
 from ..pool_drivers.request import DriverRequest
 from ..sharing.checks import check_sharing
@@ -158,6 +159,9 @@ class Planner:
         )
         self._predictions.append(prediction.outcome)
         self._with_work += prediction.with_work
+        if Step.DRIVER in prediction.with_work:
+            self._outcome.note(*(pending := list(pending_moves(self._fleet))))
+            self._refused |= bool(pending)
 
     def conclude(self, done: list[str]) -> None:
         for prediction in self._predictions:  # after a refusal, no node may be said to get its change

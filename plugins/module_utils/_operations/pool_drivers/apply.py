@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from ..._cluster.context import Context
@@ -11,13 +12,14 @@ from ..._common.errors import FleetError
 from ..._common.outcome import Finding, Severity
 from ..._common.text import listed
 from ..._gpu.fleet import Fleet
-from ..._gpu.pool_drivers import LABEL, declaration_of, has_unheeded_label, our_objects, spec_of
+from ..._gpu.pool_drivers import LABEL, declaration_of, has_unheeded_label, nodes_of, our_objects, spec_of
 from ..._gpu.values.drift import differing_fields
 from ..._kube.errors import unless_forbidden
 from ..._kube.objects import Json, Node
 from ..._kube.permissions import allowing, missing_permissions
 from ..._kube.resources import NODES
 from ..._rollout.ledger import StateStore
+from ..._rollout.record import readable_record
 from .plan import ObjectsPlan, plan_objects
 from .request import DriverRequest
 from .specs import ObjectWrite, comparable
@@ -34,16 +36,23 @@ def require_permissions(context: Context, plan: ObjectsPlan) -> None:
 
 def carry_out(context: Context, request: DriverRequest, plan: ObjectsPlan) -> None:
     """Make the plan's writes, in an order that replaces no working driver pod."""
-    client = context.client
     for rejection in plan.rejections:  # first, in case this run is killed before the object has its earlier version
-        StateStore(client).reject(rejection)
-    for name in plan.mislabelled:
-        client.update(NODES, plan.fleet.nodes[name], _without_unheeded_label)
+        StateStore(context.client).reject(rejection)
+    remove_unheeded_labels(context, plan)
     # Retired objects come first, so that a killed run leaves no pool with two current ones.
     for write in sorted(plan.writes, key=lambda write: write.declaration.fields is not None):
         if request.is_first_install and write.live is None:
-            _label_unused_members(context, request, write, plan.fleet)
+            _label(context, _unused_members(context, request, write, plan.fleet), write.name)
+        if write.live and write.spec:  # a selector that was edited by hand may have brought it nodes without our label
+            _label(context, [node.node for node in nodes_of(write.name, plan.fleet)], write.name)
         _write(context, write)
+        context.outcome.changed = True
+
+
+def remove_unheeded_labels(context: Context, plan: ObjectsPlan) -> None:
+    """Take our label off the nodes that have not moved, ahead of any change that would make the operator act on it."""
+    for name in plan.mislabelled:
+        context.client.update(NODES, plan.fleet.nodes[name], _without_unheeded_label)
         context.outcome.changed = True
 
 
@@ -78,13 +87,23 @@ def _without_unheeded_label(node: Node) -> Json | None:
     return {"metadata": {"labels": {LABEL: None}}} if has_unheeded_label(node) else None
 
 
-def _label_unused_members(context: Context, request: DriverRequest, write: ObjectWrite, fleet: Fleet) -> None:
-    """Let a new operator start with the pool's driver on the members that no GPU pod uses."""
-    settings = request.targets.resolve(fleet.nodes)
-    members = [name for name, own in settings.items() if own.driver and own.driver.pool == write.declaration.pool]
-    for name, occupants in context.reader.occupants_of_each(members).items():
-        if not occupants.gpu_users():
-            context.client.update(NODES, fleet.nodes[name], lambda _: {"metadata": {"labels": {LABEL: write.name}}})
+def _unused_members(context: Context, request: DriverRequest, write: ObjectWrite, fleet: Fleet) -> list[Node]:
+    """Return the pool's members that no GPU pod uses, on which a new operator can start with the pool's driver."""
+    settings, pool = request.targets.resolve(fleet.nodes), write.declaration.pool
+    members = [name for name, own in settings.items() if own.driver and own.driver.pool == pool]
+    occupants = context.reader.occupants_of_each(members)
+    return [fleet.nodes[name] for name in members if not occupants[name].gpu_users()]
+
+
+def _label(context: Context, nodes: Iterable[Node], name: str) -> None:
+    """Give our label to those of the nodes that lack it, unless a run is working on them."""
+
+    def change(node: Node) -> Json | None:
+        is_taken = (record := readable_record(node)) is not None and record.in_progress and record.applied
+        return None if LABEL in node.labels or is_taken else {"metadata": {"labels": {LABEL: name}}}
+
+    for node in nodes:
+        context.client.update(NODES, node, change)
 
 
 def _write(context: Context, write: ObjectWrite) -> None:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ..._common.outcome import Finding, Severity
 from ..._common.secrets import redact
 from ..._common.text import counted, listed
 from ..._config.pool_options import PoolDriver
-from ..._config.targets import Pool
+from ..._config.targets import Pool, Targets
 from ..._gpu.fleet import Fleet, GpuNode, Operator
 from ..._gpu.labels import DEPLOY, DRIVER_OWNER
 from ..._gpu.operands import DEFAULT_DRIVER, is_operator_pod
@@ -18,6 +18,7 @@ from ..._gpu.pool_drivers import (
     LABEL,
     foreign_objects,
     gets_operators_driver,
+    has_unheeded_label,
     how_to_change,
     nodes_of,
     our_objects,
@@ -36,6 +37,7 @@ from .specs import ObjectWrite
 NOT_OURS = "nvidiadriver-not-ours"
 OVERLAP = "nvidiadriver-overlap"
 UNAVAILABLE = "pool-driver-unavailable"
+UNDECLARED = "pool-driver-undeclared"
 NEVER_IGNORED = {OVERLAP, "driver-restart-not-allowed", "upgrade-paused", "driver-rejected"}
 
 
@@ -106,7 +108,11 @@ def _in_the_way(driver: Document, pool: Pool, members: Sequence[Node], fleet: Fl
     message = f"Someone else keeps it for the nodes of the pool {pool.name}, and it differs in {listed(change)}."
     if others := [node.name for node in nodes_of(driver.name, fleet) if node.name not in shared]:
         message += f" A change of it also reaches {listed(others)}."
-    return Finding(NOT_OURS, Severity.ERROR, subject, message, how_to_change(driver, redact(change, change)))
+    has_secrets = redact(change, change) != change
+    by_hand = f"Give it those fields of the pool where it is kept, or with: kubectl edit nvidiadriver {driver.name}"
+    return Finding(
+        NOT_OURS, Severity.ERROR, subject, message, by_hand if has_secrets else how_to_change(driver, change)
+    )
 
 
 def name_taken(driver: Document, pool: str) -> Finding:
@@ -132,31 +138,37 @@ def reached_before_moving(moving: Sequence[GpuNode], operator: Operator) -> Iter
     yield Finding("driver-not-pinned", Severity.ERROR if is_automatic else Severity.WARNING, "pools", message, remedy)
 
 
-def unsettled_owners(fleet: Fleet, operator: Operator, mislabelled: Collection[str]) -> Iterator[Finding]:
-    """Yield an error for each reason why the operator must not be made to choose the nodes' owners just now.
+def pending_moves(fleet: Fleet) -> Iterator[Finding]:
+    """Yield an error if someone else's object selects running nodes that the operator has not given to it yet.
 
-    Any write to an object, and any move, makes it choose anew for every node.
+    The operator chooses every node's owner anew at any change of its objects, and whenever a driver pod starts.
     """
-    overlapping, drifting = {}, {}
-    for node in fleet.nodes.values():
-        candidates = [*foreign_objects(operator), *(() if node.name in mislabelled else our_objects(operator))]
-        names, owner = [driver.name for driver in candidates if selects(driver, node)], node.labels.get(DRIVER_OWNER)
-        if len(names) > 1:
-            overlapping[node.name] = names
-        elif names and owner not in (None, names[0]) and fleet.gpu_node(node.name).has_ready_driver_pod:
-            drifting[node.name] = names[0]
-    if overlapping:
+    for driver in foreign_objects(fleet.operator) if fleet.operator else ():
+        others = (n for n in fleet.nodes.values() if n.labels.get(DRIVER_OWNER, driver.name) != driver.name)
+        pending = [n.name for n in others if selects(driver, n) and len(_selecting(n, fleet)) == 1]
+        if running := [name for name in pending if fleet.gpu_node(name).has_ready_driver_pod]:
+            message = f"It selects {listed(running)}, which another object still owns. Our change would make the "
+            message += "operator notice that, and replace their driver pods at once."
+            remedy = f"Drain each node, run `kubectl label node {running[0]} {DRIVER_OWNER}-`, and uncordon it."
+            yield Finding(OVERLAP, Severity.ERROR, f"NVIDIADriver {driver.name}", message, remedy)
+
+
+def _selecting(node: Node, fleet: Fleet) -> list[str]:
+    """Return the objects that select the node, once we have removed a label of ours that is not in effect."""
+    if fleet.operator is None:
+        return []
+    ours = () if has_unheeded_label(node) else our_objects(fleet.operator)
+    return [driver.name for driver in (*foreign_objects(fleet.operator), *ours) if selects(driver, node)]
+
+
+def stalled_operator(fleet: Fleet, operator: Operator) -> Iterator[Finding]:
+    """Yield an error for each reason why the operator would not give a moved node its new driver."""
+    selecting = {name: _selecting(node, fleet) for name, node in fleet.nodes.items()}
+    if overlapping := {name: own for name, own in selecting.items() if len(own) > 1}:
         names = sorted({name for own in overlapping.values() for name in own})
         message = f"They all select {listed(overlapping)}, so the operator gives no node a new driver."
         remedy = f"Make their selectors disjoint: kubectl edit nvidiadriver {names[0]}"
         yield Finding(OVERLAP, Severity.ERROR, f"NVIDIADriver {listed(names)}", message, remedy)
-    if drifting:
-        message = f"It selects {listed(drifting)}, which another object still owns. Our change would make the operator "
-        message += "notice that, and replace their driver pods at once."
-        remedy = f"Drain each node, run `kubectl label node {next(iter(drifting))} {DRIVER_OWNER}-`, and uncordon it."
-        yield Finding(
-            OVERLAP, Severity.ERROR, f"NVIDIADriver {listed(sorted(set(drifting.values())))}", message, remedy
-        )
     pods = [pod for own in fleet.pods.values() for pod in own if is_operator_pod(pod.labels)]
     if operator.revisions and not any(pod.ready for pod in pods):
         message = "The operator has no Ready pod, so a node that left its NVIDIADriver would get no driver."
@@ -196,10 +208,23 @@ def cured(driver: Document, paths: Sequence[str]) -> Finding:
     return Finding("driver-cured", Severity.INFO, f"NVIDIADriver {driver.name}", message, remedy)
 
 
-def undeclared(driver: Document, pool: str) -> Finding:
-    message = f"It was made for the pool {pool}, which declares no driver now, so its nodes stay on it."
-    remedy = "To move them back, set gpu_fleet_driver: default."
-    return Finding("pool-driver-undeclared", Severity.INFO, f"NVIDIADriver {driver.name}", message, remedy)
+def undeclared(driver: Document, pool: str, nodes: Sequence[GpuNode]) -> Finding:
+    kept = f"so {listed(node.name for node in nodes)} stay on it" if nodes else "and it has no nodes"
+    message = f"It was made for the pool {pool}, which declares no driver now, {kept}."
+    remedy = "To take its nodes back and delete it, set gpu_fleet_driver: default."
+    return Finding(UNDECLARED, Severity.INFO, f"NVIDIADriver {driver.name}", message, remedy)
+
+
+def former_members(pool: Pool, owned: Sequence[GpuNode], targets: Targets) -> Iterator[Finding]:
+    """Yield a warning about the nodes that have left the pool, and for which no other driver is declared."""
+    outside = {
+        n.name: n.node for n in owned if not (pool.selection.covers(n.node) or pool.selection.is_undecided(n.node))
+    }
+    settings = targets.resolve(outside, are_all=False)
+    if staying := [name for name, own in settings.items() if own.driver is None]:
+        message = f"{listed(staying)} left the pool, but stay on its driver and do not get the fleet's."
+        remedy = "To move them back, set gpu_fleet_driver: default."
+        yield Finding(UNDECLARED, Severity.WARNING, f"pool {pool.name}", message, remedy)
 
 
 def new_nodes(write: ObjectWrite) -> Finding:

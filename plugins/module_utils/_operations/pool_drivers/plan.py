@@ -49,6 +49,8 @@ def plan_objects(context: Context, request: DriverRequest, fleet: Fleet) -> Obje
     if operator and request.rolls_back:
         plan.outcome.note(*foreign_rollbacks(context.reader, fleet, operator, state))
     plan.outcome.note(*findings.unmet_requirements(request, operator))
+    if request.follows_values:
+        plan.outcome.note(*findings.pending_moves(fleet))
     if not names or operator is None or plan.is_refused:
         return plan
     pools = [PoolPlan(context, request, fleet, operator, name, state) for name in names]
@@ -57,10 +59,10 @@ def plan_objects(context: Context, request: DriverRequest, fleet: Fleet) -> Obje
     plan.fleet = _assuming(fleet, operator, plan.writes)
     plan.outcome.note(*(finding for pool in pools for finding in pool.findings))
     moving = _nodes_to_move(request, plan.fleet)
-    if request.takes_declarations or plan.writes:
+    if request.takes_declarations or request.follows_values or plan.writes:
         plan.mislabelled = [name for name, node in fleet.nodes.items() if has_unheeded_label(node)]
     if plan.writes or moving:
-        plan.outcome.note(*findings.unsettled_owners(fleet, operator, plan.mislabelled))
+        plan.outcome.note(*findings.pending_moves(fleet), *findings.stalled_operator(fleet, operator))
         plan.outcome.note(*findings.reached_before_moving([fleet.gpu_node(name) for name in moving], operator))
     # A recovery replaces only broken pods, and a rollback needs no more consent than the version that it takes back.
     needs_consent = not (request.cures or request.is_first_install)
@@ -111,8 +113,11 @@ def _assuming(fleet: Fleet, operator: Operator, writes: Sequence[ObjectWrite]) -
     drivers += [write.as_document() for write in writes if write.spec is not None]
     changing = {write.name: write.spec or {} for write in writes if write.changes_pods}
     own = {ds.key: ds for ds in operator.daemonsets_of(Operand.DRIVER) if ds.controller_name in changing}
+    tolerations = {name: spec.get("tolerations") or [] for name, spec in changing.items()}
     updated = {
-        key: ds.with_tolerations([*ds.tolerations, *changing[ds.controller_name].get("tolerations", ())])
+        key: ds.with_tolerations(
+            [*ds.tolerations, *(t for t in tolerations[ds.controller_name] if t not in ds.tolerations)]
+        )
         for key, ds in own.items()
     }
     planned = replace(

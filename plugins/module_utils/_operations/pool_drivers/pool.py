@@ -10,9 +10,12 @@ from typing import Callable
 from ..._cluster.context import Context
 from ..._cluster.snapshot import read_limits
 from ..._common.outcome import Finding
+from ..._config.pool_options import PoolDriver
 from ..._gpu.fleet import Fleet, GpuNode, Operator
 from ..._gpu.labels import DRIVER_OWNER
 from ..._gpu.pool_drivers import LABEL, Declaration, declaration_of, fallback_object, nodes_of, our_objects, spec_of
+from ..._gpu.upgrades import has_outdated_pod
+from ..._gpu.values.checks.dra import too_old_for_dra
 from ..._gpu.values.checks.driver import driver_findings
 from ..._gpu.values.tree import changed_paths, lookup, merge
 from ..._kube.objects import Document, Json
@@ -22,7 +25,7 @@ from ..driver.rollback import working_version
 from . import findings
 from .request import DriverRequest
 from .rollback import held_back, rolled_back
-from .specs import ObjectWrite, kept_cures, name_for, spec_for, with_tolerations_of
+from .specs import ObjectWrite, as_ours, kept_cures, name_for, spec_for, with_tolerations_of
 
 
 class PoolPlan:
@@ -38,13 +41,22 @@ class PoolPlan:
         state: Callable[[], SharedState],
     ) -> None:
         self._context, self._request, self._fleet, self._operator = context, request, fleet, operator
-        self._name, self._state, self._declared = name, state, request.declared_for(name)
+        self._name, self._state = name, state
         self._objects = {each.name: each for each in our_objects(operator) if declaration_of(each).pool == name}
         self._live = next((each for each in self._objects.values() if declaration_of(each).fields), None)
         self._stored = declaration_of(self._live) if self._live else Declaration(name)
         self.findings: list[Finding] = []
         self.rejection: Rejection | None = None
         self.writes = [write for write in self._wanted_objects() if write.is_needed]
+
+    @cached_property
+    def _declared(self) -> PoolDriver | None:
+        """Return the pool's declared driver, unless the run is only for nodes outside the pool."""
+        selection = self._request.targets.selection
+        is_selected = not selection.is_given or any(
+            selection.covers(n.node) for n in (*self._members, *self._owned_nodes)
+        )
+        return self._request.declared_for(self._name) if is_selected else None
 
     @cached_property
     def _members(self) -> list[GpuNode]:
@@ -64,23 +76,28 @@ class PoolPlan:
             return []
         current = [self._current(wanted, fallback)] if wanted.fields else []
         earlier = self._objects.keys() - {write.name for write in current}
-        return current + [self._retired(self._objects[name]) for name in sorted(earlier)]
+        return current + [self._retired(self._objects[name], fallback) for name in sorted(earlier)]
 
-    def _retired(self, driver: Document) -> ObjectWrite:
-        labels = (node.labels for node in self._fleet.nodes.values())
-        is_in_use = any(driver.name in (own.get(DRIVER_OWNER), own.get(LABEL)) for own in labels)
-        return ObjectWrite(driver.name, driver, spec_of(driver) if is_in_use else None, Declaration(self._name))
+    def _retired(self, driver: Document, fallback: Document) -> ObjectWrite:
+        """Return the object as deleted, or as kept for the nodes that have yet to leave it."""
+        labels, request = (node.labels for node in self._fleet.nodes.values()), self._request
+        if not any(driver.name in (own.get(DRIVER_OWNER), own.get(LABEL)) for own in labels):
+            return ObjectWrite(driver.name, driver, None, Declaration(self._name))
+        spec = as_ours(driver.name, spec_of(driver))
+        spec = with_tolerations_of(fallback, spec) if request.follows_tolerations or request.follows_values else spec
+        return ObjectWrite(driver.name, driver, spec, Declaration(self._name))
 
     def _declaration(self) -> Declaration:
         """Return what the pool's object is to be made from. Without fields, the pool is to have no object of ours."""
         if self._declared is None:
-            if self._live and self._request.takes_declarations:
-                self.findings.append(findings.undeclared(self._live, self._name))
+            if self._live and self._request.takes_declarations and self._name not in self._request.pools:
+                self.findings.append(findings.undeclared(self._live, self._name, self._owned_nodes))
             return self._stored
         self.findings += findings.without_operators_driver(self._declared, self._members)
         if pool := self._request.pools.get(self._name):
             has_foreign_object, obstacles = findings.foreign_owners(pool, self._members, self._fleet, self._operator)
             self.findings += obstacles
+            self.findings += findings.former_members(pool, self._owned_nodes, self._request.targets)
             if has_foreign_object:
                 return Declaration(self._name)
         return self._unless_failed(self._declared.fields) if self._declared.fields else Declaration(self._name)
@@ -94,8 +111,12 @@ class PoolPlan:
         if rollback := held_back(self._name, version, self._request, self._state()):
             self.findings.append(rollback.finding)
             return stored
-        has_worked = stored.fields and stored.fields["version"] in map(working_version, self._owned_nodes)
-        return replace(wanted, earlier=stored.fields) if has_worked else wanted
+        return wanted
+
+    def _has_worked(self) -> bool:
+        """Return whether some node works with the object as it is."""
+        version = (self._stored.fields or {}).get("version")
+        return any(working_version(node) == version and not has_outdated_pod(node) for node in self._owned_nodes)
 
     def _rollback(self) -> Declaration | None:
         if not self._request.rolls_back:
@@ -120,9 +141,11 @@ class PoolPlan:
             self.findings.append(findings.name_taken(taken, self._name))
         spec = spec_for(name, wanted, fallback)
         write = ObjectWrite(name, self._objects.get(name), spec, wanted)
-        if write.changes_pods and self._declared and not self.rejection:
+        if not write.changes_pods or self.rejection:
+            return write
+        if self._declared:
             self.findings += (findings.for_pool(found, self._name) for found in self._review(spec, self._members))
-        return write
+        return replace(write, declaration=replace(wanted, earlier=self._stored.fields)) if self._has_worked() else write
 
     def _review(self, spec: Json, nodes: Sequence[GpuNode]) -> list[Finding]:
         """Return what the checks of the operator's driver values find in an object's spec."""
@@ -130,7 +153,8 @@ class PoolPlan:
         values = {"driver": driver, "mig": {"strategy": self._operator.mig_strategy}}
         fleet = replace(self._fleet, nodes={node.name: node.node for node in nodes})
         limits = read_limits(self._context.client, self._operator.namespace)
-        found = driver_findings(values, fleet, limits, self._request.cuda_version)
+        found = list(driver_findings(values, fleet, limits, self._request.cuda_version))
+        found += too_old_for_dra("driver.version", str(spec.get("version"))) if self._operator.uses_dra else ()
         return [finding for finding in found if finding.id not in self._request.ignore_findings]
 
     def _cure(self, live: Document) -> Json:

@@ -38,10 +38,11 @@ def rolled_back(
     """Return the rollback, if the object's version has failed while it is still being rolled out.
 
     A version that works on some nodes is given up only while others still run the pool's earlier one. Otherwise one
-    new node of another kind could take a whole pool back.
+    new node of another kind could take a whole pool back. A version that worked with other settings is not to blame.
     """
-    verdict = judge_version(str((stored.fields or {}).get("version")), reader, nodes, fleet, state)
-    is_under_way = not verdict.is_proven or (stored.earlier or {}).get("version") in verdict.others
+    version, earlier = (str((fields or {}).get("version")) for fields in (stored.fields, stored.earlier))
+    verdict = judge_version(version, reader, nodes, fleet, state)
+    is_under_way = earlier != version and (not verdict.is_proven or earlier in verdict.others)
     return PoolRollback(stored.pool, verdict.rejection) if verdict.rejection and is_under_way else None
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from ..._common.stored import MANAGED
-from ..._config.pool_options import PoolDriver
+from ..._config.pool_options import PRECOMPILED_SUFFIX, PoolDriver
 from ..._gpu.pool_drivers import ANNOTATION, LABEL, Declaration, declaration_of, spec_of
 from ..._gpu.values.tree import at, leaves, lookup, merge, merge_patch, nested_at, pruned, without
 from ..._kube.objects import Document, Json, parse_document
@@ -74,7 +74,7 @@ def _shown(spec: Json, declaration: Declaration) -> Json:
 def name_for(declaration: Declaration, fallback: Document) -> str:
     """Return the object's name. `usePrecompiled` cannot be changed, so each of its values has an object."""
     is_precompiled = {**spec_of(fallback), **(declaration.fields or {})}.get("usePrecompiled")
-    return PoolDriver(pool=declaration.pool).object_stem + ("-precompiled" if is_precompiled else "")
+    return PoolDriver(pool=declaration.pool).object_stem + (PRECOMPILED_SUFFIX if is_precompiled else "")
 
 
 def spec_for(name: str, declaration: Declaration, fallback: Document) -> Json:
@@ -84,6 +84,11 @@ def spec_for(name: str, declaration: Declaration, fallback: Document) -> Json:
     cures = declaration.cures or {}
     higher = (path for path in leaves(cures) if parse_quantity(at(cures, path)) > parse_quantity(at(spec, path) or 0))
     spec = with_tolerations_of(fallback, merge(spec, *(nested_at(path, at(cures, path)) for path in higher)))
+    return as_ours(name, spec)
+
+
+def as_ours(name: str, spec: Json) -> Json:
+    """Return the spec with the fields that make an object select only our label, and leave its upgrades to us."""
     return pruned({**spec, "default": False, "nodeSelector": {LABEL: name}, "upgradePolicy": MANUAL})
 
 

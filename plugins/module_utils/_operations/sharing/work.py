@@ -15,7 +15,16 @@ from ..._gpu.labels import DEPLOY, PLUGIN_CONFIG, PRODUCT, is_inspected
 from ..._gpu.mig.layout import expected_resources, gpu_count, selected_definition
 from ..._gpu.mig.models import bare_product
 from ..._gpu.operands import Operand
-from ..._gpu.sharing import MPS, Sharing, device_kinds, plugin_files, sharing_in_force, with_sharing, without_sharing
+from ..._gpu.sharing import (
+    MPS,
+    Sharing,
+    device_kinds,
+    is_shared_by_us,
+    plugin_files,
+    sharing_in_force,
+    with_sharing,
+    without_sharing,
+)
 from ..._gpu.sharing_configs import find_entry
 from ..._gpu.supply.state import expected_whole_gpus
 from ..._gpu.values.tree import lookup
@@ -42,14 +51,14 @@ class SharingWork(Work):
             return None
         if not gpu.operator or not gpu.expects(Operand.PLUGIN):
             return _without_plugin(gpu, sharing)
-        is_selected = sharing_in_force(gpu) == sharing
+        is_selected = sharing_in_force(gpu) == sharing and not _follows_earlier_default(gpu, sharing)
         if is_selected and not (diagnosis and diagnosis.cause is causes.PLUGIN_OUTDATED):
             return OK if diagnosis is None or gpu.resources else _waiting(sharing, node)
         if diagnosis and diagnosis.cause not in NO_BAR_TO_A_NEW_CONFIG and not _has_failing_plugin(gpu):
             return _waiting(sharing, node)
         key = gpu.labels.get(PLUGIN_CONFIG, "") if is_selected else _entry_for(gpu, sharing)
         if key is None:
-            text = f"sharing {sharing} needs its config in the operator's values, which gpu_operator_values adds"
+            text = f"sharing {sharing} lacks its device plugin config; gpu_operator_values adds it, or says how to"
             return NodeResult.of(Status.BLOCKED, Code.SHARING_UNAVAILABLE, text)
         return _action(gpu, sharing, key, is_selected)
 
@@ -79,10 +88,19 @@ class SharingWork(Work):
         return Action(goal, Code.SHARING_APPLIED, str(goal), Change(f"node {node.name}", {}, {}), NODE_TIMEOUT, args)
 
 
-def _entry_for(node: GpuNode, sharing: Sharing) -> str | None:
+def _follows_earlier_default(node: GpuNode, sharing: Sharing) -> bool:
+    """Return whether the node has a config of ours that a newer one has replaced, after an edit of the default."""
+    if not is_shared_by_us(node.node):
+        return False
+    is_current = _entry_for(node, sharing, only=node.labels[PLUGIN_CONFIG]) is not None
+    return not is_current and _entry_for(node, sharing) is not None
+
+
+def _entry_for(node: GpuNode, sharing: Sharing, only: str | None = None) -> str | None:
     files, spec = plugin_files(node), node.operator.spec if node.operator else {}
     default = str(lookup(spec, "devicePlugin.config.default") or "")
-    return find_entry(sharing, files.data if files else {}, default, device_kinds(node.resources))
+    data = {key: text for key, text in (files.data if files else {}).items() if only is None or key in (only, default)}
+    return find_entry(sharing, data, default, device_kinds(node.resources))
 
 
 def _predicted(node: GpuNode) -> dict[str, int] | None:

@@ -24,7 +24,7 @@ from ..._kube.objects import Document, Json, parse_document
 from ..._kube.permissions import allowing, missing_permissions
 from ..._kube.resources import NODES, Resource
 from ..._kube.taints import is_tolerated
-from .admission_policy import BINDING_SPEC, POLICY_NAME, TRIAL_LABEL, fingerprint_of, policy_spec
+from .admission_policy import BINDING_SPEC, POLICY_NAME, RESERVED_LABEL, TRIAL_LABEL, fingerprint_of, policy_spec
 
 GROUP, VERSIONS = "admissionregistration.k8s.io", ("v1", "v1beta1", "v1alpha1")
 POLICIES, BINDINGS = "mutatingadmissionpolicies", "mutatingadmissionpolicybindings"
@@ -134,7 +134,8 @@ def predict(client: Client, fleet: Fleet, targets: Targets, wanted: bool | None)
     objects = {pool.name: object_of_pool(fleet.operator, pool.name) for pool in targets.pools}
     drivers = {pool: driver.name for pool, driver in objects.items() if driver}
     spec = policy_spec(targets, drivers) if wanted else None
-    labels = [f"label {key}={value}" for each in targets.declared("labels") for key, value in each.items()]
+    declared = (label for each in targets.declared("labels") for label in each.items())
+    labels = [f"label {key}={value}" for key, value in declared if not RESERVED_LABEL.match(key)]
     labels += [f"label {DRIVER_LABEL}={name}" for name in drivers.values()]
     summary = listed([*sorted(set(map(str, targets.taints))), *sorted(set(labels))], 50)
     writes, marks = [], {}

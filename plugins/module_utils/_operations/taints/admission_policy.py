@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import re
 from collections.abc import Iterable, Mapping
 
 from ..._common.stored import FORMAT, PREFIX
@@ -25,6 +26,8 @@ from ..._kube.taints import Taint
 POLICY_NAME = "gpuops-fleet-taints"
 # Here and in the policy, None clears a field that someone may have added and that would narrow or disable the policy.
 BINDING_SPEC = {"policyName": POLICY_NAME, "matchResources": None, "paramRef": None}
+# NodeRestriction refuses a kubelet's node that has most such labels, also if a policy has added them. A run sets them.
+RESERVED_LABEL = re.compile(r"([^/]*\.)?(kubernetes|k8s)\.io/")
 TRIAL_LABEL = PREFIX + "trial"  # the policy sets this label, if a node has it, to its own fingerprint
 
 
@@ -116,6 +119,8 @@ def _labels_to_add(targets: Targets, drivers: Mapping[str, str]) -> str | None:
     choices: dict[str, str] = {}
     for condition, labels in layers:
         for key, value in labels.items():
+            if RESERVED_LABEL.match(key):
+                continue
             fields = {"key": key, "value": value, "path": "/metadata/labels/" + key.replace("/", "~1")}
             entry = ", ".join(f"'{name}': {_cel_string(text)}" for name, text in fields.items())
             applies = _all([_covers(targets.selection), condition, f"!{_has(key)}"])

@@ -12,7 +12,7 @@ from ..._common.outcome import Finding, Outcome, Severity
 from ..._config.targets import Targets
 from ..._gpu.pool_drivers import our_objects
 from ..._rollout.ledger import StateStore
-from ..pool_drivers.apply import carry_out, require_permissions
+from ..pool_drivers.apply import carry_out, remove_unheeded_labels, require_permissions
 from ..pool_drivers.plan import ObjectsPlan, plan_objects
 from .draft import Draft
 from .helm_apply import HelmApply, ReleaseChanged
@@ -41,8 +41,9 @@ def run(context: Context, params: Mapping[str, Any]) -> None:
             plan.outcome.note(*objects.outcome.errors)
         try:
             if not plan.is_refused:
-                if objects.writes and not context.check_mode:
+                if not (context.check_mode or objects.is_refused):
                     require_permissions(context, objects)
+                    remove_unheeded_labels(context, objects)
                 _carry_out(context, params, plan)
                 objects = _write_objects(plan, objects) if params["apply"] and not context.check_mode else objects
         except ReleaseChanged:

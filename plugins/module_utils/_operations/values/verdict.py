@@ -18,7 +18,7 @@ from ..._gpu.values.checks.tolerations import untolerated
 from ..._gpu.values.checks.types import type_findings
 from ..._gpu.values.mig_effects import mig_findings
 from ..._gpu.values.restarts import DRIVER
-from ..._gpu.values.sharing_values import foreign_config_findings
+from ..._gpu.values.sharing_values import config_map_findings
 from ..._gpu.values.tree import differences, lookup, merge, nested, untemplated
 from . import obstacles
 from .consent import consent_findings, outage_results
@@ -91,7 +91,7 @@ def _effect_findings(plan: ValuesPlan, has_upgraded: bool) -> Iterator[Finding]:
         declared = draft.declared if plan.route is Route.HELM else {}
         yield from drift.findings(declared, draft.effective(draft.values), has_upgraded)
     yield from _driver_object_findings(plan)
-    yield from foreign_config_findings(draft.effective(draft.values), draft.request.sharing, draft.fleet)
+    yield from config_map_findings(draft.effective(draft.values), draft.request.sharing, draft.fleet)
     if draft.fleet.operator and not draft.installed.release and plan.route is Route.POLICY:
         yield from incomplete_images(draft.effective(draft.values), plan.impact.changed)
     if not plan.applies or not draft.fleet.operator:

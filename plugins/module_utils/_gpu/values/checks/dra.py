@@ -55,6 +55,10 @@ def _driver_findings(values: Json, operator: Operator | None) -> Iterator[Findin
     if lookup(values, "driver.enabled") is not False and lookup(values, f"{CRD}.deployDefaultCR") is not False:
         versions["driver.version"] = lookup(values, "driver.version")
     for subject, version in versions.items():
-        if is_older(str(version or ""), OLDEST_DRIVER):
-            message = f"DRA needs driver {OLDEST_DRIVER} or newer, and this is {version}."
-            yield Finding("dra-needs-newer-driver", Severity.ERROR, subject, message, "Choose a newer driver.")
+        yield from too_old_for_dra(subject, str(version or ""))
+
+
+def too_old_for_dra(subject: str, version: str) -> Iterator[Finding]:
+    if is_older(version, OLDEST_DRIVER):
+        message = f"DRA needs driver {OLDEST_DRIVER} or newer, and this is {version}."
+        yield Finding("dra-needs-newer-driver", Severity.ERROR, subject, message, "Choose a newer driver.")
