@@ -13,6 +13,6 @@ from .targets import Targets
 def declared_gpus(params: Mapping[str, Any]) -> DeclaredGpus:
     with located("gpu_resources"):
         patterns = tuple(map(parse_pattern, params.get("gpu_resources") or ()))
-    targets = Targets.parse(params)
+    targets = Targets.parse({**params, "taints": None})  # taints that are to be absent have another form
     pools = [(pool.selection.covers, pool.overrides["gpus"]) for pool in targets.pools if "gpus" in pool.overrides]
     return DeclaredGpus(patterns, targets.defaults.get("gpus"), pools)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..._cluster.context import Context
+from ..._cluster.settling import read_after_propagation
 from ..._cluster.snapshot import read_fleet
 from ..._common.errors import InputError
 from ..._common.outcome import Outcome, Status
@@ -15,6 +16,7 @@ from ..._config.steps import ROLLOUT_STEPS, Step, parse_steps
 from ..._config.targets import Targets
 from ..._gpu.fleet import Fleet
 from ..._gpu.upgrades import assuming_upgraded
+from ..._gpu.values.propagation import lag_findings
 from ..._rollout import engine
 from ..._rollout.deletions import DeletionAllowance
 from ..._rollout.goals import DRIVER, MIG, REPAIR, SHARING
@@ -51,7 +53,8 @@ def run_mig(context: Context, params: Mapping[str, Any]) -> None:
 
 def _run(context: Context, params: Mapping[str, Any], targets: Targets, steps: Collection[Step]) -> None:
     deletions, outcome = DeletionAllowance.parse(params), context.outcome
-    fleet = read_fleet(context)
+    writes_objects = Step.DRIVER in steps and not params.get("only_broken") and bool(targets.declared("driver"))
+    fleet = read_after_propagation(context) if writes_objects else read_fleet(context)
     settings = targets.resolve(fleet.nodes)
     outcome.note(*targets.gaps(fleet.nodes))
     outcome.returns["force_deleted"] = deletions.used
@@ -61,11 +64,11 @@ def _run(context: Context, params: Mapping[str, Any], targets: Targets, steps: C
     if checked.errors or shared.errors:
         return
     drivers = DriverRequest(targets, started_at=params["started_at"])
-    writes_objects = Step.DRIVER in steps and not scope.only_broken and bool(targets.declared("driver"))
     if writes_objects:
         if not (converged := converge_objects(context, drivers, fleet)):
             return
         fleet = converged
+        outcome.note(*(() if context.check_mode else lag_findings(fleet)))
         scope = Scope.of({name: own for name, own in settings.items() if name in fleet.nodes}, steps)
     try:
         NodeRollout(context, fleet, scope, params["started_at"] or fleet.now, deletions).run()
