@@ -19,6 +19,7 @@ from plugins.module_utils._gpu.operands import is_essential
 from plugins.module_utils._gpu.supply.kinds import kind_of
 from plugins.module_utils._gpu.supply.state import Supply, physical_gpus, supply_of
 from plugins.module_utils._kube.objects import parse_document
+from plugins.module_utils._operations.driver.auto_upgrade_plan import _why_not_emptied
 from plugins.module_utils._rollout.drain import plan_drain
 from plugins.module_utils._rollout.record import ANNOTATION, Phase, Record
 from tests.unit.builders import APPS, LONG_AGO, NOW, daemonset, driver_pod, gpu_node, node, operand, pod
@@ -393,3 +394,11 @@ class TestDrivers:
         own = replace(own, containers=[own.containers[0]._replace(image=f"driver:{tag}")])
         gpu = gpu_node(labels={"nvidia.com/cuda.driver-version.full": label}, pods={"driver": own})
         assert working_version(gpu) == expected
+
+
+def test_nvidias_upgrade_controller_evicts_only_the_pods_that_ask_by_its_names():
+    def obstacle(resource):
+        return _why_not_emptied(gpu_node(), Occupants([asking(resource)], NOW))
+
+    assert obstacle(GPU) is None
+    assert "it does not evict ns/p" in obstacle("volcano.sh/vgpu-number")

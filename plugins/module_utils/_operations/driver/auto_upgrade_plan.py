@@ -18,7 +18,7 @@ from ..._gpu.diagnosis import causes
 from ..._gpu.diagnosis.causes import Diagnosis
 from ..._gpu.driver import target_of
 from ..._gpu.fleet import Fleet, GpuNode
-from ..._gpu.labels import UPGRADE_STATE
+from ..._gpu.labels import MIG_RESOURCE, UPGRADE_STATE, WHOLE_GPU
 from ..._gpu.occupants import Occupants
 from ..._gpu.operands import Operand
 from ..._gpu.values.tree import lookup
@@ -210,9 +210,15 @@ def _why_not_emptied(node: GpuNode, occupants: Occupants) -> str | None:
     force, empty_dirs = (any(way.get(consent) for way in ways) for consent in ("force", "deleteEmptyDir"))
     like_kubectl = DrainOptions(busy="evict", force=force, delete_emptydir_data=empty_dirs, shared_memory_is_data=True)
     plan = plan_drain(occupants, like_kubectl)
-    if unseen := [pod for pod in occupants.gpu_users() if not occupants.is_given_gpu(pod)]:
-        return f"it does not evict {names(unseen)}, which has a GPU without asking for one"
+    if unseen := [pod for pod in occupants.gpu_users() if not _is_seen_by_controller(pod, occupants)]:
+        return f"it does not evict {names(unseen)}, which has a GPU without asking for one by NVIDIA's names"
     if plan.obstacle:
         reason = plan.obstacle.reason.replace("drain.force", "driver.upgradePolicy.gpuPodDeletion.force")
         return reason.replace("drain.delete_emptydir_data", "driver.upgradePolicy.gpuPodDeletion.deleteEmptyDir")
     return listed(plan.hindrances) or None
+
+
+def _is_seen_by_controller(pod: Pod, occupants: Occupants) -> bool:
+    """Return whether the controller takes the pod for a GPU user. It knows no other scheduler's resources or marks."""
+    asks = any(name.startswith((WHOLE_GPU, MIG_RESOURCE)) for name in pod.resources)
+    return asks or not pod.claims.isdisjoint(occupants.gpu_claims)

@@ -66,8 +66,8 @@ def judge_version(
     names = {node.name for node in nodes}
     failures = _failures(version, reader, nodes, state)
     failures = {name: cause for name, cause in failures.items() if name in names or name not in fleet.nodes}
-    working = [node for node in nodes if node.resources and node.name not in failures and working_version(node)]
-    proven = {platform_of(node) for node in working if working_version(node) == version}
+    working = [node for node in nodes if node.resources and node.name not in failures and version_of_ready_pod(node)]
+    proven = {platform_of(node) for node in working if version_of_ready_pod(node) == version}
     rejection = None
     for name, cause in sorted(failures.items()):
         node = fleet.gpu_node(name) if name in fleet.nodes else None
@@ -77,7 +77,7 @@ def judge_version(
         # Once it works somewhere, only what may be the version's own doing, on another kind of node, counts against it.
         if not proven or (node and diagnosis and platform_of(node) not in proven and diagnosis.cause in OF_A_VERSION):
             rejection = rejection or Rejection(version, name, format_timestamp(fleet.now), shortened(cause))
-    others = Counter(found for node in working if (found := working_version(node)) and found != version)
+    others = Counter(found for node in working if (found := version_of_ready_pod(node)) and found != version)
     return VersionVerdict(None if proven and not others else rejection, bool(proven), others)
 
 
@@ -123,7 +123,7 @@ def _is_suspect(version: str, state: SharedState) -> bool:
     return has_failed or any(rejection.version == version for rejection in state.rejections)
 
 
-def working_version(node: GpuNode) -> str | None:
+def version_of_ready_pod(node: GpuNode) -> str | None:
     """Return the version of the node's driver pod if that is Ready."""
     pod = node.pod(Operand.DRIVER)
     return running_version(node) if pod and pod.ready else None

@@ -198,7 +198,8 @@ class StuckPodDeleter:
         return None
 
     def _gpu_users(self, node: GpuNode) -> list[Pod]:
-        return self._context.reader.occupants(self._context.reader.pods_on(node.name)).gpu_users()
+        occupants = self._context.reader.occupants(self._context.reader.pods_on(node.name))
+        return [*occupants.gpu_users(), *occupants.monitors()]
 
     def _predict_resumption(self, node: GpuNode, repairs: Repairs) -> None:
         earlier = abandoned_pauses(node, self._context.reader.manager_log(node)) if paused_labels(node) else {}

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import time
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from ..._cluster.context import Context
-from ..._cluster.settling import read_after_propagation
+from ..._cluster.settling import PROPAGATION_TIME, read_after_propagation
 from ..._cluster.snapshot import NVIDIA_DRIVERS, read_fleet
 from ..._common.errors import FleetError
 from ..._common.outcome import Finding, Severity
@@ -14,10 +15,11 @@ from ..._common.text import listed
 from ..._gpu.fleet import Fleet
 from ..._gpu.pool_drivers import LABEL, declaration_of, has_unheeded_label, nodes_of, our_objects, spec_of
 from ..._gpu.values.drift import differing_fields
+from ..._kube.client import Scope
 from ..._kube.errors import unless_forbidden
-from ..._kube.objects import Json, Node
+from ..._kube.objects import DaemonSet, Json, Node
 from ..._kube.permissions import allowing, missing_permissions
-from ..._kube.resources import NODES
+from ..._kube.resources import DAEMONSETS, NODES
 from ..._rollout.ledger import StateStore
 from ..._rollout.record import readable_record
 from .plan import ObjectsPlan, plan_objects
@@ -39,6 +41,8 @@ def carry_out(context: Context, request: DriverRequest, plan: ObjectsPlan) -> No
     for rejection in plan.rejections:  # first, in case this run is killed before the object has its earlier version
         StateStore(context.client).reject(rejection)
     remove_unheeded_labels(context, plan)
+    namespace = plan.fleet.operator_namespace
+    before = context.client.list(DAEMONSETS, Scope(namespace)) if namespace and plan.writes else ()
     # Retired objects come first, so that a killed run leaves no pool with two current ones.
     for write in sorted(plan.writes, key=lambda write: write.declaration.fields is not None):
         if request.is_first_install and write.live is None:
@@ -47,6 +51,8 @@ def carry_out(context: Context, request: DriverRequest, plan: ObjectsPlan) -> No
             _label(context, [node.node for node in nodes_of(write.name, plan.fleet)], write.name)
         _write(context, write)
         context.outcome.changed = True
+    changing = {write.name for write in plan.writes if write.changes_pods}
+    _await_new_templates(context, [daemonset for daemonset in before if daemonset.controller_name in changing])
 
 
 def remove_unheeded_labels(context: Context, plan: ObjectsPlan) -> None:
@@ -121,3 +127,17 @@ def _write(context: Context, write: ObjectWrite) -> None:
             Finding("policy-fields-dropped", Severity.ERROR, f"NVIDIADriver {write.name}", message, remedy)
         )
     return None
+
+
+def _await_new_templates(context: Context, before: Sequence[DaemonSet]) -> None:
+    """Wait briefly until the operator has changed these DaemonSets. A field that was removed shows in no other way."""
+    deadline = time.monotonic() + PROPAGATION_TIME
+    for old in (daemonset for daemonset in before if daemonset.desired):
+        while time.monotonic() < deadline and (now := context.client.get(DAEMONSETS, old.name, old.namespace)):
+            if now.observed and _template(now) != _template(old):
+                break
+            time.sleep(0.5)
+
+
+def _template(daemonset: DaemonSet) -> object:
+    return daemonset.pod_spec, daemonset.pod_labels, daemonset.pod_annotations

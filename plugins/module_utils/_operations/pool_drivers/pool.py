@@ -21,7 +21,7 @@ from ..._gpu.values.tree import changed_paths, lookup, merge
 from ..._kube.objects import Document, Json
 from ..._rollout.state import Rejection, SharedState
 from ..driver.cures import FORESEEN, needed_fixes
-from ..driver.rollback import working_version
+from ..driver.rollback import version_of_ready_pod
 from . import findings
 from .request import DriverRequest
 from .rollback import held_back, rolled_back
@@ -116,7 +116,7 @@ class PoolPlan:
     def _has_worked(self) -> bool:
         """Return whether some node works with the object as it is."""
         version = (self._stored.fields or {}).get("version")
-        return any(working_version(node) == version and not has_outdated_pod(node) for node in self._owned_nodes)
+        return any(version_of_ready_pod(node) == version and not has_outdated_pod(node) for node in self._owned_nodes)
 
     def _rollback(self) -> Declaration | None:
         if not self._request.rolls_back:

@@ -34,7 +34,7 @@ def check_sharing(fleet: Fleet, sharing: Mapping[str, NodeSettings], layouts: Ma
             finding = Finding("sharing-impossible", Severity.ERROR, name, f"{problem}.", remedy)
             outcome.add(name, NodeResult.of(Status.BLOCKED, Code.SHARING_UNAVAILABLE, problem, finding))
         if node and (product := _new_product(node, declared)):
-            message = f"Sharing changes the label {PRODUCT} to {product}. Pools and taints allow for that, but pods "
+            message = f"Sharing changes the label {PRODUCT} to {product}. Pools and taints are unaffected, but pods "
             message += "that select the old name no longer land there."
             remedy = "Let such pods select both names, or a label that you give the pool in `labels`."
             outcome.note(Finding("product-label-renamed", Severity.WARNING, node.labels[PRODUCT], message, remedy))
