@@ -22,7 +22,7 @@ from ..._rollout.ledger import StateStore
 from ..driver import stuck_pods
 from ..driver.cures import needed_fixes
 from ..mig.work import check_requests
-from ..pool_drivers.findings import pending_moves
+from ..pool_drivers.conflicts import pending_moves
 from ..pool_drivers.plan import plan_objects
 from ..pool_drivers.request import DriverRequest
 from ..sharing.checks import check_sharing

@@ -19,7 +19,7 @@ from ..._rollout.ledger import StateStore
 from ..._rollout.state import Rejection
 from ..driver.moves import destination
 from ..driver.rollback import REJECTED
-from . import findings
+from . import conflicts, findings
 from .pool import PoolPlan
 from .request import DriverRequest
 from .rollback import foreign_rollbacks
@@ -50,7 +50,7 @@ def plan_objects(context: Context, request: DriverRequest, fleet: Fleet) -> Obje
         plan.outcome.note(*foreign_rollbacks(context.reader, fleet, operator, state))
     plan.outcome.note(*findings.unmet_requirements(request, operator))
     if request.follows_values:
-        plan.outcome.note(*findings.pending_moves(fleet))
+        plan.outcome.note(*conflicts.pending_moves(fleet))
     if not names or operator is None or plan.is_refused:
         return plan
     pools = [PoolPlan(context, request, fleet, operator, name, state) for name in names]
@@ -62,7 +62,7 @@ def plan_objects(context: Context, request: DriverRequest, fleet: Fleet) -> Obje
     if request.takes_declarations or request.follows_values or plan.writes:
         plan.mislabelled = [name for name, node in fleet.nodes.items() if has_unheeded_label(node)]
     if plan.writes or moving:
-        plan.outcome.note(*findings.pending_moves(fleet), *findings.stalled_operator(fleet, operator))
+        plan.outcome.note(*conflicts.pending_moves(fleet), *conflicts.stalled_operator(fleet, operator))
         plan.outcome.note(*findings.reached_before_moving([fleet.gpu_node(name) for name in moving], operator))
     # A recovery replaces only broken pods, and a rollback needs no more consent than the version that it takes back.
     needs_consent = not (request.cures or request.is_first_install)

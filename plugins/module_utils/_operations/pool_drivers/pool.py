@@ -22,7 +22,7 @@ from ..._kube.objects import Document, Json
 from ..._rollout.state import Rejection, SharedState
 from ..driver.cures import FORESEEN, needed_fixes
 from ..driver.rollback import version_of_ready_pod
-from . import findings
+from . import conflicts, findings
 from .request import DriverRequest
 from .rollback import held_back, rolled_back
 from .specs import ObjectWrite, as_ours, kept_cures, name_for, spec_for, with_tolerations_of
@@ -95,7 +95,7 @@ class PoolPlan:
             return self._stored
         self.findings += findings.without_operators_driver(self._declared, self._members)
         if pool := self._request.pools.get(self._name):
-            has_foreign_object, obstacles = findings.foreign_owners(pool, self._members, self._fleet, self._operator)
+            has_foreign_object, obstacles = conflicts.foreign_owners(pool, self._members, self._fleet, self._operator)
             self.findings += obstacles
             self.findings += findings.former_members(pool, self._owned_nodes, self._request.targets)
             if has_foreign_object:
@@ -138,7 +138,7 @@ class PoolPlan:
             return ObjectWrite(live.name, live, spec, wanted)
         name = name_for(wanted, fallback)
         if name not in self._objects and (taken := self._operator.driver_named(name)):
-            self.findings.append(findings.name_taken(taken, self._name))
+            self.findings.append(conflicts.name_taken(taken, self._name))
         spec = spec_for(name, wanted, fallback)
         write = ObjectWrite(name, self._objects.get(name), spec, wanted)
         if not write.changes_pods or self.rejection:
