@@ -235,3 +235,13 @@ def test_a_gpu_cluster_that_has_lost_its_last_nvidiadriver_is_not_healthy(cluste
     working_nodes(cluster, 1, **WITH_DRA)
     cluster.api.delete("nvidiadrivers", "default")
     wait_until(lambda: health(modules) == {"gpu-1": "driver-unowned"}, "the driver's DaemonSet to go")
+
+
+@pytest.mark.slow
+def test_a_stuck_operand_is_not_freed_while_the_driver_manager_would_evict_a_monitor(cluster, modules):
+    working_nodes(cluster, 1, **WITH_DRA)
+    cluster.run_workload("profiler", on("gpu-1"), claim=ADMIN_CLAIM)
+    cluster.world.delays.pod_shutdown = float("inf")
+    cluster.overdue(cluster.operand("gpu-1", "nvidia-operator-validator"))
+    result = modules.succeed("stuck_pod_breaker")
+    assert (codes(result), "default/profiler" in result["nodes"][0]["reason"]) == ({"gpu-1": "pod-not-forced"}, True)

@@ -201,7 +201,11 @@ def test_a_run_that_is_killed_at_the_move_is_finished_by_the_next(cluster, modul
 def test_the_pools_nodes_are_ours_to_move_although_the_default_upgrades_itself(cluster, modules):
     two_pools(cluster, ("a-1",), {"driver": {**WITH_OBJECTS["driver"], "upgradePolicy": {"autoUpgrade": True}}})
     both = refused(cluster, modules, pools=pool(), overrides={"driver": {"version": NEWER}}, **ROLL)
-    assert "a-1, which have yet to move" in finding(both, "driver-not-pinned")["message"]
+    unpinned = finding(both, "driver-not-pinned")
+    assert "a-1, which have yet to move" in unpinned["message"]
+    manual = {"driver": {"version": NEWER, **unpinned["fix_values"]["driver"]}}
+    warned = modules.succeed(PLAN, pools=pool(), overrides=manual, **ROLL)
+    assert finding(warned, "driver-not-pinned")["severity"] == "warning"
     assert codes(modules.succeed(ROLLOUT, pools=pool(), **ROLL)) == {"a-1": "driver-replaced"}
     assert cluster.driver("a-1") == NEW_DRIVER
 

@@ -29,7 +29,7 @@ from .specs import ObjectWrite, comparable
 
 def require_permissions(context: Context, plan: ObjectsPlan) -> None:
     verbs = {"delete" if write.spec is None else "patch" if write.live else "create" for write in plan.writes}
-    if missing := missing_permissions(context.client, allowing(" ".join(verbs), NVIDIA_DRIVERS)):
+    if verbs and (missing := missing_permissions(context.client, allowing(" ".join(verbs), NVIDIA_DRIVERS))):
         raise FleetError(
             f"Not allowed to {listed(map(str, missing))}, so nothing was changed; grant that to this identity, "
             "or change a pool's driver with the identity that runs Helm."
@@ -73,8 +73,8 @@ def converge_objects(context: Context, request: DriverRequest, fleet: Fleet) -> 
         return plan.fleet
     require_permissions(context, plan)
     carry_out(context, request, plan)
-    context.outcome.changed = True
-    return None if context.outcome.errors != plan.outcome.errors else read_after_propagation(context)
+    has_failed = any(error not in plan.outcome.errors for error in context.outcome.errors)
+    return None if has_failed else read_after_propagation(context)
 
 
 def delete_emptied_objects(context: Context, request: DriverRequest, before: Fleet) -> None:

@@ -81,7 +81,8 @@ def pending_moves(fleet: Fleet) -> Iterator[Finding]:
         if running := [name for name in pending if fleet.gpu_node(name).has_ready_driver_pod]:
             message = f"It selects {listed(running)}, which another object still owns. Our change would make the "
             message += "operator notice that, and replace their driver pods at once."
-            remedy = f"Drain each node, run `kubectl label node {running[0]} {DRIVER_OWNER}-`, and uncordon it."
+            remedy = "Take the label that it selects on off those nodes. Or drain them all, since they move together, "
+            remedy += f"run `kubectl label node {running[0]} {DRIVER_OWNER}-`, and uncordon them."
             yield Finding(OVERLAP, Severity.ERROR, f"NVIDIADriver {driver.name}", message, remedy)
 
 

@@ -17,6 +17,7 @@ from ..._gpu.pool_drivers import (
     gets_operators_driver,
 )
 from ..._gpu.values.checks.driver_objects import CRD
+from ..._gpu.values.effects import AUTO_UPGRADE
 from ..._gpu.values.tree import nested
 from ..._kube.objects import Document
 from ..._rollout.state import SharedState
@@ -37,10 +38,8 @@ def unmet_requirements(request: DriverRequest, operator: Operator | None) -> Ite
     pools = [name for name, pool in request.pools.items() if pool.overrides["driver"].fields]
     subject = f"pool {listed(pools)}"
     if pools and (operator is None or not operator.uses_driver_objects):
-        message, fix = (
-            "A pool's driver needs the GPU Operator with NVIDIADriver objects.",
-            nested(f"{CRD}.enabled", True),
-        )
+        message = "A pool's driver needs the GPU Operator with NVIDIADriver objects."
+        fix = nested(f"{CRD}.enabled", True)
         yield Finding(UNAVAILABLE, Severity.ERROR, subject, message, "Apply fix_values.", fix)
     elif pools and operator and operator.drivers is None:
         remedy = "Grant list, watch, create, patch and delete on nvidiadrivers.nvidia.com."
@@ -76,12 +75,16 @@ def reached_before_moving(moving: Sequence[GpuNode], operator: Operator) -> Iter
     ]
     if not outdated:
         return
-    is_automatic = operator.upgrades_drivers
-    when = "as soon as NVIDIA's upgrade controller takes it" if is_automatic else "if its driver pod restarts first"
     message = f"The new values also reach {listed(node.name for node in outdated)}, which have yet to move to their "
-    message += f"pool's driver. Each gets the fleet's new driver {when}."
-    remedy = "To rule that out, let the pool move first, and change the values in a later run."
-    yield Finding("driver-not-pinned", Severity.ERROR if is_automatic else Severity.WARNING, "pools", message, remedy)
+    message += "pool's driver. Each gets the fleet's new driver "
+    remedy = "let the pool move first, and change the values in a later run."
+    if operator.upgrades_drivers:
+        message += "as soon as NVIDIA's upgrade controller takes it."
+        fix = nested(AUTO_UPGRADE, False)
+        yield Finding("driver-not-pinned", Severity.ERROR, "pools", message, f"Apply fix_values, or {remedy}", fix)
+    else:
+        message += "if its driver pod restarts first."
+        yield Finding("driver-not-pinned", Severity.WARNING, "pools", message, f"To rule that out, {remedy}")
 
 
 def restart_findings(
