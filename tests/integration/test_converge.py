@@ -44,6 +44,7 @@ def assert_nothing_left_to_do(cluster, playbooks, fleet):
     assert audit.requests()
 
 
+@pytest.mark.slow
 def test_the_example_fleet(cluster, playbooks):
     scenario.build(cluster)
     audit = cluster.sandbox.audit()

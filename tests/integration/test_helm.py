@@ -161,6 +161,7 @@ class TestStoppedDuringHelm:
         assert history(cluster) == ["superseded", "failed", "deployed"]
         assert policy(cluster)["toolkit"]["env"] == TOOLKIT["toolkit"]["env"]
 
+    @pytest.mark.slow
     def test_the_next_run_finishes_a_first_install(self, cluster, modules, playbooks):
         cluster.add_node("gpu-1", "L4")
         kill_a_converge_during_helm(cluster, playbooks, VALUES)

@@ -262,6 +262,7 @@ class TestRepairs:
             assert "plugin-outdated" in reason(modules.succeed(MIG, config="all-disabled"), "gpu-1")
         assert audit.writes() == []
 
+    @pytest.mark.slow
     def test_a_failing_manager_does_not_leave_the_operands_paused(self, cluster, modules):
         working_nodes(cluster, 1, "H100", **MIXED)
         modules.succeed(MIG, config="all-3g.40gb")
@@ -303,6 +304,7 @@ class TestRepairs:
         plan = modules.fail("gpu_fleet_plan", mig_configs={"halves": {"3g.40gb": 2}})
         assert (finding(plan, "mig-restart-disturbs")["subject"], plan["next_step"]) == ("gpu-1", None)
 
+    @pytest.mark.slow
     def test_success_with_no_devices(self, cluster, modules):
         sevenths = [{"devices": "all", "mig-enabled": True, "mig-devices": {f"1g.{size}gb": 7}} for size in (5, 10)]
         cluster.use_mig_file({"small": sevenths[:1], "right": sevenths[1:]})
@@ -327,6 +329,7 @@ class TestRepairs:
         modules.succeed(MIG, config="all-3g.40gb")
         assert_in_service(cluster, HALVES)
 
+    @pytest.mark.slow
     def test_an_edit_in_your_own_config_map_even_where_the_resources_stay_the_same(self, cluster, modules):
         def split(index):
             sliced = {"devices": [index], "mig-enabled": True, "mig-devices": {"3g.40gb": 2}}
@@ -355,6 +358,7 @@ class TestAModeChangeThatNeedsAReboot:
         modules.succeed("gpu_node_drain", nodes=["gpu-1"], state="uncordoned")
         assert_in_service(cluster, SEVENTHS)
 
+    @pytest.mark.slow
     def test_is_waited_for_where_the_manager_may_reboot(self, cluster, modules):
         working_nodes(cluster, 1, "A100", migManager={"env": [{"name": "WITH_REBOOT", "value": "true"}]})
         cluster.set_faults("gpu-1", Fault.NO_GPU_RESET)

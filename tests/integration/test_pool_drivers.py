@@ -350,6 +350,7 @@ def test_a_pool_that_is_left_out_or_has_host_drivers_is_named(cluster, modules):
     assert (cluster.driver("a-1"), list(objects(cluster))) == (OLD_DRIVER, ["default"])
 
 
+@pytest.mark.slow
 def test_someone_elses_object_gets_the_change_to_make_and_no_write(cluster, modules):
     two_pools(cluster, ("a-1", "b-1"))
     foreign_object(cluster)

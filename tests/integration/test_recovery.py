@@ -237,6 +237,7 @@ class TestTheRole:
             assert shown in output
         assert audit.writes() == []
 
+    @pytest.mark.slow
     def test_an_external_owners_policy_is_patched_only_in_an_emergency(self, cluster, modules, tmp_path):
         working_nodes(cluster, 1)
         cluster.limit_memory("128Mi")

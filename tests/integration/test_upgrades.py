@@ -92,6 +92,7 @@ def test_an_upgrade_is_followed_to_its_end_with_no_write_of_ours(cluster, module
     )
 
 
+@pytest.mark.slow
 def test_a_cordon_that_uses_up_the_controllers_budget_is_named(cluster, modules):
     automatic_nodes(cluster, 2)
     cluster.cordon("gpu-2")
@@ -105,6 +106,7 @@ def test_a_cordon_that_uses_up_the_controllers_budget_is_named(cluster, modules)
     assert "gpu-2 (cordoned)" in finding(modules.succeed("gpu_fleet_info"), "upgrade-blocked")["message"]
 
 
+@pytest.mark.slow
 def test_a_failed_node_is_handed_back_once_its_cause_is_gone(cluster, modules):
     names = automatic_nodes(cluster, 2)
     bare_gpu_pod(cluster, "bare", "gpu-1")
@@ -120,6 +122,7 @@ def test_a_failed_node_is_handed_back_once_its_cause_is_gone(cluster, modules):
     assert (drivers(cluster, names), cluster.cordoned(), len(audit.writes())) == ([NEW_DRIVER] * 2, set(), 1)
 
 
+@pytest.mark.slow
 def test_a_bad_pod_that_is_left_after_a_rollback_is_replaced(cluster, modules):
     automatic_nodes(cluster, 1)
     cluster.world.delays.crash_backoff = cluster.world.delays.driver_build = 0
