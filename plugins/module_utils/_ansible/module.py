@@ -58,7 +58,7 @@ def run_module(argument_spec: Spec, operation: Operation, takes_nodes: bool = Fa
 def perform(operation: Operation, context: Context, params: Mapping[str, Any], with_diff: bool) -> dict[str, Any]:
     """Run the operation and return the module's result. After an error the result still says what had changed."""
     try:
-        context.declared = declared_gpus(params)
+        context.declared, context.deep_health = declared_gpus(params), bool(params.get("deep_health"))
         operation(context, params)
     except FleetError as error:
         failure = {"aborted": True, "msg": redact(str(error), params)}

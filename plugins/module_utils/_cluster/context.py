@@ -22,6 +22,7 @@ class Context:
     abandoned: Callable[[], bool] = lambda: False  # whether the playbook has gone
     outcome: Outcome = field(default_factory=Outcome)
     declared: DeclaredGpus = field(default_factory=DeclaredGpus)
+    deep_health: bool = False
 
     @cached_property
     def client(self) -> Client:
@@ -30,4 +31,4 @@ class Context:
 
     @cached_property
     def reader(self) -> ClusterReader:
-        return ClusterReader(self.client)
+        return ClusterReader(self.client, self.deep_health)

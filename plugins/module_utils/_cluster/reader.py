@@ -14,9 +14,11 @@ from .._gpu.diagnosis.causes import Diagnosis
 from .._gpu.diagnosis.chain import diagnose
 from .._gpu.diagnosis.source import DiagnosisSource
 from .._gpu.fleet import Fleet, GpuNode
+from .._gpu.health.signs import Hardware
+from .._gpu.health.verdict import joined, judge
 from .._gpu.labels import DRIVER_VERSION, KERNEL, MIG_STATE
 from .._gpu.mig.manager import PAUSED_BY_MANAGER, ManagerLog, resuming
-from .._gpu.occupants import Occupants
+from .._gpu.occupants import Occupants, is_launched_by_us
 from .._gpu.operands import operand_of
 from .._gpu.supply.kinds import unknown_resources
 from .._gpu.supply.resources import gpu_resources
@@ -30,6 +32,7 @@ from .._kube.own_pod import OwnPod
 from .._kube.pods import Container, Pod
 from .._kube.resources import DAEMONSETS, EVENTS, PODS
 from .dra import ClaimReader
+from .hardware import HardwareReader
 from .jobs import JobReader
 from .mig_managers import MigManagers
 
@@ -38,7 +41,7 @@ UNFINISHED = Scope(fields="status.phase!=Succeeded,status.phase!=Failed")
 
 
 class ClusterReader(DiagnosisSource):
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: Client, deep_health: bool = False) -> None:
         self._client = client
         self._logs: dict[tuple[str, str, int, bool], str] = {}
         self._events: dict[tuple[str, str], tuple[float, Sequence[Event]]] = {}
@@ -49,13 +52,21 @@ class ClusterReader(DiagnosisSource):
         self._own_pod = OwnPod.find()
         self._jobs, self._claims = JobReader(client), ClaimReader(client)
         self.mig_managers = MigManagers(client)
+        self.hardware = HardwareReader(client, self, deep_health)
 
     def learn_from(self, fleet: Fleet) -> None:
         """Keep the fleet, so that one node's diagnosis can point to other nodes."""
         self._fleet = fleet
+        self.hardware.learn_from(fleet)
 
     def diagnose(self, node: GpuNode) -> Diagnosis | None:
-        return diagnose(node, self)
+        return self.examine(node)[0]
+
+    def examine(self, node: GpuNode) -> tuple[Diagnosis | None, Hardware]:
+        """Return what keeps the node's GPUs from working, and the verdict on its hardware."""
+        software = diagnose(node, self)
+        hardware = judge(node, software, self.hardware)
+        return joined(node, software, hardware), hardware
 
     def log(self, pod: Pod, container: Container) -> str:
         has_moved_on, is_running = container.state != "terminated", container.state == "running"
@@ -140,7 +151,8 @@ class ClusterReader(DiagnosisSource):
 
     def occupants(self, pods: Iterable[Pod], jobs: Jobs = NO_JOBS) -> Occupants:
         """Return these pods, with what must be known to judge them."""
-        running = [pod for pod in pods if not pod.finished]
+        everyone = list(pods)
+        running = [pod for pod in everyone if not pod.finished and not is_launched_by_us(pod)]
         daemonsets = {pod.daemonset for pod in running if pod.daemonset and not operand_of(pod.labels)}
         if (budgets := self._budgets) is None:
             budgets = ()
@@ -157,6 +169,7 @@ class ClusterReader(DiagnosisSource):
             jobs=jobs,
             further_resources=self._further_resources(running),
             admin_claims=self._claims.admin_claims(running),
+            launched=list(filter(is_launched_by_us, everyone)),
         )
 
     def jobs_of(self, pods: Sequence[Pod]) -> Jobs:

@@ -14,7 +14,10 @@ from .text import shortened
 from .times import parse_timestamp
 
 NAMESPACE = "gpuops-fleet"
+# Whoever may create a pod in a namespace may use its ServiceAccounts, so our pods are kept apart from the accounts.
+TEST_NAMESPACE, REBOOT_NAMESPACE = NAMESPACE + "-tests", NAMESPACE + "-reboots"
 PREFIX = "gpuops.fleet/"
+RUN_LABEL = PREFIX + "run"  # on a test or reboot pod: the run that launched it
 PAUSED = PREFIX + "paused"
 MANAGED = PREFIX + "managed"
 ROLLOUT = PREFIX + "rollout"

@@ -20,8 +20,9 @@ INSTANCE_TYPES = "|".join(
         r"^gpu-([ahlb][0-9]+s?|[0-9]+ada)x[0-9]+-",  # DigitalOcean; gpu-mi300x1 is AMD
     )
 )
+INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 GPU_LABELS = {
-    "node.kubernetes.io/instance-type": INSTANCE_TYPES,
+    INSTANCE_TYPE: INSTANCE_TYPES,
     "cloud.google.com/gke-accelerator": "^nvidia",
     "k8s.amazonaws.com/accelerator": "^nvidia",
     "karpenter.k8s.aws/instance-gpu-manufacturer": "^nvidia$",

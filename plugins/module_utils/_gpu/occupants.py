@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from .._common.stored import REBOOT_NAMESPACE, RUN_LABEL, TEST_NAMESPACE
 from .._kube.disruption import Budget
 from .._kube.job_kinds import has_slurm_state, is_slurmd
 from .._kube.jobs import NO_JOBS, Jobs
@@ -38,6 +39,7 @@ class Occupants:
     jobs: Jobs = field(default=NO_JOBS, compare=False)  # of the whole cluster, where that has been read
     further_resources: frozenset[str] = frozenset()  # which count as GPUs here, though their names do not show it
     admin_claims: frozenset[str] = frozenset()  # the ResourceClaims that have admin access to a GPU
+    launched: Sequence[Pod] = ()  # our own test and reboot pods, also finished ones, which `pods` leaves out
 
     def is_given_gpu(self, pod: Pod) -> bool:
         """Return whether the pod is given a GPU, by a resource, a claim or its scheduler. It certainly holds one."""
@@ -81,6 +83,10 @@ class Occupants:
             or (pod.namespace == "kube-system" and not (pod.is_static or _is_of_gpu_stack(pod)))
         }
         return classes.pop() if len(classes) == 1 else None
+
+
+def is_launched_by_us(pod: Pod) -> bool:
+    return pod.namespace in (TEST_NAMESPACE, REBOOT_NAMESPACE) and RUN_LABEL in pod.labels
 
 
 def share_in_use(pods: Iterable[Pod], node: Node, gpu_claims: Mapping[str, frozenset[str]]) -> float:

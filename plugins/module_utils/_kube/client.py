@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, Callable
 
 from .._common.errors import FleetError
-from .deadline import in_background
+from .deadline import in_background, within
 from .errors import ApiError, Unreachable
 from .objects import Json
 from .pods import Pod
@@ -19,6 +19,7 @@ from .transport import Request, Transport
 PAGE_SIZE = 500
 CONCURRENCY = 16  # requests that one batch has in flight
 LIST_RESTARTS = 3
+BYTES_PER_LINE = 330  # of a log, on average, before the answer is cut
 FIELD_MANAGER = "gpuops.fleet"
 
 
@@ -146,13 +147,20 @@ class Client:
             return error.causes[0]["message"] if error.causes else error.detail
         return None
 
-    def log(self, pod: Pod, container: str, previous: bool = False, timestamps: bool = False) -> str:
+    def log(self, pod: Pod, container: str, previous: bool = False, timestamps: bool = False, lines: int = 200) -> str:
         """Return the end of a container's log. Raises at once, because a dead kubelet is not worth waiting for."""
         flags = {"previous": previous and "true", "timestamps": timestamps and "true"}
-        query = {"container": container, **flags, "tailLines": 200, "limitBytes": 65536}
+        query = {"container": container, **flags, "tailLines": lines, "limitBytes": lines * BYTES_PER_LINE}
         action, path = f"get pods/log of {pod.key}", PODS.path(pod.namespace, pod.name) + "/log"
         request = Request(action, "GET", path, query, is_final=lambda error: True)
         return self.transport.send(request).decode(errors="replace")
+
+    def get_from_pod(self, pod: Pod, port: int, path: str, seconds: float) -> str:
+        """Return what the pod serves over HTTP, through the API server's proxy. An error is not retried."""
+        target = f"{PODS.path(pod.namespace, pod.name)}:{port}/proxy{path}"
+        request = Request(f"get pods/proxy of {pod.key}", "GET", target, is_final=lambda error: True)
+        late = FleetError(f"{pod.key} did not answer within {seconds:g} seconds.")
+        return within(seconds, lambda: self.transport.send(request), late).decode(errors="replace")
 
     def _patch(self, resource: Resource[T], known: T, patch: Json, is_retried: bool = True) -> T | None:
         action, path = resource.action("patch", known.namespace, known.name), resource.path(known.namespace, known.name)

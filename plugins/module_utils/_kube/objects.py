@@ -11,6 +11,7 @@ from .interning import interned, interned_json, interned_texts
 from .quantities import parse_quantity
 
 Json = dict[str, Any]
+OF_KUBELET = ("Ready", "MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailable")  # node conditions
 
 
 def moment(text: str | None) -> float | None:
@@ -123,6 +124,13 @@ class ResourceSlice(Object):
     devices: tuple[Device, ...]
 
 
+class Condition(NamedTuple):
+    type: str
+    status: str
+    reason: str
+    message: str
+
+
 @dataclass(frozen=True)
 class Node(Object):
     taints: list[Json]  # exactly as read, because other people's taints are written back unchanged
@@ -134,6 +142,9 @@ class Node(Object):
     cpus: float
     kernel: str = ""
     address: str = ""
+    boot_id: str = ""
+    ready_changed: float = 0
+    conditions: tuple[Condition, ...] = ()  # those that other controllers than the kubelet have set
     # A reader of the cluster adds these two, which the Node object itself does not show.
     slices: Sequence[ResourceSlice] | None = ()  # None if they may not be read
     declared_resources: frozenset[str] = frozenset()  # those of its resources that the user has asked us to count
@@ -146,17 +157,21 @@ class Node(Object):
 
 def parse_node(raw: Json) -> Node:
     spec, status = raw.get("spec", {}), raw.get("status", {})
+    ready, others = condition(raw, "Ready"), (c for c in status.get("conditions") or () if c["type"] not in OF_KUBELET)
     return Node(
         **Object.metadata(raw, interned_texts),
         taints=interned_json(spec.get("taints") or []),
         cordoned=spec.get("unschedulable", False),
-        ready=condition(raw, "Ready").get("status") == "True",
+        ready=ready.get("status") == "True",
         allocatable=extended_resources(status.get("allocatable", {})),
         capacity=extended_resources(status.get("capacity", {})),
         os_image=status.get("nodeInfo", {}).get("osImage", ""),
         cpus=float(parse_quantity(status.get("capacity", {}).get("cpu", 0))),
         kernel=status.get("nodeInfo", {}).get("kernelVersion", ""),
         address=next((each["address"] for each in status.get("addresses", ()) if each["type"] == "InternalIP"), ""),
+        boot_id=status.get("nodeInfo", {}).get("bootID", ""),
+        ready_changed=moment(ready.get("lastTransitionTime")) or 0,
+        conditions=interned(tuple(Condition(*(each.get(key, "") for key in Condition._fields)) for each in others)),
     )
 
 

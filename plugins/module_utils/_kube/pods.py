@@ -57,6 +57,8 @@ class Pod(Object):
     pod_group: str | None = None  # from Kubernetes' own gang scheduling
     conditions: dict[str, bool] = field(default_factory=dict)  # those that other controllers have set
     is_unschedulable: bool = False
+    reason: str = ""  # with `message`, why the kubelet refused or ended the pod, or why it is not scheduled
+    message: str = ""
 
     @property
     def finished(self) -> bool:
@@ -165,4 +167,6 @@ def parse_pod(raw: Json) -> Pod:
         pod_group=_pod_group(spec),
         conditions=interned_json({each["type"]: each.get("status") == "True" for each in others}),
         is_unschedulable=condition(raw, "PodScheduled").get("reason") == "Unschedulable",
+        reason=interned(status.get("reason", "")),
+        message=interned(status.get("message") or condition(raw, "PodScheduled").get("message", "")),
     )

@@ -155,6 +155,8 @@ DEVICE_UNHEALTHY = Cause(
 GPU_MISSING = Cause(
     "gpu-missing", Outlook.STALLED, "Look at the hardware. If it is meant so, uncordon it with verify: false."
 )
+GPU_FAULT = Cause("gpu-fault", Outlook.STALLED, "Reboot the node, and have its hardware checked if the fault returns.")
+GPU_SUSPECT = Cause("gpu-suspect", Outlook.STALLED, "Look at the node's GPUs with nvidia-smi.", Severity.WARNING)
 NO_GPUS = Cause("no-gpus-advertised", Outlook.STALLED, "Check that a device plugin runs there, and read its log.")
 DRA_NOT_VERIFIED = Cause(
     "dra-not-verified",

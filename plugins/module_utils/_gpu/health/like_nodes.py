@@ -1,0 +1,50 @@
+"""Compares a node's number of GPUs with that of the nodes like it.
+
+A GPU that fails at boot shows nowhere else, because the labels and the capacity count only the GPUs that are there.
+"""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+from ..._common.text import counted
+from ..._kube.objects import Node
+from ..clouds import INSTANCE_TYPE, cloud_pool
+from ..gpu_counts import gpus_now
+from ..labels import PRODUCT
+from ..mig.models import bare_product
+from .signs import Sign
+
+
+class LikeNodes:
+    """Nodes are alike if they have the same instance type, GPU model, number of CPUs and cloud pool."""
+
+    def __init__(self, nodes: Iterable[Node]) -> None:
+        self._counts: dict[object, Counter[int]] = defaultdict(Counter)
+        for node in nodes:
+            if count := gpus_now(node):
+                self._counts[_likeness(node)][count] += 1
+
+    def sign_of(self, node: Node) -> Sign | None:
+        """Return a sign if the node has fewer GPUs than at least as many like nodes have.
+
+        Without an instance type, a node with half the GPUs or fewer is taken for another model of server.
+        """
+        counts = self._counts.get(_likeness(node), Counter())
+        if len(counts) < 2 or not 0 < (count := gpus_now(node)) < (most := max(counts)):
+            return None
+        if counts[count] > counts[most] or (2 * count <= most and not _has_instance_type(node)):
+            return None
+        others = "1 node like it has" if counts[most] == 1 else f"{counts[most]} nodes like it have"
+        return Sign(f"It has {counted(count, 'GPU')}, where {others} {most}.")
+
+
+def _likeness(node: Node) -> object:
+    labels = node.labels
+    return labels.get(INSTANCE_TYPE), bare_product(labels.get(PRODUCT, "")), node.cpus, cloud_pool(labels)
+
+
+def _has_instance_type(node: Node) -> bool:
+    """k3s and RKE2 put their own name into the label."""
+    return node.labels.get(INSTANCE_TYPE, "") not in ("", "k3s", "rke2")

@@ -1,0 +1,205 @@
+from dataclasses import replace
+
+import pytest
+
+from plugins.module_utils._common.times import format_timestamp
+from plugins.module_utils._gpu.diagnosis.chain import diagnose
+from plugins.module_utils._gpu.health import xids
+from plugins.module_utils._gpu.health.like_nodes import LikeNodes
+from plugins.module_utils._gpu.health.metrics import Sample
+from plugins.module_utils._gpu.health.verdict import HardwareSource, Unreadable, finding_of, joined, judge
+from plugins.module_utils._kube.objects import Condition
+from tests.unit.builders import NOW, gpu_node, operand
+
+GPU, INSTANCE_TYPE = "nvidia.com/gpu", "node.kubernetes.io/instance-type"
+UNREADABLE = Unreadable("no route")
+
+
+class Known(HardwareSource):
+    def __init__(self, log="", samples=UNREADABLE, deep=False, fleet=()):
+        self._log, self._samples, self.reads_all_metrics = log, samples, deep
+        self.like_nodes, self.requests = LikeNodes(each.node for each in fleet), 0
+
+    def plugin_log(self, node):
+        self.requests += 1
+        return self._log
+
+    def metrics(self, node):
+        self.requests += 1
+        return self._samples
+
+
+def eight(offered=8, count=8, conditions=(), **more):
+    node = gpu_node(count=count, offers={GPU: offered}, capacity={GPU: count}, **more)
+    return replace(node, node=replace(node.node, conditions=tuple(Condition(*each) for each in conditions)))
+
+
+def examined(node, source=None):
+    """Return the state, the remedy and the finding's id, and then the finding."""
+    software = diagnose(node)
+    hardware = judge(node, software, source or Known())
+    finding = finding_of(node, joined(node, software, hardware), hardware)
+    return (hardware.state.value, hardware.remedy.value, finding and finding.id), finding
+
+
+def logged(*codes):
+    return "\n".join(f"XidCriticalError: Xid={code} on Device=GPU-3f1; marking device as unhealthy." for code in codes)
+
+
+def test_a_node_without_a_sign_is_healthy_and_costs_no_request():
+    source = Known()
+    assert examined(eight(), source)[0] == ("healthy", "none", None)
+    assert source.requests == 0
+
+
+@pytest.mark.parametrize(
+    ("node", "source"),
+    [
+        (eight(ready=False), Known()),
+        (eight(offered=0, pods={"device-plugin": operand("device-plugin", ready=False)}), Known()),
+        (eight(), Known(deep=True)),
+    ],
+)
+def test_no_data_means_unknown(node, source):
+    assert examined(node, source)[0] == ("unknown", "none", None)
+
+
+@pytest.mark.parametrize(
+    ("offered", "codes", "expected"),
+    [
+        (7, (), ("faulty", "reset", "gpu-unhealthy")),
+        (7, (94,), ("suspect", "restart-plugin", "gpu-unhealthy")),
+        (7, (63,), ("suspect", "restart-plugin", "gpu-unhealthy")),
+        (7, (94, 95), ("faulty", "reset", "gpu-unhealthy")),
+        (7, (45, 79), ("faulty", "reboot", "gpu-unhealthy")),
+        (7, (54,), ("faulty", "person", "gpu-unhealthy")),
+        (7, (74,), ("faulty", "reset", "gpu-unhealthy")),
+        (7, (999,), ("faulty", "reset", "gpu-unhealthy")),
+        (0, (79,), ("faulty", "reboot", "gpu-unhealthy")),
+    ],
+)
+def test_the_xids_in_the_plugins_log_decide_about_a_withdrawn_gpu(offered, codes, expected):
+    found, finding = examined(eight(offered), Known(logged(*codes)))
+    assert found == expected
+    assert all(f"Xid {code}" in finding.message and f"{8 - offered} of 8" in finding.message for code in codes)
+
+
+def test_a_plugin_that_has_just_started_and_offers_nothing_shows_a_fault_only_with_an_xid():
+    node = eight(0, pods={"device-plugin": operand("device-plugin", since=format_timestamp(NOW - 5))})
+    assert examined(node)[0] == ("unknown", "none", None)
+    assert examined(node, Known(logged(79)))[0] == ("faulty", "reboot", "gpu-fault")
+
+
+def test_a_withdrawn_gpu_shows_with_no_operator_and_no_labels():
+    node = eight(offered=2, count=3)
+    node = replace(node, operator=None, pods=(), node=replace(node.node, labels={}))
+    assert examined(node)[0] == ("faulty", "reset", "gpu-unhealthy")
+
+
+SENTINEL = "ErrorCode:{} PCI:0000:3b:00 GPU_UUID:GPU-3f1 Recommended Action={};"
+
+
+@pytest.mark.parametrize(
+    ("condition", "state", "remedy"),
+    [
+        (
+            ("SysLogsXIDError", "True", "SysLogsXIDErrorIsNotHealthy", SENTINEL.format(79, "RESTART_BM")),
+            "faulty",
+            "reboot",
+        ),
+        (("SysLogsXIDError", "True", "", SENTINEL.format(119, "COMPONENT_RESET")), "faulty", "reset"),
+        (("SysLogsXIDError", "True", "", SENTINEL.format(13, "NONE")), "healthy", "none"),
+        (("SysLogsXIDError", "True", "", "Xid 154, changed to 0x2 (Node Reboot Required)"), "faulty", "reboot"),
+        (("SysLogsXIDError", "False", "", SENTINEL.format(79, "RESTART_BM")), "healthy", "none"),
+        (("SysLogsSXIDError", "True", "", "SXid 13"), "faulty", "reboot"),
+        (("GpuMemWatch", "True", "", SENTINEL.format("DCGM_FR_FAULTY_MEMORY", "CONTACT_SUPPORT")), "faulty", "person"),
+        (("GpuDriverWatch", "True", "", ""), "suspect", "none"),
+        (("AcceleratedHardwareReady", "False", "NvidiaXID79Error", ""), "faulty", "reboot"),
+        (("AcceleratedHardwareReady", "False", "NvidiaXID63Error", ""), "healthy", "none"),
+        (("AcceleratedHardwareReady", "False", "NvidiaDoubleBitError", ""), "faulty", "reset"),
+        (("AcceleratedHardwareReady", "False", "DCGMError", ""), "suspect", "none"),
+        (("AcceleratedHardwareReady", "True", "NvidiaGPUIsReady", ""), "healthy", "none"),
+        (("AcceleratedHardwareReady", "Unknown", "", ""), "healthy", "none"),
+        (("XIDError", "True", "XIDErrorDetected", "NVRM: Xid (PCI:0001:00:00): 79, pid=1"), "faulty", "reboot"),
+        (("XIDErrors", "True", "", "no number"), "faulty", "reset"),
+        (("GPUMissing", "True", "", "Expected to see 8 GPUs but found 7"), "faulty", "reboot"),
+        (("XidCriticalError", "True", '{"48":true}', ""), "faulty", "reboot"),
+        (("XidCriticalError", "True", '{"31":true}', ""), "healthy", "none"),
+        (("GpuRowRemap", "True", "", ""), "faulty", "reset"),
+        (("nvidia.com/GPUReady", "False", "", ""), "suspect", "none"),
+        (("KernelDeadlock", "True", "", ""), "healthy", "none"),
+    ],
+)
+def test_a_condition(condition, state, remedy):
+    found, finding = examined(eight(conditions=[condition]))
+    assert found == (state, remedy, {"faulty": "gpu-fault", "suspect": "gpu-suspect"}.get(state))
+    assert state == "healthy" or condition[0] in finding.message
+
+
+def test_a_check_that_needs_the_driver_says_nothing_while_the_driver_is_down():
+    node = eight(0, conditions=[("GPUMissing", "True", "", "")], pods={"driver": operand("driver", ready=False)})
+    assert examined(node)[0] == ("unknown", "none", None)
+
+
+def test_a_fault_is_reported_beside_a_cause_of_the_software_and_does_not_hide_it():
+    labels = {"nvidia.com/gpu.deploy.operands": "false"}
+    node = eight(conditions=[("SysLogsGPUFallenOff", "True", "", "")], labels=labels)
+    software = diagnose(node)
+    assert joined(node, software, judge(node, software, Known())).cause.id == "operands-disabled"
+    assert examined(node)[0] == ("faulty", "reboot", "gpu-fault")
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "state", "remedy"),
+    [
+        ("XID_ERRORS", 0, "healthy", "none"),
+        ("XID_ERRORS", 31, "healthy", "none"),
+        ("XID_ERRORS", 74, "suspect", "none"),
+        ("XID_ERRORS", 109, "faulty", "reset"),
+        ("XID_ERRORS", float("nan"), "healthy", "none"),
+        ("ROW_REMAP_FAILURE", 1, "faulty", "person"),
+        ("ROW_REMAP_PENDING", 1, "faulty", "reset"),
+        ("ECC_DBE_VOL_TOTAL", 3, "suspect", "none"),
+        ("GPU_RECOVERY_ACTION", 2, "faulty", "reboot"),
+    ],
+)
+def test_a_metric(name, value, state, remedy):
+    source = Known(samples=[Sample(f"DCGM_FI_DEV_{name}", "3", value)], deep=True)
+    assert examined(eight(), source)[0][:2] == (state, remedy)
+
+
+def test_a_metric_can_show_the_fault_behind_an_applications_xid():
+    source = Known(logged(94), [Sample("DCGM_FI_DEV_ROW_REMAP_FAILURE", "0", 1)])
+    assert examined(eight(7), source)[0] == ("faulty", "person", "gpu-unhealthy")
+
+
+@pytest.mark.parametrize(
+    ("counts", "instance_type", "suspects"),
+    [
+        ((8, 8, 7), "p5.48xlarge", [7]),
+        ((8, 7), None, [7]),
+        ((2, 2, 1), "g5", [1]),
+        ((8, 8, 4), None, []),
+        ((8, 8, 4), "k3s", []),
+        ((8, 6, 6, 6), None, []),
+    ],
+)
+def test_a_node_with_fewer_gpus_than_like_nodes_is_suspect(counts, instance_type, suspects):
+    fleet = [eight(count, count, labels={INSTANCE_TYPE: instance_type}) for count in counts]
+    verdicts = [examined(node, Known(fleet=fleet))[0] for node in fleet]
+    assert verdicts == [
+        ("suspect", "none", "gpu-suspect") if n in suspects else ("healthy", "none", None) for n in counts
+    ]
+
+
+def test_nodes_of_another_instance_type_are_not_compared():
+    fleet = [eight(labels={INSTANCE_TYPE: "large"}), eight(6, 6, labels={INSTANCE_TYPE: "medium"})]
+    assert examined(fleet[1], Known(fleet=fleet))[0][0] == "healthy"
+
+
+@pytest.mark.parametrize(
+    ("text", "codes"),
+    [("Xid=79", {79}), ("XID errors: 48, 63", {48, 63}), ("Xid 13, 2027-01-01", {13}), ("SXid 12028", set())],
+)
+def test_the_xids_in_a_text(text, codes):
+    assert xids.mentioned_in(text) == codes
