@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import yaml
 
+from .breakdowns import Breakdowns
 from .claims import ADMIN_NAMESPACE, gpu_devices, use_claim
 from .hardware import FAULTS_ANNOTATION, MODELS, Fault, Gpu, Machine
 from .sandbox import CHART
@@ -32,11 +33,14 @@ def gpu_resources(node):
     return {name: int(count) for name, count in allocatable.items() if name.startswith(GPU_VENDORS) and count != "0"}
 
 
-class Cluster:
+class Cluster(Breakdowns):
     def __init__(self, sandbox):
         self.sandbox, self.api, self.world = sandbox, sandbox.api, sandbox.simulator.world
 
     def add_node(self, name, model=None, gpus=2, pool=None, labels=None, taints=(), cpus=32, **machine):
+        machine = Machine(
+            name, MODELS[model] if model else None, [Gpu() for _ in range(gpus if model else 0)], cpus=cpus, **machine
+        )
         resources = {"cpu": str(cpus), "memory": "256Gi", "pods": "110"}
         node = {
             "metadata": {
@@ -48,6 +52,7 @@ class Cluster:
                 "capacity": resources,
                 "allocatable": resources,
                 "conditions": [{"type": "Ready", "status": "True"}],
+                "nodeInfo": {"bootID": machine.boot_id},
                 "addresses": [{"type": "InternalIP", "address": "127.0.0.1"}],
                 "daemonEndpoints": {"kubeletEndpoint": {"Port": self.sandbox.simulator.kubelet_port}},
             },
@@ -55,9 +60,6 @@ class Cluster:
         if pool:
             node["metadata"]["labels"][POOL] = pool
         self.api.create("nodes", node)
-        machine = Machine(
-            name, MODELS[model] if model else None, [Gpu() for _ in range(gpus if model else 0)], cpus=cpus, **machine
-        )
         self.sandbox.simulator.power_on(machine)
         wait_until(lambda: "not-ready" not in str(self.taints(name)), f"{name} to register")
         return machine
@@ -222,9 +224,13 @@ class Cluster:
         self.api.patch("nodes", name, {"spec": {"unschedulable": True}})
 
     def reboot(self, name):
-        """Return once the kubelet has reported that the GPUs are gone."""
-        self.world.machines[name].reboot()
-        wait_until(lambda: not self.resources(name), f"{name} to go down")
+        """Return once the kubelet has reported that the GPUs are gone, or a node that is held down is not Ready."""
+        machine = self.world.machines[name]
+        machine.reboot()
+        if machine.stays_down:
+            self.sandbox.simulator.settle()
+        else:
+            wait_until(lambda: not self.resources(name), f"{name} to go down")
 
     def runs_its_operands(self, name):
         """Whether or not it offers a GPU."""

@@ -33,10 +33,12 @@ def free_ports(count):
 
 
 class ControlPlane:
-    def __init__(self, folder, one_thread=False):
+    def __init__(self, folder, pod_network, one_thread=False):
         self._folder = folder
         # Memory is cheaper than the collector's time. On busy cores, Go's idle threads only spin.
         self._go_settings = {"GOGC": "300"} | ({"GOMAXPROCS": "1"} if one_thread else {})
+        # Go sends what is not for loopback to these, so the API server's requests to pods stay on this machine.
+        self._go_settings |= dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY"), pod_network)
         self._processes = {}
         # With the first, exec reaches the simulated kubelet as a WebSocket instead of SPDY.
         self._feature_gates = {
@@ -133,6 +135,7 @@ class ControlPlane:
             "tls-private-key-file": self._serving[1],
             "client-ca-file": self.authority.certificate,
             "token-auth-file": self._write("tokens.csv", users),
+            "allow-privileged": "true",
             "authorization-mode": "Node,RBAC",
             "enable-admission-plugins": "NodeRestriction",
             "runtime-config": "admissionregistration.k8s.io/v1beta1=true,"

@@ -1,9 +1,12 @@
 """The machines behind the simulated nodes."""
 
+import uuid
 from dataclasses import dataclass, field
 from enum import StrEnum
 
 FAULTS_ANNOTATION = "sandbox.example/faults"
+APPLICATION_XIDS = (13, 31, 43, 45, 68)
+OFF_THE_BUS = 79
 
 
 class Fault(StrEnum):
@@ -16,7 +19,11 @@ class Fault(StrEnum):
     MIG_MANAGER_HANGS = "mig-manager-hangs"  # as on Talos: one log line, then nothing
     NO_SYSTEMD = "no-systemd"  # not even a socket: the MIG manager fails before it writes a label
     MIG_APPLY_FAILS = "mig-apply-fails"
-    NO_GPU_RESET = "no-gpu-reset"  # as in a VM: a new MIG mode takes a reboot
+    NO_GPU_RESET = "no-gpu-reset"  # as in a VM: a new MIG mode takes a reboot, and nvidia-smi resets no GPU
+    NO_REBOOT_PROGRAM = "no-reboot-program"  # as on Talos
+    EXPORTER_UNREACHABLE = "exporter-unreachable"  # the API server has no route to the node's pods
+    TEST_HANGS = "test-hangs"  # a test pod runs until the fault is switched off
+    DCGM_SKIPS = "dcgm-skips"  # dcgmi skips every test, and exits with 0
     DRA_PLUGIN_CRASHES = "dra-plugin-crashes"
     GPU_MISSING = "gpu-missing"  # from its next start, the DRA plugin finds one GPU fewer
     GPU_TAINTED = "gpu-tainted"  # the DRA plugin taints the first device for an XID
@@ -56,10 +63,30 @@ MODELS = {
 
 
 @dataclass
+class Defect:
+    xid: int | None  # None if only a test finds it
+    cured_by: str | None  # "reset", for which a reboot does as well, or "reboot"
+    condition: str | None = None  # who reports it on the Node; see simulator/conditions.py
+    metrics: dict[str, float] = field(default_factory=dict)
+    is_dormant: bool = False  # after a remedy that did not cure it, until its XID comes again
+
+
+@dataclass
 class Gpu:
     mig_enabled: bool = False
     pending_mode: bool | None = None
     instances: dict[str, int] = field(default_factory=dict)
+    defects: list[Defect] = field(default_factory=list)
+    last_xid: int = 0
+    metrics: dict[str, float | None] = field(default_factory=dict)  # in the place of the exporter's usual values
+
+    def restart(self, remedy):
+        """`remedy` is "reset" or "reboot"."""
+        self.mig_enabled = self.mig_enabled if self.pending_mode is None else self.pending_mode
+        self.pending_mode, self.instances, self.last_xid = None, {}, 0
+        self.defects = [defect for defect in self.defects if defect.cured_by not in ("reset", remedy)]
+        for defect in self.defects:
+            defect.is_dormant = True
 
 
 @dataclass
@@ -75,12 +102,20 @@ class Machine:
     has_stale_runtime: bool = False  # until the toolkit starts again
     clique: str | None = None  # its NVLink domain, if that spans nodes
     boots: int = 0
+    boot_id: str = field(default_factory=lambda: str(uuid.uuid4()))
+    stays_down: bool = False  # once it reboots
+    rebooted_by: set[str] = field(default_factory=set)  # the UIDs of pods
+    resets: int = 0
+    xids: list[tuple[int, int]] = field(default_factory=list)  # each GPU's index and XID, in order
+    back_after_reboot: list[Gpu] = field(default_factory=list)  # lost GPUs
     host_driver: str | None = None  # the version that comes with the operating system
     has_host_plugin: bool = False  # so do the container toolkit and the device plugin
     driver_version: str | None = None  # of the loaded kernel modules
     driver_digest: str | None = None
     ready_files: set[str] = field(default_factory=set)  # /run/nvidia/validations
     devices: dict[str, int] = field(default_factory=dict)  # what the device plugin offers the kubelet
+    withdrawn: set[int] = field(default_factory=set)  # the GPUs that the plugin holds to be unhealthy
+    unhealthy: dict[str, int] = field(default_factory=dict)  # their share of `devices`
     dra_drivers: set[str] = field(default_factory=set)  # whose plugins are registered with the kubelet
 
     def unload_driver(self):
@@ -92,6 +127,27 @@ class Machine:
     def reboot(self):
         self.unload_driver()
         self.ready_files.clear()
-        for gpu in self.gpus:
-            gpu.mig_enabled, gpu.pending_mode = gpu.mig_enabled if gpu.pending_mode is None else gpu.pending_mode, None
+        self.boot_id = str(uuid.uuid4())
         self.boots += 1
+        while self.back_after_reboot:
+            self.gpus.append(self.back_after_reboot.pop())
+        for gpu in self.gpus:
+            gpu.restart("reboot")
+
+    def gpu_uuid(self, index):
+        return f"GPU-{uuid.uuid5(uuid.NAMESPACE_OID, f'{self.name}/gpu-{index}')}"
+
+    def raise_xid(self, index, xid):
+        self.gpus[index].last_xid = xid
+        self.xids.append((index, xid))
+
+    def wake_defects(self):
+        for index, gpu in enumerate(self.gpus):
+            for defect in gpu.defects:
+                if defect.is_dormant and defect.xid:
+                    self.raise_xid(index, defect.xid)
+                defect.is_dormant = False
+
+
+def bus_id(index):
+    return f"00000000:{0x18 + 0x10 * index:02X}:00.0"

@@ -14,6 +14,7 @@ from .audit import Audit
 from .control_plane import ControlPlane
 from .emptying import empty
 from .simulator.loop import Simulator
+from .simulator.pod_network import PodNetwork
 from .simulator.world import Delays
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -35,11 +36,13 @@ class Sandbox:
     def __enter__(self):
         with contextlib.ExitStack() as stack:
             self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="gpuops-sandbox-")))
-            self.control_plane = ControlPlane(self.folder, one_thread=self._economical)
+            pod_network = PodNetwork()
+            stack.callback(pod_network.stop)
+            self.control_plane = ControlPlane(self.folder, pod_network.url, one_thread=self._economical)
             stack.callback(self.control_plane.stop)
             self.control_plane.start()
             self.api = self.control_plane.api
-            self.simulator = Simulator(self.api, self.control_plane.authority)
+            self.simulator = Simulator(self.api, self.control_plane.authority, pod_network)
             stack.callback(self.simulator.stop)
             self.kubeconfig = self.control_plane.write_kubeconfig("ansible")
             # Ansible and its Helm module split the paths of programs at spaces, and the clone's may have some.
@@ -118,4 +121,5 @@ class Sandbox:
         for name in list(world.machines):
             self.simulator.power_off(name)
         world.delays = Delays()
+        world.test_runs, world.failing_drivers = [], set()
         empty(self.control_plane.store, world)

@@ -58,6 +58,12 @@ class Container:
             self._process.close()
             self._process = None
 
+    def start_over(self):
+        """Run its program from the top, which the kubelet does not count as a restart."""
+        if self.running:
+            self._process.close()
+            self._process = self._program(self)
+
     def stopped(self):
         """Note that the deletion of its pod has ended it."""
         if "running" in self._state:

@@ -8,25 +8,43 @@ import uuid
 
 from ..api import path_of
 from ..claims import DOMAIN_DRIVER, GPU_DRIVER
-from ..hardware import Fault
+from ..hardware import OFF_THE_BUS, Fault
 from .driver import CUDA_OF_VERSION
-from .world import forever, sleep, until
+from .world import forever, sleep
+from .xids import XidWatch
 
-XID_TAINT = {"key": "gpu.nvidia.com/xid", "value": "79", "effect": "NoSchedule"}
+XID_TAINT = {"key": "gpu.nvidia.com/xid", "effect": "NoSchedule"}
 
 
 def serve_gpus(container):
     host = container.host
     yield from sleep(container.delays.plugin_start)
     if not host.has(Fault.DRA_PLUGIN_CRASHES) and host.machine.driver_version:
-        devices = _gpu_devices(host)
+        xids = XidWatch(host)
+        devices = _tainted(_gpu_devices(host), xids.poll())
         with _registered(container, GPU_DRIVER, devices):
-            yield from until(lambda: host.has(Fault.DRA_PLUGIN_CRASHES) or host.has(Fault.GPU_TAINTED))
-            if host.has(Fault.GPU_TAINTED):  # the taint stays until the plugin restarts
-                _publish(host, GPU_DRIVER, [{**devices[0], "taints": [XID_TAINT]}, *devices[1:]])
-            yield from until(lambda: host.has(Fault.DRA_PLUGIN_CRASHES))
+            while not host.has(Fault.DRA_PLUGIN_CRASHES):
+                marked = _tainted(devices, xids.poll())  # a taint stays until the plugin restarts
+                if host.has(Fault.GPU_TAINTED):
+                    marked[0] = _with_taint(marked[0], OFF_THE_BUS)
+                if marked != devices:
+                    _publish(host, GPU_DRIVER, devices := marked)
+                yield
     container.log("Error: error creating driver: failed to initialize NVML")
     return 1
+
+
+def gpu_index(device_name):
+    return int(device_name.split("-")[1])
+
+
+def _tainted(devices, xids):
+    xid_of = dict(xids)
+    return [_with_taint(each, xid) if (xid := xid_of.get(gpu_index(each["name"]))) else each for each in devices]
+
+
+def _with_taint(device, xid):
+    return {**device, "taints": [{**XID_TAINT, "value": str(xid)}]}
 
 
 def serve_compute_domains(container):
@@ -78,11 +96,11 @@ def _gpu_devices(host):
         name = f"gpu-{minor}"
         if not gpu.mig_enabled:
             memory = {"memory": {"value": f"{machine.model.memory_mib}Mi"}}
-            devices.append(_device(machine, name, type="gpu", uuid=_uuid("GPU", machine, name)) | {"capacity": memory})
+            devices.append(_device(machine, name, type="gpu", uuid=machine.gpu_uuid(minor)) | {"capacity": memory})
         profiles = [profile for profile, count in gpu.instances.items() for _ in range(count)]
         for number, profile in enumerate(profiles):
             instance = f"{name}-mig-{profile.replace('.', '')}-{machine.model.profiles.index(profile)}-{number}"
-            identity = {"uuid": _uuid("MIG", machine, instance), "parentUUID": _uuid("GPU", machine, name)}
+            identity = {"uuid": _uuid("MIG", machine, instance), "parentUUID": machine.gpu_uuid(minor)}
             devices.append(_device(machine, instance, type="mig", profile=profile, **identity))
     return devices
 

@@ -19,7 +19,7 @@ def can_pull(image):
     name, _, tag = image.rpartition(":")
     version, _, system = tag.partition("-")
     if not name.endswith("/driver"):
-        return True
+        return "missing" not in image
     if version in VERSION_OF_BRANCH:
         return system in (f"{kernel}-{os}" for kernel in PRECOMPILED_KERNELS for os in SYSTEMS)
     return version in (*CUDA_OF_VERSION, DOES_NOT_COMPILE) and system in SYSTEMS

@@ -4,15 +4,20 @@ import time
 
 from ..hardware import Fault
 from . import (
+    conditions,
     config_manager,
     device_plugin,
     dra_plugin,
     driver,
     driver_manager,
+    exporter,
     feature_discovery,
+    gpu_tests,
     mig_manager,
     operator,
     other_stacks,
+    pod_network,
+    reboot_pods,
     training,
     validator,
 )
@@ -47,6 +52,14 @@ PROGRAMS = {
     other_stacks.KAI_BINDER: other_stacks.run_kai_binder,
     training.CONTAINER: training.run,
 }
+COUNT_GPUS = (  # when they start
+    device_plugin.run,
+    feature_discovery.label_gpus,
+    dra_plugin.serve_gpus,
+    other_stacks.run_third_party_plugin,
+    other_stacks.run_kubevirt_plugin,
+    other_stacks.run_kata_plugin,
+)
 
 
 def _finish(container):
@@ -57,20 +70,25 @@ def _idle(container):
     yield from forever()
 
 
+def _program(spec, default):
+    return PROGRAMS.get(spec["name"]) or gpu_tests.program_for(spec) or reboot_pods.program_for(spec) or default
+
+
 class PodRun:
     def __init__(self, host, pod):
         def containers(field, default):
             is_init = field == "initContainers"
             return [
-                Container(
-                    host, pod, spec, PROGRAMS.get(spec["name"], default), is_init, driver.can_pull(spec["image"]), files
-                )
+                Container(host, pod, spec, _program(spec, default), is_init, driver.can_pull(spec["image"]), files)
                 for spec in pod["spec"].get(field, [])
             ]
 
         files = {}
         self.host, self.meta = host, pod["metadata"]
         self.init, self.main = containers("initContainers", _finish), containers("containers", _idle)
+        self.address = pod_network.new_address() if self.main[0].spec["name"] in exporter.CONTAINERS else None
+        self._deadline = time.monotonic() + pod["spec"].get("activeDeadlineSeconds", float("inf"))
+        self._is_overdue = False
         self._reported = None
         self._ready, self._ready_since = False, timestamp()
         self._gone_at = None
@@ -79,6 +97,8 @@ class PodRun:
     def step(self, pod):
         if "deletionTimestamp" in pod["metadata"]:
             self._terminate(pod)
+        elif self._is_overdue or (time.monotonic() > self._deadline and self._is_at_work(pod)):
+            self._end_overdue()
         elif not self._prepare_claims(pod):
             self._report(initialized=False)
         elif not has_ended(pod):
@@ -90,6 +110,16 @@ class PodRun:
     def kill(self):
         for container in self.init + self.main:
             container.kill()
+
+    def _is_at_work(self, pod):
+        return not has_ended(pod) and not all(container.completed for container in self.main)
+
+    def _end_overdue(self):
+        self._is_overdue = True
+        self.kill()
+        for container in self.main:
+            container.stopped()
+        self._report(initialized=True)
 
     def _prepare_claims(self, pod):
         if self._prepared is None:
@@ -139,6 +169,10 @@ class PodRun:
             "initContainerStatuses": [container.status() for container in self.init],
             "containerStatuses": statuses,
         }
+        if self.address:
+            status |= {"podIP": self.address, "podIPs": [{"ip": self.address}, {"$patch": "replace"}]}
+        if self._is_overdue:
+            status |= {"phase": "Failed", "reason": "DeadlineExceeded", "message": "The pod ran past its deadline"}
         if status != self._reported:
             self.host.world.api.patch(
                 "pods",
@@ -160,6 +194,8 @@ class Kubelet:
         self._last_offered = {}  # resource name to (count, when)
         self._last_registered = {}  # DRA driver to when
         self._reported = {"capacity": {}, "allocatable": {}}
+        self._conditions = conditions.Reporter(host)
+        self._host_plugin = None
 
     def step(self, pods):
         machine = self.host.machine
@@ -169,20 +205,22 @@ class Kubelet:
             machine.unload_driver()  # whatever a program did in its last moment
             self._last_offered = dict.fromkeys(self._last_offered, (0, 0))
             self._last_registered = dict.fromkeys(self._last_registered, -float("inf"))
-            self._report_ready("Unknown")  # the node lifecycle controller's job
+            self._report_conditions([{"type": "Ready", "status": "Unknown"}])  # the node lifecycle controller's job
         if self._down_since is not None:
-            if time.monotonic() - self._down_since < self.host.world.delays.reboot:
+            if machine.stays_down or time.monotonic() - self._down_since < self.host.world.delays.reboot:
                 return
-            self._down_since = None
             self._report_resources()
             self._remove_stale_slices()
-            self._report_ready("True")
+            self._conditions.step(self._report_conditions)
+            self._report_conditions([{"type": "Ready", "status": "True"}], nodeInfo={"bootID": machine.boot_id})
+            self._down_since = None
         if machine.host_driver:
             machine.driver_version = machine.host_driver
             machine.ready_files.add("driver-ctr")
         if machine.has_host_plugin:
             machine.ready_files.add("runtime")
-            machine.devices = {device_plugin.GPU: len(machine.gpus)}
+            self._host_plugin = self._host_plugin or device_plugin.run_on_host(self.host)
+            next(self._host_plugin)
         for uid in self.runs.keys() - {pod["metadata"]["uid"] for pod in pods}:
             self.runs.pop(uid).kill()
         for pod in pods:
@@ -192,24 +230,37 @@ class Kubelet:
             self.runs[uid].step(pod)
         self._report_resources()
         self._remove_stale_slices()
+        self._conditions.step(self._report_conditions)
         self._lift_not_ready_taint()
 
+    def count_gpus_again(self):
+        for run in self.runs.values():
+            for container in run.main:
+                if PROGRAMS.get(container.spec["name"]) in COUNT_GPUS:
+                    container.start_over()
+
     def stop(self):
+        if self._host_plugin:
+            self._host_plugin.close()
+            self._host_plugin = None
         while self.runs:
             self.runs.popitem()[1].kill()
 
-    def _report_ready(self, status):
-        body = {"status": {"conditions": [{"type": "Ready", "status": status}]}}
-        self.host.world.api.patch("nodes", f"{self.host.name}/status", body, ignore=[404])
+    def _report_conditions(self, changed, **status):
+        """The node's other conditions stay."""
+        body = {"status": {"conditions": changed, **status}}
+        self.host.world.api.patch("nodes", f"{self.host.name}/status", body, kind="strategic-merge", ignore=[404])
 
     def _report_resources(self):
         """A withdrawn resource keeps its key at "0", and its capacity for some minutes."""
-        now, devices = time.monotonic(), self.host.machine.devices
+        now, devices, unhealthy = time.monotonic(), self.host.machine.devices, self.host.machine.unhealthy
         self._last_offered.update({name: (count, now) for name, count in devices.items()})
         linger = self.host.world.delays.capacity_linger
         status = {
             "capacity": {name: str(n if now - at <= linger else 0) for name, (n, at) in self._last_offered.items()},
-            "allocatable": {name: str(devices.get(name, 0)) for name in self._last_offered},
+            "allocatable": {
+                name: str(max(devices.get(name, 0) - unhealthy.get(name, 0), 0)) for name in self._last_offered
+            },
         }
         if status != self._reported:
             self.host.world.api.patch("nodes", f"{self.host.name}/status", {"status": status}, ignore=[404])

@@ -9,7 +9,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
 
-from . import mig_parted
+from . import mig_parted, nvidia_smi
 
 WEBSOCKET_GUID = "258EAFA5-E914-47DA-95CA-C5AB0DC85B11"  # RFC 6455
 STDOUT, STDERR, STATUS = 1, 2, 3
@@ -47,7 +47,8 @@ class Handler(BaseHTTPRequestHandler):
         else:
             stamped = query.get("timestamps") == ["true"]
             tail = int(query.get("tailLines", [len(lines)])[0])
-            self._reply(200, "".join(f"{at} " * stamped + f"{line}\n" for at, line in lines[-tail:]))
+            text = "".join(f"{at} " * stamped + f"{line}\n" for at, line in lines[-tail:])
+            self._reply(200, text[: int(query.get("limitBytes", [len(text)])[0])])
 
     def _exec(self, container, command):
         digest = hashlib.sha1((self.headers["Sec-WebSocket-Key"] + WEBSOCKET_GUID).encode()).digest()
@@ -57,13 +58,18 @@ class Handler(BaseHTTPRequestHandler):
         self.send_header("Sec-WebSocket-Accept", base64.b64encode(digest).decode())
         self.send_header("Sec-WebSocket-Protocol", self.headers["Sec-WebSocket-Protocol"].split(",")[0].strip())
         self.end_headers()
-        if command[0] == "nvidia-mig-parted" and container.spec["name"] == "nvidia-mig-manager":
+        errors = STDERR
+        if command[0] == "nvidia-smi" and container.spec["name"] == "nvidia-driver-ctr":
+            errors = STDOUT
+            with self.server.between_steps:
+                code, output = nvidia_smi.command_line(container.host, command[1:])
+        elif command[0] == "nvidia-mig-parted" and container.spec["name"] == "nvidia-mig-manager":
             code, output = mig_parted.command_line(container, command[1:])
         else:
             code, output = 127, f'exec: "{command[0]}": executable file not found in $PATH'
         causes = [{"reason": "ExitCode", "message": str(code)}]
         failure = {"status": "Failure", "reason": "NonZeroExitCode", "details": {"causes": causes}}
-        self._frame(STDERR if code else STDOUT, f"{output}\n")
+        self._frame(errors if code else STDOUT, f"{output}\n")
         self._frame(STATUS, json.dumps(failure if code else {"status": "Success"}))
         self.wfile.write(b"\x88\x02" + struct.pack("!H", 1000))
         self.close_connection = True
@@ -74,9 +80,9 @@ class Handler(BaseHTTPRequestHandler):
         self.wfile.write(b"\x82" + length + payload)
 
 
-def serve(authority, find_container):
+def serve(authority, find_container, between_steps):
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-    server.find_container = find_container
+    server.find_container, server.between_steps = find_container, between_steps
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(*authority.issue("kubelet"))
     server.socket = context.wrap_socket(server.socket, server_side=True)

@@ -1,5 +1,6 @@
 """Steps every kubelet, and through them every simulated program, on one thread."""
 
+import contextlib
 import threading
 import traceback
 from collections import defaultdict
@@ -7,6 +8,7 @@ from collections import defaultdict
 import urllib3
 
 from ..api import ApiError
+from ..waiting import wait_until
 from . import kubelet_server
 from .kubelet import Kubelet
 from .world import World
@@ -15,13 +17,15 @@ TICK = 0.03
 
 
 class Simulator:
-    def __init__(self, api, authority):
+    def __init__(self, api, authority, pod_network):
         self.world = World(api)
         self.crashes = []  # bugs of the simulator, for the tests to report
         self._kubelets = {}
         self._lock = threading.Lock()
+        self._ticks = 0
         self._stopped = threading.Event()
-        self._server = kubelet_server.serve(authority, self._find_container)
+        pod_network.find_container = self._find_container
+        self._server = kubelet_server.serve(authority, self._find_container, self._lock)
         self.kubelet_port = self._server.server_address[1]
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
@@ -35,6 +39,18 @@ class Simulator:
         with self._lock:
             self._kubelets.pop(name).stop()
             del self.world.machines[name]
+
+    @contextlib.contextmanager
+    def changing(self, name):
+        """Give a node's kubelet while no program runs, and afterwards let the programs see what has changed."""
+        with self._lock:
+            yield self._kubelets[name]
+        self.settle()
+
+    def settle(self):
+        """Return once every kubelet has taken a whole step."""
+        goal = self._ticks + 2
+        wait_until(lambda: self._ticks >= goal, "the simulator's next step")
 
     def freeze(self):
         """Leave the cluster as it is, for good."""
@@ -57,6 +73,7 @@ class Simulator:
             with self._lock:
                 for name, kubelet in self._kubelets.items():
                     self._step(kubelet, pods[name])
+            self._ticks += 1
 
     def _step(self, kubelet, pods):
         try:

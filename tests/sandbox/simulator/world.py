@@ -23,6 +23,8 @@ class Delays:
     feature_discovery: float = 0.3
     pod_shutdown: float = 0.1
     reboot: float = 0.5
+    fault_return: float = 0  # from the plugin's start to the XID of a fault that a remedy did not cure
+    gpu_test: float = 0.2
     crash_backoff: float = 1.0
     operand_shutdown_timeout: float = 300
     capacity_linger: float = 300
@@ -87,6 +89,7 @@ class World:
         self.api = api
         self.delays = Delays()
         self.machines = {}
+        self.test_runs, self.failing_drivers = [], set()  # see gpu_tests.py
         self._caches = []
         self.nodes, self.pods, self.config_maps = self._follow("nodes", "pods", "configmaps")
         [self.claims] = self._follow("resourceclaims")
