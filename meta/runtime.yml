@@ -12,6 +12,7 @@ action_groups:
     - gpu_fleet_info
     - gpu_fleet_plan
     - gpu_node_drain
+    - gpu_node_reboot
     - gpu_node_rollout
     - gpu_node_taint
     - gpu_operator_values
@@ -31,6 +32,8 @@ plugin_routing:
     gpu_fleet_plan:
       action_plugin: gpuops.fleet._shared
     gpu_node_drain:
+      action_plugin: gpuops.fleet._shared
+    gpu_node_reboot:
       action_plugin: gpuops.fleet._shared
     gpu_node_rollout:
       action_plugin: gpuops.fleet._shared

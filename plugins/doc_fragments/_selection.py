@@ -19,8 +19,8 @@ options:
   pools:
     description:
       - Groups of nodes with options of their own. Each has a C(name), a C(selector) or C(nodes),
-        and any of the taint, label, driver, MIG, sharing and rollout options, which replace the task's.
-        The MIG options are C(mig_config) and C(mig_method).
+        and any of the taint, label, driver, MIG, sharing, health and rollout options, which replace
+        the task's. The MIG options are C(mig_config) and C(mig_method).
       - Pools may overlap, so long as they do not want different things of one node.
     type: list
     elements: raw

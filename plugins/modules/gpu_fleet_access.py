@@ -24,10 +24,11 @@ options:
     description:
       - V(read) allows diagnosis, the inventory and check mode.
       - V(taints) adds taints, and the tolerations of the stand-alone GPU DaemonSets that exist now.
-      - V(rollouts) adds drains, driver rollouts, MIG changes by label, and repairs.
-      - V(exec) adds MIG changes by C(exec).
+      - V(rollouts) adds drains, driver rollouts, MIG changes by label, repairs and acceptance tests.
+      - V(exec) adds MIG changes by C(exec), and resets of GPUs.
+      - V(reboot) adds privileged pods, which amount to root on every node.
     type: str
-    choices: [read, taints, rollouts, exec]
+    choices: [read, taints, rollouts, exec, reboot]
     default: read
     aliases: [tier]
   access_name:

@@ -19,6 +19,7 @@ extends_documentation_fragment:
   - gpuops.fleet._connection
   - gpuops.fleet._module
   - gpuops.fleet._selection
+  - gpuops.fleet._health
 options:
   detailed:
     description: Say more of each node, and cut no list. On a large fleet the result can outgrow an
@@ -69,8 +70,10 @@ gpu_nodes:
       V(vgpu), V(declared) and V(unknown). Under DRA, C(resources) counts its devices by device class.
     - C(driver_version) is the version that is loaded, where the node reports one.
     - C(health) is V(healthy), V(no-gpu), or the id of its finding.
-    - With O(detailed), also its C(pools), C(address), C(os) and C(kernel); C(mig_layout), the slices that its selected
-      config gives each GPU; and C(mig_in_place), whether its resources show them.
+    - C(hardware) is the verdict on its GPUs, one of V(healthy), V(suspect), V(faulty) and V(unknown).
+    - With O(detailed), also its C(pools), C(address), C(os) and C(kernel); C(hardware_evidence), the sentences behind
+      the verdict; C(mig_layout), the slices that its selected config gives each GPU; and C(mig_in_place), whether its
+      resources show them.
   returned: success
   type: list
   elements: dict

@@ -28,6 +28,10 @@ extends_documentation_fragment:
   - gpuops.fleet._rollout
   - gpuops.fleet._batches
   - gpuops.fleet._waves
+  - gpuops.fleet._health
+  - gpuops.fleet._faults
+  - gpuops.fleet._reboot
+  - gpuops.fleet._acceptance
   - gpuops.fleet._driver_restart
   - gpuops.fleet._mig_method
   - gpuops.fleet._deletions

@@ -22,6 +22,8 @@ extends_documentation_fragment:
   - gpuops.fleet._selection
   - gpuops.fleet._rollout
   - gpuops.fleet._batches
+  - gpuops.fleet._health
+  - gpuops.fleet._acceptance
   - gpuops.fleet._mig_method
   - gpuops.fleet._deletions
 options:

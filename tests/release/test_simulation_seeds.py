@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from plugins.module_utils._common.codes import Code
+from tests.simulation import hardware_interruptions
 from tests.simulation.busy_seeds import play_busy
 from tests.simulation.interruptions import INTERRUPTIONS, interrupt, requests
 from tests.simulation.seeds import play
@@ -33,6 +34,12 @@ def test_a_disturbed_schedule_converges_a_fleet_that_is_never_idle(first):
 @pytest.mark.parametrize("interruption", INTERRUPTIONS)
 def test_a_run_may_be_interrupted_at_every_request(interruption):
     assert all(machine.works for request in requests() for machine in interrupt(interruption, request).machines)
+
+
+@pytest.mark.parametrize("kind", hardware_interruptions.OPTIONS)
+def test_a_repair_or_a_reboot_may_be_killed_at_every_request(kind):
+    every = hardware_interruptions.requests(kind)
+    assert all(hardware_interruptions.interrupt(kind, request)[1].works for request in every)
 
 
 def test_a_seed_replays_alike_in_another_process():

@@ -9,9 +9,10 @@ from plugins.module_utils._common.errors import FleetError
 from plugins.module_utils._gpu.diagnosis.chain import diagnose
 from plugins.module_utils._gpu.diagnosis.source import DiagnosisSource
 from plugins.module_utils._gpu.fleet import Fleet, GpuNode
+from plugins.module_utils._gpu.health.verdict import HardwareSource, joined, judge
 from plugins.module_utils._gpu.labels import MIG_CONFIG
 from plugins.module_utils._gpu.mig.manager import ManagerLog
-from plugins.module_utils._gpu.occupants import Occupants
+from plugins.module_utils._gpu.occupants import Occupants, is_launched_by_us
 from plugins.module_utils._kube.errors import Unreachable
 from plugins.module_utils._kube.jobs import Jobs
 from plugins.module_utils._kube.remote_command import Completed
@@ -57,7 +58,7 @@ class SimulatedCluster:
         return node and GpuNode(node, self._cached_operands(name), self._operator(), self._queue.now())
 
     def cached_occupants(self, name):
-        return Occupants(self._cached(self._watches.pods).get(name, ()), self._queue.now())
+        return self._occupants(self._cached(self._watches.pods).get(name, ()))
 
     def cached_workloads(self, names):
         return self._workloads(self._cached(self._watches.pods), names)
@@ -96,8 +97,8 @@ class SimulatedCluster:
 
     def read_occupants(self, names):
         self._request("list pods")
-        machines, now = self._world.machines, self._queue.now()
-        return {name: Occupants(machines[name].all_pods if name in machines else (), now) for name in names}
+        machines = self._world.machines
+        return {name: self._occupants(machines[name].all_pods if name in machines else ()) for name in names}
 
     def read_state(self):
         world = self._world
@@ -181,6 +182,23 @@ class SimulatedCluster:
             self._world.log(f"{pod.node}: {self._run} {'force-' * force}deletes {pod.name}")
             self._promises.pod_deleted(machine, pod, self._run, force)
             machine.operands.delete(pod, force)
+        elif machine:
+            machine.gpus.remove(pod)
+
+    def launch(self, launch):
+        self._request("create pod")
+        if not (machine := self._world.machines.get(launch.node)):
+            raise FleetError("The node is gone.")
+        self._world.log(f"{launch.node}: {self._run} launches a pod in {launch.namespace}")
+        return machine.gpus.launch(launch, self._run)
+
+    def read_log(self, pod):
+        self._request("get log")
+        return "the last line of the log"
+
+    def run_command(self, pod, container, command, seconds):
+        self._request("exec")
+        return self._world.machines[pod.node].gpus.reset()
 
     def record_event(self, node, record, message):
         with suppress(FleetError):
@@ -213,7 +231,11 @@ class SimulatedCluster:
     def _workloads(self, pods, names):
         running = (pod for own in pods.values() for pod in own if pod.namespace != NAMESPACE)
         jobs = Jobs([*running, *self._world.pending_pods])
-        return {name: Occupants(pods.get(name, ()), self._queue.now(), jobs=jobs) for name in names}
+        return {name: self._occupants(pods.get(name, ()), jobs=jobs) for name in names}
+
+    def _occupants(self, pods, **more):
+        others = [pod for pod in pods if not is_launched_by_us(pod)]
+        return Occupants(others, self._queue.now(), launched=list(filter(is_launched_by_us, pods)), **more)
 
     def _cached(self, watch):
         self._has_lost_watches |= self._connection.has_outlasted_retries
@@ -252,14 +274,23 @@ class SimulatedCluster:
         return machine.node if machine and machine.node.uid == known.uid else None
 
 
-class Reader(DiagnosisSource):
+class Reader(DiagnosisSource, HardwareSource):
     """Stands for ClusterReader and MigManagers: the real diagnosis, and what the MIG managers would answer."""
 
     def __init__(self, world, connection):
-        self.mig_managers = MigManagers(world, connection)
+        self._world, self.mig_managers = world, MigManagers(world, connection)
 
     def diagnose(self, node):
-        return diagnose(node, self)
+        return self.examine(node)[0]
+
+    def examine(self, node):
+        software = diagnose(node, self)
+        hardware = judge(node, software, self)
+        return joined(node, software, hardware), hardware
+
+    def plugin_log(self, node):
+        machine = self._world.machines.get(node.name)
+        return f"XidCriticalError: Xid={machine.gpus.xid}" if machine and machine.gpus.is_withdrawn else ""
 
     def manager_log(self, node):
         return self.mig_managers.log(node)

@@ -7,6 +7,7 @@ from plugins.module_utils._rollout.marks import patched
 from plugins.module_utils._rollout.record import readable_record
 from tests.simulation import objects
 from tests.simulation.events import Signal
+from tests.simulation.gpus import Gpus
 from tests.simulation.objects import DRIVER, GFD, OPERANDS, PLUGIN, RESOURCES, WHOLE
 from tests.simulation.operands import Operands
 
@@ -25,7 +26,7 @@ class Machine:
         self.jobs = []
         self.driver, self.layout = world.driver.version, layout  # what the GPUs have, whatever the labels say
         self.registered_at, self.down_since = world.queue.time, None
-        self.operands = Operands(self)
+        self.operands, self.gpus = Operands(self), Gpus(self)
 
     @property
     def exists(self):
@@ -41,14 +42,14 @@ class Machine:
 
     @property
     def all_pods(self):
-        return (*self.pods.values(), *(job.pod for job in self.jobs))
+        return (*self.pods.values(), *(job.pod for job in self.jobs), *(pod for pod, _ in self.gpus.launched.values()))
 
     @property
     def works(self):
         """Return whether a GPU job could run here, on the layout that the node's label selects."""
         is_up = self.down_since is None and all(self.is_ready(kind) for kind in OPERANDS)
         is_selected = self.layout == self.node.labels[labels.MIG_CONFIG]
-        return is_up and is_selected and self.node.allocatable == RESOURCES[self.layout]
+        return is_up and is_selected and not self.gpus.cured_by and self.node.allocatable == RESOURCES[self.layout]
 
     @property
     def is_open(self):
@@ -116,6 +117,8 @@ class Machine:
         return replace(
             self.node,
             labels=kept | discovered if self.is_ready(GFD) else kept,
-            allocatable=offers,
+            allocatable={name: count - self.gpus.is_withdrawn for name, count in offers.items()},
+            conditions=self.gpus.conditions,
+            boot_id=self.gpus.boot_id,
             capacity=offers or self.node.capacity,
         )

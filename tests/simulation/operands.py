@@ -107,7 +107,8 @@ class Operands:
             containers = [each._replace(ready=False) for each in driver.containers]
             machine.put_pods({DRIVER: replace(driver, ready=False, containers=containers)})
         self.has_stale_toolkit, self.sticking = False, set()
-        machine.write(replace(machine.reported(), ready=True), "the kubelet")
+        machine.gpus.booted()
+        machine.write(replace(machine.reported(), ready=True, ready_changed=self._queue.now()), "the kubelet")
         self._install_driver()
 
     def _install_driver(self):

@@ -8,13 +8,17 @@ from plugins.module_utils._common.outcome import Outcome
 from plugins.module_utils._config.settings import build_settings, parse_settings
 from plugins.module_utils._operations.driver.repair import RepairWork
 from plugins.module_utils._operations.driver.work import DriverWork
+from plugins.module_utils._operations.hardware.findings import Examined
+from plugins.module_utils._operations.hardware.node_reboot import RebootWork
+from plugins.module_utils._operations.hardware.repair import with_hardware
 from plugins.module_utils._operations.maintenance import node_return
 from plugins.module_utils._operations.maintenance.node_drain import HoldWork
 from plugins.module_utils._operations.mig.work import MigWork
 from plugins.module_utils._rollout.deletions import DeletionAllowance
-from plugins.module_utils._rollout.goals import DRIVER
+from plugins.module_utils._rollout.goals import DRIVER, REBOOT, Goal
 from plugins.module_utils._rollout.loop import Loop
 from plugins.module_utils._rollout.predict import Predictor
+from plugins.module_utils._rollout.progress import progress_of
 from plugins.module_utils._rollout.work import Rollout
 from tests.simulation.cluster import SimulatedCluster
 from tests.simulation.connection import Connection
@@ -153,7 +157,22 @@ class Converge(Run):
             MigWork(self.settings, reader.mig_managers),
         )
         decides = {work.kind: self.settings for work in works if not (self.only_broken and work.kind == DRIVER)}
-        return Rollout(works, self.settings, fleet.now, self.deletions, decides=decides)
+        rollout = Rollout(works, self.settings, fleet.now, self.deletions, decides=decides)
+        acting = (fleet.gpu_node(name) for name, own in self.settings.items() if own.rollout.on_gpu_fault != "report")
+        troubled = {node.name: found for node in acting if (found := Examined(node, *reader.examine(node))).is_troubled}
+        return with_hardware(rollout, self.settings, troubled, reader.examine, self.cluster.run_command)
+
+
+class Reboot(Run):
+    """gpu_node_reboot, with a reason."""
+
+    def __init__(self, *arguments, reason="a kernel", **options):
+        super().__init__(*arguments, reboot_method="pod", **options)
+        self._goal = Goal(REBOOT, f"for {reason}")
+
+    def rollout(self, fleet):
+        work = RebootWork(self._goal, self.settings, fleet, progress_of(self._goal, self._world.progress))
+        return Rollout([work], self.settings, fleet.now, self.deletions)
 
 
 class Drain(Run):

@@ -17,7 +17,7 @@ from plugins.module_utils._rollout.record import ANNOTATION
 from tests.simulation.actors import Kured, Person
 from tests.simulation.promises.check import BrokenPromise
 from tests.simulation.promises.monitor import Monitor
-from tests.simulation.runs import Converge, Drain, Return
+from tests.simulation.runs import Converge, Drain, Reboot, Return
 from tests.simulation.world import World
 
 HOUR = 3600
@@ -85,6 +85,9 @@ class Simulation:
 
     def drain(self, *nodes, **options):
         return self.finish(self.start(Drain, nodes=nodes, **options))
+
+    def reboot(self, **options):
+        return self.finish(self.start(Reboot, **options))
 
     def give_back(self, *nodes, **options):
         return self.finish(self.start(Return, nodes=nodes, **options))

@@ -11,6 +11,8 @@ from plugins.module_utils._common.stored import TIME, UnreadableFormat, pack
 from plugins.module_utils._common.times import parse_timestamp
 from plugins.module_utils._gpu.fleet import Fleet
 from plugins.module_utils._gpu.gpu_counts import gpus_before, gpus_now
+from plugins.module_utils._gpu.health.history import Fault, read_faults
+from plugins.module_utils._gpu.health.signs import Remedy
 from plugins.module_utils._gpu.mig import applied
 from plugins.module_utils._gpu.mig.sources import published_entries, stock_definition
 from plugins.module_utils._gpu.tainting import recorded_taints
@@ -24,6 +26,7 @@ from tests.unit.builders import H100, LONG_AGO, NOW, gpu_node, node
 RECORD = Record(Phase.FAILED, "mig", "goal", "run", LONG_AGO, True, True, "cause", ("a", "b"), 2, 8, ("other", "goal"))
 FAILURE = Failure("g", "n", "r", LONG_AGO, "c", "mig", drains=1, code="drain-failed")
 REJECTION = Rejection("v", "n", LONG_AGO, "c")
+FAULT = Fault(LONG_AGO, "Xid 79", Remedy.REBOOT, "a boot ID")
 NOTE = {"config": "a", "gpus": ["whole", "3g.40gb=2"], "strategy": "mixed", "kinds": ["nvidia.com/gpu"]}
 ANY_JSON = [None, True, False, 0, 7, -1, 1.5, 1e999, "", "false", "7", [], ["x"], [None], [[]], {}, {"a": 1}]
 
@@ -48,10 +51,11 @@ DOCUMENTS = {
         asdict(RECORD),
         on_node("rollout", record_of),
         RECORD,
-        {"holds", "attempts", "gpus", "goals", "batch", "rack", "jobs", "counts_idle_gpus"},
+        {"holds", "attempts", "gpus", "goals", "batch", "rack", "jobs", "counts_idle_gpus", "boot_id", "failed_test"},
         NODE,
     ),
     "taints": ({"taints": ["a:NoSchedule"]}, on_node("taints", recorded_taints), ["a:NoSchedule"], set(), NODE),
+    "faults": ({"faults": [asdict(FAULT)]}, on_node("faults", read_faults), [FAULT], set(), NODE),
     "mig": (NOTE, on_node("mig", applied.read_layout_annotation), NOTE, {"strategy", "kinds"}, NODE),
     "failures.json": (
         {"failures": [asdict(FAILURE)] * 2},

@@ -10,6 +10,10 @@ class Code(str, Enum):
     DRIVER_REPLACED = "driver-replaced"
     MIG_APPLIED = "mig-applied"
     SHARING_APPLIED = "sharing-applied"
+    GPU_REPAIRED = "gpu-repaired"
+    REBOOTED = "rebooted"
+    QUARANTINED = "quarantined"
+    TEST_PASSED = "test-passed"
     TOOLKIT_RESTARTED = "toolkit-restarted"
     PODS_FORCE_DELETED = "pods-force-deleted"
     PODS_EVICTED = "pods-evicted"
@@ -37,6 +41,7 @@ class Code(str, Enum):
     MAX_UNAVAILABLE = "max-unavailable"
     MAX_PARALLEL = "max-parallel"
     MAX_RESERVED = "max-reserved"
+    MAX_QUARANTINED = "max-quarantined"
     BATCH_WAITING = "batch-waiting"
     BATCH_TOO_LARGE = "batch-too-large"
     SOAKING = "soaking"
@@ -66,6 +71,9 @@ class Code(str, Enum):
     DRIVER_UNAVAILABLE = "driver-unavailable"
     SHARING_UNAVAILABLE = "sharing-unavailable"
     MIG_UNAVAILABLE = "mig-unavailable"
+    REPAIR_UNAVAILABLE = "repair-unavailable"
+    FAULT_RECURRING = "fault-recurring"
+    REBOOT_PENDING = "reboot-pending"
     MIG_INVALID = "mig-invalid"
     LABELS_AWAITED = "labels-awaited"
     POD_NOT_FORCED = "pod-not-forced"
@@ -78,6 +86,7 @@ class Code(str, Enum):
     # Failures
     ACTION_FAILED = "action-failed"
     NOT_VERIFIED = "not-verified"
+    TEST_FAILED = "test-failed"
     FAILED_EARLIER = "failed-earlier"
     SOAK_FAILED = "soak-failed"
     CANARY_LOST = "canary-lost"
@@ -96,5 +105,6 @@ PRELIMINARY = frozenset(
         Code.BATCH_WAITING,
         Code.BUSY,
         Code.RESERVATION_LIFTED,
+        Code.QUARANTINED,
     }
 )

@@ -18,6 +18,8 @@ from .._kube.selectors import parse_selector
 from .._kube.taints import parse_taints
 from . import parsers, pool_options
 from . import strictness as rules
+from .acceptance_tests import parse_acceptance_test
+from .rollout_options import REBOOT_IMAGE
 from .schema import Group, Option
 from .steps import Step
 
@@ -27,12 +29,13 @@ ACCESS = "gpu_fleet_access"
 INFO = "gpu_fleet_info"
 PLAN = "gpu_fleet_plan"
 DRAIN = "gpu_node_drain"
+REBOOT = "gpu_node_reboot"
 NODE_ROLLOUT = "gpu_node_rollout"
 TAINT = "gpu_node_taint"
 VALUES = "gpu_operator_values"
 MIG = "mig_config_apply"
 BREAKER = "stuck_pod_breaker"
-MODULES = (TOLERATIONS, DRIVER, ACCESS, INFO, PLAN, DRAIN, NODE_ROLLOUT, TAINT, VALUES, MIG, BREAKER)
+MODULES = (TOLERATIONS, DRIVER, ACCESS, INFO, PLAN, DRAIN, REBOOT, NODE_ROLLOUT, TAINT, VALUES, MIG, BREAKER)
 
 STEPS = tuple(step.value for step in Step)
 
@@ -285,7 +288,7 @@ TABLE = (
     ),
     Group(
         fragment="_selection",
-        modules=(TOLERATIONS, DRIVER, INFO, PLAN, DRAIN, NODE_ROLLOUT, TAINT, VALUES, MIG, BREAKER),
+        modules=(TOLERATIONS, DRIVER, INFO, PLAN, DRAIN, REBOOT, NODE_ROLLOUT, TAINT, VALUES, MIG, BREAKER),
         options=(
             Option(
                 "nodes",
@@ -307,8 +310,8 @@ TABLE = (
                 "pools",
                 "list",
                 "Groups of nodes with options of their own. Each has a C(name), a C(selector) or C(nodes), and any "
-                "of the taint, label, driver, MIG, sharing and rollout options, which replace the task's. The MIG "
-                "options are C(mig_config) and C(mig_method).\n"
+                "of the taint, label, driver, MIG, sharing, health and rollout options, which replace the task's. "
+                "The MIG options are C(mig_config) and C(mig_method).\n"
                 "Pools may overlap, so long as they do not want different things of one node.",
                 elements="raw",
                 never_blank=True,
@@ -474,7 +477,7 @@ TABLE = (
     ),
     Group(
         fragment="_rollout",
-        modules=(DRIVER, PLAN, DRAIN, NODE_ROLLOUT, VALUES, MIG),
+        modules=(DRIVER, PLAN, DRAIN, REBOOT, NODE_ROLLOUT, VALUES, MIG),
         options=(
             Option(
                 "max_parallel",
@@ -557,7 +560,7 @@ TABLE = (
     ),
     Group(
         fragment="_batches",
-        modules=(DRIVER, PLAN, DRAIN, NODE_ROLLOUT, VALUES, MIG),
+        modules=(DRIVER, PLAN, DRAIN, REBOOT, NODE_ROLLOUT, VALUES, MIG),
         options=(
             Option(
                 "batch_by",
@@ -574,7 +577,7 @@ TABLE = (
     ),
     Group(
         fragment="_waves",
-        modules=(DRIVER, PLAN, NODE_ROLLOUT, VALUES, MIG),
+        modules=(DRIVER, PLAN, REBOOT, NODE_ROLLOUT, VALUES, MIG),
         options=(
             Option(
                 "waves",
@@ -600,6 +603,92 @@ TABLE = (
         ),
     ),
     Group(
+        fragment="_health",
+        modules=(DRIVER, INFO, PLAN, DRAIN, REBOOT, NODE_ROLLOUT, MIG),
+        options=(
+            Option(
+                "deep_health",
+                "bool",
+                "Read the metrics of every node's dcgm-exporter, which takes a request for each node and the Python "
+                "library C(prometheus_client). Otherwise they are read only for nodes that show another sign of a "
+                "fault.",
+                default=False,
+                version_added="1.1.0",
+            ),
+        ),
+    ),
+    Group(
+        fragment="_faults",
+        modules=(DRIVER, PLAN, NODE_ROLLOUT, MIG),
+        options=(
+            Option(
+                "on_gpu_fault",
+                "str",
+                "What to do about a node with a faulty GPU. V(quarantine) closes it to new pods, and evicts nothing.\n"
+                "V(repair) also empties it as O(drain) allows, resets its GPUs or reboots it, verifies it and returns "
+                "it. At its third fault within a week, a node stays out for a person.",
+                default="report",
+                choices=("report", "quarantine", "repair"),
+                version_added="1.1.0",
+                strictest=rules.first_of("report", "quarantine", "repair"),
+            ),
+            Option(
+                "max_quarantined",
+                "str",
+                "How many nodes may be quarantined at once, in the whole cluster. A percentage is rounded up.\n"
+                "Further faults are only reported, as an error, because so many point to a common cause.",
+                default="10%",
+                version_added="1.1.0",
+                parse=parsers.allowance,
+                strictest=rules.SMALLEST_ALLOWANCE,
+            ),
+        ),
+    ),
+    Group(
+        fragment="_reboot",
+        modules=(DRIVER, PLAN, REBOOT, NODE_ROLLOUT, MIG),
+        options=(
+            Option(
+                "reboot_method",
+                "str",
+                "How a node may be rebooted. V(pod) runs the host's C(reboot) from a privileged pod, and waits for a "
+                "new boot ID.\n"
+                "A node that may be rebooted is drained of all its pods, whatever O(drain.scope) says.",
+                default="none",
+                choices=("none", "pod"),
+                version_added="1.1.0",
+                strictest=rules.first_of("none", "pod"),
+            ),
+            Option(
+                "reboot_image",
+                "str",
+                "The image of the pod that reboots a node. It needs C(sh), C(cat) and C(chroot).",
+                default=REBOOT_IMAGE,
+                version_added="1.1.0",
+                parse=parsers.image_name,
+                strictest=rules.NO_ORDER,
+            ),
+        ),
+    ),
+    Group(
+        fragment="_acceptance",
+        modules=(DRIVER, PLAN, DRAIN, REBOOT, NODE_ROLLOUT, MIG),
+        options=(
+            Option(
+                "acceptance_test",
+                "raw",
+                "A pod that asks for all of a node's GPUs, and must succeed before a node that was changed, repaired "
+                "or held returns to service.\n"
+                "V(cuda) runs a CUDA sample on each GPU, V(dcgm) runs C(dcgmi diag -r 2), and V(none) runs nothing. A "
+                "mapping has an C(image), and may have a C(command) and a C(timeout). With C(preset), those replace "
+                "the preset's.",
+                version_added="1.1.0",
+                parse=parse_acceptance_test,
+                strictest=rules.ONLY_ONE_SET,
+            ),
+        ),
+    ),
+    Group(
         fragment="_driver_restart",
         modules=(DRIVER, PLAN, NODE_ROLLOUT, VALUES),
         options=(
@@ -616,7 +705,7 @@ TABLE = (
     ),
     Group(
         fragment="_mig_method",
-        modules=(DRIVER, PLAN, DRAIN, NODE_ROLLOUT),
+        modules=(DRIVER, PLAN, DRAIN, REBOOT, NODE_ROLLOUT),
         options=(
             Option(
                 "mig_method",
@@ -631,7 +720,7 @@ TABLE = (
     ),
     Group(
         fragment="_deletions",
-        modules=(DRIVER, PLAN, DRAIN, NODE_ROLLOUT, MIG, BREAKER),
+        modules=(DRIVER, PLAN, DRAIN, REBOOT, NODE_ROLLOUT, MIG, BREAKER),
         options=(
             STUCK_FOR_OPTION,
             MAX_DELETIONS_OPTION,
@@ -862,10 +951,11 @@ TABLE = (
                 "str",
                 "V(read) allows diagnosis, the inventory and check mode.\n"
                 "V(taints) adds taints, and the tolerations of the stand-alone GPU DaemonSets that exist now.\n"
-                "V(rollouts) adds drains, driver rollouts, MIG changes by label, and repairs.\n"
-                "V(exec) adds MIG changes by C(exec).",
+                "V(rollouts) adds drains, driver rollouts, MIG changes by label, repairs and acceptance tests.\n"
+                "V(exec) adds MIG changes by C(exec), and resets of GPUs.\n"
+                "V(reboot) adds privileged pods, which amount to root on every node.",
                 default="read",
-                choices=("read", "taints", "rollouts", "exec"),
+                choices=("read", "taints", "rollouts", "exec", "reboot"),
                 aliases=("tier",),
                 variables=("access_tier",),
             ),
@@ -996,6 +1086,19 @@ TABLE = (
                 "warning.",
                 default=False,
                 variables=(),
+            ),
+        ),
+    ),
+    Group(
+        modules=(REBOOT,),
+        options=(
+            Option(
+                "reason",
+                "str",
+                "Why the nodes are rebooted. No node is rebooted twice in a row for the same reason, so the task can "
+                "run on a schedule.\n"
+                "Without a reason, runs with the same selection count as one until all of its nodes are done. The "
+                "next run then reboots them again.",
             ),
         ),
     ),

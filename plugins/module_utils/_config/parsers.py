@@ -101,6 +101,13 @@ def config_name(value: Any) -> str:
     return checked_value(as_text(value))
 
 
+def image_name(value: Any) -> str:
+    """Return the name of a container image."""
+    if not isinstance(value, str) or not re.fullmatch(r"\w[\w./:@-]*", value.strip(), re.ASCII):
+        raise InputError(f"{value!r} is not the name of an image, such as example.com/tools:1.2.")
+    return value.strip()
+
+
 def names(value: Any) -> tuple[str, ...]:
     """Return a list of names as a tuple."""
     if not isinstance(value, list):

@@ -9,6 +9,8 @@ from .._common.times import format_duration, format_timestamp
 from .._gpu.occupants import RUNTIME_CLASSES
 from .._kube.selectors import Selector
 
+REBOOT_IMAGE = "busybox:1.37.0"
+
 
 @dataclass(frozen=True)
 class Allowance:
@@ -36,6 +38,19 @@ class EvictAfter:
 
     def __str__(self) -> str:
         return format_duration(self.seconds) if self.is_duration else format_timestamp(self.seconds)
+
+
+@dataclass(frozen=True)
+class AcceptanceTest:
+    """A pod that a node must run successfully before it serves again. With no image, there is no test."""
+
+    image: str = ""
+    command: tuple[str, ...] = ()
+    timeout: float = 1800
+    preset: str = ""
+
+    def __str__(self) -> str:
+        return self.preset or self.image or "none"
 
 
 @dataclass(frozen=True)
@@ -74,6 +89,11 @@ class RolloutOptions:
     batch_by: str | None = None
     waves: tuple[Allowance, ...] | None = None
     soak: float | None = None
+    on_gpu_fault: str = "report"
+    max_quarantined: Allowance = field(default=Allowance(10, is_percentage=True))
+    reboot_method: str = "none"
+    reboot_image: str = REBOOT_IMAGE
+    acceptance_test: AcceptanceTest | None = None
     drain: DrainOptions = field(default_factory=DrainOptions)
     is_named: bool = False  # the task lists this very node, so it may be changed under a hold
     retry_own: bool = False  # like retry_failed, but other nodes' failures stand

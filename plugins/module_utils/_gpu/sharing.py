@@ -63,6 +63,12 @@ def sharing_in_force(node: GpuNode) -> Sharing | None:
     return NOT_SHARED if counts == {1} else Sharing(method, counts.pop())
 
 
+def allows_one_replica_only(node: GpuNode) -> bool:
+    """Return whether the device plugin refuses a pod that asks for more than one share of a GPU."""
+    method, settings = _selected(node)
+    return method == MPS or bool(settings.get("failRequestsGreaterThanOne"))
+
+
 def is_shared_by_us(node: Node) -> bool:
     """Return whether a config of ours is selected, and so we may be why the product label has or lacks its suffix."""
     return node.labels.get(PLUGIN_CONFIG, "").startswith(OUR_KEYS)

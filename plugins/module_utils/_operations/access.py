@@ -18,6 +18,7 @@ from .._kube.names import DNS_LABEL
 from .._kube.objects import Document, Json, parse_document
 from .._kube.permissions import as_rules
 from .._kube.resources import NAMESPACES, Resource
+from .._rollout.launched import POD_SECURITY, namespace_manifest
 from .._rollout.permissions import Permissions
 from . import access_tiers
 from .taints import daemonset_tolerations
@@ -56,8 +57,9 @@ def run(context: Context, params: Mapping[str, Any]) -> None:
         if client.get(KINDS[place.kind], name, place.namespace):
             raise InputError(f"access_name: the {_subject(place, name)} is someone else's; choose another name.")
     context.outcome.returns["service_account"] = {"name": name, "namespace": NAMESPACE}
-    if is_wanted and not context.check_mode and client.get(NAMESPACES, NAMESPACE) is None:
-        client.create(NAMESPACES, {"metadata": {"name": NAMESPACE}})
+    for namespace in sorted({place.namespace for place in wanted} & {NAMESPACE, *POD_SECURITY}):
+        if not context.check_mode and client.get(NAMESPACES, namespace) is None:
+            client.create(NAMESPACES, namespace_manifest(namespace))
     for place in {**wanted, **live}:
         found, body = live.get(place), wanted.get(place)
         before = (

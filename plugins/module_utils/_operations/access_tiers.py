@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from .._cluster import heartbeats
 from .._cluster.snapshot import CLUSTER_POLICIES, GPU_CLUSTERS, NVIDIA_DRIVERS
-from .._common.stored import NAMESPACE
+from .._common.stored import NAMESPACE, REBOOT_NAMESPACE, TEST_NAMESPACE
 from .._kube import events
 from .._kube.disruption import BUDGETS
 from .._kube.dra import CLAIM_VERSIONS
@@ -26,11 +26,19 @@ from .._kube.resources import (
     SECRETS,
     Resource,
 )
-from .._rollout.permissions import Permissions, to_evict, to_exec, to_follow_slices, to_restart_operands, to_take_nodes
+from .._rollout.permissions import (
+    Permissions,
+    to_evict,
+    to_exec,
+    to_follow_slices,
+    to_launch_pods,
+    to_restart_operands,
+    to_take_nodes,
+)
 from .taints import admission
 from .taints.admission_policy import POLICY_NAME
 
-TIERS = ("read", "taints", "rollouts", "exec")
+TIERS = ("read", "taints", "rollouts", "exec", "reboot")
 NOTHING: Permissions = frozenset()
 ADMISSION = [
     Resource(f"{admission.GROUP}/v1", kind, parse_document) for kind in (admission.POLICIES, admission.BINDINGS)
@@ -44,6 +52,7 @@ def of_tier(tier: str, operator_namespace: str | None, stand_alone: Iterable[Dae
         _to_taint(stand_alone),
         _to_roll(operator_namespace),
         to_exec(operator_namespace) if operator_namespace else NOTHING,
+        to_launch_pods(REBOOT_NAMESPACE),
     )
     return NOTHING.union(*added[: TIERS.index(tier) + 1])
 
@@ -85,6 +94,7 @@ def _to_read(operator_namespace: str | None) -> Permissions:
         return NOTHING.union(*anywhere)
     return allowing("get", PODS, operator_namespace, "log").union(
         *anywhere,
+        allowing("get", PODS, operator_namespace, "proxy"),
         allowing("list", REVISIONS, operator_namespace),
         allowing("list", CONFIG_MAPS, operator_namespace),
         allowing("list", LIMIT_RANGES, operator_namespace),
@@ -105,6 +115,7 @@ def _to_taint(stand_alone: Iterable[DaemonSet]) -> Permissions:
 def _to_roll(operator_namespace: str | None) -> Permissions:
     granted = to_take_nodes(operator_namespace) | to_evict() | allowing("create", EVENTS, events.NAMESPACE)
     granted |= allowing("list watch", LEASES, heartbeats.NAMESPACE)
+    granted |= to_launch_pods(TEST_NAMESPACE) | allowing("create", CLAIM_VERSIONS[0], TEST_NAMESPACE)
     if operator_namespace is None:
         return granted
     return granted | to_restart_operands(operator_namespace) | allowing("get", PODS, operator_namespace)

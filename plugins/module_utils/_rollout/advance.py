@@ -9,12 +9,13 @@ from .._common.outcome import OK, NodeResult, Status
 from .._common.text import listed
 from .._common.times import format_duration
 from .._gpu.diagnosis import causes
+from .advance_test import before_release, follow_test, remove_leftovers
 from .drain import DrainPlan, names, plan_drain, tolerates_cordon, toleration_of
 from .goals import Goal
 from .model import Action, Done, Fail, NodePlan, NodeView, Retarget, Run, Verdict, Wait
 from .others import other_tool, paused_because
 from .plan import assess, needs_only_verifying, plan_follow_up
-from .release import AFTER_WORK, plan_release
+from .release import after_work, plan_release
 from .results import DELETED, STOPPED
 from .schedule import hands_off, stopping_failures
 from .verify import verify
@@ -55,6 +56,12 @@ def advance(visit: Visit, node: NodeView | None, rollout: Rollout, run: Run, now
     command = _keep_cordon(visit, node, now) or _free_stuck_pods(visit, node, rollout)
     if command or visit.is_busy:
         return command or Wait("")
+    if leftovers := remove_leftovers(visit, node, run):
+        return leftovers
+    if visit.stage is Stage.TESTING:
+        if run.is_stopped and not visit.has_changed_node:
+            return Leave(STOPPED)
+        return _why_leave(visit, node, rollout, run, now) or follow_test(visit, node, now)
     if visit.stage is Stage.DRAINING:
         command = _why_not_begin(visit, node, rollout, run) or _drain(visit, node, now)
         return _wait_for_batch(visit, command, run) or command
@@ -228,8 +235,12 @@ def _verify(visit: Visit, node: NodeView, rollout: Rollout, run: Run, now: float
     if is_done and not isinstance(verdict, Fail) and (command := _next_action(visit, node, rollout, run, verdict, now)):
         return command
     if isinstance(verdict, Done):
-        release = plan_release(node.node, visit.plan.returning or AFTER_WORK)
-        return Leave(release) if isinstance(release, NodeResult) else release
+        release = plan_release(node.node, visit.plan.returning or after_work(visit.performed))
+        if isinstance(release, NodeResult):
+            return Leave(release)
+        if not isinstance(step := before_release(visit, node, release), (Wait, Fail)):
+            return step or release
+        verdict = step
     return _unless_late(visit, node, verdict, () if is_done else latest, run, now)
 
 
@@ -266,7 +277,7 @@ def _unless_late(
     A failed action counts against its own goal, and a failed verification against all the goals that were applied.
     """
     is_late, finding = now >= visit.deadline, node.diagnosis.finding if node.diagnosis else None
-    was_changed = bool(visit.performed) or (visit.is_claimed and not visit.plan.returning)
+    was_changed = visit.has_changed_node
     if isinstance(verdict, Wait) and not is_late and (was_changed or not run.is_stopped):
         return verdict
     cause = verdict.awaited if isinstance(verdict, Wait) else verdict.cause
@@ -281,12 +292,4 @@ def _unless_late(
     cause = f"gave up{after}: {cause}" if after else cause
     if unfinished:
         return FailNode(Code.ACTION_FAILED, cause, (unfinished[0].goal,), finding)
-    return FailNode(Code.NOT_VERIFIED, cause, _applied_goals(visit), finding)
-
-
-def _applied_goals(visit: Visit) -> tuple[Goal, ...]:
-    """Return the goals that this visit performed, or else those that the run before it had reached."""
-    if visit.performed or not visit.earlier:
-        return tuple(action.goal for action in visit.performed)
-    goals, current = visit.earlier.all_goals, Goal.parse(visit.earlier.goal)
-    return goals[: goals.index(current) + 1] if current in goals else (current,)
+    return FailNode(Code.NOT_VERIFIED, cause, visit.applied_goals, finding)

@@ -8,7 +8,7 @@ from .._common.outcome import Outcome, Status
 from .._gpu.fleet import Fleet
 from .._gpu.labels import has_gpu
 from .._kube.pods import Pod
-from .goals import DRIVER, MIG, SHARING, Goal
+from .goals import DRIVER, MIG, REBOOT, SHARING, Goal
 from .interfaces import Cluster
 from .progress import Progress, with_evicted, with_verified, without_node
 from .state import Failure, SharedState
@@ -21,8 +21,11 @@ def note_verified(cluster: Cluster, visit: Visit, rollout: Rollout, now: float) 
     goals = [action.goal for action in visit.performed]
     begun = map(Goal.parse, visit.earlier.unverified.values()) if visit.earlier and not visit.plan.returning else ()
     goals += [goal for goal in begun if goal.kind not in {each.kind for each in goals}]
-    goals = [goal for goal in goals if goal.kind in (DRIVER, MIG, SHARING)]
-    if goals and rollout.spans_runs:
+    if visit.earlier and visit.earlier.boot_id and not visit.plan.returning:  # other actions may have followed it
+        goals += [goal for goal in visit.earlier.all_goals if goal.kind == REBOOT and not goal.is_among(goals)]
+    # Nothing on a node shows what a reboot was for, so only the progress keeps a later run from repeating it.
+    kept = (DRIVER, MIG, SHARING, REBOOT) if rollout.spans_runs else (REBOOT,)
+    if goals := [goal for goal in goals if goal.kind in kept]:
         cluster.update_progress(lambda stored: with_verified(stored, visit.name, goals, now))
 
 

@@ -15,7 +15,7 @@ from .._gpu.supply.state import Supply, supply_of
 from .._gpu.upgrades import has_outdated_pod
 from .._kube.objects import Node
 from .goals import DRIVER, Goal
-from .model import NodePlan
+from .model import NodePlan, repairs_hardware
 from .record import ANNOTATION, Phase, Record, readable_record
 from .state import Failure, SharedState
 
@@ -130,6 +130,8 @@ class Usage:
     def expect_done(self, node: Node, plan: NodePlan) -> None:
         """Count as if the plan had been carried out and verified."""
         self.expect_back([node])
+        if (record := readable_record(node)) and record.is_quarantined and repairs_hardware(plan.actions):
+            self.out.pop(node.name, None)
         self.unreserve([node.name])
         self.done[node.name] = plan.goals
         self.batches.update({node.name: plan.batch.key} if plan.batch else {})

@@ -13,7 +13,7 @@ from .._gpu.occupants import share_in_use
 from .._kube.jobs import NO_JOBS, Job, Jobs
 from .._kube.pods import Pod
 from .drain import DrainPlan, plan_drain
-from .model import NodePlan, NodeView
+from .model import NodePlan, NodeView, drain_for
 from .waves import Audience
 
 
@@ -32,7 +32,8 @@ class Candidate:
 
     @property
     def drain_options(self) -> DrainOptions:
-        return replace(self.options.drain, is_overdue=True) if self.plan.is_overdue else self.options.drain
+        options = drain_for(self.plan.actions, self.options.drain)
+        return replace(options, is_overdue=True) if self.plan.is_overdue else options
 
     @cached_property
     def drain(self) -> DrainPlan | None:
@@ -83,7 +84,8 @@ class Candidate:
         after, record = self.options.drain.evict_after, self.node.record
         if not after or not self.options.reserves:
             return None
-        return after.moment(record.moment if record and self.is_reserved else self.node.gpu.now)
+        is_closed = record is not None and (record.is_reservation or record.is_quarantined)
+        return after.moment(record.moment if record and is_closed else self.node.gpu.now)
 
     @property
     def is_overdue(self) -> bool:

@@ -121,6 +121,9 @@ def claimed_record(plan: NodePlan, node: Node, run: str, since: str) -> Record:
         return replace(first, jobs=jobs_that_ended(earlier, plan)).working_on(goals[0], goals)
     phase = Phase.DRAINING if goals else Phase.VERIFYING
     claimed = replace(earlier, phase=phase, run=run, since=since, batch=batch, jobs=())
+    if goals and not plan.hold:  # the outcome of a test or a reboot for other goals says nothing about these
+        is_same_reboot = any(action.reboots and action.goal.is_among(earlier.all_goals) for action in plan.actions)
+        claimed = replace(claimed, failed_test=False, boot_id=earlier.boot_id if is_same_reboot else "")
     if plan.hold:  # the node is out of service already, and what happened to it must not be forgotten
         return claimed.holding([plan.hold])
     if not goals:

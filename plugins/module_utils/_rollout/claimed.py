@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Callable
 
 from .._common.times import format_duration
 from .._gpu.fleet import GpuNode
+from .._kube.errors import ApiError
 from .._kube.objects import Json, Node
 from .._kube.pods import Pod
-from .interfaces import Clock, Cluster
-from .record import readable_record
+from .interfaces import Clock, Cluster, NodeChange
+from .reboot import reboot_launch, why_no_reboot
+from .record import ANNOTATION, readable_record
 from .visit import Visit
 from .work import ActionFailed
 
@@ -38,13 +41,44 @@ class OwnNode:
         return self._cluster.read_occupants([self._node.name])[self._node.name].pods
 
     def patch(self, patch: Json) -> None:
-        written = self._cluster.update_node(self._node, lambda now: patch if self._is_ours(now) else None)
+        self._write(lambda now: patch if self._is_ours(now) else None)
+
+    def _write(self, change: NodeChange) -> None:
+        written = self._cluster.update_node(self._node, change)
         if written is None or not self._is_ours(written):
             raise NodeLost
         self._node = written
 
     def delete(self, pod: Pod) -> None:
         self._cluster.delete(pod)
+
+    def reboot(self, image: str, boot_id: str) -> None:
+        """The record gets the boot ID first, so that any later run can tell whether the reboot has happened."""
+
+        def ordered(now: Node) -> Json | None:
+            record = readable_record(now) if self._is_ours(now) else None
+            noted = {ANNOTATION: replace(record, boot_id=boot_id).as_text()} if record else None
+            return {"metadata": {"annotations": noted}} if noted else None
+
+        self._write(ordered)
+        if self._node.boot_id != boot_id:
+            return
+        try:
+            pod = self._cluster.launch(reboot_launch(self._node, image, self.time_left()))
+        except ApiError as error:
+            raise ActionFailed(str(error).rstrip(".")) from None
+        try:
+            self.wait(lambda now: None if now.node.boot_id != boot_id else self._reboot_awaited(now, pod))
+        finally:
+            self._cluster.delete(pod)
+
+    def _reboot_awaited(self, node: GpuNode, launched: Pod) -> str:
+        if not node.node.ready:
+            return "it is down, and has not come back with a new boot ID"
+        for pod in self._cluster.cached_occupants(node.name).launched:
+            if pod.uid == launched.uid and (failure := why_no_reboot(pod, node.now, self._cluster.read_log)):
+                raise ActionFailed(failure)
+        return f"{launched.key} has not rebooted it"
 
     def time_left(self) -> float:
         return self._visit.deadline - self._clock.monotonic()

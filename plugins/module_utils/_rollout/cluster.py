@@ -31,6 +31,8 @@ from .._kube.pods import Pod
 from .._kube.resources import DAEMONSETS, NODES, PODS
 from .candidate import Candidate
 from .interfaces import NodeChange, R
+from .launched import CONTAINER, Launch
+from .launcher import launch_pod
 from .ledger import StateStore
 from .others import locked_nodes, may_hold_lock
 from .permissions import Permissions, require, to_carry_out, to_follow_slices, to_take_nodes
@@ -39,6 +41,7 @@ from .record import Phase, Record
 from .state import Failure, SharedState
 
 CATCH_UP = 10  # seconds for the watch to show our own write, after which the nodes are listed again
+LOG_LINES = 20_000  # DCGM's report on eight GPUs has thousands
 CORDONED = Scope(fields="spec.unschedulable=true")
 
 
@@ -183,6 +186,14 @@ class KubernetesCluster:
 
     def delete(self, pod: Pod, force: bool = False) -> None:
         self._client.delete(PODS, pod, force)
+
+    def launch(self, launch: Launch) -> Pod:
+        return launch_pod(
+            self._client, launch, self._run, self._first.slices.api_version if self._first.slices else None
+        )
+
+    def read_log(self, pod: Pod) -> str:
+        return self._client.log(pod, CONTAINER, lines=LOG_LINES)
 
     def record_event(self, node: Node, record: Record | None, message: str) -> None:
         record_transition(self._context, node, record, message)

@@ -21,16 +21,18 @@ from .claimed import NodeLost, OwnNode
 from .goals import Goal
 from .interfaces import Task
 from .marks import change_of, with_metadata, without_held_taint
-from .model import NodePlan, NodeView, Retarget, Run, without
+from .model import NodePlan, NodeView, Retarget, Run, repairs_hardware, without
 from .parts import Engine
 from .plan import plan_follow_up
 from .rack_guard import kept_closed, kept_closed_on_return
 from .record import Phase, Record, readable_record
 from .recorder import Recorder
 from .release import Release
+from .tester import Tester
 from .visit import (
     Command,
     Drop,
+    EndTest,
     Evict,
     Extend,
     FailDrain,
@@ -41,8 +43,10 @@ from .visit import (
     Lose,
     Perform,
     Proceed,
+    RemoveLeftovers,
     RestoreCordon,
     Stage,
+    StartTest,
     Stop,
     Visit,
 )
@@ -67,6 +71,7 @@ class Executor:
     def __init__(self, engine: Engine, visit: Visit) -> None:
         self.visit, self._engine, self._cluster, self._clock = visit, engine, engine.cluster, engine.clock
         self._recorder = Recorder(engine, visit)
+        self.tester = Tester(engine, visit)
         self.action: tuple[Task[None], OwnNode] | None = None
         self.evicting: list[tuple[Pod, Task[str | None]]] = []
         self.is_queued = False  # further actions wait for their turn
@@ -81,6 +86,9 @@ class Executor:
             Retarget: self._retarget,
             Proceed: self._proceed,
             Extend: self._extend,
+            StartTest: lambda _, node, run: self.tester.start(node),
+            EndTest: self._end_test,
+            RemoveLeftovers: self._remove_leftovers,
             Drop: self._drop,
             Stop: self._stop,
             Leave: self._leave,
@@ -195,7 +203,7 @@ class Executor:
         written = self._recorder.advance(node.node, run, Phase.APPLYING, action.goal, visit.goals, expected=node)
         visit.todo, visit.performed = visit.todo[1:], (*visit.performed, action)
         visit.begin(Stage.APPLYING, self._clock.monotonic(), visit.options.node_timeout or action.timeout)
-        visit.baseline = replace(visit.baseline, after_person=False)
+        visit.baseline, visit.is_tested = replace(visit.baseline, after_person=False), False
         own, work = (
             OwnNode(self._cluster, self._clock, visit, written, run.id),
             self._engine.rollout.work_for(action.goal),
@@ -247,6 +255,20 @@ class Executor:
         else:
             visit.declined.update(command.plan.goals)
             self._has_left_work = True
+
+    def _end_test(self, command: EndTest, node: NodeView, run: Run) -> None:
+        if (cause := self.tester.end(command)) is None:
+            self._begin_verifying()
+        elif self.visit.has_changed_node:
+            self._fail_node(FailNode(Code.TEST_FAILED, cause, self.visit.applied_goals), node, run)
+        else:
+            self._recorder.note_failed_test(node.node, shortened(cause, LONGEST_CAUSE))
+            self._leave(Leave(NodeResult.of(Status.FAILED, Code.TEST_FAILED, f"it stays cordoned: {cause}")), node, run)
+
+    def _remove_leftovers(self, command: RemoveLeftovers, node: NodeView, run: Run) -> None:
+        for pod in command.pods:
+            self._cluster.delete(pod)
+        self._engine.outcome.changed = True
 
     def _drop(self, command: Drop, node: NodeView, run: Run) -> None:
         visit = self.visit
@@ -301,7 +323,9 @@ class Executor:
         visit, goals, cause = self.visit, command.goals, shortened(command.cause, LONGEST_CAUSE)
         self._recorder.remember(goals, cause, command.code, run)
         with suppress(NodeLost):
-            self._recorder.advance(node.node, run, Phase.FAILED, goals[-1], goals, cause)
+            self._recorder.advance(
+                node.node, run, Phase.FAILED, goals[-1], goals, cause, command.code is Code.TEST_FAILED
+            )
         text = f"{listed(map(str, goals))} failed ({cause}); it stays cordoned"
         passed = [action for action in visit.performed if action.goal not in goals]
         self._engine.outcome.add(visit.name, results.performed(passed, ()))
@@ -331,8 +355,10 @@ class Executor:
         record, request, label = node.record, self.visit.plan.returning, self.visit.options.rack_label
         if record is None or release.stays_cordoned:
             return None
-        if request:
-            return kept_closed_on_return(self._cluster, node.gpu, record, label) if request.verify else None
+        if request and not request.verify:
+            return None
+        if request or (repairs_hardware(self.visit.performed) and len(self.visit.performed) == 1):
+            return kept_closed_on_return(self._cluster, node.gpu, record, label)
         closed = kept_closed(self._cluster, node.gpu, record, label)
         return closed[0] if closed else None
 
@@ -340,7 +366,7 @@ class Executor:
         visit, evicted = self.visit, self.visit.evictions.evicted.values()
         holders = NodeResult.noting(results.holders_finding(visit.name, visit.evictions.holders))
         result = results.performed(visit.performed, evicted).merged_with(result).merged_with(holders)
-        result = result.merged_with(self._disturbed())
+        result = result.merged_with(self.tester.result).merged_with(self._disturbed())
         self._engine.outcome.diff += results.changes(visit.name, visit.performed, evicted)
         self._cluster.record_event(node, readable_record(node), result.reason)
         plans_again = self._has_left_work and not (visit.plan.returning or visit.plan.hold)

@@ -8,7 +8,16 @@ from dataclasses import dataclass
 
 # The kinds of work, as records and the ledger store them.
 DRIVER, MIG, SHARING, REPAIR, HOLD = "driver", "mig", "sharing", "repair", "drain"
-PREFIXES = {DRIVER: "driver ", MIG: "MIG config ", SHARING: "sharing ", REPAIR: "the repair of ", HOLD: "the hold on "}
+HARDWARE, REBOOT = "hardware", "reboot"
+PREFIXES = {
+    DRIVER: "driver ",
+    MIG: "MIG config ",
+    SHARING: "sharing ",
+    REPAIR: "the repair of ",
+    HOLD: "the hold on ",
+    HARDWARE: "the GPU repair of ",
+    REBOOT: "the reboot ",
+}
 
 
 @dataclass(frozen=True)

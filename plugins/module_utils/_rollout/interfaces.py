@@ -12,6 +12,7 @@ from .._gpu.occupants import Occupants
 from .._kube.objects import Json, Node
 from .._kube.pods import Pod
 from .candidate import Candidate
+from .launched import Launch
 from .progress import Progress
 from .record import Record
 from .state import Failure, SharedState
@@ -100,6 +101,12 @@ class Cluster(Protocol):
         """Return None once the pod is on its way out, or why it has to stay for now."""
 
     def delete(self, pod: Pod, force: bool = False) -> None: ...
+
+    def launch(self, launch: Launch) -> Pod:
+        """Create a test or reboot pod, labelled with this run's id."""
+
+    def read_log(self, pod: Pod) -> str:
+        """Return the log of a pod that we launched."""
 
     def record_event(self, node: Node, record: Record | None, message: str) -> None:
         """Record an Event that is named after the node's new state. This never raises."""

@@ -31,6 +31,7 @@ from .observe import Observer
 from .parts import Engine
 from .plan import OwnedByOtherRun, Unreserve
 from .predict import room_may_come
+from .quarantine import write_quarantines
 from .record import readable_record
 from .results import STOPPED
 from .rounds import proven_earlier
@@ -69,6 +70,7 @@ class Loop:
         self._backlog = Backlog(engine, run_id)
         self._visits = Visits(engine, self._backlog, run_id, is_stopped)
         self._dispatcher = Dispatcher(engine, self._backlog, self._visits, self._keeper, self._steering)
+        self._engine, self._to_quarantine = engine, list(rollout.faulty)
         self._error: FleetError | None = None
         self._last_progress, self._next_round = clock.monotonic(), 0.0
 
@@ -112,6 +114,8 @@ class Loop:
     def _round(self) -> bool:
         """Plan the pending nodes, and start those that may start. Return whether the others are worth waiting for."""
         backlog, visits = self._backlog, self._visits
+        if self._to_quarantine and self._quarantine():
+            return True
         fleet, state = self._cluster.cached_fleet(), self._observer.state()
         if not self._rollout.returns:
             state = backlog.with_current_failures(fleet, state.whole())
@@ -130,6 +134,12 @@ class Loop:
             self._next_round = min(self._next_round, self._clock.monotonic() + ROUND_AFTER_A_TRY)
             return True
         return bool(visits.runners) or self._stays(candidates) or self._awaits_room(fleet, usage, owned)
+
+    def _quarantine(self) -> bool:
+        """Close the faulty nodes before anything else. Return whether some must be tried again."""
+        names, self._to_quarantine = self._to_quarantine, write_quarantines(self._engine, self._to_quarantine)
+        self._engine.claimer.note(is_stuck=bool(self._to_quarantine), name=(self._to_quarantine or names)[0])
+        return bool(self._to_quarantine)
 
     def _stays(self, candidates: Sequence[Candidate]) -> bool:
         """Return whether the run stays for jobs to end or for a soak, and say so."""

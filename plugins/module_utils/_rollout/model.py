@@ -8,11 +8,12 @@ from typing import Union
 
 from .._common.codes import Code
 from .._common.outcome import Change, Finding, NodeResult
+from .._config.rollout_options import DrainOptions
 from .._gpu.diagnosis.causes import Diagnosis
 from .._gpu.fleet import GpuNode
 from .._gpu.occupants import Occupants
 from .._kube.objects import Json, Node
-from .goals import Goal
+from .goals import HARDWARE, Goal
 from .record import Record, readable_record
 from .state import Failure, SharedState
 
@@ -59,6 +60,7 @@ class Action:
     is_repair: bool = False  # the node's GPUs do not work without this action
     follows_repair: bool = False  # it was planned on the assumption that an earlier action repairs the node
     uses_exec: bool = False
+    reboots: bool = False  # it may reboot the node, so every pod must go first
     hold: str | None = None  # nothing is applied: the drained node stays out of service, for this reason
     precedes: str = ""  # a kind of work whose action must come after this one, although its turn is earlier
     declared_at: float | None = None  # since when the node has needed it, where the cluster shows that
@@ -112,6 +114,15 @@ class NodePlan:
     def is_repair(self) -> bool:
         """Return whether the visit should make room, by bringing back a node that is out of service."""
         return not self.actions or self.actions[0].is_repair
+
+
+def repairs_hardware(actions: Sequence[Action]) -> bool:
+    """Return whether these actions end a quarantine, once they are verified."""
+    return any(action.goal.kind == HARDWARE for action in actions)
+
+
+def drain_for(actions: Sequence[Action], options: DrainOptions) -> DrainOptions:
+    return replace(options, scope="all") if any(action.reboots for action in actions) else options
 
 
 def without(actions: Sequence[Action], dropped: Action) -> tuple[Action, ...]:

@@ -14,7 +14,7 @@ from .._kube.objects import DaemonSet, Node
 from .model import NodeView
 from .state import SharedState
 
-NVSENTINEL_STATE = "dgxc.nvidia.com/nvsentinel-state"
+NVSENTINEL_STATE, NVSENTINEL_EVENT = "dgxc.nvidia.com/nvsentinel-state", "quarantineHealthEvent"
 KURED_LOCK = "weave.works/kured-node-lock"
 # By the start of the taint's key.
 BY_TAINT = {
@@ -23,6 +23,10 @@ BY_TAINT = {
     "cloud.google.com/impending-node-termination": "its cloud is about to stop it",
     "aws-node-termination-handler/": "its cloud is about to stop it",
     "medik8s.io/drain": "the Node Maintenance Operator has it",
+    "medik8s.io/remediation": "a remediator of medik8s has it",
+    "medik8s.io/fence-agents-remediation": "a remediator of medik8s has it",
+    "remediation.medik8s.io/": "a remediator of medik8s has it",
+    "node.kubernetes.io/out-of-service": "someone has declared it out of service",
     "kubevirt.io/drain": "KubeVirt is draining it",
 }
 # By the start of the annotation's key, with the value that shows the work, or None for any value.
@@ -30,6 +34,7 @@ BY_ANNOTATION = {
     "weave.works/kured-reboot-in-progress": (None, "kured is rebooting it"),
     "machineconfiguration.openshift.io/state": ("Working", "OpenShift is updating it"),
     "flatcar-linux-update.v1.flatcar-linux.net/reboot-in-progress": ("true", "Flatcar's updater is rebooting it"),
+    NVSENTINEL_EVENT: (None, "NVSentinel has quarantined it"),
     "skyhook.nvidia.com/cordon_": (None, "Skyhook has cordoned it"),
 }
 # By the label of an unfinished pod on the node.
@@ -72,10 +77,13 @@ def other_maintainer(node: Node, for_a_person: bool) -> str | None:
     """Return which tool, other than the operator's upgrade controller, has marked the node."""
     if (state := node.labels.get(NVSENTINEL_STATE, "")) and not (for_a_person and state.endswith("-failed")):
         return f"NVSentinel has it in {state}"
+    is_given_up = bool(state)  # NVSentinel's annotations stay on a node that it has failed to repair
     for prefix, reason in BY_TAINT.items():
         if any(taint["key"].startswith(prefix) for taint in node.taints):
             return reason
     for prefix, (wanted, reason) in BY_ANNOTATION.items():
+        if is_given_up and prefix == NVSENTINEL_EVENT:
+            continue
         if any(key.startswith(prefix) and wanted in (None, value) for key, value in node.annotations.items()):
             return reason
     return None

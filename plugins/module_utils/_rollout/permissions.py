@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from .._cluster.snapshot import CLUSTER_POLICIES
 from .._common.errors import FleetError
-from .._common.stored import NAMESPACE
+from .._common.stored import NAMESPACE, REBOOT_NAMESPACE, TEST_NAMESPACE
 from .._common.text import listed
 from .._kube.client import Client
 from .._kube.dra import SLICE_VERSIONS
 from .._kube.permissions import Permission, allowing, missing_permissions
-from .._kube.resources import CONFIG_MAPS, DAEMONSETS, LEASES, NODES, PODS, REVISIONS
+from .._kube.resources import CONFIG_MAPS, DAEMONSETS, LEASES, NAMESPACES, NODES, PODS, REVISIONS
 from .candidate import Candidate
 
 Permissions = frozenset[Permission]
@@ -42,6 +42,11 @@ def to_exec(operator_namespace: str) -> Permissions:
     return allowing("get create", PODS, operator_namespace, "exec")
 
 
+def to_launch_pods(namespace: str) -> Permissions:
+    own = allowing("create delete", PODS, namespace) | allowing("get", PODS, namespace, "log")
+    return own | allowing("get", NAMESPACES, name=namespace)
+
+
 def to_carry_out(candidate: Candidate, operator_namespace: str | None) -> Permissions:
     plan, options, drain = candidate.plan, candidate.options.drain, candidate.drain
     needed: set[Permission] = set()
@@ -50,6 +55,10 @@ def to_carry_out(candidate: Candidate, operator_namespace: str | None) -> Permis
     if operator_namespace and plan.actions and not plan.hold:
         needed |= to_restart_operands(operator_namespace)
         needed |= to_exec(operator_namespace) if any(action.uses_exec for action in plan.actions) else set()
+    if (test := candidate.options.acceptance_test) and test.image and not plan.hold:
+        needed |= to_launch_pods(TEST_NAMESPACE)
+    if any(action.reboots for action in plan.actions):
+        needed |= to_launch_pods(REBOOT_NAMESPACE)
     return frozenset(needed)
 
 

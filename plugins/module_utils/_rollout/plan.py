@@ -13,10 +13,10 @@ from .._common.text import listed
 from .._config.rollout_options import RolloutOptions
 from .._gpu.diagnosis.causes import Diagnosis
 from .._gpu.labels import MIG_CONFIG
-from .goals import DRIVER, HOLD, MIG, Goal
-from .model import Action, NodePlan, NodeView, without
+from .goals import DRIVER, HARDWARE, HOLD, MIG, REBOOT, Goal
+from .model import Action, NodePlan, NodeView, repairs_hardware, without
 from .others import other_tool, paused_because
-from .record import Phase, Record, record_of
+from .record import QUARANTINE, Phase, Record, record_of
 from .release import plan_release
 from .updates import RecordUpdate, give_up, restore_cordon, settle_first, settle_untouched
 from .work import Rollout, Work
@@ -95,7 +95,8 @@ def plan_follow_up(node: NodeView, rollout: Rollout, excluded: Collection[Goal])
     assessed = assess(node, works)
     for action in (action for action in assessed.actions if action.goal in excluded):
         assessed = assessed.refusing(action, OK)
-    if record and record.holds:
+    is_repaired = any(goal.kind == HARDWARE for goal in excluded)
+    if record and set(record.holds) - ({QUARANTINE} if is_repaired else set()):
         assessed = _under_hold(replace(record, phase=Phase.HELD), assessed, rollout.targets[node.name].rollout)
     return _plan_actions(node, assessed, rollout)
 
@@ -139,6 +140,8 @@ def _after_record(node: NodeView, record: Record, assessed: Assessment, rollout:
     options = rollout.targets[node.name].rollout
     if record.phase is Phase.HELD:
         return _plan_actions(node, _under_hold(record, assessed, options), rollout)
+    if record.awaits_reboot(node.node) and not any(action.reboots for action in assessed.actions):
+        return _reboot_pending(record) if record.in_progress else failed_earlier(record.goal, record.cause)
     unverified, refused = record.unverified, False
     for action in assessed.actions:
         if unverified.get(action.goal.kind) == str(action.goal) and not options.retries:
@@ -160,9 +163,16 @@ def _after_record(node: NodeView, record: Record, assessed: Assessment, rollout:
     return _after_unverified(node, record, assessed, rollout)
 
 
+def _reboot_pending(record: Record) -> NodeResult:
+    text = f"run {record.run} ended after it had ordered {record.goal}; run that again, or gpuops.fleet.uncordon"
+    return NodeResult.of(Status.SKIPPED, Code.REBOOT_PENDING, text)
+
+
 def _after_unverified(node: NodeView, record: Record, assessed: Assessment, rollout: Rollout) -> Decision:
     """Decide about a changed node that no action can repair: verify it, or say why it stays out of service."""
     own, diagnosis = [result for kind, result in assessed.results.items() if kind in record.unverified], node.diagnosis
+    if record.failed_test and not rollout.targets[node.name].rollout.retries:
+        return failed_earlier(record.goal, record.cause, diagnosis)
     if not record.in_progress and diagnosis is None and all(result.status is Status.OK for result in own):
         return NodePlan(node.name, node.node.uid, needs_claim=False)
     is_recovering = own and rollout.targets[node.name].rollout.retries and diagnosis and diagnosis.is_transient
@@ -179,7 +189,7 @@ def _after_unverified(node: NodeView, record: Record, assessed: Assessment, roll
 def _under_reservation(node: NodeView, record: Record, assessed: Assessment, rollout: Rollout) -> Decision:
     """Plan a reserved node. Only a run that knows what is declared for it can tell that its goal is gone."""
     # A node that waits for a person's maintenance must not be given back to the queue after some other work.
-    is_for_others = record.work == HOLD and not any(action.hold for action in assessed.actions)
+    is_for_others = record.work in (HOLD, REBOOT) and all(a.goal.kind != record.work for a in assessed.actions)
     if isinstance(planned := OK if is_for_others else _plan_actions(node, assessed, rollout), NodePlan):
         return planned
     if pause := paused_because(node.node, node.state):
@@ -199,10 +209,13 @@ def _under_hold(record: Record, assessed: Assessment, options: RolloutOptions) -
         return NodeResult.of(Status.SKIPPED, Code.ON_HOLD, record.state + addition)
 
     results = {kind: OK if result.status is Status.OK else on_hold() for kind, result in assessed.results.items()}
+    results.update({kind: result for kind, result in assessed.results.items() if kind == HARDWARE})
     assessed = replace(assessed, results=results)
     for action in assessed.actions:
         if record.cause and str(action.goal) in record.unverified.values() and not options.retries:
             assessed = assessed.refusing(action, on_hold(f", after {action.goal} failed; retry_failed tries again"))
+        elif record.is_quarantined and not action.is_repair and repairs_hardware(assessed.actions):
+            assessed = assessed.refusing(action, on_hold(f"; {action.goal} follows the repair"))
         elif not (action.is_repair or options.is_named):
             assessed = assessed.refusing(action, on_hold("; name it in nodes to change it under its hold"))
     return assessed
@@ -213,6 +226,8 @@ def _depends_on(option: str, action: Action, node: NodeView) -> bool:
     if option == "mig_method":
         is_sliced = node.node.labels.get(MIG_CONFIG, "all-disabled") != "all-disabled"
         return action.goal.kind == MIG or (action.goal.kind == DRIVER and is_sliced)
+    if option == "reboot_image":
+        return action.reboots
     return option not in ("batch_by", "waves") or not (action.is_repair or action.hold)
 
 

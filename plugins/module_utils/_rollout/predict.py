@@ -16,11 +16,12 @@ from . import results
 from .arrange import Arrangement, arrange, concerns_jobs, needs_arranging
 from .budget import Usage
 from .candidate import Candidate, Refusal
-from .goals import Goal
+from .goals import HARDWARE, Goal
 from .marks import Marks, change_of, patched
 from .model import NodePlan, NodeView, ReturnRequest, Run
 from .others import other_tool
 from .plan import Decision, OwnedByOtherRun, Unreserve, plan_follow_up, plan_node, reached_kinds
+from .quarantine import Limit, Quarantine, plan_quarantine
 from .racks import guarded_rack, why_kept_closed
 from .release import AFTER_WORK, Release, plan_release
 from .reserve import lifting, reservation_for, still_reserved
@@ -88,6 +89,7 @@ class Predictor:
     def predict(self) -> Prediction:
         """Settle what earlier runs left first, since that may end a failure. Then schedule the nodes' actions."""
         rollout, prediction = self._rollout, self._prediction
+        self._predict_quarantines()
         settled = {name: self._settle(name) for name in rollout.targets}
         ended = ended_failures(self._state.failures, lambda name: settled[name][0], rollout)
         prediction.has_chores |= bool(ended) or (self._state.has_dead_leases and bool(settled) and not rollout.returns)
@@ -108,6 +110,22 @@ class Predictor:
         self._run = replace(self._run, proven=frozenset(proven_earlier(candidates, self._state)))
         self._predict_rounds(candidates, fleet, usage)
         return prediction
+
+    def _predict_quarantines(self) -> None:
+        """Predict the quarantines, and go on with the fleet as they leave it."""
+        if not self._rollout.faulty:
+            return
+        limit, nodes = Limit(self._fleet), dict(self._fleet.nodes)
+        for name in self._rollout.faulty:
+            node = NodeView(self._fleet.gpu_node(name), None, self._state)
+            planned = plan_quarantine(node, self._rollout, limit, self._marks)
+            self._outcome.add(name, planned if isinstance(planned, NodeResult) else planned.result)
+            if isinstance(planned, Quarantine):
+                limit.quarantined.add(name)
+                nodes[name] = patched(node.node, planned.patch)
+                self._outcome.diff.append(change_of(node.node, planned.patch))
+                self._prediction.kinds.add(HARDWARE)
+        self._fleet = replace(self._fleet, nodes=nodes)
 
     def _soak_failures(self, settled: Mapping[str, tuple[NodeView, NodePlan | None]]) -> list[Failure]:
         failures = broken_while_soaking(self._state, lambda name: settled[name][0], self._rollout, "", self._fleet.now)

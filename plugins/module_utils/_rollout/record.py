@@ -25,9 +25,11 @@ from .._common.stored import (
 )
 from .._common.times import parse_timestamp
 from .._kube.objects import Node
-from .goals import SHARING, Goal
+from .goals import HARDWARE, REBOOT, SHARING, Goal
 
 ANNOTATION = ROLLOUT
+QUARANTINE = "quarantined for a GPU fault"  # the reason of a hold
+KINDS_OF_FORMAT_2 = (SHARING, HARDWARE, REBOOT)
 
 
 class Phase(str, Enum):
@@ -56,6 +58,8 @@ SHAPE: dict[str, Shape] = {
     "rack?": TEXT,
     "jobs?": [TEXT],
     "counts_idle_gpus?": BOOLEAN,
+    "boot_id?": TEXT,
+    "failed_test?": BOOLEAN,
 }
 
 
@@ -75,16 +79,26 @@ class Record:
     attempts: int = 1  # runs in a row that took the node for this goal
     gpus: int = 0  # how many GPUs the node had when we came, if known; as many must come back
     goals: tuple[str, ...] = ()  # if there are several: all those of the visit, or all those that failed
-    # The following need format 2, as a reservation and a goal of sharing do. An older release leaves the node alone.
+    # The following need format 2, as a reservation and KINDS_OF_FORMAT_2 do. An older release leaves the node alone.
     batch: str = ""  # the nodes with the same batch take one of max_parallel together
     rack: str = ""  # as label=value, since the label may vanish during the work
     jobs: tuple[str, ...] = ()  # that ran here when the node was reserved; a visit keeps them if they have ended
     counts_idle_gpus: bool = False  # the reservation takes only the node's idle GPUs from max_unavailable
+    boot_id: str = ""  # that the node had when its reboot was ordered
+    failed_test: bool = False  # the node may look healthy, but only a person's request gets it tested again
 
     @property
     def is_reservation(self) -> bool:
         """Return whether the node is only closed to new pods. A reservation belongs to no run."""
         return self.phase is Phase.RESERVED
+
+    @property
+    def is_quarantined(self) -> bool:
+        return QUARANTINE in self.holds
+
+    def awaits_reboot(self, node: Node) -> bool:
+        """Return whether a reboot was ordered and has not shown, so that the node may go down at any moment."""
+        return bool(self.boot_id) and self.boot_id == node.boot_id
 
     @property
     def moment(self) -> float:
@@ -118,18 +132,21 @@ class Record:
         return replace(self, holds=holds, phase=self.phase if self.in_progress else Phase.HELD)
 
     def as_reservation(self) -> Record:
-        return replace(self, phase=Phase.RESERVED, run="", applied=False, cause="", attempts=1, gpus=0, batch="")
+        return replace(self._without_work(), phase=Phase.RESERVED, run="", gpus=0)
 
     def finished(self) -> Record | None:
         """Return what remains of the record once the node needs nothing more from us."""
-        held = replace(self, phase=Phase.HELD, applied=False, cause="", attempts=1, goals=(), batch="", jobs=())
-        return held if self.holds else None
+        return replace(self._without_work(), phase=Phase.HELD, goals=(), jobs=()) if self.holds else None
+
+    def _without_work(self) -> Record:
+        return replace(self, applied=False, cause="", attempts=1, batch="", boot_id="", failed_test=False)
 
     def as_text(self) -> str:
         """Return the annotation's value. An optional field is left out while it has its default."""
         values = {field: getattr(self, field.name) for field in fields(self)}
         content = {f.name: value for f, value in values.items() if f.name in SHAPE or value != f.default}
-        is_newer = self.is_reservation or self.batch or self.rack or any(g.kind == SHARING for g in self.all_goals)
+        has_newer_kind = any(goal.kind in KINDS_OF_FORMAT_2 for goal in self.all_goals)
+        is_newer = self.is_reservation or self.batch or self.rack or self.boot_id or self.failed_test or has_newer_kind
         return pack(content, ROLLOUT_FORMAT if is_newer else FORMAT)
 
 

@@ -55,6 +55,7 @@ class Recorder:
         goal: Goal | None = None,
         goals: Sequence[Goal] = (),
         cause: str = "",
+        failed_test: bool = False,
         expected: NodeView | None = None,
     ) -> Node:
         """Write the record's next phase. With `expected`, nothing that could stop an action may have changed since."""
@@ -63,13 +64,24 @@ class Recorder:
         def change(now: Node, own: Record) -> Json:
             if expected and not is_as_seen(now, expected.node):
                 raise NodeLost
-            record = replace(own, phase=phase, since=since, applied=True, cause=cause)
+            record = replace(own, phase=phase, since=since, applied=True, cause=cause, failed_test=failed_test)
             patch = self._engine.marks.recording(now, record.working_on(goal, goals) if goal else record)
             return with_metadata(patch, "labels", left_paused(now) if phase is Phase.FAILED else {})
 
         written = self.write(node, run, change)
         self.announce(written)
         return written
+
+    def note_failed_test(self, node: Node, cause: str) -> None:
+        """Keep later runs from releasing a node that this visit has not claimed. A hold does that by itself."""
+
+        def change(now: Node) -> Json | None:
+            record = readable_record(now)
+            if record is None or record != self.visit.earlier or not record.applied or record.phase is Phase.HELD:
+                return None
+            return self._engine.marks.recording(now, replace(record, phase=Phase.FAILED, cause=cause, failed_test=True))
+
+        self._cluster.update_node(node, change)
 
     def announce(self, node: Node) -> None:
         if record := readable_record(node):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from .._common.codes import Code
@@ -9,9 +10,9 @@ from .._common.outcome import OK, Finding, NodeResult, Severity, Status
 from .._common.stored import UnreadableFormat
 from .._kube.objects import Json, Node
 from .marks import Marks, has_leftover_marks, releasing
-from .model import ReturnRequest
+from .model import Action, ReturnRequest, repairs_hardware
 from .others import other_controller
-from .record import Record, record_of
+from .record import QUARANTINE, Record, record_of
 
 AFTER_WORK = ReturnRequest(holds=(), expects_others=True)  # a rollout lifts only its own cordon
 
@@ -43,6 +44,10 @@ class Release:
         if self.after and self.after.is_reservation:
             return f"it is reserved, since its rack {self.after.rack} has another driver"
         return f"it is also held: {', '.join(self.after.holds)}" if self.after else "it was cordoned before we came"
+
+
+def after_work(performed: Sequence[Action]) -> ReturnRequest:
+    return replace(AFTER_WORK, holds=(QUARANTINE,)) if repairs_hardware(performed) else AFTER_WORK
 
 
 def plan_release(node: Node, request: ReturnRequest) -> Release | NodeResult:

@@ -15,7 +15,7 @@ from .claim import Claim
 from .claimed import NodeLost, moment_of
 from .drain import plan_drain
 from .execute import Ending, Executor
-from .model import NodePlan, NodeView, Run, Wait
+from .model import NodePlan, NodeView, Run, Wait, drain_for
 from .parts import Engine
 from .verify import Baseline
 from .visit import Command, Evictions, FailDrain, FailNode, RestoreCordon, Stage, Visit
@@ -32,7 +32,7 @@ class VisitRunner:
         self._counts_heartbeats = is_verified
         baseline = Baseline.of(self._with_heartbeats(node), after_person=plan.returning is not None)
         options = engine.rollout.targets[plan.node].rollout
-        options = replace(options, drain=replace(options.drain, is_overdue=plan.is_overdue))
+        options = replace(options, drain=replace(drain_for(plan.actions, options.drain), is_overdue=plan.is_overdue))
         self.visit = Visit(plan, options, node.record, baseline, evictions=Evictions(jobs=jobs))
         self._executor = Executor(engine, self.visit)
         self._executor.begin(claim)
@@ -53,13 +53,16 @@ class VisitRunner:
             self._end_after(error, run)
         if self._executor.ending:
             self._cluster.stop_watching(self.visit.name)
+            self._executor.tester.clean_up()
         return self._executor.ending
 
     def _is_worth_a_fresh_view(self, run: Run) -> bool:
         """Decide on the cached view, which costs no request. Only the cordon is too urgent to wait for a fresh one."""
         visit, gpu = self.visit, self._cluster.cached_node(self.visit.name)
-        occupants = self._cluster.cached_occupants(visit.name) if visit.stage is Stage.DRAINING else None
-        pods = [pod.version for pod in occupants.pods] if occupants else None
+        occupants = (
+            self._cluster.cached_occupants(visit.name) if visit.stage in (Stage.DRAINING, Stage.TESTING) else None
+        )
+        pods = [pod.version for pod in (*occupants.pods, *occupants.launched)] if occupants else None
         earlier, self._judged = self._judged, (moment_of(gpu, self._engine.clock), pods, run.is_stopped, run.busy)
         if earlier == self._judged:
             return False

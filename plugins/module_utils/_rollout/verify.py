@@ -13,6 +13,7 @@ from .model import Done, Fail, NodeView, Verdict, Wait
 from .others import other_tool
 
 RENEWALS = 2  # a kubelet that has just started may renew its lease once before it reports anything else
+CONDITION_LAG = 60  # seconds after a boot in which a node condition may still show a fault from before
 NO_HEARTBEAT = "its kubelet has yet to report"
 
 
@@ -23,15 +24,16 @@ class Baseline:
     heartbeats: int = 0
     after_person: bool = False  # a person has worked on the node, and may have rebooted it
     crash: Json | None = None  # the driver's last crash, whose cause that person may just have mended
+    boot_id: str = ""
 
     @classmethod
     def of(cls, node: NodeView, after_person: bool) -> Baseline:
-        return cls(node.heartbeats or 0, after_person, _last_crash(node))
+        return cls(node.heartbeats or 0, after_person, _last_crash(node), node.node.boot_id)
 
     def updated(self, node: NodeView) -> Baseline:
-        """Count heartbeats anew while the node is down or another tool has it, because that may be a reboot."""
-        is_away = not node.node.ready or other_tool(node, for_a_person=True)
-        return replace(self, heartbeats=node.heartbeats or 0) if is_away else self
+        """Count heartbeats anew after a reboot, and while the node is down or another tool has it, which may be one."""
+        is_away = not node.node.ready or other_tool(node, for_a_person=True) or node.node.boot_id != self.boot_id
+        return replace(self, heartbeats=node.heartbeats or 0, boot_id=node.node.boot_id) if is_away else self
 
 
 def verify(node: NodeView, checks: Iterable[Verdict], baseline: Baseline) -> Verdict:
@@ -61,6 +63,8 @@ def _is_final(node: NodeView, baseline: Baseline) -> bool:
         return False
     if not baseline.after_person:
         return node.diagnosis.outlook.is_permanent
+    if node.diagnosis.cause is causes.GPU_FAULT:
+        return bool(node.gpu.resources) and node.gpu.now > node.node.ready_changed + CONDITION_LAG
     crash = _last_crash(node)
     is_news = not crash or crash != baseline.crash
     return node.diagnosis.cause is causes.GPU_MISSING or (node.diagnosis.outlook.is_permanent and is_news)

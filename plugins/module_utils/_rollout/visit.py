@@ -8,7 +8,7 @@ from typing import Union
 
 from .._common.codes import Code
 from .._common.outcome import Finding, NodeResult
-from .._config.rollout_options import RolloutOptions
+from .._config.rollout_options import AcceptanceTest, RolloutOptions
 from .._kube.jobs import NO_JOBS, Jobs
 from .._kube.pods import Pod
 from .goals import Goal
@@ -22,6 +22,7 @@ class Stage(Enum):
     DRAINING = auto()  # before each action; after the first there is usually nothing to evict
     APPLYING = auto()
     VERIFYING = auto()
+    TESTING = auto()  # between two verifications
 
 
 @dataclass
@@ -59,6 +60,25 @@ class Visit:
     restored_at: list[float] = field(default_factory=list)  # when the cordon was put back
     has_lifted_taint: bool = False
     has_jobs: bool = True  # until its pods have been seen without any; only kept up for a rack
+    test_pod: Pod | None = None  # while the acceptance test runs
+    is_tested: bool = False  # since the latest action
+
+    @property
+    def test(self) -> AcceptanceTest:
+        return self.options.acceptance_test or AcceptanceTest()
+
+    @property
+    def has_changed_node(self) -> bool:
+        """Return whether this run answers for a change to the node: its own, or one that it took over."""
+        return bool(self.performed) or (self.is_claimed and not self.plan.returning)
+
+    @property
+    def applied_goals(self) -> tuple[Goal, ...]:
+        """Return the goals that this visit performed, or else those that the run before it had reached."""
+        if self.performed or not self.earlier:
+            return tuple(action.goal for action in self.performed)
+        goals, current = self.earlier.all_goals, Goal.parse(self.earlier.goal)
+        return goals[: goals.index(current) + 1] if current in goals else (current,)
 
     @property
     def name(self) -> str:
@@ -118,6 +138,24 @@ class Extend:
 
 
 @dataclass(frozen=True)
+class StartTest:
+    """The node is verified: launch the pod of the acceptance test."""
+
+
+@dataclass(frozen=True)
+class EndTest:
+    pod: Pod | None  # if it has finished
+    problem: str = ""  # why it will not
+
+
+@dataclass(frozen=True)
+class RemoveLeftovers:
+    """Delete the test or reboot pods of a run that has died."""
+
+    pods: tuple[Pod, ...]
+
+
+@dataclass(frozen=True)
 class Drop:
     """Leave the next action out, and go on with the others."""
 
@@ -171,6 +209,9 @@ Command = Union[
     Retarget,
     Proceed,
     Extend,
+    StartTest,
+    EndTest,
+    RemoveLeftovers,
     Drop,
     Stop,
     Leave,

@@ -72,7 +72,8 @@ def broken_while_soaking(
 ) -> list[Failure]:
     """Return a failure for each node that has broken since its wave, unless a later wave has followed its soak."""
     failures = []
-    for progress in state.progress:
+    kinds = {work.kind for work in rollout.works}
+    for progress in (each for each in state.progress if each.kind in kinds):
         latest = max(progress.verified.values(), default=0)
         for name, at in progress.verified.items():
             is_selected = name in rollout.targets and (among is None or name in among)

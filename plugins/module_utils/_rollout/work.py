@@ -11,6 +11,7 @@ from .._common.outcome import Finding, NodeResult
 from .._config.settings import NodeSettings
 from .._gpu.diagnosis.causes import Cause
 from .._gpu.fleet import GpuNode
+from .._gpu.health.signs import Hardware
 from .._kube.objects import Json
 from .._kube.pods import Pod
 from .deletions import DeletionAllowance
@@ -40,6 +41,9 @@ class ClaimedNode(Protocol):
 
     def delete(self, pod: Pod) -> None:
         """Delete an operand's pod, so that its DaemonSet makes a new one."""
+
+    def reboot(self, image: str, boot_id: str) -> None:
+        """Reboot the node through a pod, unless its boot ID is no longer this one. Raises ActionFailed."""
 
     def time_left(self) -> float:
         """Return the seconds until the action's deadline."""
@@ -96,6 +100,8 @@ class Rollout:
     returns: Mapping[str, ReturnRequest] = field(default_factory=dict)  # the targets that a person asks back
     # By kind of work, the nodes for which this rollout knows all that is declared. It may lift their reservations.
     decides: Mapping[str, Collection[str]] = field(default_factory=dict)
+    faulty: Collection[str] = ()  # the targets that are to be quarantined, if `verdict_of` still finds a fault
+    verdict_of: Callable[[GpuNode], Hardware] = field(default_factory=lambda: lambda node: Hardware())
 
     @cached_property
     def spans_runs(self) -> bool:

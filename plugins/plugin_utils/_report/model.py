@@ -13,6 +13,8 @@ from ...module_utils._common.codes import Code
 from ...module_utils._common.outcome import OK, NodeResult, Outcome, Severity, Status
 from ...module_utils._common.text import listed
 from ...module_utils._gpu.diagnosis import causes
+from ...module_utils._gpu.health.verdict import OF_HARDWARE
+from ...module_utils._operations.hardware.findings import QUARANTINED
 from ...module_utils._operations.values.plan import TO_COMMIT, VALUES_SUBJECT
 
 Result = Mapping[str, Any]
@@ -23,6 +25,8 @@ UNVERIFIED = (
     *("nvidiadrivers-unreadable", "operator-not-running", "admission-unproven", HOST_DRIVER),
 )
 LATER, NOT_VERIFIED = "Work is left for a later run", "Not everything could be verified"
+FAULTS = (*(cause.id for cause in OF_HARDWARE), QUARANTINED)
+HAS_FAULT = "Some GPUs are faulty or missing"
 UNDER_WAY = "Reserved nodes wait for a change"
 # A run that did not fail is "Converged" only if it has none of these findings as a warning or an error. Otherwise the
 # first row that applies is its verdict.
@@ -54,6 +58,7 @@ class Report:
     errors: list[str] = field(default_factory=list)  # the errors that no node or finding explains
     is_partial: bool = False  # the results named only some of the nodes
     fleet: Result | None = None  # from gpu_fleet_info
+    has_fault: bool = False  # the run leaves a GPU that is faulty or missing
 
     @property
     def to_commit(self) -> dict[str, Any]:
@@ -65,7 +70,7 @@ class Report:
         """Return whether the cluster, as the run leaves it, differs from what is declared."""
         would_change = self.check_mode and bool(self.changes or self.summary.get(Status.CHANGED))
         is_left = any(self.summary.get(status) for status in (Status.SKIPPED, Status.BLOCKED, Status.FAILED))
-        return would_change or is_left or any(finding["id"] in DRIFT_FINDINGS for finding in self.findings)
+        return would_change or is_left or self.has_fault or any(f["id"] in DRIFT_FINDINGS for f in self.findings)
 
 
 def of_run(plan: Result, steps: Sequence[Result], check_mode: bool) -> Report:
@@ -83,18 +88,21 @@ def of_run(plan: Result, steps: Sequence[Result], check_mode: bool) -> Report:
         if VALUES_SUBJECT in result.get("changed_objects", ()):
             paths = result.get("changed_values") or result.get("impact", {}).get("changed", ())
             report.changes[VALUES_SUBJECT] = listed(paths, 8)
+    standing = {finding["id"] for finding in plan.get("findings", ()) if finding["severity"] != Severity.INFO}
+    report.has_fault = not standing.isdisjoint(FAULTS)
     if not report.verdict:
-        standing = {finding["id"] for finding in plan.get("findings", ()) if finding["severity"] != Severity.INFO}
         standing |= {HOST_DRIVER} & {finding["id"] for finding in report.findings}
         left = next((verdict for verdict, ids in VERDICTS.items() if standing.intersection(ids)), "Converged")
-        report.verdict = LATER if report.summary[Status.SKIPPED] else left
+        left = LATER if report.summary[Status.SKIPPED] else left
+        report.verdict = HAS_FAULT if report.has_fault else left
     return report
 
 
 def of_task(result: Result, check_mode: bool) -> Report:
     """Return the report of a single task's result."""
     report = _report(_node_outcome([result], None, is_prediction=False), [result], [result], check_mode)
-    report.verdict = report.verdict or ("Done" if result.get("changed") else "Nothing to do")
+    done = "Done" if result.get("changed") else "Nothing to do"
+    report.verdict = report.verdict or (LATER if report.summary[Status.SKIPPED] else done)
     return report
 
 

@@ -121,10 +121,12 @@ argument_specs:
           - V(read) allows diagnosis, the inventory and check mode.
           - V(taints) adds taints, and the tolerations of the stand-alone GPU DaemonSets that exist
             now.
-          - V(rollouts) adds drains, driver rollouts, MIG changes by label, and repairs.
-          - V(exec) adds MIG changes by C(exec).
+          - V(rollouts) adds drains, driver rollouts, MIG changes by label, repairs and acceptance
+            tests.
+          - V(exec) adds MIG changes by C(exec), and resets of GPUs.
+          - V(reboot) adds privileged pods, which amount to root on every node.
         type: str
-        choices: [read, taints, rollouts, exec]
+        choices: [read, taints, rollouts, exec, reboot]
         default: read
       gpu_fleet_access_name:
         description: The name of the account and of its roles. By default, C(gpuops-fleet-) and the
@@ -164,8 +166,8 @@ argument_specs:
       gpu_fleet_pools:
         description:
           - Groups of nodes with options of their own. Each has a C(name), a C(selector) or C(nodes),
-            and any of the taint, label, driver, MIG, sharing and rollout options, which replace the
-            task's. The MIG options are C(mig_config) and C(mig_method).
+            and any of the taint, label, driver, MIG, sharing, health and rollout options, which replace
+            the task's. The MIG options are C(mig_config) and C(mig_method).
           - Pools may overlap, so long as they do not want different things of one node.
         type: list
         elements: raw
@@ -181,6 +183,13 @@ argument_specs:
             serving.
         type: list
         elements: str
+        version_added: 1.1.0
+      gpu_fleet_deep_health:
+        description: Read the metrics of every node's dcgm-exporter, which takes a request for each
+          node and the Python library C(prometheus_client). Otherwise they are read only for nodes
+          that show another sign of a fault.
+        type: bool
+        default: false
         version_added: 1.1.0
       gpu_fleet_report_json:
         description: A file on the controller to write the report to as JSON. It covers every cluster

@@ -123,8 +123,8 @@ argument_specs:
       gpu_fleet_pools:
         description:
           - Groups of nodes with options of their own. Each has a C(name), a C(selector) or C(nodes),
-            and any of the taint, label, driver, MIG, sharing and rollout options, which replace the
-            task's. The MIG options are C(mig_config) and C(mig_method).
+            and any of the taint, label, driver, MIG, sharing, health and rollout options, which replace
+            the task's. The MIG options are C(mig_config) and C(mig_method).
           - Pools may overlap, so long as they do not want different things of one node.
         type: list
         elements: raw
@@ -266,6 +266,22 @@ argument_specs:
           - A job that is larger than C(gpu_fleet_max_unavailable) is done in parts. A label's group
             that is larger is blocked, and no such group serves with two driver versions.
         type: str
+        version_added: 1.1.0
+      gpu_fleet_deep_health:
+        description: Read the metrics of every node's dcgm-exporter, which takes a request for each
+          node and the Python library C(prometheus_client). Otherwise they are read only for nodes
+          that show another sign of a fault.
+        type: bool
+        default: false
+        version_added: 1.1.0
+      gpu_fleet_acceptance_test:
+        description:
+          - A pod that asks for all of a node's GPUs, and must succeed before a node that was changed,
+            repaired or held returns to service.
+          - V(cuda) runs a CUDA sample on each GPU, V(dcgm) runs C(dcgmi diag -r 2), and V(none) runs
+            nothing. A mapping has an C(image), and may have a C(command) and a C(timeout). With C(preset),
+            those replace the preset's.
+        type: raw
         version_added: 1.1.0
       gpu_fleet_mig_method:
         description:

@@ -125,8 +125,8 @@ argument_specs:
       gpu_fleet_pools:
         description:
           - Groups of nodes with options of their own. Each has a C(name), a C(selector) or C(nodes),
-            and any of the taint, label, driver, MIG, sharing and rollout options, which replace the
-            task's. The MIG options are C(mig_config) and C(mig_method).
+            and any of the taint, label, driver, MIG, sharing, health and rollout options, which replace
+            the task's. The MIG options are C(mig_config) and C(mig_method).
           - Pools may overlap, so long as they do not want different things of one node.
         type: list
         elements: raw
@@ -142,6 +142,13 @@ argument_specs:
             serving.
         type: list
         elements: str
+        version_added: 1.1.0
+      gpu_fleet_deep_health:
+        description: Read the metrics of every node's dcgm-exporter, which takes a request for each
+          node and the Python library C(prometheus_client). Otherwise they are read only for nodes
+          that show another sign of a fault.
+        type: bool
+        default: false
         version_added: 1.1.0
       gpu_fleet_report_json:
         description: A file on the controller to write the report to as JSON. It covers every cluster

@@ -122,8 +122,8 @@ argument_specs:
       gpu_fleet_pools:
         description:
           - Groups of nodes with options of their own. Each has a C(name), a C(selector) or C(nodes),
-            and any of the taint, label, driver, MIG, sharing and rollout options, which replace the
-            task's. The MIG options are C(mig_config) and C(mig_method).
+            and any of the taint, label, driver, MIG, sharing, health and rollout options, which replace
+            the task's. The MIG options are C(mig_config) and C(mig_method).
           - Pools may overlap, so long as they do not want different things of one node.
         type: list
         elements: raw
@@ -354,6 +354,55 @@ argument_specs:
             meanwhile stops the change.
           - Without C(gpu_fleet_waves), the first node soaks before all the others.
         type: str
+        version_added: 1.1.0
+      gpu_fleet_deep_health:
+        description: Read the metrics of every node's dcgm-exporter, which takes a request for each
+          node and the Python library C(prometheus_client). Otherwise they are read only for nodes
+          that show another sign of a fault.
+        type: bool
+        default: false
+        version_added: 1.1.0
+      gpu_fleet_on_gpu_fault:
+        description:
+          - What to do about a node with a faulty GPU. V(quarantine) closes it to new pods, and evicts
+            nothing.
+          - V(repair) also empties it as C(gpu_fleet_drain) allows, resets its GPUs or reboots it,
+            verifies it and returns it. At its third fault within a week, a node stays out for a person.
+        type: str
+        choices: [report, quarantine, repair]
+        default: report
+        version_added: 1.1.0
+      gpu_fleet_max_quarantined:
+        description:
+          - How many nodes may be quarantined at once, in the whole cluster. A percentage is rounded
+            up.
+          - Further faults are only reported, as an error, because so many point to a common cause.
+        type: str
+        default: 10%
+        version_added: 1.1.0
+      gpu_fleet_reboot_method:
+        description:
+          - How a node may be rebooted. V(pod) runs the host's C(reboot) from a privileged pod, and
+            waits for a new boot ID.
+          - A node that may be rebooted is drained of all its pods, whatever C(gpu_fleet_drain.scope)
+            says.
+        type: str
+        choices: [none, pod]
+        default: none
+        version_added: 1.1.0
+      gpu_fleet_reboot_image:
+        description: The image of the pod that reboots a node. It needs C(sh), C(cat) and C(chroot).
+        type: str
+        default: busybox:1.37.0
+        version_added: 1.1.0
+      gpu_fleet_acceptance_test:
+        description:
+          - A pod that asks for all of a node's GPUs, and must succeed before a node that was changed,
+            repaired or held returns to service.
+          - V(cuda) runs a CUDA sample on each GPU, V(dcgm) runs C(dcgmi diag -r 2), and V(none) runs
+            nothing. A mapping has an C(image), and may have a C(command) and a C(timeout). With C(preset),
+            those replace the preset's.
+        type: raw
         version_added: 1.1.0
       gpu_fleet_allow_driver_restart:
         description:

@@ -3,12 +3,13 @@
 from collections import defaultdict
 
 from plugins.module_utils._common.stored import HELD_TAINT, PAUSED
-from plugins.module_utils._rollout.record import readable_record
+from plugins.module_utils._rollout.record import QUARANTINE, readable_record
 from tests.simulation.actors import DO_NOT_DISRUPT, KURED, PERSON
 from tests.simulation.promises.check import Check
 from tests.simulation.runs import Drain
 
 ROLLOUT, ADDED, MIG_NOTE = "gpuops.fleet/rollout", "gpuops.fleet/added", "gpuops.fleet/mig"
+FAULTS = "gpuops.fleet/faults"
 
 
 class OthersMarks(Check):
@@ -36,7 +37,7 @@ class OthersMarks(Check):
     def changed_by_run(self, machine, before, run):
         node, name, request = machine.node, machine.name, run.returns.get(machine.name)
         changed = {key for key, _ in before.annotations.items() ^ node.annotations.items()}
-        foreign = changed - {ROLLOUT, ADDED, MIG_NOTE, *DO_NOT_DISRUPT}
+        foreign = changed - {ROLLOUT, ADDED, MIG_NOTE, FAULTS, *DO_NOT_DISRUPT}
         self.require(not foreign, "foreign-marks", f"{run} changed {foreign} on {name}")
         if request and request.forgets_foreign_cordon:
             self._cordoned.discard(machine)
@@ -45,6 +46,7 @@ class OthersMarks(Check):
         own = self._own_holds[machine, run]  # a drain that fails takes its own hold back
         own |= _holds(node) - _holds(before)
         lost = _holds(before) - _holds(node) - own - set(request.holds if request else ())
+        lost -= {QUARANTINE} if run.settings[name].rollout.on_gpu_fault == "repair" else set()
         self.require(not lost, "holds", f"{run} removed the holds {lost} from {name}")
         if machine.record and ROLLOUT in changed:
             is_protected = all(node.annotations.get(key) == "true" for key in DO_NOT_DISRUPT)
@@ -93,7 +95,9 @@ class HandsOff(Check):
             is_late = self.could_have_seen(run, run.started + options.start_within)
             self.require(not is_late, "window", f"{run} claimed {machine.name} after its window")
         is_allowed = options.is_named or not claim.had_something_to_lose or isinstance(run, Drain)
-        self.require(is_allowed or not _holds_at(claim), "hold", f"{run} claimed {machine.name} under a hold")
+        self.require(
+            is_allowed or not _holds_at(claim) - {QUARANTINE}, "hold", f"{run} claimed {machine.name} under a hold"
+        )
 
     def pod_evicted(self, machine, claim):
         self._require_free(machine, claim, "evicted from")

@@ -12,6 +12,7 @@ from ..._cluster.settling import read_after_propagation
 from ..._cluster.snapshot import read_cluster_id, read_policy
 from ..._common.outcome import OK, Finding, Severity
 from ..._common.stored import NAMESPACE, PAUSED, collecting
+from ..._common.text import pairs
 from ..._config.targets import Targets
 from ..._gpu import labels
 from ..._gpu.clouds import cloud_pool
@@ -20,6 +21,7 @@ from ..._gpu.diagnosis.causes import Diagnosis
 from ..._gpu.diagnosis.dra import gpu_cluster_error
 from ..._gpu.driver import configured_version, is_outdated, target_of, working_version
 from ..._gpu.fleet import HELM_RELEASE, Fleet, GpuNode, Operator
+from ..._gpu.health.history import read_faults
 from ..._gpu.mig import applied
 from ..._gpu.mig.layout import has_selected_layout
 from ..._gpu.mig.slices import slices_by_gpu
@@ -35,8 +37,9 @@ from ..._kube.objects import Json
 from ..._kube.taints import Taint
 from ..._rollout.ledger import StateStore
 from ..._rollout.marks import read_added
-from ..._rollout.record import Phase, Record, readable_record, record_of
+from ..._rollout.record import QUARANTINE, Phase, Record, readable_record, record_of
 from ..._rollout.state import SharedState
+from ..hardware.findings import Examined, examine_each
 
 
 def run(context: Context, params: Mapping[str, Any]) -> None:
@@ -55,14 +58,15 @@ def inspect(context: Context, targets: Targets, detailed: bool) -> Fleet:
     outcome.note(*(targets.gaps(fleet.nodes) if targets.selection.names != frozenset() else ()))
     outcome.note(*pauses(fleet, state, names), *holds(fleet, names), *_unreadable_state(fleet, state, names))
     context.reader.learn_from(fleet)
-    facts, diagnoses = [], {name: context.reader.diagnose(fleet.gpu_node(name)) for name in names}
+    facts, examined = [], examine_each(context.reader, fleet, names)
+    diagnoses = {name: each.diagnosis for name, each in examined.items()}
     outcome.note(*upgrade_findings(fleet, diagnoses), *(lag_findings(fleet) if fleet.nodes else ()))
     outcome.note(*_gpu_cluster_findings(fleet.operator, diagnoses.values()))
-    for node in map(fleet.gpu_node, names):
-        diagnosis = diagnoses[node.name]
-        outcome.add(node.name, OK)
-        outcome.note(*([diagnosis.finding] if diagnosis else []), *_unfinished_work(node, state))
-        facts.append({**_node_facts(node, diagnosis), **(_details(node, targets) if detailed else {})})
+    for name, each in examined.items():
+        outcome.add(name, OK)
+        outcome.note(*([each.diagnosis.finding] if each.diagnosis else []), *each.findings)
+        outcome.note(*_unfinished_work(each.node, state))
+        facts.append({**_node_facts(each), **(_details(each, targets) if detailed else {})})
     outcome.returns.update(
         gpu_nodes=facts, operator=_operator_facts(fleet.operator), cluster_id=read_cluster_id(client)
     )
@@ -79,7 +83,7 @@ def pauses(fleet: Fleet, state: SharedState, names: Iterable[str]) -> Iterator[F
 
 def holds(fleet: Fleet, names: Iterable[str]) -> Iterator[Finding]:
     for name in names:
-        if (record := readable_record(fleet.nodes[name])) and record.holds:
+        if (record := readable_record(fleet.nodes[name])) and set(record.holds) - {QUARANTINE}:
             message = f"It is held out of service: {', '.join(record.holds)}."
             yield Finding("node-held", Severity.INFO, name, message, "The playbook gpuops.fleet.uncordon returns it.")
 
@@ -87,7 +91,8 @@ def holds(fleet: Fleet, names: Iterable[str]) -> Iterator[Finding]:
 def _unreadable_state(fleet: Fleet, state: SharedState, names: Iterable[str]) -> Iterator[Finding]:
     """Yield one finding for each object, however many of its documents are broken."""
     errors = list(state.unreadable)
-    for name, read in product(names, (record_of, read_added, recorded_taints, applied.read_layout_annotation)):
+    readers = (record_of, read_added, recorded_taints, applied.read_layout_annotation, read_faults)
+    for name, read in product(names, readers):
         with collecting(errors):
             read(fleet.nodes[name])
     if fleet.operator:
@@ -103,6 +108,8 @@ def _unfinished_work(node: GpuNode, state: SharedState) -> Iterator[Finding]:
     if record and record.phase is Phase.FAILED:
         message = f"{record.goal} failed at {record.since}: {record.cause}."
         remedy = "Mend the cause; the next run releases the node once its GPUs work. Or hold it with a reason."
+        if record.failed_test or record.is_quarantined or record.awaits_reboot(node.node):
+            remedy = f"Mend the cause, and run: ansible-playbook gpuops.fleet.uncordon -e gpu_fleet_nodes={node.name}"
         yield Finding("rollout-failed", Severity.ERROR, node.name, message, remedy)
     elif record and record.is_reservation:
         message = f"It takes no new pods: it has been reserved for {record.goal} since {record.since}."
@@ -113,12 +120,14 @@ def _unfinished_work(node: GpuNode, state: SharedState) -> Iterator[Finding]:
         yield Finding("rollout-interrupted", Severity.WARNING, node.name, message, "The next run finishes the job.")
 
 
-def _node_facts(node: GpuNode, diagnosis: Diagnosis | None) -> Json:
+def _node_facts(examined: Examined) -> Json:
+    node, diagnosis, hardware = examined.node, examined.diagnosis, examined.verdict
     pod, target, record = node.pod(Operand.DRIVER), target_of(node), readable_record(node.node)
-    health = diagnosis.cause.id if diagnosis else "healthy" if node.has_gpu else "no-gpu"
+    ids = [diagnosis.cause.id] if diagnosis else [finding.id for finding in examined.findings]
     return {
         "name": node.name,
-        "health": health,
+        "health": ids[0] if ids else "healthy" if node.has_gpu else "no-gpu",
+        "hardware": hardware.state.value,
         "ready": node.node.ready,
         "cordoned": node.node.cordoned,
         "product": node.labels.get(labels.PRODUCT) or _product_in_slices(node),
@@ -160,13 +169,16 @@ def _record_facts(record: Record) -> Json:
     }
 
 
-def _details(node: GpuNode, targets: Targets) -> Json:
+def _details(examined: Examined, targets: Targets) -> Json:
+    node = examined.node
     declared = [pool.name for pool in targets.pools if pool.selection.covers(node.node)]
     return {
         "pools": declared or list(filter(None, [cloud_pool(node.labels)])),
         "address": node.node.address or None,
         "os": node.node.os_image or labels.system_of(node.node) or None,
         "kernel": node.node.kernel or node.labels.get(labels.KERNEL),
+        "hardware_evidence": examined.verdict.evidence
+        or [f"It offers {pairs(node.resources)}, with no sign of a fault."],
         "mig_layout": slices_by_gpu(node),
         "mig_in_place": has_selected_layout(node),
     }

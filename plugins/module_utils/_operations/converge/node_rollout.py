@@ -4,22 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from ..._cluster.context import Context
 from ..._cluster.settling import read_after_propagation
 from ..._cluster.snapshot import read_fleet
+from ..._common.codes import Code
 from ..._common.errors import InputError
-from ..._common.outcome import Outcome, Status
+from ..._common.outcome import OK, Outcome, Status
 from ..._config.settings import NodeSettings
 from ..._config.steps import ROLLOUT_STEPS, Step, parse_steps
 from ..._config.targets import Targets
 from ..._gpu.fleet import Fleet
+from ..._gpu.health.verdict import as_warning
 from ..._gpu.upgrades import assuming_upgraded
 from ..._gpu.values.propagation import lag_findings
+from ..._kube.remote_command import run_command
 from ..._rollout import engine
 from ..._rollout.deletions import DeletionAllowance
-from ..._rollout.goals import DRIVER, MIG, REPAIR, SHARING
+from ..._rollout.goals import DRIVER, HARDWARE, MIG, REPAIR, SHARING
 from ..._rollout.ledger import StateStore
 from ..._rollout.record import readable_record
 from ..._rollout.rounds import reserved_nodes
@@ -29,6 +33,8 @@ from ..driver.auto_upgrade_plan import AutoUpgradePlanner, with_controller
 from ..driver.auto_upgrade_watch import AutoUpgradeWatcher
 from ..driver.repair import RepairWork
 from ..driver.work import DriverWork
+from ..hardware.findings import examine_each
+from ..hardware.repair import with_hardware
 from ..mig.work import MigWork, check_requests
 from ..pool_drivers.apply import converge_objects, delete_emptied_objects
 from ..pool_drivers.request import DriverRequest
@@ -125,6 +131,8 @@ class NodeRollout:
         theirs = with_controller(context, fleet, scope.drivers, scope.only_broken)
         self._theirs = {name: scope.drivers[name] for name in theirs}
         self._declared = scope.declaring()
+        examined = examine_each(context.reader, fleet, scope.nodes)
+        self._troubled = {name: each for name, each in examined.items() if each.is_troubled}
 
     def predict(self, state: SharedState) -> StepsPrediction:
         ours = engine.predict(self._context, self._ours(), self._fleet, state)
@@ -139,11 +147,13 @@ class NodeRollout:
         prediction.outcome.absorb(upgrades)
         prediction.outcome.absorb(layouts.outcome)
         kinds = ours.kinds | ours.awaited_kinds | layouts.kinds | layouts.awaited_kinds
-        steps = {{MIG: Step.MIG, SHARING: Step.SHARING}.get(kind, Step.DRIVER) for kind in kinds}
+        first = next((step for step in ROLLOUT_STEPS if step in _steps_of(self._scope)), Step.DRIVER)
+        steps = {{MIG: Step.MIG, SHARING: Step.SHARING, HARDWARE: first}.get(kind, Step.DRIVER) for kind in kinds}
         steps |= {Step.DRIVER} if upgrades.changed else set()
         if ours.has_chores or layouts.has_chores:
             steps |= _steps_of(self._declared) or _steps_of(self._scope)
         prediction.with_work = [step for step in ROLLOUT_STEPS if step in steps]
+        self._report_hardware(prediction.outcome)
         return prediction
 
     def run(self) -> None:
@@ -152,6 +162,7 @@ class NodeRollout:
             context.outcome.absorb(self.predict(store.read()).outcome)
             return
         engine.roll(context, self._ours(), self._fleet)
+        self._report_hardware(context.outcome)
         if not self._theirs:
             return
         watcher = self._watcher(store.read())
@@ -177,7 +188,14 @@ class NodeRollout:
             MIG: scope.layouts.keys() - (self._theirs.keys() & declared.layouts.keys()),
             SHARING: scope.sharing.keys() - (self._theirs.keys() & declared.sharing.keys()),
         }
-        return replace(ours, targets={**ours.targets, **reserved}, decides=decides)
+        ours, context = replace(ours, targets={**ours.targets, **reserved}, decides=decides), self._context
+        return with_hardware(ours, nodes, self._troubled, context.reader.examine, partial(run_command, context.client))
+
+    def _report_hardware(self, outcome: Outcome) -> None:
+        """Note the faults that the rollout leaves. They are warnings, since a fault on one node fails no other work."""
+        for name, examined in self._troubled.items():
+            if all(reason.code is not Code.GPU_REPAIRED for reason in outcome.nodes.get(name, OK).reasons):
+                outcome.note(*map(as_warning, examined.findings))
 
     def _after_controller(self) -> Rollout:
         return self._rollout(replace(self._declared.among(self._theirs), drivers={}))

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
 from ..._cluster.mig_managers import MigManagers
 from ..._common.errors import FleetError
@@ -36,9 +37,7 @@ def by_exec(claimed: ClaimedNode, node: GpuNode, managers: MigManagers, config: 
     if _may_have_old_file(node):
         _restart_manager(claimed, node)
     node = claimed.wait(lambda now: _manager_unavailable(now, managers))
-    _label(claimed, manager.pausing(node.node))
-    try:
-        node = claimed.wait(lambda now: _clients_running(claimed, now))
+    with clients_paused(claimed, node) as node:
         applied = _run(claimed, managers, node, "apply", config)
         needs_reboot = manager.needs_reboot(applied.output)
         earlier = node.labels.get(MIG_CONFIG)
@@ -50,12 +49,20 @@ def by_exec(claimed: ClaimedNode, node: GpuNode, managers: MigManagers, config: 
         ):
             _label(claimed, {MIG_CONFIG: config, MIG_STATE: "failed" if applied.exit_code else "success"})
         restart(claimed, node, Operand.VALIDATOR)
-    finally:
-        _label(claimed, manager.resuming(claimed.read().node, manager.PAUSED_BY_US))  # this starts a new device plugin
     if applied.exit_code:
         said = manager.error_in(applied.output) or shortened(applied.output[-300:])
         cause = f'nvidia-mig-parted exited with {applied.exit_code}: "{said}"'
         raise ActionFailed(cause, causes.MIG_REBOOT_NEEDED.on(node, f"{cause}.").finding if needs_reboot else None)
+
+
+@contextmanager
+def clients_paused(claimed: ClaimedNode, node: GpuNode) -> Iterator[GpuNode]:
+    """Stop the operands that hold the GPUs during the `with` block. The node then gets a new device plugin."""
+    _label(claimed, manager.pausing(node.node))
+    try:
+        yield claimed.wait(lambda now: _clients_running(claimed, now))
+    finally:
+        _label(claimed, manager.resuming(claimed.read().node, manager.PAUSED_BY_US))
 
 
 def clean_up_after_manager(claimed: ClaimedNode) -> GpuNode:
