@@ -11,6 +11,7 @@ from tests.sandbox.cluster import NAMESPACE, OLD_DRIVER, WITH_DRA
 from tests.sandbox.hardware import Fault
 from tests.sandbox.simulator.reboot_pods import unknown_words
 from tests.sandbox.simulator.world import DEPLOY, has_ended
+from tests.sandbox.stacks import add_bottlerocket_node
 from tests.sandbox.waiting import wait_until
 
 pytestmark = pytest.mark.slow
@@ -182,3 +183,19 @@ def test_under_dra_a_test_pod_claims_every_gpu_and_an_xid_taints_one(cluster):
     cluster.break_gpu(NODE, xid=119, gpu=1)
     devices = [device for each in cluster.api.list("resourceslices") for device in each["spec"]["devices"]]
     assert {each["name"]: each["taints"][0]["value"] for each in devices if "taints" in each} == {"gpu-1": "119"}
+
+
+def test_a_plugin_on_the_host_keeps_a_gpu_withdrawn_until_the_reboot(cluster):
+    add_bottlerocket_node(cluster, NODE)
+    cluster.break_gpu(NODE)
+    assert counts(cluster) == (1, 2)
+    cluster.reboot(NODE)
+    wait_until(lambda: counts(cluster) == (2, 2), "both GPUs")
+
+
+def test_every_replica_of_a_shared_gpu_is_withdrawn(cluster):
+    sharing = {"version": "v1", "sharing": {"timeSlicing": {"resources": [{"name": GPU, "replicas": 4}]}}}
+    config = {"create": True, "name": "plugin", "default": "four", "data": {"four": json.dumps(sharing)}}
+    working_nodes(cluster, 1, devicePlugin={"config": config})
+    cluster.break_gpu(NODE)
+    assert counts(cluster) == (4, 8)

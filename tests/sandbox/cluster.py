@@ -230,7 +230,8 @@ class Cluster(Breakdowns):
         if machine.stays_down:
             self.sandbox.simulator.settle()
         else:
-            wait_until(lambda: not self.resources(name), f"{name} to go down")
+            # A plugin on the host offers them again at once.
+            wait_until(lambda: not self.resources(name) or self.boot_id(name) == machine.boot_id, f"{name} to go down")
 
     def runs_its_operands(self, name):
         """Whether or not it offers a GPU."""

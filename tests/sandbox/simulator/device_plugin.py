@@ -46,8 +46,7 @@ def run(container):
                     container.log(_xid_line(machine.gpu_uuid(index), xid))
                 yield
         finally:
-            machine.devices = {}
-            forget_faults(machine)
+            _unregister(machine)
 
 
 def run_on_host(host):
@@ -59,7 +58,7 @@ def run_on_host(host):
             withdraw(machine, xids, lambda part: {GPU: len(part.gpus)})
             yield
     finally:
-        forget_faults(machine)
+        _unregister(machine)
 
 
 def withdraw(machine, xids, count):
@@ -71,9 +70,9 @@ def withdraw(machine, xids, count):
     return news
 
 
-def forget_faults(machine):
+def _unregister(machine):
     """A plugin that starts again takes every GPU for healthy."""
-    machine.withdrawn, machine.unhealthy = set(), {}
+    machine.devices, machine.withdrawn, machine.unhealthy = {}, set(), {}
 
 
 def _xid_line(device, xid):
