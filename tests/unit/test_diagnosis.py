@@ -28,7 +28,7 @@ class Known(DiagnosisSource):
 
 
 def driver(**container):
-    return {"driver": operand("driver", ready=False, container=container)}
+    return {"driver": operand("driver", ready=False, since=JUST_NOW, container=container)}
 
 
 def crashed(code=1, reason="Error"):

@@ -10,6 +10,9 @@ from contextlib import suppress
 from functools import cache
 
 from .._common.errors import FleetError
+from .._common.outcome import Finding
+from .._gpu.diagnosis.admission import admission_findings
+from .._gpu.diagnosis.bystanders import bystander_findings
 from .._gpu.diagnosis.causes import Diagnosis
 from .._gpu.diagnosis.chain import diagnose
 from .._gpu.diagnosis.source import DiagnosisSource
@@ -27,23 +30,28 @@ from .._kube.disruption import BUDGETS, Budget
 from .._kube.errors import unless_forbidden
 from .._kube.job_kinds import job_keys
 from .._kube.jobs import NO_JOBS, Jobs
-from .._kube.objects import DaemonSet, Event, Object
+from .._kube.objects import DaemonSet, Event, Object, parse_label_times
 from .._kube.own_pod import OwnPod
 from .._kube.pods import Container, Pod
-from .._kube.resources import DAEMONSETS, EVENTS, PODS
+from .._kube.resources import DAEMONSETS, EVENTS, PODS, Resource
 from .dra import ClaimReader
 from .hardware import HardwareReader
 from .jobs import JobReader
 from .mig_managers import MigManagers
 
 EVENTS_FRESH_FOR = 10
+NO_LOG = "unable to retrieve container logs for"  # a kubelet sends this as if it were the log
+FAILED = Scope(fields="status.phase=Failed")
+LABEL_TIMES = Resource("v1", "nodes", parse_label_times)
 UNFINISHED = Scope(fields="status.phase!=Succeeded,status.phase!=Failed")
 
 
 class ClusterReader(DiagnosisSource):
     def __init__(self, client: Client, deep_health: bool = False) -> None:
         self._client = client
-        self._logs: dict[tuple[str, str, int, bool], str] = {}
+        self._logs: dict[tuple[str, str, int, str], tuple[float, str]] = {}
+        self._pods: dict[Scope, tuple[float, Sequence[Pod] | None]] = {}
+        self._label_times: dict[tuple[str, str], dict[str, float]] = {}
         self._events: dict[tuple[str, str], tuple[float, Sequence[Event]]] = {}
         self._fleet = Fleet({}, 0)
         self._budgets: Sequence[Budget] | None = None
@@ -68,16 +76,33 @@ class ClusterReader(DiagnosisSource):
         hardware = judge(node, software, self.hardware)
         return joined(node, software, hardware), hardware
 
+    def findings_beside(self, fleet: Fleet, diagnoses: Mapping[str, Diagnosis | None]) -> list[Finding]:
+        """Return what is wrong beside these nodes' diagnoses: rejected GPU pods, and broken pods that no GPU needs.
+
+        This lists the failed pods of the whole cluster, so it is only for a report.
+        """
+        if not diagnoses:
+            return []
+        rejected = admission_findings(fleet, diagnoses, self._recent_pods(FAILED) or (), self.pods_on)
+        return [*bystander_findings(fleet, diagnoses, self), *rejected]
+
     def log(self, pod: Pod, container: Container) -> str:
-        has_moved_on, is_running = container.state != "terminated", container.state == "running"
-        key = (pod.uid, container.name, container.restarts, has_moved_on)
-        if key not in self._logs:
-            parts = []
-            for previous in (has_moved_on, False)[: 1 + is_running]:
-                with suppress(FleetError):  # without a log the diagnosis is only less exact
-                    parts.append(self._client.log(pod, container.name, previous))
-            self._logs[key] = "\n".join(parts)
-        return self._logs[key]
+        is_running = container.state == "running"
+        key = (pod.uid, container.name, container.restarts, container.state)
+        if key not in self._logs or (is_running and time.monotonic() - self._logs[key][0] > EVENTS_FRESH_FOR):
+            has_failed_before = bool(container.last_exit) and not container.ready if is_running else True
+            earlier = (
+                self._read_log(pod, container, True) if container.state != "terminated" and has_failed_before else ""
+            )
+            latest = self._read_log(pod, container, False) if is_running or not earlier else ""
+            self._logs[key] = time.monotonic(), f"{earlier}\n{latest}"
+        return self._logs[key][1]
+
+    def _read_log(self, pod: Pod, container: Container, previous: bool) -> str:
+        with suppress(FleetError):  # without a log the diagnosis is only less exact
+            text = self._client.log(pod, container.name, previous)
+            return "" if text.startswith(NO_LOG) else text
+        return ""
 
     def events(self, about: Object) -> Sequence[Event]:
         key = (about.uid, about.version)
@@ -109,6 +134,29 @@ class ClusterReader(DiagnosisSource):
                 by_node = {pod.node: pod for pod in pods if pod.daemonset == daemonset.key}
             self._plugin_pods[daemonset.key] = time.monotonic(), by_node
         return by_node.get(node.name)
+
+    def unscheduled(self, daemonset: DaemonSet, node: GpuNode) -> Pod | None:
+        pods = self._recent_pods(Scope(daemonset.namespace, fields="spec.nodeName=")) or ()
+        return next((pod for pod in pods if (pod.daemonset, pod.meant_for) == (daemonset.key, node.name)), None)
+
+    def pods_labelled(self, namespace: str, selector: str) -> Sequence[Pod] | None:
+        return self._recent_pods(Scope(namespace, selector))
+
+    def _recent_pods(self, scope: Scope) -> Sequence[Pod] | None:
+        """Return the pods from a list that all nodes share for a few seconds, or None if we may not read them."""
+        if scope not in self._pods or time.monotonic() - self._pods[scope][0] > EVENTS_FRESH_FOR:
+            found = None
+            with unless_forbidden():
+                found = self._client.list(PODS, scope)
+            self._pods[scope] = time.monotonic(), found
+        return self._pods[scope][1]
+
+    def labelled_at(self, node: GpuNode, label: str) -> float | None:
+        key = (node.name, node.node.version)
+        if key not in self._label_times:
+            found = self._client.get(LABEL_TIMES, node.name)
+            self._label_times[key] = found.times if found else {}
+        return self._label_times[key].get(label)
 
     def pods_on(self, name: str) -> Sequence[Pod]:
         return self._client.list(PODS, on_node(name))

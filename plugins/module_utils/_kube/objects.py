@@ -227,11 +227,34 @@ def parse_revision(raw: Json) -> Revision:
 class Event(Object):
     message: str
     last_seen: float
+    reason: str = ""
+    is_warning: bool = False
 
 
 def parse_event(raw: Json) -> Event:
     meta = Object.metadata(raw)
     times = (raw.get("lastTimestamp"), (raw.get("series") or {}).get("lastObservedTime"), raw.get("eventTime"))
     return Event(
-        **meta, message=raw.get("message", ""), last_seen=moment(next(filter(None, times), None)) or meta["created"]
+        **meta,
+        message=raw.get("message", ""),
+        last_seen=moment(next(filter(None, times), None)) or meta["created"],
+        reason=raw.get("reason", ""),
+        is_warning=raw.get("type") == "Warning",
     )
+
+
+@dataclass(frozen=True)
+class LabelTimes(Object):
+    """When the writer of each of an object's labels last changed that object. The label is no newer than that."""
+
+    times: dict[str, float]
+
+
+def parse_label_times(raw: Json) -> LabelTimes:
+    entries = sorted(raw["metadata"].get("managedFields") or (), key=lambda entry: entry.get("time", ""))
+    times = {
+        label: moment(entry.get("time")) or 0.0
+        for entry in entries
+        for label in _owned(entry.get("fieldsV1", {}).get("f:metadata", {}).get("f:labels", {}))
+    }
+    return LabelTimes(**Object.metadata(raw), times=times)

@@ -29,6 +29,12 @@ class Container(NamedTuple):
     last_exit: Json  # the latest termination that was a failure of its own, not a reboot; or empty
     probe_budget: int  # how long its startup probe waits, if it has one
     memory_limit: Decimal  # zero for none
+    completed_at: str = ""  # when it ended without an error; parsed only if it is needed
+
+    @property
+    def progressed_at(self) -> float:
+        """Return when it began its present run or completed, or else zero."""
+        return self.running_since or moment(self.completed_at) or 0
 
 
 @dataclass(frozen=True)
@@ -59,6 +65,7 @@ class Pod(Object):
     is_unschedulable: bool = False
     reason: str = ""  # with `message`, why the kubelet refused or ended the pod, or why it is not scheduled
     message: str = ""
+    meant_for: str = ""  # the node of a DaemonSet's pod that is not scheduled yet
 
     @property
     def finished(self) -> bool:
@@ -77,7 +84,7 @@ def _parse_container(spec: Json, is_init: bool, status: Json) -> Container:
     exits = [status.get(part, {}).get("terminated") for part in ("state", "lastState")]
     failures = [ended for ended in exits if ended and ended.get("exitCode") and ended.get("reason") != "Unknown"]
     probe, state = spec.get("startupProbe", {}), status.get("state", {})
-    waiting = state.get("waiting", {})
+    waiting, ended = state.get("waiting", {}), state.get("terminated", {})
     return Container(
         name=interned(spec["name"]),
         image=interned(spec.get("image", "")),
@@ -89,6 +96,7 @@ def _parse_container(spec: Json, is_init: bool, status: Json) -> Container:
         waiting_for=waiting.get("reason"),
         waiting_message=waiting.get("message", ""),
         memory_limit=parse_quantity(spec.get("resources", {}).get("limits", {}).get("memory", 0)),
+        completed_at="" if ended.get("exitCode") else ended.get("finishedAt") or "",
         last_exit=failures[0] if failures else NO_EXIT,
         probe_budget=probe.get("initialDelaySeconds", 0)
         + probe.get("periodSeconds", 0) * probe.get("failureThreshold", 0),
@@ -127,6 +135,15 @@ def _claim_names(spec: Json, status: Json) -> list[str]:
     """Return the pod's ResourceClaims: named ones, those made from templates, and the one for extended resources."""
     made = (*(status.get("resourceClaimStatuses") or ()), status.get("extendedResourceClaimStatus") or {})
     return [name for each in (*(spec.get("resourceClaims") or ()), *made) if (name := each.get("resourceClaimName"))]
+
+
+def _meant_for(spec: Json) -> str:
+    """Return the one node that the pod's affinity names, which is how a DaemonSet places its pods."""
+    required = ((spec.get("affinity") or {}).get("nodeAffinity") or {}).get(
+        "requiredDuringSchedulingIgnoredDuringExecution"
+    )
+    fields = (each for term in (required or {}).get("nodeSelectorTerms", ()) for each in term.get("matchFields", ()))
+    return next((each["values"][0] for each in fields if each["operator"] == "In"), "")
 
 
 def parse_pod(raw: Json) -> Pod:
@@ -169,4 +186,5 @@ def parse_pod(raw: Json) -> Pod:
         is_unschedulable=condition(raw, "PodScheduled").get("reason") == "Unschedulable",
         reason=interned(status.get("reason", "")),
         message=interned(status.get("message") or condition(raw, "PodScheduled").get("message", "")),
+        meant_for="" if spec.get("nodeName") else _meant_for(spec),
     )

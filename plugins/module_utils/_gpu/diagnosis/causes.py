@@ -41,7 +41,7 @@ class Cause:
         Driver values do not define a driver that comes from another NVIDIADriver, so the remedy then names that object.
         """
         finding = Finding(self.id, self.severity, node.name, evidence, remedy or self.remedy, fix_values)
-        if re.search(r"\bdriver\.[a-z]", finding.remedy) and (driver := own_object(node)):
+        if re.search(r"(?<![\w.])driver\.[a-z]", finding.remedy) and (driver := own_object(node)):
             change = (fix_values or {}).get("driver")
             where = f"Its driver comes from the NVIDIADriver {driver.name}, not from the operator's values."
             remedy = f"{where} {how_to_change(driver, change) if change else finding.remedy}"
@@ -69,6 +69,11 @@ class Diagnosis:
         return f"{self.cause.id}: {self.finding.message.rstrip('.')}"
 
 
+RECOVER = "ansible-playbook gpuops.fleet.driver_recovery"
+CONVERGE = "ansible-playbook gpuops.fleet.converge"
+REBOOT = "reboot the node: ansible-playbook gpuops.fleet.reboot"
+
+
 def _transient(id: str) -> Cause:
     return Cause(id, Outlook.TRANSIENT, "Wait; a restart would only begin it again.", Severity.INFO)
 
@@ -91,7 +96,7 @@ KEPT_OFF_BY_HOLD = Cause(
 STUCK_TERMINATING = Cause(
     "operand-stuck-terminating",
     Outlook.NEEDS_RESTART,
-    "stuck_pod_breaker frees an idle node; gpu_driver_rollout drains a busy or cordoned one first.",
+    f"Free the pod, after a drain if the node is busy: {RECOVER}",
 )
 IMAGE_MISSING = Cause(
     "driver-image-missing",
@@ -106,11 +111,13 @@ PROBE_TIMEOUT = Cause("driver-probe-timeout", Outlook.NEEDS_VALUES, "Raise drive
 PROBE_FAILING = Cause("driver-probe-failing", Outlook.NEEDS_PERSON, "nvidia-smi fails there; look at the GPUs.")
 DRIVER_POD_REFUSED = Cause("driver-pod-refused", Outlook.NEEDS_VALUES, "Change driver.resources, or what refuses it.")
 NO_PACKAGE_MIRROR = Cause(
-    "package-mirror-unreachable", Outlook.STALLED, "Check the node's way to its packages, or set driver.repoConfig."
+    "package-mirror-unreachable",
+    Outlook.STALLED,
+    "Its package sources cannot be reached. Check the node's DNS and its proxy, or set driver.repoConfig to a mirror.",
 )
-NOUVEAU_LOADED = Cause("nouveau-loaded", Outlook.NEEDS_PERSON, "Blacklist the module nouveau, and reboot.")
-DRIVER_LOCKED = Cause("driver-locked", Outlook.NEEDS_PERSON, "An old driver container is still alive; reboot the node.")
-TOOLKIT_STALE = Cause("toolkit-stale", Outlook.NEEDS_RESTART, "gpu_driver_rollout drains it and restarts the toolkit.")
+NOUVEAU_LOADED = Cause("nouveau-loaded", Outlook.NEEDS_PERSON, f"Blacklist the module nouveau, then {REBOOT}")
+DRIVER_LOCKED = Cause("driver-locked", Outlook.NEEDS_PERSON, f"An old driver container is still alive; {REBOOT}")
+TOOLKIT_STALE = Cause("toolkit-stale", Outlook.NEEDS_RESTART, f"Drain it and restart the toolkit: {RECOVER}")
 RUNTIME_MISSING = Cause(
     "runtime-not-configured",
     Outlook.NEEDS_VALUES,
@@ -122,21 +129,25 @@ HEADERS_MISSING = Cause(
 SECURE_BOOT = Cause("secure-boot", Outlook.NEEDS_PERSON, "Turn Secure Boot off, or use a signed, precompiled driver.")
 BUILD_FAILED = Cause("driver-build-failed", Outlook.NEEDS_VALUES, "Choose a driver.version that supports this kernel.")
 DRIVER_IN_USE = Cause(
-    "driver-in-use", Outlook.NEEDS_RESTART, "Its GPU pods must go first; gpu_driver_rollout sees to it."
+    "driver-in-use", Outlook.NEEDS_RESTART, f"Its GPU pods must go first, which this sees to: {RECOVER}"
 )
 DRIVER_FAILED = Cause(
     "driver-failed", Outlook.STALLED, "The cause is not one that we know; read the driver pod's logs."
 )
-LABELS_PAUSED = Cause("labels-paused", Outlook.STALLED, "stuck_pod_breaker restores them.")
+LABELS_PAUSED = Cause("labels-paused", Outlook.STALLED, f"Restore them: {RECOVER}")
 OPERAND_NOT_READY = Cause(
     "operand-not-ready", Outlook.STALLED, "Read the events and logs of that pod, or of its DaemonSet."
 )
-MIG_DRIFT = Cause("mig-drift", Outlook.STALLED, "Apply the config again with mig_config_apply.")
-MIG_STUCK = Cause("mig-stuck", Outlook.STALLED, "mig_config_apply resumes the operands and restarts the manager.")
+MIG_DRIFT = Cause("mig-drift", Outlook.STALLED, f"Declare its mig_config, and apply it again: {CONVERGE}")
+MIG_STUCK = Cause(
+    "mig-stuck",
+    Outlook.STALLED,
+    f"Declare its mig_config; this then resumes the operands and restarts the manager: {CONVERGE}",
+)
 MIG_REBOOT_NEEDED = Cause(
     "mig-reboot-needed",
     Outlook.NEEDS_PERSON,
-    "Reboot the node, as with the role node_maintenance; we never do unasked.",
+    f"We never do it unasked, so {REBOOT}",
 )
 USE_EXEC = "set method: exec, which is mig_method in a pool or the fleet file"
 MIG_MANAGER_HUNG = Cause("mig-manager-hung", Outlook.STALLED, f"A restart does not help; {USE_EXEC}.")
@@ -155,7 +166,7 @@ DEVICE_UNHEALTHY = Cause(
 GPU_MISSING = Cause(
     "gpu-missing", Outlook.STALLED, "Look at the hardware. If it is meant so, uncordon it with verify: false."
 )
-GPU_FAULT = Cause("gpu-fault", Outlook.STALLED, "Reboot the node, and have its hardware checked if the fault returns.")
+GPU_FAULT = Cause("gpu-fault", Outlook.STALLED, f"Have its hardware checked if the fault returns after you {REBOOT}")
 GPU_SUSPECT = Cause("gpu-suspect", Outlook.STALLED, "Look at the node's GPUs with nvidia-smi.", Severity.WARNING)
 NO_GPUS = Cause("no-gpus-advertised", Outlook.STALLED, "Check that a device plugin runs there, and read its log.")
 DRA_NOT_VERIFIED = Cause(
@@ -181,6 +192,60 @@ DRIVER_UNOWNED = Cause(
     Outlook.STALLED,
     "Set driver.nvidiaDriverCRD.deployDefaultCR: true, or give its pool a driver. If its driver is on the host, label "
     "it nvidia.com/gpu.deploy.driver=false.",
+)
+DRIVER_STALLED = Cause("driver-stalled", Outlook.STALLED, "Mend what it waits for; a restart would only wait again.")
+DRIVER_UNSUPPORTED = Cause(
+    "driver-unsupported", Outlook.NEEDS_VALUES, "Choose a driver.version from a branch that supports this GPU."
+)
+SIDECAR_FAILING = Cause("driver-sidecar-failing", Outlook.STALLED, "Mend that container, or turn its feature off.")
+HOST_DRIVER = Cause(
+    "host-driver-present",
+    Outlook.NEEDS_PERSON,
+    "The host has its own driver, so turn the operator's off: with the node label nvidia.com/gpu.deploy.driver=false, "
+    "or for all nodes with driver.enabled: false. Or remove the driver from the host.",
+)
+NO_HOST_DRIVER = Cause(
+    "host-driver-missing",
+    Outlook.STALLED,
+    "Make nvidia-smi work on the host, or set hostPaths.driverInstallDir to where its driver is. Or let the operator "
+    "install one, with driver.enabled: true.",
+)
+DRIVER_MISMATCH = Cause(
+    "driver-library-mismatch",
+    Outlook.STALLED,
+    f"The loaded module and the libraries differ, as after an upgrade on the host. Keep one driver, and {REBOOT}",
+)
+FABRIC_NOT_READY = Cause(
+    "fabric-not-ready",
+    Outlook.STALLED,
+    "GPUs behind an NVSwitch need the fabric manager, in the driver's very version. With a driver on the host, run "
+    "`systemctl enable --now nvidia-fabricmanager`; otherwise read /var/log/fabricmanager.log in the driver's pod.",
+)
+TOOLKIT_INCOMPATIBLE = Cause(
+    "toolkit-incompatible",
+    Outlook.NEEDS_VALUES,
+    "Choose a toolkit.version that is built for this operating system and its glibc.",
+)
+INOTIFY_EXHAUSTED = Cause(
+    "inotify-exhausted",
+    Outlook.STALLED,
+    "Raise the node's inotify limits, not that on file handles, and keep them in /etc/sysctl.d: "
+    "sysctl -w fs.inotify.max_user_instances=8192 fs.inotify.max_user_watches=524288",
+)
+DISK_FULL = Cause("disk-full", Outlook.STALLED, "Free space on the node's disk, or give it a larger one.")
+CANNOT_START = Cause("pod-cannot-start", Outlook.STALLED, "Mend what the message names; a restart does not help.")
+POD_REFUSED = Cause("pod-refused", Outlook.STALLED, "Change the policy that refuses the pod, or exempt its namespace.")
+OPERAND_OOM = Cause("operand-oom", Outlook.STALLED, "Raise the memory limit of that container.")
+OPERATOR_DOWN = Cause("operator-down", Outlook.STALLED, "Mend the operator's own pod.")
+LABELS_OVERDUE = Cause("labels-overdue", Outlook.STALLED, "Read the logs of feature discovery and of the operator.")
+MIG_OVERDUE = Cause("mig-overdue", Outlook.STALLED, "Read the log of the node's MIG manager.")
+# These two are findings beside a node's diagnosis, so they never keep it from being verified.
+SIDE_POD_FAILING = Cause("side-pod-failing", Outlook.STALLED, "Read that pod's log.", Severity.WARNING)
+ADMISSION_FAILING = Cause(
+    "gpu-admission-failing",
+    Outlook.STALLED,
+    "New GPU pods may fail there too, so cordon it: ansible-playbook gpuops.fleet.cordon. Then read its device "
+    "plugin's log, and run nvidia-smi on it.",
 )
 # These say that we cannot tell whether the GPUs work, not that they are broken.
 UNVERIFIABLE = (DRA_NOT_VERIFIED, SUPPLY_UNKNOWN, COUNT_UNKNOWN)

@@ -5,7 +5,7 @@ Only the first step that fails is reported, because it causes the failures of th
 
 from __future__ import annotations
 
-from ..._common.text import listed, pairs, shortened
+from ..._common.text import listed, pairs
 from ..._common.times import format_duration
 from ..._kube.selectors import may_run_on
 from ..._kube.taints import is_tolerated
@@ -17,20 +17,29 @@ from ..mig.manager import PAUSED_BY_MANAGER, ManagerLog, resuming
 from ..operands import Operand, is_essential, operand_of
 from ..pauses import abandoned_pauses, paused_labels
 from ..sharing import has_old_settings
-from ..supply.kinds import DRA, kind_of, stand_alone_plugins
+from ..supply.kinds import stand_alone_plugins
 from ..tolerations import HELD, fixing_values, has_held_taint, lasting_taints
 from ..values.tree import lookup
 from . import causes
+from .absences import (
+    LONGEST_CREATE_BACKOFF,
+    await_operators_labels,
+    check_nfd_labels,
+    check_operator,
+    diagnose_missing_pod,
+    refusal,
+)
 from .causes import Diagnosis
 from .dra import check_gpu_cluster
-from .driver_pod import diagnose_driver_pod, failing_container
+from .driver_pod import diagnose_driver_pod
 from .offers import check_offers, check_without_gpu
-from .operand_pods import diagnose_operand_pod, earliest_unready
+from .operand_pods import check_stand_alone_plugin, diagnose_operand, earliest_unready, explain_no_offers
 from .pace import REPORT_ALLOWANCE, START_ALLOWANCE, seconds_without_progress, slow_or_stalled
 from .source import DiagnosisSource
+from .trouble import Trouble, find_trouble, first_failing
 
 REBOOT_ALLOWANCE = 600  # seconds for a reboot that the MIG manager has ordered to begin
-LONGEST_CREATE_BACKOFF = 1200  # the most seconds that the DaemonSet controller waits before it retries
+MIG_ALLOWANCE = 1200  # seconds for a MIG change, in which the manager waits five minutes for each of several operands
 NO_SOURCE = DiagnosisSource()
 
 
@@ -44,35 +53,22 @@ def diagnose(node: GpuNode, source: DiagnosisSource = NO_SOURCE) -> Diagnosis | 
     if not node.node.ready:
         return causes.NODE_NOT_READY.on(node, "The node is not Ready.")
     if not node.has_gpu:
-        return _check_nfd_labels(node, source) or check_without_gpu(node)
+        return check_nfd_labels(node, source) or check_without_gpu(node)
     return (
         _check_operands_enabled(node)
         or check_gpu_cluster(node)
         or _check_taints(node, source)
         or _check_deploy_labels(node, source)
         or _check_stuck_pods(node)
-        or _check_driver_object(node)
+        or _check_driver_object(node, source)
         or _check_driver(node, source)
-        or _check_mig_manager(node, source.manager_log(node))
+        or _check_mig_manager(node, source)
         or _check_paused_operands(node, source)
         or _check_mig_layout(node, source.manager_log(node))
         or _check_operands(node, source)
-        or _check_stand_alone_plugin(node, source)
-        or check_offers(node)
+        or check_stand_alone_plugin(node, source)
+        or _check_offers(node, source)
     )
-
-
-def _check_nfd_labels(node: GpuNode, source: DiagnosisSource) -> Diagnosis | None:
-    """Return a diagnosis if node feature discovery should label the node and has not done so."""
-    if labels.is_inspected(node.node) or not node.operator:
-        return None
-    if (pod := node.pod(Operand.NFD_WORKER)) and not pod.ready and (broken := diagnose_operand_pod(node, pod, source)):
-        return broken
-    for worker in node.operator.daemonsets_of(Operand.NFD_WORKER):
-        tolerated = all(is_tolerated(taint, worker.tolerations) for taint in lasting_taints(node.node))
-        if tolerated and may_run_on(worker.pod_spec, node.node):
-            return causes.LABELS_PENDING.on(node, "Node feature discovery has not labelled it yet.")
-    return None
 
 
 def _check_operands_enabled(node: GpuNode) -> Diagnosis | None:
@@ -110,8 +106,8 @@ def _check_deploy_labels(node: GpuNode, source: DiagnosisSource) -> Diagnosis | 
     if not node.operator or any(label.startswith(labels.DEPLOY) for label in node.labels):
         return None
     if any(node.labels.get(label) == "true" for label in labels.PCI_PRESENT):
-        return causes.LABELS_PENDING.on(node, "The operator has not labelled it yet.")
-    return _check_nfd_labels(node, source)
+        return await_operators_labels(node, source)
+    return check_nfd_labels(node, source)
 
 
 def _check_stuck_pods(node: GpuNode) -> Diagnosis | None:
@@ -121,7 +117,7 @@ def _check_stuck_pods(node: GpuNode) -> Diagnosis | None:
     return None
 
 
-def _check_driver_object(node: GpuNode) -> Diagnosis | None:
+def _check_driver_object(node: GpuNode, source: DiagnosisSource) -> Diagnosis | None:
     """Return a diagnosis if the node is labelled for a driver, but no NVIDIADriver's DaemonSet would give it one.
 
     Its GPUs may work until the next reboot. A GPUCluster with no NVIDIADriver at all relies on the hosts' drivers,
@@ -139,7 +135,9 @@ def _check_driver_object(node: GpuNode) -> Diagnosis | None:
         return causes.DRIVER_UNOWNED.on(node, message)
     if node.has_ready_driver_pod:
         return None
-    return slow_or_stalled(node, causes.DRIVER_INSTALLING, "No NVIDIADriver has a DaemonSet for it.")
+    awaited = "No NVIDIADriver has a DaemonSet for it."
+    found = slow_or_stalled(node, causes.DRIVER_INSTALLING, awaited)
+    return found if found.is_transient else check_operator(node, source, awaited, True) or found
 
 
 def _check_driver(node: GpuNode, source: DiagnosisSource) -> Diagnosis | None:
@@ -149,14 +147,14 @@ def _check_driver(node: GpuNode, source: DiagnosisSource) -> Diagnosis | None:
     if pod:
         return diagnose_driver_pod(node, pod, source)
     daemonset = node.driver_daemonset
-    refusal = source.event_matching(daemonset, "Error creating") if daemonset else None
     changed = max((revision.created for revision in node.operator.revisions), default=0) if node.operator else 0
-    if daemonset and refusal and refusal.last_seen >= max(changed, node.now - LONGEST_CREATE_BACKOFF):
-        return causes.DRIVER_POD_REFUSED.on(node, f'{daemonset.name} reports "{shortened(refusal.message)}".')
-    return slow_or_stalled(node, causes.DRIVER_INSTALLING, "It has no driver pod.")
+    if daemonset and (refused := refusal(daemonset, source, max(changed, node.now - LONGEST_CREATE_BACKOFF))):
+        return refused.on(node, causes.DRIVER_POD_REFUSED)
+    return diagnose_missing_pod(node, Operand.DRIVER, causes.DRIVER_INSTALLING, source)
 
 
-def _check_mig_manager(node: GpuNode, log: ManagerLog) -> Diagnosis | None:
+def _check_mig_manager(node: GpuNode, source: DiagnosisSource) -> Diagnosis | None:
+    log = source.manager_log(node)
     state, paused = node.labels.get(labels.MIG_STATE), resuming(node.node, PAUSED_BY_MANAGER)
     said = f' after "{log.error}"' if log.error else ""
     is_over = log.is_idle or log.is_hung
@@ -169,9 +167,24 @@ def _check_mig_manager(node: GpuNode, log: ManagerLog) -> Diagnosis | None:
     if (state == "pending" or (paused and state != "rebooting")) and is_over:
         left = "its operands paused" if paused else "the state pending"
         return causes.MIG_STUCK.on(node, f"The MIG manager has stopped{said}, and left {left}.")
-    return (
-        causes.MIG_CHANGING.on(node, f"The MIG manager reports {state}.") if state in ("pending", "rebooting") else None
-    )
+    return _changing_or_overdue(node, state, source) if state in ("pending", "rebooting") else None
+
+
+def _changing_or_overdue(node: GpuNode, state: str, source: DiagnosisSource) -> Diagnosis:
+    """Return that a MIG change is under way, or what holds it up.
+
+    Old pods do not show that a change is old, so it takes the manager's silence or the age of its label as well.
+    """
+    waited = 0.0
+    if seconds_without_progress(node) > MIG_ALLOWANCE:
+        since = source.labelled_at(node, labels.MIG_STATE)
+        waited = node.now - since if since else source.manager_log(node).silent_for
+    if waited <= MIG_ALLOWANCE:
+        return causes.MIG_CHANGING.on(node, f"The MIG manager reports {state}.")
+    pod = node.pod(Operand.MIG_MANAGER)
+    trouble = find_trouble(pod, source, node.now, True) if pod and not pod.ready else None
+    trouble = trouble or Trouble(f"{source.told_by_running(pod)}." if pod else "It has no MIG manager pod.")
+    return trouble.after(f"Its MIG state has been {state} for {format_duration(waited)}.").on(node, causes.MIG_OVERDUE)
 
 
 def _check_paused_operands(node: GpuNode, source: DiagnosisSource) -> Diagnosis | None:
@@ -191,7 +204,7 @@ def _check_mig_layout(node: GpuNode, manager: ManagerLog) -> Diagnosis | None:
     plugin = node.pod(Operand.PLUGIN)
     if has_selected_layout(node) is not False or plugin is None:
         return None
-    invalid = node.labels.get(labels.PRODUCT, "").endswith("-MIG-INVALID") and failing_container(plugin)
+    invalid = node.labels.get(labels.PRODUCT, "").endswith("-MIG-INVALID") and first_failing(plugin)
     reported = plugin.ready and node.now - plugin.ready_changed > REPORT_ALLOWANCE
     if not (invalid or reported or node.labels.get(labels.MIG_STATE) == "failed"):
         return None
@@ -210,12 +223,12 @@ def _check_mig_layout(node: GpuNode, manager: ManagerLog) -> Diagnosis | None:
 
 def _check_operands(node: GpuNode, source: DiagnosisSource) -> Diagnosis | None:
     if operand := earliest_unready(node):
-        pod = node.pod(operand)
-        evidence = f"{pod.name} is not Ready." if pod else f"It has no {operand.value} pod."
-        broken = diagnose_operand_pod(node, pod, source) if pod else None
-        return broken or slow_or_stalled(node, causes.OPERAND_STARTING, evidence)
+        return diagnose_operand(node, operand, source)
     if node.expects(Operand.GFD) and not labels.is_discovered(node.node):
-        return slow_or_stalled(node, causes.LABELS_PENDING, "GPU feature discovery has not labelled it.")
+        awaited, pod = "GPU feature discovery has not labelled it", node.pod(Operand.GFD)
+        is_overdue = seconds_without_progress(node) > START_ALLOWANCE
+        said = f"; {source.told_by_running(pod)}" if pod and is_overdue else ""
+        return slow_or_stalled(node, causes.LABELS_PENDING, f"{awaited}{said}.")
     awaits_manager = node.labels.get(labels.MIG_CAPABLE) == "true" and labels.DEPLOY + "mig-manager" not in node.labels
     if (
         awaits_manager
@@ -227,14 +240,6 @@ def _check_operands(node: GpuNode, source: DiagnosisSource) -> Diagnosis | None:
     return None
 
 
-def _check_stand_alone_plugin(node: GpuNode, source: DiagnosisSource) -> Diagnosis | None:
-    """Return what is wrong with the pod of a DRA driver that is not the operator's, if the node has no devices."""
-    if node.resources or node.node.slices is None or kind_of(node) is not DRA:
-        return None
-    for daemonset in stand_alone_plugins(node):
-        pod = source.pod_of(daemonset, node)
-        if pod and not pod.ready:
-            is_stalled = node.now - max(pod.created, pod.ready_changed) > START_ALLOWANCE
-            cause = causes.OPERAND_NOT_READY if is_stalled else causes.OPERAND_STARTING
-            return diagnose_operand_pod(node, pod, source) or cause.on(node, f"{pod.name} is not Ready.")
-    return None
+def _check_offers(node: GpuNode, source: DiagnosisSource) -> Diagnosis | None:
+    found = check_offers(node)
+    return explain_no_offers(node, found, source) if found and found.cause is causes.NO_GPUS else found

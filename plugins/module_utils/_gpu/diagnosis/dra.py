@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..._common.text import listed, shortened
+from ..._common.text import listed
 from ..driver import other_loaded_version, running_version
 from ..fleet import GpuNode, Operator
 from ..operands import Operand
@@ -11,6 +11,7 @@ from ..values.tree import lookup
 from . import causes
 from .causes import Diagnosis
 from .pace import may_lag, slow_or_stalled
+from .quoting import quoted
 
 WAITS_FOR_PODS = "OperandNotReady"  # true of the whole cluster while any one node starts, so it says nothing
 
@@ -22,8 +23,8 @@ def gpu_cluster_error(operator: Operator | None) -> str | None:
     for condition in lookup(operator.policy.body, "status.conditions") or ():
         is_error = (condition.get("type"), condition.get("status")) == ("Error", "True")
         if is_error and condition.get("reason") != WAITS_FOR_PODS:
-            said = shortened(str(condition.get("message", "")))
-            return f'The GPUCluster {operator.policy.name} reports {condition.get("reason")}: "{said}".'
+            said = quoted(str(condition.get("message", "")))
+            return f"The GPUCluster {operator.policy.name} reports {condition.get('reason')}: {said}."
     return None
 
 

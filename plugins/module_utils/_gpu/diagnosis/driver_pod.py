@@ -2,37 +2,26 @@
 
 from __future__ import annotations
 
-from ..._common.text import listed, shortened
+from dataclasses import replace
+
+from ..._common.text import listed
 from ..._common.times import format_duration, parse_timestamp
+from ..._kube.objects import moment
 from ..._kube.pods import Container, Pod
 from ..._kube.quantities import format_memory, parse_quantity
-from ..driver import BUILD_MEMORY, LONGEST_BUILD, longer_probe, seconds_until_probe_kill, version_of_image
+from ..driver import BUILD_MEMORY, CONTAINER, LONGEST_BUILD, longer_probe, seconds_until_probe_kill, version_of_image
 from ..fleet import GpuNode
 from ..labels import KERNEL, system_of
 from ..values.tree import nested
 from . import causes
 from .causes import Diagnosis
+from .pace import CRASH_LOOP_RESTARTS, START_ALLOWANCE
+from .quoting import quoted
+from .signs import find_sign
 from .source import DiagnosisSource
+from .trouble import CANNOT_PULL, CRASH_LOOP, NEVER_PULLED, Trouble, crash, obstacle, outdated_by_reboot, standstill
 
-# The first signature that matches wins. The order matters, because `make` also reports an error after any earlier
-# failure.
-LOG_SIGNATURES = {
-    "Could not resolve Linux kernel version": causes.HEADERS_MISSING,
-    "Unable to find a match: kernel-headers": causes.HEADERS_MISSING,
-    "Failed to update package cache": causes.NO_PACKAGE_MIRROR,
-    "failed to reach RHEL package repositories": causes.NO_PACKAGE_MIRROR,
-    "Key was rejected by service": causes.SECURE_BOOT,
-    "Loading of unsigned module is rejected": causes.SECURE_BOOT,
-    "not signed by a key that is trusted by the kernel": causes.SECURE_BOOT,
-    "ailed to unload nouveau driver": causes.NOUVEAU_LOADED,
-    "An instance of the NVIDIA driver is already running": causes.DRIVER_LOCKED,
-    'performing the step: "Building kernel modules"': causes.BUILD_FAILED,
-    "make: *** ": causes.BUILD_FAILED,
-    "driver is in use": causes.DRIVER_IN_USE,
-    "cannot proceed until all GPU pods are drained": causes.DRIVER_IN_USE,
-}
-NEVER_PULLED = ("ErrImageNeverPull", "InvalidImageName")
-CANNOT_PULL = ("ErrImagePull", "ImagePullBackOff", *NEVER_PULLED)
+BUILDER = "openshift-driver-toolkit-ctr"  # the one sidecar that the driver waits for; the others wait for the driver
 NO_SUCH_TAG = ("not found", "manifest unknown")
 PROBE_KILL = "failed startup probe, will be restarted"
 GAVE_UP_WAITING, INSTALLED = "Failed to wait for", "Done, now waiting for signal"
@@ -40,16 +29,33 @@ EVENT_SLACK = 120  # seconds between a probe's failure Event and the end of the 
 
 
 def failing_container(pod: Pod) -> Container | None:
-    """Return the pod's first container that has exited before and is not ready now, or None."""
-    return next((container for container in pod.containers if container.last_exit and not container.ready), None)
+    """Return the driver pod's first container that has exited before and is not ready now, or None.
+
+    Sidecars count only once the driver is ready: their fixed probes kill them while they wait for a long build.
+    """
+    main = _main(pod)
+    counted = (c for c in pod.containers if main.ready or not _is_sidecar(pod, c))
+    return next((container for container in counted if container.last_exit and not container.ready), None)
+
+
+def _main(pod: Pod) -> Container:
+    return min(pod.containers, key=lambda container: (container.name != CONTAINER, container.is_init))
+
+
+def _is_sidecar(pod: Pod, container: Container) -> bool:
+    return not container.is_init and container.name not in (_main(pod).name, BUILDER)
 
 
 def diagnose_driver_pod(node: GpuNode, pod: Pod, source: DiagnosisSource) -> Diagnosis:
     if unpulled := next((container for container in pod.containers if container.waiting_for in CANNOT_PULL), None):
         return _diagnose_image_pull(node, pod, unpulled, source)
     failing = failing_container(pod)
+    if blocked := obstacle(pod, source, node.now, _waited(node, pod) > START_ALLOWANCE):
+        return blocked.on(node, causes.CANNOT_START)
+    if failing and _is_sidecar(pod, failing):
+        return _diagnose_sidecar(node, pod, failing, source)
     if failing is None or _has_outlasted_failed_run(failing, node.now):
-        return _installing(node, pod)
+        return _installing_or_stalled(node, pod, source)
     if failing.last_exit.get("reason") == "OOMKilled":  # exit code 137 alone may also be a kill by the probe
         limit = failing.memory_limit
         fix = nested("driver.resources.limits.memory", format_memory(max(parse_quantity(BUILD_MEMORY), 2 * limit)))
@@ -57,8 +63,11 @@ def diagnose_driver_pod(node: GpuNode, pod: Pod, source: DiagnosisSource) -> Dia
             f"at its limit of {format_memory(limit)}." if limit else "with no limit set, so the node itself is short."
         )
         return causes.DRIVER_OOM.on(node, message, fix if limit else None)
-    # Look for a kill by the probe first: it interrupts `make`, which then logs an error of its own.
-    return _diagnose_probe_kill(node, pod, failing, source) or _diagnose_from_log(node, pod, failing, source)
+    # A kill by the probe interrupts `make`, which then logs an error of its own. Any other known cause is why the
+    # probe's time ran out.
+    sign = find_sign(source.useful_lines(pod, failing), True, (causes.BUILD_FAILED,))
+    killed = None if sign and sign[0].cause else _diagnose_probe_kill(node, pod, failing, source)
+    return killed or _diagnose_from_log(node, pod, failing, source)
 
 
 def _has_outlasted_failed_run(container: Container, now: float) -> bool:
@@ -70,14 +79,43 @@ def _has_outlasted_failed_run(container: Container, now: float) -> bool:
     return now - started > 1.25 * lifetime + 30
 
 
-def _installing(node: GpuNode, pod: Pod) -> Diagnosis:
-    probed = next((container for container in pod.containers if container.probe_budget), None)
-    budget = probed.probe_budget if probed else node.operator.probe_budget if node.operator else 0
-    started = probed.running_since if probed else None
-    age = format_duration(node.now - (started or pod.created))
+def _budget(node: GpuNode, pod: Pod) -> float:
+    return _main(pod).probe_budget or (node.operator.probe_budget if node.operator else 0)
+
+
+def _waited(node: GpuNode, pod: Pod) -> float:
+    """Return the seconds since the pod was created, lost its readiness, or moved on. Sidecars do not count."""
+    starts = (c.progressed_at for c in pod.containers if not _is_sidecar(pod, c))
+    return node.now - max(pod.created, pod.ready_changed, *starts)
+
+
+def _installing_or_stalled(node: GpuNode, pod: Pod, source: DiagnosisSource) -> Diagnosis:
+    """Return that the driver is installing, for as long as its probe allows and then some, or else what it waits for.
+
+    No probe limits the init container, so a known reason for its wait counts sooner.
+    """
+    main, budget, waited = _main(pod), _budget(node, pod), _waited(node, pod)
+    if main.waiting_for == CRASH_LOOP and main.restarts >= CRASH_LOOP_RESTARTS:
+        return crash(pod, main, source).on(node, causes.DRIVER_FAILED)
+    is_overdue = waited > budget + START_ALLOWANCE * (main.state != "waiting")
+    is_preparing = any(container.is_init and container.state == "running" for container in pod.containers)
+    if is_overdue or (is_preparing and waited > START_ALLOWANCE):
+        trouble = standstill(pod, source, node.now, (causes.DRIVER_IN_USE,))
+        if is_overdue or trouble.sign:
+            return trouble.on(node, causes.SIDECAR_FAILING if main.ready else causes.DRIVER_STALLED)
+    age = format_duration(node.now - main.running_since if main.running_since else waited)
     return causes.DRIVER_INSTALLING.on(
         node, f"The driver has been installing for {age}; its probe allows {format_duration(budget)}."
     )
+
+
+def _diagnose_sidecar(node: GpuNode, pod: Pod, sidecar: Container, source: DiagnosisSource) -> Diagnosis:
+    """Return why a sidecar fails beside a ready driver. A kill by its probe may date from the build."""
+    was_probed = node.operator is not None and seconds_until_probe_kill(sidecar, node.operator)
+    keeps_crashing = sidecar.restarts >= CRASH_LOOP_RESTARTS and not was_probed
+    if keeps_crashing or _waited(node, pod) > _budget(node, pod) + START_ALLOWANCE:
+        return replace(crash(pod, sidecar, source), cause=None).on(node, causes.SIDECAR_FAILING)
+    return causes.DRIVER_INSTALLING.on(node, f"The driver is loaded, and {sidecar.name} is starting again.")
 
 
 def _diagnose_image_pull(node: GpuNode, pod: Pod, container: Container, source: DiagnosisSource) -> Diagnosis:
@@ -88,14 +126,18 @@ def _diagnose_image_pull(node: GpuNode, pod: Pod, container: Container, source: 
     ):
         message = event.message
     if any(text in message for text in NO_SUCH_TAG) or container.waiting_for in NEVER_PULLED:
-        said = f'There is no image {container.image} for {system_of(node.node)}: "{shortened(message, 200)}".'
-        return causes.IMAGE_MISSING.on(node, said)
-    return causes.IMAGE_PULL_FAILING.on(node, f'{container.image} cannot be pulled: "{shortened(message)}".')
+        said = f"There is no image {container.image} for {system_of(node.node)}: {quoted(message)}."
+        is_drivers = container.image == _main(pod).image
+        return causes.IMAGE_MISSING.on(
+            node, said, remedy="" if is_drivers else f"Correct the image of {container.name}."
+        )
+    trouble = Trouble.told_by(f"{container.image} cannot be pulled:", message, pod.namespace, "")
+    return trouble.on(node, causes.IMAGE_PULL_FAILING)
 
 
 def _diagnose_probe_kill(node: GpuNode, pod: Pod, container: Container, source: DiagnosisSource) -> Diagnosis | None:
     """Return a diagnosis if the startup probe killed the container's last run, or else None."""
-    if node.operator is None or container.is_init:
+    if node.operator is None or container.name != _main(pod).name:
         return None
     lifetime, ended = seconds_until_probe_kill(container, node.operator), container.last_exit.get("finishedAt")
     event = source.event_matching(pod, f"{container.name} {PROBE_KILL}")
@@ -105,30 +147,39 @@ def _diagnose_probe_kill(node: GpuNode, pod: Pod, container: Container, source: 
         return None
     if any(INSTALLED in line for line in source.useful_lines(pod, container)):
         verdict = source.event_matching(pod, "Startup probe failed")
-        said = f': "{shortened(verdict.message)}"' if verdict else ""
-        return causes.PROBE_FAILING.on(node, f"The driver was installed, yet its probe never passed{said}.")
+        said = "The driver was installed, yet its probe never passed"
+        trouble = Trouble.told_by(f"{said}:", verdict.message, pod.namespace, "") if verdict else Trouble(f"{said}.")
+        return trouble.on(node, causes.PROBE_FAILING)
     budget = container.probe_budget or node.operator.probe_budget
-    evidence = f'"{event.message}"' if event else f"it exited with {container.last_exit['exitCode']}"
+    evidence = quoted(event.message) if event else f"it exited with {container.last_exit['exitCode']}"
     message = f"The build was stopped at the end of its startup probe's {format_duration(budget)}: {evidence}."
-    return causes.PROBE_TIMEOUT.on(
-        node, message, longer_probe(node.operator.spec, 2 * budget) if budget < LONGEST_BUILD else None
-    )
+    longer = longer_probe(node.operator.spec, max(2 * budget, node.operator.probe_budget))  # never below the values'
+    return causes.PROBE_TIMEOUT.on(node, message, longer if budget < LONGEST_BUILD else None)
 
 
 def _diagnose_from_log(node: GpuNode, pod: Pod, container: Container, source: DiagnosisSource) -> Diagnosis:
     lines = source.useful_lines(pod, container)
-    # the operand that it waited for is no longer stuck
-    if container.is_init and any(GAVE_UP_WAITING in line for line in lines):
-        return causes.DRIVER_INSTALLING.on(
-            node, f"{container.name} gave up waiting for an operand, and will try again."
-        )
-    for signature, cause in LOG_SIGNATURES.items():
-        if line := next((line for line in lines if signature in line), None):
-            evidence = f'On kernel {node.labels.get(KERNEL)}, {container.name} logged "{shortened(line)}".'
-            kernels = [
-                k for k in source.kernels_that_run(version_of_image(container.image)) if k != node.labels.get(KERNEL)
-            ]
-            if kernels and cause in (causes.HEADERS_MISSING, causes.BUILD_FAILED):
-                evidence += f" Elsewhere in the fleet this driver works on {listed(kernels)}."
-            return cause.on(node, evidence)
-    return causes.DRIVER_FAILED.on(node, source.ending(pod, container))
+    if container.is_init and (line := next((line for line in lines if GAVE_UP_WAITING in line), None)):
+        return _after_giving_up(node, container, line)
+    trouble = crash(pod, container, source, outdated_by_reboot(node, container))
+    if trouble.cause in (causes.HEADERS_MISSING, causes.BUILD_FAILED, causes.SECURE_BOOT):
+        kernel = node.labels.get(KERNEL) or node.node.kernel
+        others = [each for each in source.kernels_that_run(version_of_image(container.image)) if each != kernel]
+        evidence = trouble.evidence + (f" Its kernel is {kernel}." if kernel else "")
+        if others and trouble.cause is not causes.SECURE_BOOT:
+            evidence += f" Elsewhere in the fleet this driver works on {listed(others)}."
+        trouble = replace(trouble, evidence=evidence)
+    return trouble.on(node, causes.DRIVER_FAILED)
+
+
+def _after_giving_up(node: GpuNode, manager: Container, line: str) -> Diagnosis:
+    """Return the diagnosis of a manager that waited in vain for an operand to go.
+
+    No operand is stuck by now, so its next attempt should succeed, unless that is long overdue or the pod is staying.
+    """
+    began, ended = (moment(manager.last_exit.get(key)) for key in ("startedAt", "finishedAt"))
+    older = (pod for pod in node.pods if began and pod.created < began and not pod.terminating and "app" in pod.labels)
+    stays = any(pod.labels["app"].removeprefix("nvidia-").removesuffix("-daemonset") in line for pod in older)
+    if (ended and node.now - ended > 2 * START_ALLOWANCE) or (stays and manager.restarts >= CRASH_LOOP_RESTARTS):
+        return causes.DRIVER_STALLED.on(node, f"{manager.name} keeps giving up: {quoted(line)}.")
+    return causes.DRIVER_INSTALLING.on(node, f"{manager.name} gave up waiting for an operand, and will try again.")

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+from ..._kube.pods import Pod
 from ..fleet import GpuNode
+from ..operands import Operand, operand_of
 from . import causes
 from .causes import Cause, Diagnosis
 
 START_ALLOWANCE = 600  # seconds for an operand to start, from the last sign of progress on the node
+SETUP_ALLOWANCE = 120  # seconds for a pod to be created, to get its volumes, and for containerd to restart under it
 REPORT_ALLOWANCE = 60  # seconds for the kubelet to report the resources of a Ready device plugin
+CRASH_LOOP_RESTARTS = 3  # operands fail once or twice while their dependencies are starting
+VALIDATORS_PODS = ("nvidia-cuda-validator", "nvidia-device-plugin-validator")  # by their app
 
 
 def slow_or_stalled(node: GpuNode, passing: Cause, evidence: str) -> Diagnosis:
@@ -23,5 +28,14 @@ def may_lag(node: GpuNode) -> bool:
 
 def seconds_without_progress(node: GpuNode) -> float:
     """Return the seconds since any of the node's operand pods was last created, deleted or became Ready."""
-    signs = [(pod.created, pod.deletion_deadline or 0, pod.ready_changed if pod.ready else 0) for pod in node.pods]
-    return node.now - max(map(max, signs), default=node.node.created)
+    return node.now - max(filter(None, map(_last_progress, node.pods)), default=node.node.created)
+
+
+def _last_progress(pod: Pod) -> float | None:
+    """Leave out what a failure repeats without end, since that would put off every deadline."""
+    if pod.labels.get("app") in VALIDATORS_PODS or pod.phase == "Failed":
+        return None
+    flaps = operand_of(pod.labels) in (Operand.OTHER, None) and any(
+        container.restarts >= CRASH_LOOP_RESTARTS for container in pod.containers
+    )
+    return max(pod.created, pod.deletion_deadline or 0, pod.ready_changed if pod.ready and not flaps else 0)

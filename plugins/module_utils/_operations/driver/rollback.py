@@ -25,7 +25,7 @@ from ..._rollout.goals import DRIVER, Goal
 from ..._rollout.state import Rejection, SharedState
 
 REJECTED = "driver-rejected"
-OF_A_VERSION = (causes.IMAGE_MISSING, causes.BUILD_FAILED, causes.DRIVER_FAILED)
+OF_A_VERSION = (causes.IMAGE_MISSING, causes.BUILD_FAILED, causes.DRIVER_FAILED, causes.DRIVER_UNSUPPORTED)
 
 
 @dataclass(frozen=True)

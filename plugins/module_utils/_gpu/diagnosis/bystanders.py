@@ -1,0 +1,45 @@
+"""Reports the broken pods that no GPU depends on just now, such as an exporter or the operator itself.
+
+They are findings and not diagnoses, so they never keep a node from being verified.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+from ..._common.outcome import Finding
+from ..fleet import Fleet, GpuNode
+from ..operands import Operand, is_operator_pod, operand_of
+from . import causes
+from .absences import trouble_of_all
+from .causes import Cause, Diagnosis
+from .pace import START_ALLOWANCE, VALIDATORS_PODS, seconds_without_progress
+from .source import DiagnosisSource
+from .trouble import Trouble, find_trouble
+
+
+def bystander_findings(
+    fleet: Fleet, diagnoses: Mapping[str, Diagnosis | None], source: DiagnosisSource
+) -> Iterator[Finding]:
+    if not any(found and found.cause is causes.OPERATOR_DOWN for found in diagnoses.values()):
+        replicas = [pod for pods in fleet.pods.values() for pod in pods if is_operator_pod(pod.labels)]
+        if trouble := trouble_of_all(replicas, source, fleet.now):
+            yield _finding(causes.OPERATOR_DOWN, "operator", trouble.after("The operator is down."))
+    for name in (name for name, found in diagnoses.items() if found is None):
+        yield from _on_working_node(fleet.gpu_node(name), source)
+
+
+def _on_working_node(node: GpuNode, source: DiagnosisSource) -> Iterator[Finding]:
+    for pod in (pod for pod in node.pods if not (pod.ready or pod.terminating or pod.finished)):
+        if (
+            operand_of(pod.labels) in (Operand.OTHER, Operand.NFD_WORKER)
+            and pod.labels.get("app") not in VALIDATORS_PODS
+        ):
+            is_overdue = min(seconds_without_progress(node), node.now - pod.ready_changed) > START_ALLOWANCE
+            if trouble := find_trouble(pod, source, node.now, is_overdue):
+                yield _finding(causes.SIDE_POD_FAILING, node.name, trouble)
+
+
+def _finding(cause: Cause, subject: str, trouble: Trouble) -> Finding:
+    remedy = trouble.remedy or (trouble.cause or cause).remedy
+    return Finding(cause.id, cause.severity, subject, trouble.evidence, remedy, trouble.fix)
