@@ -3,6 +3,7 @@
 No simulated kubelet runs these nodes. The test writes each pod's status, and serves its logs.
 """
 
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import pytest
@@ -107,7 +108,7 @@ def scene(cluster):
     def container(namespace, pod, name):
         return SimpleNamespace(lines=logs.get(pod), previous_lines=logs.get(pod))
 
-    server = kubelet_server.serve(cluster.sandbox.control_plane.authority, container)
+    server = kubelet_server.serve(cluster.sandbox.control_plane.authority, container, nullcontext())
     yield Scene(cluster, server.server_address[1], logs)
     server.shutdown()
     server.server_close()

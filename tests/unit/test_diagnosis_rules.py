@@ -107,6 +107,11 @@ class TestTheDriver:
         done = {"state": {"terminated": {"exitCode": 0, "finishedAt": ago(30)}}, "ready": True}
         check(with_pods(unready("driver", init={MANAGER: done})), Seen(), "driver-installing")
 
+    def test_the_deadline_begins_anew_when_the_node_comes_back(self):
+        gpu = with_pods(unready("driver"))
+        check(gpu, Seen(), "driver-stalled")
+        check(replace(gpu, node=replace(gpu.node, ready_changed=NOW - 30)), Seen(), "driver-installing")
+
     def test_a_known_wait_of_the_manager_counts_before_the_deadline(self):
         driver, log = unready("driver", 700, {MANAGER: running(700)}), {MANAGER: "Waiting for MOFED to be installed"}
         check(with_pods(driver), Seen(log), "driver-stalled", "MOFED", "useHostMofed")

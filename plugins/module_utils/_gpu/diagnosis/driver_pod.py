@@ -50,7 +50,7 @@ def diagnose_driver_pod(node: GpuNode, pod: Pod, source: DiagnosisSource) -> Dia
     if unpulled := next((container for container in pod.containers if container.waiting_for in CANNOT_PULL), None):
         return _diagnose_image_pull(node, pod, unpulled, source)
     failing = failing_container(pod)
-    if blocked := obstacle(pod, source, node.now, _waited(node, pod) > START_ALLOWANCE):
+    if blocked := obstacle(pod, source, node.now, _waited(node, pod) > START_ALLOWANCE, node.node.ready_changed):
         return blocked.on(node, causes.CANNOT_START)
     if failing and _is_sidecar(pod, failing):
         return _diagnose_sidecar(node, pod, failing, source)
@@ -84,9 +84,9 @@ def _budget(node: GpuNode, pod: Pod) -> float:
 
 
 def _waited(node: GpuNode, pod: Pod) -> float:
-    """Return the seconds since the pod was created, lost its readiness, or moved on. Sidecars do not count."""
+    """Return the seconds since the node came up, or the pod was created, fell or moved on. Sidecars do not count."""
     starts = (c.progressed_at for c in pod.containers if not _is_sidecar(pod, c))
-    return node.now - max(pod.created, pod.ready_changed, *starts)
+    return node.now - max(node.node.ready_changed, pod.created, pod.ready_changed, *starts)
 
 
 def _installing_or_stalled(node: GpuNode, pod: Pod, source: DiagnosisSource) -> Diagnosis:
