@@ -114,7 +114,7 @@ def scene(cluster):
     server.server_close()
 
 
-def test_each_failure_is_named_and_none_is_answered_with_a_restart(scene, modules):
+def test_each_failure_is_named_and_only_one_that_a_restart_cures_gets_one(scene, modules):
     running = {"state": {"running": {"startedAt": timestamp()}}}
     cannot_create = {"state": {"waiting": {"reason": "CreateContainerError", "message": NOT_SHARED}}}
     cannot_start = crashing(exitCode=128, reason="StartError", message="error running hook: " * 80 + NO_GLIBC)
@@ -124,6 +124,7 @@ def test_each_failure_is_named_and_none_is_answered_with_a_restart(scene, module
         "host-driver": ("driver", running, WAITING, [host]),
         "dns": ("driver", DONE, crashing(), NO_DNS),
         "glibc": ("operator-validator", cannot_start, WAITING, []),
+        "stale": ("operator-validator", crashing(), WAITING, ["nvidia-smi: executable file not found in $PATH"]),
         "not-shared": ("container-toolkit", cannot_create, WAITING, []),
         "inotify": ("device-plugin", DONE, crashing(), [watcher]),
     }
@@ -168,8 +169,8 @@ def test_each_failure_is_named_and_none_is_answered_with_a_restart(scene, module
         assert (found[name]["id"], found[name]["severity"]) == (id, "error"), found[name]
         assert said in found[name]["message"]
         assert remedy in found[name]["remedy"], found[name]
-    plan = modules.run("gpu_driver_rollout", check=True, wrap_client=later, allow_driver_restart=True)
-    assert (plan["changed"], statuses(plan)["glibc"]) == (False, "ok")
+    plan = modules.run("gpu_driver_rollout", check=True, wrap_client=later, max_unavailable="100%")
+    assert [name for name, status in statuses(plan).items() if status == "changed"] == ["stale"], plan
 
 
 def test_a_pod_that_the_scheduler_cannot_place_is_found_without_its_node(scene, modules):
