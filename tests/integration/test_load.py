@@ -69,6 +69,17 @@ def test_a_converged_plan_asks_the_same_whatever_the_nodes_pools_and_users_pods(
     assert pod_scopes(audit) == {"gpu-operator"}
 
 
+@pytest.mark.slow
+def test_a_diagnosis_of_healthy_nodes_takes_no_request_for_a_node(cluster, modules):
+    working_nodes(cluster, 3)
+    audit = cluster.sandbox.audit()
+    assert {node["hardware"] for node in modules.succeed("gpu_fleet_info")["gpu_nodes"]} == {"healthy"}
+    assert {name: count for name, count in counts(audit.requests()).items() if count > 1} == {
+        "list pods": 2,  # the operator's, and those that have failed
+        "get namespaces": 2,
+    }
+
+
 def test_a_drain_evicts_each_pod_once_and_reads_no_other_nodes_pods(cluster, modules):
     cluster.add_node("cpu")
     for name in working_nodes(cluster, 2):

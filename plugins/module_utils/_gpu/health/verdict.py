@@ -23,6 +23,8 @@ OF_HARDWARE = (causes.DEVICE_UNHEALTHY, causes.GPU_MISSING, causes.GPU_FAULT)
 GENERAL = (
     *causes.UNVERIFIABLE,
     *(causes.NO_GPUS, causes.OPERAND_NOT_READY, causes.OPERAND_STARTING, causes.DRIVER_FAILED, causes.PROBE_FAILING),
+    *(causes.DRIVER_STALLED, causes.CANNOT_START, causes.SIDECAR_FAILING, causes.NO_HOST_DRIVER),
+    *(causes.FABRIC_NOT_READY, causes.MIG_OVERDUE),
 )
 FINDING_IDS = frozenset(cause.id for cause in (*OF_HARDWARE, causes.GPU_SUSPECT))
 ADVICE = {

@@ -62,6 +62,7 @@ def inspect(context: Context, targets: Targets, detailed: bool) -> Fleet:
     diagnoses = {name: each.diagnosis for name, each in examined.items()}
     outcome.note(*upgrade_findings(fleet, diagnoses), *(lag_findings(fleet) if fleet.nodes else ()))
     outcome.note(*_gpu_cluster_findings(fleet.operator, diagnoses.values()))
+    outcome.note(*context.reader.findings_beside(fleet, diagnoses))
     for name, each in examined.items():
         outcome.add(name, OK)
         outcome.note(*([each.diagnosis.finding] if each.diagnosis else []), *each.findings)

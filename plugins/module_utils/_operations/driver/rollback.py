@@ -22,6 +22,7 @@ from ..._gpu.values.tree import lookup, merge
 from ..._kube.helm_releases import Release
 from ..._kube.objects import Json
 from ..._rollout.goals import DRIVER, Goal
+from ..._rollout.record import readable_record
 from ..._rollout.state import Rejection, SharedState
 
 REJECTED = "driver-rejected"
@@ -72,7 +73,8 @@ def judge_version(
     for name, cause in sorted(failures.items()):
         node = fleet.gpu_node(name) if name in fleet.nodes else None
         diagnosis = reader.diagnose(node) if node else None
-        if node and (diagnosis is None or diagnosis.outlook is Outlook.NEEDS_RESTART):
+        failed_test = node is not None and (record := readable_record(node.node)) is not None and record.failed_test
+        if node and not failed_test and (diagnosis is None or diagnosis.outlook is Outlook.NEEDS_RESTART):
             continue
         # Once it works somewhere, only what may be the version's own doing, on another kind of node, counts against it.
         if not proven or (node and diagnosis and platform_of(node) not in proven and diagnosis.cause in OF_A_VERSION):
