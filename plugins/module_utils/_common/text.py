@@ -29,8 +29,9 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
 
 
 def listed(items: Iterable[str], most: int = 5) -> str:
-    """Return the first `most` items separated by commas, followed by the number of the others."""
+    """Return the first `most` items separated by commas, followed by the number of two or more others."""
     names = list(items)
+    most += len(names) == most + 1
     rest = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest
 

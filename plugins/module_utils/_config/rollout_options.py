@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from .._common.times import format_duration, format_timestamp
 from .._gpu.occupants import RUNTIME_CLASSES
 from .._kube.selectors import Selector
+from .approval import Approval
 
 REBOOT_IMAGE = "busybox:1.37.0"
 
@@ -70,6 +71,7 @@ class DrainOptions:
     evict_services: bool = False
     is_overdue: bool = False  # evict_after has passed for this node's job
     shared_memory_is_data: bool = False  # as it is to kubectl; only for predicting a drain that is not ours
+    approval: Approval | None = None  # the saved plan that the run keeps to
 
     @property
     def evicts_jobs(self) -> bool:
@@ -97,6 +99,10 @@ class RolloutOptions:
     drain: DrainOptions = field(default_factory=DrainOptions)
     is_named: bool = False  # the task lists this very node, so it may be changed under a hold
     retry_own: bool = False  # like retry_failed, but other nodes' failures stand
+
+    @property
+    def approval(self) -> Approval | None:
+        return self.drain.approval
 
     @property
     def retries(self) -> bool:

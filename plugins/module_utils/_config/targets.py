@@ -16,6 +16,7 @@ from .._gpu.sharing import SHARED_SUFFIX, is_shared_by_us
 from .._kube.objects import Node
 from .._kube.selectors import Selector, parse_selector
 from .._kube.taints import Taint
+from .approval import Approval
 from .pool_options import PRECOMPILED_SUFFIX, PoolDriver
 from .settings import NAMES, PER_POOL, NodeSettings, build_settings, default_of, parse_settings
 from .strictness import LEAVE_AS_IS, UNDECIDED
@@ -97,6 +98,7 @@ class Targets:
     selection: Selection
     defaults: Mapping[str, Any]
     pools: Sequence[Pool] = ()
+    approval: Approval | None = None  # which a converge passes on to its steps, beside their options
 
     @classmethod
     def parse(cls, params: Mapping[str, Any]) -> Targets:
@@ -104,7 +106,7 @@ class Targets:
         names = [pool.name for pool in pools]
         for name in (name for name in names if names.count(name) > 1):
             raise InputError(f"pools: two pools are named {name!r}; give each its own name.")
-        targets = cls(Selection.parse(params), parse_settings(params), pools)
+        targets = cls(Selection.parse(params), parse_settings(params), pools, params.get("approval"))
         if (driver := targets.defaults.get("driver")) and driver.fields:
             raise InputError("driver: outside a pool it can only be default; set the fleet's in the operator's values.")
         if targets.declared("drain.evict_after") and "reserve" not in targets.declared("drain.busy"):
@@ -177,6 +179,7 @@ class Targets:
                 unordered.append(name)
         if "taints" in in_doubt or "labels" in in_doubt:
             values["prune"] = False
+        values["drain.approval"] = self.approval
         return build_settings({**values, "is_named": self.selection.names is not None, "undecided": tuple(unordered)})
 
     def marking_members(self, fleet: Fleet) -> Fleet:

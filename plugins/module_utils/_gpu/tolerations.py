@@ -144,7 +144,9 @@ def not_tolerated(
     if any(set_by_values(daemonset, operator) for daemonset in daemonsets):
         remedies.append("Apply fix_values to the operator first, as converge does.")
     elif not all(map(is_operator_owned, daemonsets)):
-        remedies.append("Add the toleration first, in its chart's values or with gpu_daemonset_tolerations.")
+        remedies.append(
+            "Add the toleration first, in its chart's values, or declare the taint and run gpuops.fleet.converge."
+        )
     if any(daemonset.controller == "NodeFeatureDiscovery" for daemonset in daemonsets):
         remedies.append("The NFD worker needs it in spec.operand.workerTolerations of its NodeFeatureDiscovery object.")
     theirs = {ds.controller_name for ds in daemonsets if is_operator_owned(ds) and not set_by_values(ds, operator)}

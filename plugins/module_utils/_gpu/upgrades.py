@@ -110,7 +110,7 @@ def upgrade_findings(fleet: Fleet, diagnoses: Mapping[str, Diagnosis | None]) ->
 
 def failed_finding(node: GpuNode, diagnosis: Diagnosis | None) -> Finding:
     cause = str(diagnosis) if diagnosis else "its driver works, so probably a GPU pod could not be evicted"
-    remedy = "Remove the cause; gpu_driver_rollout then sets it going again."
+    remedy = "Remove the cause, and run: ansible-playbook gpuops.fleet.driver_recovery"
     return Finding("upgrade-failed", Severity.ERROR, node.name, f"The operator gave up its upgrade ({cause}).", remedy)
 
 

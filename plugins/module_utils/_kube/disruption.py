@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from .._common.errors import InputError
-from .._common.text import listed
+from .._common.text import counted, listed
 from .._common.times import parse_duration
 from .objects import Json, Object
 from .pods import Pod
@@ -57,8 +58,13 @@ def budgets_selecting(pod: Pod, budgets: Iterable[Budget]) -> list[Budget]:
     return [] if pod.phase == "Pending" else [budget for budget in budgets if budget.selects(pod)]
 
 
-def budget_shortfalls(pods: Sequence[Pod], budgets: Iterable[Budget]) -> Iterator[str]:
-    """Yield a message for each budget that does not allow all of these pods to be evicted.
+class Shortfall(NamedTuple):
+    text: str
+    opens_in_turns: bool  # each evicted pod has a replacement, which opens the budget again once it is Ready
+
+
+def budget_shortfalls(pods: Sequence[Pod], budgets: Iterable[Budget]) -> Iterator[Shortfall]:
+    """Yield each budget that does not allow all of these pods to be evicted at once.
 
     The pods are counted here because a dry-run eviction uses up no budget: it succeeds for every pod even if only one
     may be evicted.
@@ -67,8 +73,9 @@ def budget_shortfalls(pods: Sequence[Pod], budgets: Iterable[Budget]) -> Iterato
         unready_go = budget.frees_unready or budget.is_met
         guarded = [pod for pod in pods if budgets_selecting(pod, [budget]) and (pod.ready or not unready_go)]
         if len(guarded) > budget.allowed:
-            names = listed(pod.key for pod in guarded)
-            yield f"the disruption budget {budget.key} lets {budget.allowed or 'none'} of {names} go"
+            allows = f"only {counted(budget.allowed, 'eviction')} at a time" if budget.allowed else "no eviction"
+            text = f"the disruption budget {budget.key} allows {allows} of {listed(pod.key for pod in guarded)}"
+            yield Shortfall(text, opens_in_turns=budget.allowed > 0 and all(pod.owner for pod in guarded))
 
 
 def is_protected(pod: Pod, now: float) -> bool:

@@ -78,7 +78,7 @@ def _lost(visit: Visit, is_replaced: bool, run: Run) -> Lose:
     cost_jobs = visit.evictions.evicted or visit.name in run.evicted_from
     is_harmless = visit.performed and not cost_jobs and not any(g.is_among(run.lost) for g in unproven)
     if unproven and not is_harmless:
-        text = f"{what} before it could prove {listed(map(str, unproven))}"
+        text = f"{what} before it could prove {listed(goal.described for goal in unproven)}"
         return Lose(NodeResult.of(Status.FAILED, Code.CANARY_LOST, text), unproven)
     code = Code.NODE_REPLACED if is_replaced else Code.NODE_DELETED
     return Lose(NodeResult.of(Status.SKIPPED, code, what), excused=unproven)
@@ -133,9 +133,13 @@ def _why_not_begin(visit: Visit, node: NodeView, rollout: Rollout, run: Run) -> 
         text = f"given back: another node of {batch} could not go along"
         return Stop(NodeResult.of(Status.CHANGED, Code.BATCH_WAITING, text), plans_again=True)
     if not rollout.work_for(action.goal).is_current(action, node):
-        result = NodeResult.of(Status.CHANGED, Code.GOAL_CHANGED, f"given back: {action.goal} is no longer declared")
+        result = NodeResult.of(
+            Status.CHANGED, Code.GOAL_CHANGED, f"given back: {action.goal.described} is no longer declared"
+        )
     elif not action.is_repair and stopping_failures(action, visit.plan, node.state.failures, visit.options, run):
-        result = NodeResult.of(Status.CHANGED, Code.GOAL_STOPPED, f"given back: {action.goal} has failed elsewhere")
+        result = NodeResult.of(
+            Status.CHANGED, Code.GOAL_STOPPED, f"given back: {action.goal.described} has failed elsewhere"
+        )
     else:
         return None
     has_others = any(not later.follows_repair for later in visit.todo[1:])
@@ -158,7 +162,7 @@ def _wait_for_batch(visit: Visit, command: Command, run: Run) -> Wait | None:
     goal = visit.todo[0].goal
     first = next(name for name in members if name == visit.name or goal.is_among(run.visiting[name]))
     if goal not in run.proven and first != visit.name:
-        return Wait(f"{goal} to prove itself on {first}", is_for_others=True)
+        return Wait(f"{goal.described} to prove itself on {first}", is_for_others=True)
     return None
 
 
@@ -207,7 +211,7 @@ def _why_leave(visit: Visit, node: NodeView, rollout: Rollout, run: Run, now: fl
         if isinstance(release := plan_release(node.node, request), NodeResult):
             return Leave(release)
         if record and record.in_progress and record.run in node.state.live_runs - {run.id}:
-            awaited = Wait(f"run {record.run} is {record.phase.value} it for {record.goal}")
+            awaited = Wait(f"run {record.run} is {record.phase.value} it for {record.described_goal}")
             return _unless_late(visit, node, awaited, (), run, now)
         is_held_off = node.diagnosis is not None and node.diagnosis.cause is causes.KEPT_OFF_BY_HOLD
         if request.verify and is_held_off and now < visit.deadline and not other_tool(node, for_a_person=True):

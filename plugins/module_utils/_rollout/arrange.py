@@ -141,7 +141,9 @@ class _Arranger:
                 evicted = evicted_at(job.name, goal, member.node.state.progress)
                 has_returned = evicted is not None and any(pod.created >= int(evicted) for pod in job.pods)
                 if has_returned and not job.is_service and len(job.nodes) <= room:
-                    text = f"{job.name} was already evicted once for {goal}; batch_by: node would evict it again"
+                    text = (
+                        f"{job.name} was already evicted once for {goal.described}; batch_by: node would evict it again"
+                    )
                     return Refusal.for_now(Code.JOB_RESTARTED, text)
         return None
 

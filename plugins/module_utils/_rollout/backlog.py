@@ -27,7 +27,7 @@ NOT_REACHED = NodeResult.of(Status.SKIPPED, Code.RUN_STOPPED, "the run ended bef
 class Backlog:
     def __init__(self, engine: Engine, run_id: str) -> None:
         self._rollout, self._cluster, self._observer = engine.rollout, engine.cluster, engine.observer
-        self._outcome, self._id = engine.outcome, run_id
+        self._outcome, self._journal, self._id = engine.outcome, engine.journal, run_id
         self.pending = dict.fromkeys(engine.rollout.targets, NOT_REACHED)
         self.refusals: dict[str, Refusal] = {}  # of this round
         self.idle_shares: Mapping[str, float] = {}
@@ -111,6 +111,7 @@ class Backlog:
     def finish(self, name: str, result: NodeResult) -> None:
         del self.pending[name]
         self.just_written.discard(name)
+        self._journal.passed_over(name)
         self._outcome.add(name, result)
 
     def skip_pending(self, result: NodeResult | None = None) -> None:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from .._common.codes import Code
 from .._common.outcome import NodeResult, Status
 from .._common.text import listed
+from .._config.approval import stale
 from .._config.rollout_options import DrainOptions
 from .._gpu.deadlocks import overdue_by
 from .._gpu.occupants import Occupants
@@ -33,6 +34,7 @@ class DrainPlan:
     lasting_obstacle: NodeResult | None  # the part of the obstacle that no job's end removes
     undrained: list[Pod]  # idle Slurm nodes that could still be given a job
     following: list[Pod]  # KAI's reservation pods, which we never remove: they go when the pods that share the GPU do
+    in_turns: list[str]  # those of the hindrances that give way as the replacements of evicted pods become Ready
 
     @property
     def is_empty(self) -> bool:
@@ -81,14 +83,23 @@ def plan_drain(occupants: Occupants, options: DrainOptions) -> DrainPlan:
     blockers = list(_blockers(occupants, options, eventually, protected, holders))
     if own := list(filter(occupants.own.matches, staying)):
         blockers.append(f"this very run is in {names(own)} (run it from another node)")
-    hindrances = [] if options.disable_eviction else list(budget_shortfalls(to_evict, occupants.budgets))
+    shortfalls = [] if options.disable_eviction else list(budget_shortfalls(to_evict, occupants.budgets))
+    hindrances, in_turns = [each.text for each in shortfalls], [each.text for each in shortfalls if each.opens_in_turns]
     if stuck := [pod for pod in leaving + following if overdue_by(pod, now) > options.timeout]:
         hindrances.append(f"{names(stuck)} is stuck in Terminating (drain.skip_wait_for_delete_timeout overrides this)")
     lasting = _lasting_obstacle(occupants, endless, blockers)
     is_busy = jobs and (options.busy == "skip" or (options.busy == "reserve" and not lasting))
     obstacle = _busy(occupants, jobs, options, blockers) if is_busy else lasting
+    obstacle = obstacle or _unapproved(occupants, to_evict, options)
     undrained = [pod for pod in to_evict if is_slurmd(pod) and not is_drained_slurmd(pod) and not options.evicts_jobs]
-    return DrainPlan(leaving, jobs, to_evict, holders, obstacle, hindrances, running, lasting, undrained, following)
+    return DrainPlan(
+        leaving, jobs, to_evict, holders, obstacle, hindrances, running, lasting, undrained, following, in_turns
+    )
+
+
+def _unapproved(occupants: Occupants, to_evict: list[Pod], options: DrainOptions) -> NodeResult | None:
+    pods = options.approval.unnamed(to_evict) if options.approval else []
+    return stale(f"evicting {occupants.jobs.describe(pods, occupants.now)}") if pods else None
 
 
 def _is_bound(pod: Pod, occupants: Occupants) -> bool:

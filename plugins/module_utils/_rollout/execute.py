@@ -310,7 +310,7 @@ class Executor:
         visit, cause = self.visit, shortened(command.cause, LONGEST_CAUSE)
         goals, earlier = [action.goal for action in visit.todo], visit.plan.failed_drain
         self._recorder.remember(goals, cause, command.code, run, drains=1 + (earlier.drains if earlier else 0))
-        text = f"{listed(map(str, goals))} failed ({cause})"
+        text = f"{listed(goal.described for goal in goals)} failed ({cause})"
         if visit.is_untouched:
             had_record = visit.earlier is not None and not visit.earlier.is_reservation
             was_cordoned = had_record or (node.record is not None and node.record.was_cordoned)
@@ -326,7 +326,7 @@ class Executor:
             self._recorder.advance(
                 node.node, run, Phase.FAILED, goals[-1], goals, cause, command.code is Code.TEST_FAILED
             )
-        text = f"{listed(map(str, goals))} failed ({cause}); it stays cordoned"
+        text = f"{listed(goal.described for goal in goals)} failed ({cause}); it stays cordoned"
         passed = [action for action in visit.performed if action.goal not in goals]
         self._engine.outcome.add(visit.name, results.performed(passed, ()))
         self._engine.outcome.diff += results.changes(visit.name, passed, ())

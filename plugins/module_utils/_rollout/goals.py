@@ -44,6 +44,11 @@ class Goal:
         """Return whether one of these goals has the same target."""
         return any(map(self.has_target_of, goals))
 
+    @property
+    def described(self) -> str:
+        """Return the goal for people, without the hash that tells two revisions of it apart."""
+        return re.sub(r" \([0-9a-z]+\)(?=$| by exec$)", "", str(self)) if self.kind in (DRIVER, MIG) else str(self)
+
     def __str__(self) -> str:
-        """Return the text that is stored and shown. It leaves the cohort out."""
+        """Return the text that is stored. It leaves the cohort out."""
         return PREFIXES.get(self.kind, "") + self.target + (f" ({self.revision})" if self.revision else "")

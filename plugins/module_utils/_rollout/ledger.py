@@ -62,9 +62,11 @@ class StateStore:
             rejections = rejections_in(ledger, since=TIME)  # retry_failed compares it with the start of the run
         with collecting(unreadable):
             progress = progress_in(ledger)
+        runs = {holder_of(lease): lease.created for lease in alive if lease.name.startswith(RUN_LEASE)}
         return SharedState(
             paused=namespace.annotations.get(PAUSED),
-            live_runs=frozenset(holder_of(lease) for lease in alive if lease.name.startswith(RUN_LEASE)),
+            live_runs=frozenset(runs),
+            run_starts=runs,
             failures=failures,
             rejections=rejections,
             has_dead_leases=len(alive) < len(leases),

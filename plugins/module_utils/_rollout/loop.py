@@ -44,7 +44,6 @@ from .work import Rollout
 
 ROUND_WHILE_IDLE, ROUND_WHILE_WORKING = 1.0, 10.0  # a visit that ends starts a round at once
 ROUND_AFTER_A_TRY = 0.1
-STAYING_LINE_EVERY = 600
 ROOM_PATIENCE = 300  # for nodes that hold room while they start up
 OTHER_RUN_PATIENCE = 4 * 3600
 
@@ -127,8 +126,7 @@ class Loop:
         candidates = backlog.candidates(planned, fleet)
         visits.proven |= proven_earlier(candidates, state)
         visits.broken_batches &= set(visits.run().batches.values())
-        active = {*self._journal.ended_nodes, *visits.runners, *(each.name for each in candidates)}
-        self._journal.total = len(active) + owned
+        self._journal.expect([*owned, *(each.name for each in candidates)])
         usage = Usage.count(fleet, replace(state, live_runs=state.live_runs | {self._id}), backlog.idle_shares)
         if self._dispatcher.carry_out(arrange(candidates, fleet, usage, visits.run()), candidates, usage):
             self._next_round = min(self._next_round, self._clock.monotonic() + ROUND_AFTER_A_TRY)
@@ -150,13 +148,13 @@ class Loop:
             end = window_end(first.options, started)
             until = f" until {format_timestamp(end)} at the latest" if end else ""
             text = f"{refusals[first.name].result.reason}; this run stays for {counted(len(awaited), 'node')}{until}"
-            self._journal.now_and_then(first.name, text, STAYING_LINE_EVERY)
+            self._journal.if_news(first.name, text)
         return bool(awaited)
 
-    def _awaits_room(self, fleet: Fleet, usage: Usage, owned: int) -> bool:
+    def _awaits_room(self, fleet: Fleet, usage: Usage, owned: Sequence[str]) -> bool:
         """Return whether another run is at work, or a node that holds room is starting."""
         for name, result in list(self._backlog.pending.items())[:1]:
-            if result.code is not Code.RESERVED:
+            if result.code is not Code.RESERVED and result != NOT_REACHED:
                 self._journal.waiting(name, "queued", result.reason)
         idle = self._clock.monotonic() - self._last_progress
         records = (readable_record(fleet.nodes[name]) for name in usage.in_progress if name in fleet.nodes)
@@ -164,9 +162,9 @@ class Loop:
             return True
         return idle < ROOM_PATIENCE and room_may_come(fleet, usage, self._cluster.diagnose)
 
-    def _plan(self, fleet: Fleet, state: SharedState) -> tuple[list[tuple[NodePlan, NodeView]], bool, int]:
-        """Return the nodes that have a plan, whether a record was updated, and how many nodes other runs have."""
-        planned, has_updated, owned = [], False, 0
+    def _plan(self, fleet: Fleet, state: SharedState) -> tuple[list[tuple[NodePlan, NodeView]], bool, list[str]]:
+        """Return the nodes that have a plan, whether a record was updated, and the nodes that other runs have."""
+        planned, has_updated, owned = [], False, []
         for name in list(self._backlog.pending):
             node, decision = self._backlog.decide(name, fleet, state)
             if node and isinstance(decision, NodePlan):
@@ -177,10 +175,8 @@ class Loop:
                 if result := self._keeper.update(name, self._backlog.plan_node):
                     self._backlog.finish(name, result)
             elif node and isinstance(decision, OwnedByOtherRun):
-                self._backlog.pending[name], owned = (
-                    NodeResult.of(Status.SKIPPED, Code.OTHER_RUN, decision.reason),
-                    owned + 1,
-                )
+                self._backlog.pending[name] = NodeResult.of(Status.SKIPPED, Code.OTHER_RUN, decision.reason)
+                owned.append(name)
                 if closed := window_closed(self._rollout.targets[name].rollout, self._rollout.started, fleet.now):
                     self._backlog.finish(name, closed)
             elif node and isinstance(decision, Unreserve):

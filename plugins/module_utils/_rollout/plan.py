@@ -10,6 +10,7 @@ from .._common.codes import Code
 from .._common.outcome import OK, NodeResult, Status, merged
 from .._common.stored import UnreadableFormat
 from .._common.text import listed
+from .._config.approval import stale
 from .._config.rollout_options import RolloutOptions
 from .._gpu.diagnosis.causes import Diagnosis
 from .._gpu.labels import MIG_CONFIG
@@ -69,7 +70,7 @@ def plan_node(node: NodeView, rollout: Rollout, own_run: str = "") -> Decision:
     except UnreadableFormat as error:
         return NodeResult.of(Status.SKIPPED, Code.STATE_UNREADABLE, str(error))
     if record and record.in_progress and record.run in node.state.live_runs - {own_run}:
-        return OwnedByOtherRun(f"run {record.run} is {record.phase.value} it for {record.goal}")
+        return OwnedByOtherRun(f"run {record.run} is {record.phase.value} it for {record.described_goal}")
     if update := settle_first(node.node, node.state.live_runs | {own_run}):
         return update
     assessed = assess(node, rollout.works)
@@ -131,7 +132,7 @@ def needs_only_verifying(node: NodeView, record: Record, assessed: Assessment) -
 
 
 def failed_earlier(goal: str, cause: str, diagnosis: Diagnosis | None = None) -> NodeResult:
-    text = f"{goal} failed here in an earlier run ({cause}); mend the cause, or set retry_failed"
+    text = f"{Goal.parse(goal).described} failed here in an earlier run ({cause}); mend the cause, or set retry_failed"
     return NodeResult.of(Status.FAILED, Code.FAILED_EARLIER, text, diagnosis.finding if diagnosis else None)
 
 
@@ -164,7 +165,9 @@ def _after_record(node: NodeView, record: Record, assessed: Assessment, rollout:
 
 
 def _reboot_pending(record: Record) -> NodeResult:
-    text = f"run {record.run} ended after it had ordered {record.goal}; run that again, or gpuops.fleet.uncordon"
+    text = (
+        f"run {record.run} ended after it had ordered {record.described_goal}; run that again, or gpuops.fleet.uncordon"
+    )
     return NodeResult.of(Status.SKIPPED, Code.REBOOT_PENDING, text)
 
 
@@ -182,7 +185,7 @@ def _after_unverified(node: NodeView, record: Record, assessed: Assessment, roll
         return NodePlan(node.name, node.node.uid, resumed=(resumed,) if resumed else ())
     if own:
         return failed_earlier(record.goal, record.cause, diagnosis)
-    text = f"out of service until {record.goal} is mended ({diagnosis})"
+    text = f"out of service until {record.described_goal} is mended ({diagnosis})"
     return NodeResult.of(Status.SKIPPED, Code.NODE_UNHEALTHY, text)
 
 
@@ -195,10 +198,10 @@ def _under_reservation(node: NodeView, record: Record, assessed: Assessment, rol
     if pause := paused_because(node.node, node.state):
         return Unreserve(NodeResult.of(Status.SKIPPED, Code.PAUSED, pause))
     is_known = all(node.name in rollout.decides.get(goal.kind, ()) for goal in record.all_goals)
-    if is_known and planned.code not in (Code.NODE_UNHEALTHY, Code.LABELS_AWAITED):
-        gone = NodeResult.of(Status.CHANGED, Code.RESERVATION_LIFTED, f"it no longer needs {record.goal}")
+    if is_known and planned.code not in (Code.NODE_UNHEALTHY, Code.LABELS_AWAITED, Code.PLAN_STALE):
+        gone = NodeResult.of(Status.CHANGED, Code.RESERVATION_LIFTED, f"it no longer needs {record.described_goal}")
         return Unreserve(gone if planned == OK else planned)
-    text = f"reserved since {record.since} for {record.goal}"
+    text = f"reserved since {record.since} for {record.described_goal}"
     return merged(NodeResult.of(Status.SKIPPED, Code.RESERVED, text), planned)
 
 
@@ -213,9 +216,11 @@ def _under_hold(record: Record, assessed: Assessment, options: RolloutOptions) -
     assessed = replace(assessed, results=results)
     for action in assessed.actions:
         if record.cause and str(action.goal) in record.unverified.values() and not options.retries:
-            assessed = assessed.refusing(action, on_hold(f", after {action.goal} failed; retry_failed tries again"))
+            assessed = assessed.refusing(
+                action, on_hold(f", after {action.goal.described} failed; retry_failed tries again")
+            )
         elif record.is_quarantined and not action.is_repair and repairs_hardware(assessed.actions):
-            assessed = assessed.refusing(action, on_hold(f"; {action.goal} follows the repair"))
+            assessed = assessed.refusing(action, on_hold(f"; {action.goal.described} follows the repair"))
         elif not (action.is_repair or options.is_named):
             assessed = assessed.refusing(action, on_hold("; name it in nodes to change it under its hold"))
     return assessed
@@ -231,6 +236,20 @@ def _depends_on(option: str, action: Action, node: NodeView) -> bool:
     return option not in ("batch_by", "waves") or not (action.is_repair or action.hold)
 
 
+def _is_approved(action: Action, node: NodeView, options: RolloutOptions) -> bool:
+    """Return whether the run's saved plan, if it has one, allows the action.
+
+    Revisions are not compared, because they are not known before Helm has run. A node that an approved change has
+    broken may be repaired, or rolled back.
+    """
+    if options.approval is None:
+        return True
+    work, record = options.approval.work_on(node.node), node.record
+    is_changed = record is not None and record.applied and any((g.kind, g.target) in work for g in record.all_goals)
+    is_repair = action.is_repair and action.goal.kind != HARDWARE
+    return (action.goal.kind, action.goal.target) in work or (is_changed and is_repair)
+
+
 def _plan_actions(node: NodeView, assessed: Assessment, rollout: Rollout) -> NodePlan | NodeResult:
     """Join the actions into a plan, without those that the ledger shows to have failed on this node."""
     settings, failed_drain = rollout.targets[node.name], None
@@ -238,7 +257,9 @@ def _plan_actions(node: NodeView, assessed: Assessment, rollout: Rollout) -> Nod
     for action in assessed.actions:
         # Any earlier maintenance of this node counts for a hold, whichever other nodes it selected.
         same = (f for f in failures if f.counts_against(action.goal) or (action.hold and f.work == action.goal.kind))
-        if undecided := [option for option in settings.undecided if _depends_on(option, action, node)]:
+        if not _is_approved(action, node, settings.rollout):
+            assessed = assessed.refusing(action, stale(f"{action.goal.described} for it"))
+        elif undecided := [option for option in settings.undecided if _depends_on(option, action, node)]:
             text = f"its pool is unknown without its GPU labels, and pools differ in {listed(undecided)}"
             assessed = assessed.refusing(action, NodeResult.of(Status.SKIPPED, Code.LABELS_AWAITED, text))
         elif (failure := next(same, None)) and 0 < failure.drains < MOST_ATTEMPTS:

@@ -37,6 +37,12 @@ Diagnose = Callable[[GpuNode], Optional[Diagnosis]]
 ReadWorkloads = Callable[[Collection[str], bool], Mapping[str, Occupants]]
 
 
+@dataclass(frozen=True)
+class PredictedVisit:
+    candidate: Candidate
+    waits: NodeResult | None  # why it would not start in this run
+
+
 @dataclass
 class Prediction:
     outcome: Outcome = field(default_factory=Outcome)
@@ -45,6 +51,7 @@ class Prediction:
     has_chores: bool = False  # whatever its kinds of work, a run would verify, clear away or wait for something
     awaited_kinds: set[str] = field(default_factory=set)  # for which a run would stay, without a write so far
     warnings: list[Finding] = field(default_factory=list)  # about the settings, which a real run repeats
+    visits: list[PredictedVisit] = field(default_factory=list)  # in the order in which they would start
 
     @property
     def has_work(self) -> bool:
@@ -228,6 +235,7 @@ class Predictor:
     def _predict_actions(self, candidate: Candidate, admitted: NodePlan | Refusal, usage: Usage) -> None:
         name, prediction = candidate.name, self._prediction
         if isinstance(admitted, Refusal):
+            prediction.visits.append(PredictedVisit(candidate, admitted.result))
             self._outcome.add(name, merged(admitted.result, *candidate.plan.left))
             if admitted.may_pass and not drain_obstacle(candidate):
                 prediction.candidates.append(candidate)
@@ -242,6 +250,7 @@ class Predictor:
             return
         candidate = replace(candidate, plan=admitted)
         prediction.candidates.append(candidate)
+        prediction.visits.append(PredictedVisit(candidate, None))
         prediction.kinds.update(goal.kind for goal in admitted.goals)
         self._outcome.add(name, merged(self._result_of(candidate, usage), *admitted.left))
 
@@ -250,8 +259,8 @@ class Predictor:
         plan, drain, node = candidate.plan, candidate.drain, candidate.node.node
         if drain is None:
             return merged()
-        if drain.hindrances:
-            limit = format_duration(candidate.options.drain.timeout)
+        limit = format_duration(candidate.options.drain.timeout)
+        if drain.hindrances != drain.in_turns:
             text = f"the drain fails unless this changes within {limit}: {'; '.join(drain.hindrances)}"
             return NodeResult.of(Status.BLOCKED, Code.DRAIN_BLOCKED, text)
         self._outcome.diff += results.changes(plan.node, plan.actions, drain.to_evict)
@@ -261,6 +270,5 @@ class Predictor:
         findings = results.holders_finding(plan.node, drain.holders), results.tolerations_finding(plan.node, drain)
         disturbed = results.disturbed(drain.to_evict, candidate.index, candidate.node.gpu.now)
         awaited = results.awaited(drain.jobs, candidate.index, candidate.node.gpu.now, candidate.options.drain.timeout)
-        return merged(
-            results.performed(plan.actions, drain.to_evict), disturbed, awaited, *map(NodeResult.noting, findings)
-        )
+        done, in_turns = results.performed(plan.actions, drain.to_evict), results.in_turns(drain, limit)
+        return merged(done, disturbed, awaited, in_turns, *map(NodeResult.noting, findings))

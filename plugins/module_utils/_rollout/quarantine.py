@@ -15,12 +15,13 @@ from .._common.codes import Code
 from .._common.outcome import OK, Finding, NodeResult, Severity, Status
 from .._common.stored import UnreadableFormat
 from .._common.times import format_timestamp
+from .._config.approval import stale
 from .._gpu.fleet import Fleet
 from .._gpu.gpu_counts import gpus_now
 from .._gpu.health.history import with_new_fault
 from .._gpu.labels import has_gpu
 from .._kube.objects import Json, Node
-from .goals import HOLD
+from .goals import HARDWARE, HOLD
 from .marks import Marks, change_of, with_metadata
 from .model import NodeView
 from .parts import Engine
@@ -68,6 +69,8 @@ def plan_quarantine(node: NodeView, rollout: Rollout, limit: Limit, marks: Marks
         return OK
     if refusal := hands_off(node, for_a_person=True):
         return refusal
+    if (approval := rollout.targets[node.name].rollout.approval) and not approval.has_kind(node.node, HARDWARE):
+        return stale("its quarantine")
     if node.node.cordoned and not record:
         text = "its GPU fault is left to whoever has cordoned it"
         return NodeResult.of(Status.SKIPPED, Code.FOREIGN_CORDON, text)

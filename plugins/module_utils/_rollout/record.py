@@ -109,8 +109,14 @@ class Record:
         return self.phase not in (Phase.RESERVED, Phase.FAILED, Phase.HELD)
 
     @property
+    def described_goal(self) -> str:
+        return Goal.parse(self.goal).described
+
+    @property
     def state(self) -> str:
-        return f"held: {', '.join(self.holds)}" if self.phase is Phase.HELD else f"{self.goal}: {self.phase.value}"
+        if self.phase is Phase.HELD:
+            return f"held: {', '.join(self.holds)}"
+        return f"{self.described_goal}: {self.phase.value}"
 
     @property
     def all_goals(self) -> tuple[Goal, ...]:

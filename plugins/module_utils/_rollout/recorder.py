@@ -86,7 +86,8 @@ class Recorder:
     def announce(self, node: Node) -> None:
         if record := readable_record(node):
             goals = record.goals if record.phase is Phase.DRAINING and record.goals else (record.goal,)
-            text = f"{record.phase.value} for {' and '.join(goals)}"
+            purpose = " and ".join(Goal.parse(goal).described for goal in goals)
+            text = f"{record.phase.value} for {f'a hold ({hold})' if (hold := self.visit.plan.hold) else purpose}"
             self._engine.journal.say(node.name, text)
             self._cluster.record_event(node, record, f"{text}: {record.cause}" if record.cause else text)
 

@@ -68,7 +68,7 @@ def _write(engine: Engine, member: Candidate, record: Record) -> bool:
     engine.outcome.changed = True
     engine.outcome.diff.append(change_of(seen, patch))
     if not member.is_reserved:
-        text = f"reserved for {record.goal}"
+        text = f"reserved for {record.described_goal}"
         engine.journal.say(member.name, text)
         engine.cluster.record_event(written, record, text)
     return True

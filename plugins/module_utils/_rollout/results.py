@@ -28,9 +28,9 @@ def performed(actions: Sequence[Action], evicted: Collection[Pod]) -> NodeResult
 
 def verified(earlier: Record) -> NodeResult:
     """Return the result for a node that an earlier run changed, and that this run has verified."""
-    text = f"released: its GPUs work again after {earlier.goal} had failed"
+    text = f"released: its GPUs work again after {earlier.described_goal} had failed"
     if earlier.in_progress:
-        text = f"{earlier.goal}, which an interrupted run began, verified"
+        text = f"{earlier.described_goal}, which an interrupted run began, verified"
     return NodeResult.of(Status.CHANGED, Code.RELEASED, text)
 
 
@@ -57,6 +57,12 @@ def awaited(pods: Collection[Pod], jobs: Jobs, now: float, timeout: float) -> No
     """Return a predicted result that names the jobs for which the drain would wait. It adds no status."""
     text = f"only if {jobs.describe(pods, now)} ends within {format_duration(timeout)}"
     return NodeResult(Status.OK, reasons=(Reason(Code.BUSY, text),) if pods else ())
+
+
+def in_turns(drain: DrainPlan, limit: str) -> NodeResult:
+    """Return a predicted result that names the disruption budgets which must open again. It adds no status."""
+    text = f"only if replacements become Ready within {limit}, since {' and '.join(drain.in_turns)}"
+    return NodeResult(Status.OK, reasons=(Reason(Code.PODS_EVICTED, text),) if drain.in_turns else ())
 
 
 def force_deleted(pods: Collection[Pod]) -> NodeResult:

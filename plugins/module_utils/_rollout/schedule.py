@@ -67,7 +67,9 @@ def drain_obstacle(candidate: Candidate) -> NodeResult | None:
     if not drain or not drain.obstacle or drain.obstacle.code is not Code.BUSY or candidate.options.reserves:
         return drain.obstacle if drain else None
     action, now = candidate.plan.actions[0], candidate.node.gpu.now
-    waited = f"{action.goal} has been due for {format_age(now - action.declared_at)}" if action.declared_at else ""
+    waited = (
+        f"{action.goal.described} has been due for {format_age(now - action.declared_at)}" if action.declared_at else ""
+    )
     return drain.obstacle.merged_with(NodeResult.of(Status.SKIPPED, Code.BUSY, waited))
 
 
@@ -98,10 +100,12 @@ def wave_refusal(candidate: Candidate, usage: Usage, mates: Collection[str], cou
         if wave is None or not (taken | done).isdisjoint(mates):
             continue
         if wave.soaks_until:
-            text = f"wave {wave.number} of {goal} soaks until {format_timestamp(wave.soaks_until)}"
+            text = f"wave {wave.number} of {goal.described} soaks until {format_timestamp(wave.soaks_until)}"
             return Refusal.for_now(Code.SOAKING, text, wave.soaks_until)
         if wave.done + len(taken) >= wave.size:
-            return Refusal.for_now(Code.SOAKING, f"wave {wave.number} of {goal} waits for {listed(sorted(taken))}")
+            return Refusal.for_now(
+                Code.SOAKING, f"wave {wave.number} of {goal.described} waits for {listed(sorted(taken))}"
+            )
     return None
 
 
@@ -188,8 +192,10 @@ def _goal_stopped(action: Action, candidate: Candidate, usage: Usage, run: Run) 
         return None
     failed = sorted({failure.node for failure in failures})
     if retried := [name for name in failed if name in usage.in_progress or name in run.visiting]:
-        return Refusal.for_now(Code.CANARY, f"{action.goal} failed on {listed(retried)}, which is being tried again")
-    text = f"not started, because {failures[0].goal} failed on {listed(failed)} ({failures[0].cause})"
+        return Refusal.for_now(
+            Code.CANARY, f"{action.goal.described} failed on {listed(retried)}, which is being tried again"
+        )
+    text = f"not started, because {failures[0].described_goal} failed on {listed(failed)} ({failures[0].cause})"
     return Refusal(
         NodeResult.of(Status.BLOCKED, Code.GOAL_STOPPED, f"{text}; mend that, or set retry_failed or max_failures")
     )
@@ -249,7 +255,9 @@ def _canary(candidate: Candidate, usage: Usage, run: Run) -> Refusal | None:
         on_trial = canaries if action.goal in run.proven else {**abandoned, **run.visiting, **usage.in_progress}
         for name, goals in sorted(on_trial.items()):
             if name not in own and action.goal.is_among(goals):
-                return Refusal.for_now(Code.CANARY, f"{action.goal} has yet to prove itself on its first node, {name}")
+                return Refusal.for_now(
+                    Code.CANARY, f"{action.goal.described} has yet to prove itself on its first node, {name}"
+                )
     return None
 
 

@@ -23,6 +23,10 @@ class Failure:
     drains: int = 0  # how many drains failed in a row, if that was the failure
     code: str = ""
 
+    @property
+    def described_goal(self) -> str:
+        return Goal.parse(self.goal).described
+
     def counts_against(self, goal: Goal) -> bool:
         return Goal.parse(self.goal).has_target_of(goal)
 
@@ -47,6 +51,7 @@ class SharedState:
     unreadable: Sequence[UnreadableFormat] = ()  # the documents that the other fields leave out
     locked: Mapping[str, str] = field(default_factory=dict)  # the nodes that another tool's lock names, with why
     progress: Sequence[Progress] = ()
+    run_starts: Mapping[str, float] = field(default_factory=dict)  # when each live run took its lease
 
     def whole(self) -> SharedState:
         """Return this state, or raise UnreadableFormat, because no node may be taken on a part of the state."""

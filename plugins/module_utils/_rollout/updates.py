@@ -62,8 +62,12 @@ def restore_cordon(node: Node) -> RecordUpdate | None:
     """Return the update for a node that has a record but no cordon. NVIDIA's driver manager lifts any cordon."""
     if node.cordoned or not (record := readable_record(node)):
         return None
-    why = f"it is {record.state}" if record.phase is Phase.HELD else f"it has not been verified since {record.goal}"
-    why = f"it is reserved for {record.goal}" if record.is_reservation else why
+    why = (
+        f"it is {record.state}"
+        if record.phase is Phase.HELD
+        else f"it has not been verified since {record.described_goal}"
+    )
+    why = f"it is reserved for {record.described_goal}" if record.is_reservation else why
     return RecordUpdate(record, record, Code.CORDON_RESTORED, f"cordoned again: {why}")
 
 

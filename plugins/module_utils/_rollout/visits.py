@@ -49,6 +49,7 @@ class Visits:
         )
 
     def begin(self, plan: NodePlan, candidate: Candidate, claim: Claim | None) -> None:
+        self._engine.journal.begun(plan.node)
         node = claim.before if claim else candidate.node
         self.runners[plan.node] = VisitRunner(self._engine, plan, node, claim, candidate.index)
         self._counts[plan.node] += 1

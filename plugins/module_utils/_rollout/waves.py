@@ -86,7 +86,7 @@ def broken_while_soaking(
 
 
 def soak_result(failure: Failure) -> NodeResult:
-    return NodeResult.of(Status.FAILED, Code.SOAK_FAILED, f"{failure.goal} failed ({failure.cause})")
+    return NodeResult.of(Status.FAILED, Code.SOAK_FAILED, f"{failure.described_goal} failed ({failure.cause})")
 
 
 def _is_broken(node: NodeView) -> bool:

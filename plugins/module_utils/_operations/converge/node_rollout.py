@@ -25,6 +25,7 @@ from ..._rollout import engine
 from ..._rollout.deletions import DeletionAllowance
 from ..._rollout.goals import DRIVER, HARDWARE, MIG, REPAIR, SHARING
 from ..._rollout.ledger import StateStore
+from ..._rollout.predict import PredictedVisit
 from ..._rollout.record import readable_record
 from ..._rollout.rounds import reserved_nodes
 from ..._rollout.state import SharedState
@@ -117,6 +118,8 @@ class Scope:
 class StepsPrediction:
     outcome: Outcome = field(default_factory=Outcome)
     with_work: list[Step] = field(default_factory=list)
+    visits: list[PredictedVisit] = field(default_factory=list)
+    by_operator: set[str] = field(default_factory=set)  # the nodes whose driver NVIDIA's controller would upgrade
 
 
 class NodeRollout:
@@ -143,7 +146,7 @@ class NodeRollout:
         }
         afterwards = replace(self._fleet, nodes=nodes, planned_repairs=self._fleet.planned_repairs | upgraded)
         layouts = engine.predict(self._context, self._after_controller(), afterwards, state)
-        prediction = StepsPrediction(ours.outcome)
+        prediction = StepsPrediction(ours.outcome, visits=ours.visits + layouts.visits, by_operator=upgraded)
         prediction.outcome.absorb(upgrades)
         prediction.outcome.absorb(layouts.outcome)
         kinds = ours.kinds | ours.awaited_kinds | layouts.kinds | layouts.awaited_kinds

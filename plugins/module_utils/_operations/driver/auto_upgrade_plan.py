@@ -11,6 +11,7 @@ from ..._cluster.context import Context
 from ..._common.codes import Code
 from ..._common.outcome import OK, NodeResult, Status
 from ..._common.text import listed
+from ..._config.approval import stale
 from ..._config.rollout_options import DrainOptions
 from ..._config.settings import NodeSettings
 from ..._gpu import upgrades
@@ -26,6 +27,7 @@ from ..._kube.pods import Pod
 from ..._kube.resources import DAEMONSETS
 from ..._rollout.deletions import DeletionAllowance
 from ..._rollout.drain import names, plan_drain
+from ..._rollout.goals import DRIVER
 from ..._rollout.ledger import StateStore
 from ..._rollout.model import Wait
 from ..._rollout.others import locked_nodes, why_hands_off
@@ -134,7 +136,7 @@ class AutoUpgradePlanner:
             if self._context.abandoned():
                 return STOPPED
             closed = window_closed(self.settings[node.name].rollout, self.started, node.now)
-            return why_hands_off(node.node, self._state) or closed or remedy
+            return why_hands_off(node.node, self._state) or closed or self._unapproved(node, remedy) or remedy
         if isinstance(remedy, Intervention) and time.monotonic() - tried[remedy.what] < ALLOWANCE:
             return Wait("the controller to try again")  # it may pass through upgrade-failed on its way to done
         if isinstance(remedy, NodeResult):
@@ -158,6 +160,15 @@ class AutoUpgradePlanner:
                 f"the label {upgrades.SKIP} keeps the operator's upgrade controller off it",
             )
         return Wait(str(diagnosis or "the operator's upgrade controller"))
+
+    def _unapproved(self, node: GpuNode, intervention: Intervention) -> NodeResult | None:
+        if (approval := self.settings[node.name].rollout.approval) is None:
+            return None
+        if not approval.has_kind(node.node, DRIVER):
+            return stale("its driver")
+        occupants = self._context.reader.occupants_of_each([node.name] * intervention.requeues).values()
+        unnamed = approval.unnamed(pod for each in occupants for pod in each.gpu_users())
+        return stale(f"evicting {names(unnamed)}") if unnamed else None
 
     def remedy(self, node: GpuNode, diagnosis: Diagnosis | None) -> Intervention | NodeResult | None:
         """Return what would get the node's upgrade going again. In this mode a freed driver manager evicts nothing."""

@@ -27,7 +27,7 @@ PAUSE = 0.5
 class AutoUpgradeWatcher:
     def __init__(self, context: Context, planner: AutoUpgradePlanner) -> None:
         self._context, self._planner = context, planner
-        self._journal = Journal(context.progress, time.monotonic, len(planner.settings))
+        self._journal = Journal(context.progress, time.monotonic)
 
     def predict(self, fleet: Fleet) -> Outcome:
         outcome = Outcome()
@@ -45,6 +45,8 @@ class AutoUpgradeWatcher:
         self._first, self._waiting = first, set(self._planner.settings)
         self._states: dict[str, str | None] = {}
         self._last_progress = time.monotonic()
+        for name in self._waiting:
+            self._journal.begun(name)
         with LiveFleet(self._context.client, first) as live:
             live.wait(
                 lambda: self._round(live.fleet()), float("inf"), pause=PAUSE

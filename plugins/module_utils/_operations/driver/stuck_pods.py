@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,6 +14,8 @@ from ..._common.errors import located
 from ..._common.outcome import OK, Change, Finding, NodeResult, Outcome, Severity, Status
 from ..._common.text import counted, listed
 from ..._common.times import format_duration, parse_duration
+from ..._config.approval import DEADLOCKS, stale
+from ..._config.settings import NodeSettings
 from ..._config.targets import Targets
 from ..._gpu.deadlocks import blocked_manager, overdue_by, stuck_pods, why_not_forced
 from ..._gpu.fleet import Fleet, GpuNode
@@ -80,12 +82,14 @@ class StuckPodDeleter:
     def __init__(self, context: Context, state: SharedState, limits: Limits) -> None:
         self._context, self._state, self._limits = context, state, limits
 
-    def predict(self, fleet: Fleet, nodes: Iterable[str]) -> Repairs:
+    def predict(self, fleet: Fleet, settings: Mapping[str, NodeSettings]) -> Repairs:
         self._state = replace(self._state, locked=locked_nodes(fleet.daemonsets))
         repairs, room, left = Repairs(), self._limits.deletions.left, 0
-        for node in map(fleet.gpu_node, nodes):
-            stuck = self._stuck(node)
-            if not stuck:
+        for node in map(fleet.gpu_node, settings):
+            stuck, approval = self._stuck(node), settings[node.name].rollout.approval
+            if approval and (stuck or self._abandoned(node)) and not approval.has_kind(node.node, DEADLOCKS):
+                repairs.outcome.add(node.name, stale("freeing its operands"))
+            elif not stuck:
                 self._predict_resumption(node, repairs)
             elif reason := self._why_not(node, stuck):
                 hands_off = why_hands_off(node.node, self._state)
@@ -192,17 +196,20 @@ class StuckPodDeleter:
         ):
             return None  # no manager waits for these, nor will
         if node.node.cordoned:
-            return "the freed driver manager would lift the node's cordon; gpu_driver_rollout can free it"
+            return "the freed driver manager would lift the node's cordon; a driver rollout can free it"
         if users := [pod for pod in self._gpu_users(node) if pod.uid not in {each.uid for each in stuck}]:
-            return f"the freed driver manager would evict {names(users)}; gpu_driver_rollout can drain it first"
+            return f"the freed driver manager would evict {names(users)}; a driver rollout can drain it first"
         return None
 
     def _gpu_users(self, node: GpuNode) -> list[Pod]:
         occupants = self._context.reader.occupants(self._context.reader.pods_on(node.name))
         return [*occupants.gpu_users(), *occupants.monitors()]
 
+    def _abandoned(self, node: GpuNode) -> dict[str, str]:
+        return abandoned_pauses(node, self._context.reader.manager_log(node)) if paused_labels(node) else {}
+
     def _predict_resumption(self, node: GpuNode, repairs: Repairs) -> None:
-        earlier = abandoned_pauses(node, self._context.reader.manager_log(node)) if paused_labels(node) else {}
+        earlier = self._abandoned(node)
         if not earlier:
             repairs.outcome.add(node.name, OK)
         elif hands_off := why_hands_off(node.node, self._state):

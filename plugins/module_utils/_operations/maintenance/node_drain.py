@@ -140,10 +140,10 @@ def _acknowledge(context: Context, names: Collection[str]) -> None:
         if failures and not context.check_mode:
             store.forget(lambda failure: failure.node in names)
     except ApiError as error:
-        message = f"The failure of {failures[0].goal} still stops that goal. {error}"
+        message = f"The failure of {failures[0].described_goal} still stops that goal. {error}"
         remedy = "Run this again as an account of the tier rollouts."
         outcome.note(Finding("failure-not-acknowledged", Severity.WARNING, failures[0].node, message, remedy))
         return
     for failure in failures:
-        text = f"the failure of {failure.goal} is acknowledged"
+        text = f"the failure of {failure.described_goal} is acknowledged"
         outcome.add(failure.node, NodeResult.of(Status.CHANGED, Code.FAILURE_ACKNOWLEDGED, text))

@@ -58,7 +58,7 @@ class SharingWork(Work):
             return _waiting(sharing, node)
         key = gpu.labels.get(PLUGIN_CONFIG, "") if is_selected else _entry_for(gpu, sharing)
         if key is None:
-            text = f"sharing {sharing} lacks its device plugin config; gpu_operator_values adds it, or says how to"
+            text = f"sharing {sharing} lacks its device plugin config; gpuops.fleet.converge adds it, or says how to"
             return NodeResult.of(Status.BLOCKED, Code.SHARING_UNAVAILABLE, text)
         return _action(gpu, sharing, key, is_selected)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -16,6 +16,7 @@ from ..._common.outcome import OK, Change, Finding, NodeResult, Outcome, Severit
 from ..._common.stored import UnreadableFormat
 from ..._common.text import listed
 from ..._common.times import parse_duration
+from ..._config.approval import TAINTS, stale
 from ..._config.settings import NodeSettings
 from ..._config.targets import Targets
 from ..._gpu.fleet import Fleet
@@ -26,9 +27,11 @@ from ..._gpu.tolerations import not_tolerated, not_tolerating
 from ..._gpu.values.tree import merge
 from ..._kube.client import CONCURRENCY
 from ..._kube.objects import DaemonSet, Json, Node
+from ..._kube.pods import Pod
 from ..._kube.resources import NODES
 from ..._kube.taints import Taint, is_tolerated, parse_taints
 from ..._rollout.drain import names
+from ..._rollout.goals import DRIVER, MIG, SHARING
 from . import admission
 from .taint_watch import changed_nodes
 
@@ -44,6 +47,8 @@ class NodeChange:
         return merge(self.taints.as_patch() or {}, self.labels.as_patch() or {}) or None
 
 
+# The kinds of work in a saved plan that allow taints. A rollout changes labels, and a taint may follow those.
+RELABELLING = (TAINTS, DRIVER, MIG, SHARING)
 Planner = Callable[[Node, NodeSettings], NodeChange]
 
 
@@ -147,6 +152,9 @@ def predict(
         except UnreadableFormat as error:
             outcome.add(name, NodeResult.of(Status.BLOCKED, Code.STATE_UNREADABLE, str(error)))
             continue
+        if (approval := own.rollout.approval) and plan.as_patch() and not approval.has_kind(node, *RELABELLING):
+            outcome.add(name, stale("its taints and labels"))
+            continue
         for taint in plan.taints.added if own.toleration_check != "skip" else ():
             for daemonset in not_tolerating(fleet.daemonsets, node, taint):
                 refuses = is_essential(daemonset) and own.toleration_check == "fail"
@@ -159,12 +167,26 @@ def predict(
                         NodeResult.of(Status.BLOCKED, Code.TAINT_REFUSED, f"the GPU stack does not tolerate {taint}"),
                     )
         side_effects = _evictions(context, node, plan.taints, own).merged_with(_stack_at_risk(node, plan.labels, fleet))
-        _record(outcome, node, plan, side_effects)
+        if side_effects.code is Code.PLAN_STALE:
+            outcome.add(name, side_effects)
+        else:
+            _record(outcome, node, plan, side_effects)
     for (taint, severity), daemonsets in sorted(excluded.items(), key=lambda item: item[0][1] is Severity.ERROR):
         outcome.note(
             not_tolerated(taint, severity, daemonsets.values(), [taint for taint, _ in excluded], fleet.operator)
         )
     return outcome
+
+
+def evicted_by(context: Context, node: Node, evicting: Sequence[Taint]) -> list[Pod]:
+    pods = [pod for pod in context.reader.pods_on(node.name) if not pod.finished] if evicting else []
+    return [pod for pod in pods if not all(is_tolerated(taint, pod.tolerations) for taint in evicting)]
+
+
+def declared_evictions(context: Context, node: Node, settings: NodeSettings) -> list[Pod]:
+    """Return the pods that the node's declared taints would evict."""
+    added = _declared(node, settings).taints.added
+    return evicted_by(context, node, [taint for taint in added if taint.effect == "NoExecute"])
 
 
 def _evictions(context: Context, node: Node, plan: TaintPlan, settings: NodeSettings) -> NodeResult:
@@ -173,10 +195,11 @@ def _evictions(context: Context, node: Node, plan: TaintPlan, settings: NodeSett
     It blocks the node unless they are allowed.
     """
     evicting = [taint for taint in plan.added if taint.effect == "NoExecute"]
-    pods = [pod for pod in context.reader.pods_on(node.name) if not pod.finished] if evicting else []
-    victims = [pod for pod in pods if not all(is_tolerated(taint, pod.tolerations) for taint in evicting)]
+    victims = evicted_by(context, node, evicting)
     if not victims:
         return OK
+    if (approval := settings.rollout.approval) and (unnamed := approval.unnamed(victims)):
+        return stale(f"evicting {names(unnamed)}")
     if settings.allow_eviction:
         return NodeResult.of(Status.CHANGED, Code.PODS_EVICTED, f"evicting {names(victims)}")
     message = f"The taint {listed(map(str, evicting))} would evict {names(victims)}, whatever their disruption budgets."

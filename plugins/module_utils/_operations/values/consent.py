@@ -11,6 +11,7 @@ from ..._common.codes import Code
 from ..._common.errors import InputError
 from ..._common.outcome import Finding, NodeResult, Severity, Status
 from ..._common.text import counted, listed
+from ..._config.approval import plan_refused
 from ..._config.targets import Targets
 from ..._gpu.fleet import Fleet
 from ..._gpu.upgrades import SKIP
@@ -34,6 +35,7 @@ def consent_findings(plan: ValuesPlan) -> Iterator[Finding]:
     our rollout cannot leave those out.
     """
     impact = plan.impact
+    yield from _unapproved(plan)
     if impact.outage_nodes:
         yield _outage(plan)
         yield from _closed_window(plan)
@@ -47,6 +49,19 @@ def consent_findings(plan: ValuesPlan) -> Iterator[Finding]:
         yield from _excluded(plan, unguarded)
     if plan.applies and (unguarded or impact.rolling_nodes):
         yield from _paused(plan, unguarded)
+
+
+def _unapproved(plan: ValuesPlan) -> Iterator[Finding]:
+    """Yield an error if a saved plan holds other values, or does not name a job that these values would end."""
+    approval = plan.draft.request.targets.approval
+    if approval is None or not plan.applies or plan.draft.rollback:
+        return
+    if plan.digest != approval.values:
+        yield plan_refused("The operator's values would now change otherwise than the saved plan says.")
+    elif unnamed := approval.unnamed(plan.pods_ended_by_operator):
+        yield plan_refused(
+            f"The new values would let the operator end {_named(unnamed)}, which the plan does not name."
+        )
 
 
 def unpinned_nodes(targets: Targets, fleet: Fleet, outdated: Sequence[str], subject: str) -> Iterator[Finding]:

@@ -76,7 +76,7 @@ def disturbed_layouts(reader: ClusterReader, fleet: Fleet) -> Iterator[Finding]:
         users = reader.occupants(reader.pods_on(node.name)).gpu_users()
         if users and not reader.mig_managers.log(node).is_hung:
             message = f"These values restart its MIG manager, which would change the GPUs under {names(users)}. "
-            remedy = "Apply a config that it knows with mig_config_apply first, or drain it."
+            remedy = "First converge with gpu_fleet_mig_config set to a config that it knows, or drain it."
             yield Finding(
                 "mig-restart-disturbs", Severity.ERROR, node.name, message + diagnosis.finding.message, remedy
             )

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from ..._common.outcome import Change, Outcome
 from ..._common.secrets import redact
 from ..._common.splicing import is_same
+from ..._config.approval import digest_of
 from ..._gpu.fleet import Fleet
 from ..._gpu.values.drift import may_be_in_force
 from ..._gpu.values.effects import Impact, assuming_values, impact_of
@@ -56,6 +57,15 @@ class ValuesPlan:
         """Return what this change of values asks of the pools' NVIDIADriver objects."""
         is_first = self.applies and self.draft.fleet.operator is None
         return replace(self.draft.request.drivers, follows_values=self.applies, is_first_install=is_first)
+
+    @property
+    def digest(self) -> str:
+        return digest_of([self.draft.values, self.draft.request.chart_version])
+
+    @property
+    def pods_ended_by_operator(self) -> list[Pod]:
+        """Return the GPU pods that these values end outside our rollout."""
+        return self.gpu_pods_on({*self.impact.upgraded_by_operator, *self.impact.losing_drivers})
 
     def gpu_pods_on(self, nodes: Iterable[str]) -> list[Pod]:
         return [pod for name in nodes for pod in self.gpu_users.get(name, ())]

@@ -1,0 +1,65 @@
+"""What a saved plan allows a run to do. The run plans afresh, and leaves out whatever is not in here."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from .._common.codes import Code
+from .._common.outcome import Finding, NodeResult, Severity, Status
+from .._kube.jobs import NO_JOBS
+from .._kube.objects import Node
+from .._kube.pods import Pod
+
+# The kinds of work in a saved plan that are not the engine's.
+TAINTS, DEADLOCKS = "taints", "deadlocks"
+
+
+@dataclass(frozen=True)
+class ApprovedNode:
+    uid: str
+    work: frozenset[tuple[str, str]]  # the kind and the target of each goal
+
+
+@dataclass(frozen=True, eq=False)
+class Approval:
+    values: str  # the digest of the operator's values, if the plan changes them
+    objects: frozenset[str]  # the other things that it changes, by their subjects in the diff
+    nodes: Mapping[str, ApprovedNode]
+    workloads: frozenset[str]  # that may be evicted, on whichever approved node they then run
+
+    def work_on(self, node: Node) -> frozenset[tuple[str, str]]:
+        """Return what may be done to the node. A node that has registered again under its name is another node."""
+        approved = self.nodes.get(node.name)
+        return approved.work if approved and approved.uid == node.uid else frozenset()
+
+    def has_kind(self, node: Node, *kinds: str) -> bool:
+        return any(kind in kinds for kind, _ in self.work_on(node))
+
+    def unnamed(self, pods: Iterable[Pod]) -> list[Pod]:
+        return [pod for pod in pods if workload_of(pod) not in self.workloads]
+
+
+def workload_of(pod: Pod) -> str:
+    """Return the identity of the pod's job or service, which a replacement of the pod has too.
+
+    A bare pod and a plain Job are often submitted again under the same name, so their UID is part of it.
+    """
+    name = NO_JOBS.of(pod).name
+    uid = pod.uid if pod.controller is None else pod.owner if name.startswith("Job ") else ""
+    return f"{name} ({uid})" if uid else name
+
+
+def stale(what: str) -> NodeResult:
+    return NodeResult.of(Status.SKIPPED, Code.PLAN_STALE, f"the saved plan does not include {what}")
+
+
+def plan_refused(message: str) -> Finding:
+    return Finding("plan-stale", Severity.ERROR, "plan_in", message, "Save a new plan, and have that approved.")
+
+
+def digest_of(data: object) -> str:
+    """Return a digest of JSON data, which a saved plan holds in place of anything that could be a secret."""
+    return hashlib.sha256(json.dumps(data, sort_keys=True, default=str).encode()).hexdigest()
