@@ -6,10 +6,13 @@ action_groups:
     - metadata:
         extend_group:
           - kubernetes.core.k8s
+    - _converge
+    - _report
     - gpu_daemonset_tolerations
     - gpu_driver_rollout
     - gpu_fleet_access
     - gpu_fleet_info
+    - gpu_fleet_pause
     - gpu_fleet_plan
     - gpu_node_drain
     - gpu_node_reboot
@@ -28,6 +31,8 @@ plugin_routing:
     gpu_fleet_access:
       action_plugin: gpuops.fleet._shared
     gpu_fleet_info:
+      action_plugin: gpuops.fleet._shared
+    gpu_fleet_pause:
       action_plugin: gpuops.fleet._shared
     gpu_fleet_plan:
       action_plugin: gpuops.fleet._shared

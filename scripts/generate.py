@@ -16,7 +16,7 @@ import yaml
 from plugins.module_utils._config import options as table
 from plugins.module_utils._config.schema import Option
 from plugins.module_utils._config.settings import PER_POOL, default_of
-from plugins.module_utils._config.specs import options_of
+from plugins.module_utils._config.specs import groups_of, options_of
 from plugins.module_utils._config.variables import PREFIX
 
 ROOT = Path(__file__).parents[1]
@@ -72,7 +72,7 @@ def documented(options: Iterable[Option], suboptions_key: str = "suboptions") ->
 
 
 def module_documentation(module: str) -> str:
-    groups = [group for group in table.TABLE if module in group.modules]
+    groups = groups_of(module)
     fragments = [f"gpuops.fleet.{group.fragment}" for group in groups if group.fragment]
     own = documented(option for group in groups if not group.fragment for option in group.options)
     return as_yaml({"extends_documentation_fragment": fragments, **({"options": own} if own else {})})
@@ -85,7 +85,7 @@ def options_read_by(role: str) -> list[Option]:
         defaults = {"reason": "node maintenance", "restore_mig": True}
         of_drain = [option for option in options_of(table.DRAIN) if option.name not in ("nodes", "selector")]
         return [*table.MAINTENANCE_VARIABLES, *(replace(o, default=defaults.get(o.name, o.default)) for o in of_drain)]
-    module = {"access": table.ACCESS, "report": table.INFO}.get(role, table.PLAN)
+    module = {"access": table.ACCESS, "report": table.INFO}.get(role, table.CONVERGE)
     return [*options_of(module), *options_of(table.INFO), *table.REPORT_VARIABLES]
 
 

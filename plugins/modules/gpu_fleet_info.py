@@ -19,8 +19,13 @@ extends_documentation_fragment:
   - gpuops.fleet._connection
   - gpuops.fleet._module
   - gpuops.fleet._selection
+  - gpuops.fleet._sharing
   - gpuops.fleet._health
 options:
+  mig_config:
+    description: The declared MIG config, for the progress in RV(goals).
+    type: str
+    version_added: 1.1.0
   detailed:
     description: Say more of each node, and cut no list. On a large fleet the result can outgrow an
       AWX event, so use it with C(no_log).
@@ -73,10 +78,23 @@ gpu_nodes:
     - C(hardware) is the verdict on its GPUs, one of V(healthy), V(suspect), V(faulty) and V(unknown).
     - With O(detailed), also its C(pools), C(address), C(os) and C(kernel); C(hardware_evidence), the sentences behind
       the verdict; C(mig_layout), the slices that its selected config gives each GPU; and C(mig_in_place), whether its
-      resources show them.
+      resources show them. A C(rollout) record then also says what the node C(waits_for).
   returned: success
   type: list
   elements: dict
+goals:
+  description: For each driver version, declared MIG config or sharing, and work that a run has begun, its C(goal),
+    how many nodes are C(done), C(in_progress), C(reserved), C(failed) and C(pending), and whether it is C(stopped).
+  returned: success
+  type: list
+  elements: dict
+  version_added: 1.1.0
+runs:
+  description: The C(id) of each run that is alive, C(since) when, and the C(nodes) that it is working on.
+  returned: success
+  type: list
+  elements: dict
+  version_added: 1.1.0
 operator:
   description: Whether it is C(installed), and then its C(namespace), C(release), C(version), C(driver_version),
     C(auto_upgrade) and C(mig_strategy).

@@ -98,6 +98,22 @@ next_steps:
   returned: unless the input is invalid
   type: list
   elements: str
+batches:
+  description:
+    - The nodes that go out together, in their order, each with its C(nodes), C(gpus), C(changes) and C(jobs).
+      C(waits) is the reason code of a batch that would not start in this run, or null.
+    - A job has a C(name), an C(action) of V(wait) or V(evict), its number of C(nodes), and the times C(running_since),
+      C(ends_by) and C(evicted_after).
+  returned: in check mode, if a node needs a drain
+  type: list
+  elements: dict
+  version_added: 1.1.0
+estimate:
+  description: C(most_nodes_out) and C(most_gpus_out) at once, and the C(seconds) that this run should take, with their
+    C(basis).
+  returned: with RV(batches)
+  type: dict
+  version_added: 1.1.0
 refused:
   description: Whether an error in the declaration stops every step.
   returned: unless the input is invalid

@@ -66,7 +66,8 @@ def test_the_examples_are_valid(name):
 
 def test_every_module_is_in_the_action_group_and_has_the_shared_action():
     runtime = yaml.safe_load((ROOT / "meta/runtime.yml").read_text())
-    assert runtime["action_groups"]["k8s"][1:] == list(runtime["plugin_routing"]["modules"]) == MODULES
+    assert runtime["action_groups"]["k8s"][1:] == sorted([*MODULES, "_report"])
+    assert ["_converge", *runtime["plugin_routing"]["modules"]] == MODULES  # the first has an action of its own
 
 
 def test_every_connection_option_of_kubernetes_core_is_accepted():

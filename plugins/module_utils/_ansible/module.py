@@ -41,6 +41,14 @@ def run_module(argument_spec: Spec, operation: Operation, takes_nodes: bool = Fa
     A stop signal interrupts an operation, unless it `takes_nodes` out of service. Such an operation sees
     `context.abandoned()` instead, so that it can give back untouched nodes and finish the others.
     """
+    module, context, _ = start_module(argument_spec, takes_nodes)
+    result = perform(operation, context, module.params, with_diff=module._diff)
+    for warning in warnings_of(context.outcome, result["truncated"]):
+        module.warn(warning)
+    (module.fail_json if result["failed"] else module.exit_json)(**result)
+
+
+def start_module(argument_spec: Spec, takes_nodes: bool) -> tuple[AnsibleModule, Context, StopSignals]:
     gc.set_threshold(100_000)  # the default would search every page of JSON for cycles, again and again
     module = FleetModule(argument_spec=argument_spec, supports_check_mode=True)
     signals = StopSignals(interrupts=not takes_nodes)
@@ -49,10 +57,7 @@ def run_module(argument_spec: Spec, operation: Operation, takes_nodes: bool = Fa
     if module.params["progress_file"]:
         writer = ProgressWriter(module.params["progress_file"])
         context.progress, context.abandoned = writer.say, lambda: signals.received or writer.is_abandoned()
-    result = perform(operation, context, module.params, with_diff=module._diff)
-    for warning in warnings_of(context.outcome, result["truncated"]):
-        module.warn(warning)
-    (module.fail_json if result["failed"] else module.exit_json)(**result)
+    return module, context, signals
 
 
 def perform(operation: Operation, context: Context, params: Mapping[str, Any], with_diff: bool) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -12,11 +13,11 @@ from .._common.outcome import Change, Finding, Outcome, Severity, Status
 from .._common.text import counted, listed, printable
 from .finding_groups import group_findings, merge_group
 
-# AWX drops an event over 700 KB. No module returns all four lists.
-BYTES_OF_LIST = {"nodes": 150_000, "findings": 150_000, "diff": 150_000, "gpu_nodes": 300_000}
+# AWX drops an event over 700 KB. No module returns all of these lists.
+BYTES_OF_LIST = {"nodes": 150_000, "findings": 150_000, "diff": 150_000, "gpu_nodes": 300_000, "batches": 100_000}
 MOST_MESSAGES = 5
 # The parts of a result that describe the cluster to a person. The others are data, such as values, and stay exact.
-DESCRIPTIONS = ("changed_objects", "nodes", "findings", "gpu_nodes", "operator")
+DESCRIPTIONS = ("changed_objects", "nodes", "findings", "gpu_nodes", "operator", "batches", "goals", "runs")
 
 
 def build_result(outcome: Outcome, with_diff: bool) -> dict[str, Any]:
@@ -64,11 +65,15 @@ def warnings_of(outcome: Outcome, truncated: dict[str, int]) -> list[str]:
         return []
     warnings = [str(finding) for finding in outcome.findings if finding.severity is Severity.WARNING][:MOST_MESSAGES]
     if skipped := [f"{name} ({node.reason})" for name, node in outcome.nodes.items() if node.status is Status.SKIPPED]:
-        warnings.append(f"Work is left undone on {counted(len(skipped), 'node')}: {listed(skipped, 3)}.")
+        warnings.append(left_undone(skipped))
     warnings += [
         f"The last {count} entries of {name} were cut; select fewer nodes." for name, count in truncated.items()
     ]
     return list(map(printable, warnings))
+
+
+def left_undone(nodes: Sequence[str]) -> str:
+    return f"Work is left undone on {counted(len(nodes), 'node')}: {listed(nodes, 3)}."
 
 
 def for_display(data: Any) -> Any:

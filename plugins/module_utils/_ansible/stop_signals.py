@@ -17,7 +17,7 @@ class StopSignals:
 
     def __init__(self, interrupts: bool) -> None:
         self.received = False
-        self._interrupts = interrupts
+        self.interrupts = interrupts
 
     def install(self) -> None:
         """Handle each stop signal, except one that is ignored, as SIGHUP is under nohup."""
@@ -27,5 +27,5 @@ class StopSignals:
 
     def _handle(self, number: int, frame: FrameType | None) -> None:
         is_first, self.received = not self.received, True
-        if is_first and self._interrupts:
+        if is_first and self.interrupts:
             raise KeyboardInterrupt

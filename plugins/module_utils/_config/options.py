@@ -29,13 +29,30 @@ ACCESS = "gpu_fleet_access"
 INFO = "gpu_fleet_info"
 PLAN = "gpu_fleet_plan"
 DRAIN = "gpu_node_drain"
+PAUSE = "gpu_fleet_pause"
+CONVERGE = "_converge"  # takes all the options of PLAN
 REBOOT = "gpu_node_reboot"
 NODE_ROLLOUT = "gpu_node_rollout"
 TAINT = "gpu_node_taint"
 VALUES = "gpu_operator_values"
 MIG = "mig_config_apply"
 BREAKER = "stuck_pod_breaker"
-MODULES = (TOLERATIONS, DRIVER, ACCESS, INFO, PLAN, DRAIN, REBOOT, NODE_ROLLOUT, TAINT, VALUES, MIG, BREAKER)
+MODULES = (
+    CONVERGE,
+    PAUSE,
+    TOLERATIONS,
+    DRIVER,
+    ACCESS,
+    INFO,
+    PLAN,
+    DRAIN,
+    REBOOT,
+    NODE_ROLLOUT,
+    TAINT,
+    VALUES,
+    MIG,
+    BREAKER,
+)
 
 STEPS = tuple(step.value for step in Step)
 
@@ -167,6 +184,21 @@ DRAIN_OPTION = Option(
         ),
     ),
 )
+NODES_OPTION = Option(
+    "nodes",
+    "list",
+    "Exactly these nodes. An empty list picks none.\n"
+    "With neither O(nodes) nor O(selector), the task covers all GPU nodes and the members of O(pools).",
+    elements="str",
+    from_text="words",
+    never_blank=True,
+)
+SELECTOR_OPTION = Option(
+    "selector",
+    "raw",
+    "Exactly the nodes that match this label selector, in kubectl's syntax or as a mapping. It must not be empty.",
+    never_blank=True,
+)
 STUCK_FOR_OPTION = Option(
     "stuck_for",
     "str",
@@ -290,22 +322,8 @@ TABLE = (
         fragment="_selection",
         modules=(TOLERATIONS, DRIVER, INFO, PLAN, DRAIN, REBOOT, NODE_ROLLOUT, TAINT, VALUES, MIG, BREAKER),
         options=(
-            Option(
-                "nodes",
-                "list",
-                "Exactly these nodes. An empty list picks none.\n"
-                "With neither O(nodes) nor O(selector), the task covers all GPU nodes and the members of O(pools).",
-                elements="str",
-                from_text="words",
-                never_blank=True,
-            ),
-            Option(
-                "selector",
-                "raw",
-                "Exactly the nodes that match this label selector, in kubectl's syntax or as a mapping. It must not "
-                "be empty.",
-                never_blank=True,
-            ),
+            NODES_OPTION,
+            SELECTOR_OPTION,
             Option(
                 "pools",
                 "list",
@@ -354,7 +372,7 @@ TABLE = (
     ),
     Group(
         fragment="_sharing",
-        modules=(PLAN, NODE_ROLLOUT, VALUES),
+        modules=(INFO, PLAN, NODE_ROLLOUT, VALUES),
         options=(
             Option(
                 "sharing",
@@ -1002,6 +1020,9 @@ TABLE = (
     Group(
         modules=(INFO,),
         options=(
+            replace(
+                MIG_CONFIG_OPTION, doc="The declared MIG config, for the progress in RV(goals).", version_added="1.1.0"
+            ),
             Option(
                 "detailed",
                 "bool",
@@ -1087,6 +1108,37 @@ TABLE = (
                 default=False,
                 variables=(),
             ),
+        ),
+    ),
+    Group(
+        modules=(CONVERGE,),
+        options=(
+            Option(
+                "plan_out",
+                "str",
+                "In check mode, a file on the controller to save the plan to. The plan also becomes an artifact of the "
+                "AWX job, and with V(artifact) it is only that.",
+            ),
+            Option(
+                "plan_in",
+                "raw",
+                "A saved plan, as a file on the controller, or V(artifact) for that of an earlier job of the AWX "
+                "workflow.\n"
+                "The run does only what the plan holds, and evicts only the workloads that it names. Another cluster "
+                "or changed input is refused.",
+                never_blank=True,
+            ),
+        ),
+    ),
+    Group(
+        modules=(PAUSE,),
+        options=(
+            replace(NODES_OPTION, doc="Exactly these nodes. With neither O(nodes) nor O(selector), the whole cluster."),
+            SELECTOR_OPTION,
+            Option(
+                "state", "str", "Whether to set the pause or to lift it.", "paused", ("paused", "resumed"), variables=()
+            ),
+            Option("reason", "str", "Why work is paused. Every report shows it."),
         ),
     ),
     Group(
@@ -1207,6 +1259,19 @@ REPORT_VARIABLES = (
         "A file on the controller to write the report to as JSON. It covers every cluster of the playbook.",
     ),
     Option("report_html", "str", "A file on the controller to write the report to as one HTML page."),
+    Option(
+        "report_metrics",
+        "str",
+        "A file on the controller to write metrics to, in Prometheus' text format. It needs the Python library "
+        "C(prometheus_client).",
+    ),
+    Option(
+        "fail_on",
+        "str",
+        "Fail the play if the fleet has a finding that is this severe or worse, so that a schedule can page.",
+        default="never",
+        choices=("never", "error", "warning"),
+    ),
     Option(
         "fail_on_drift",
         "bool",

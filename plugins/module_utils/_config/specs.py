@@ -6,15 +6,20 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from .._common.errors import InputError
-from .options import TABLE
-from .schema import Option
+from .options import CONVERGE, PLAN, TABLE
+from .schema import Group, Option
 
 Spec = dict[str, dict[str, Any]]
 
 
 def options_of(module: str) -> list[Option]:
     """Return the options that a module takes, in the table's order."""
-    return list({o.name: o for group in TABLE if module in group.modules for o in group.options}.values())
+    return list({option.name: option for group in groups_of(module) for option in group.options}.values())
+
+
+def groups_of(module: str) -> list[Group]:
+    names = {module, PLAN} if module == CONVERGE else {module}
+    return [group for group in TABLE if not names.isdisjoint(group.modules)]
 
 
 def argument_spec(module: str) -> Spec:

@@ -10,8 +10,8 @@ from .._common.text import near_matches
 from .options import MAINTENANCE_VARIABLES, REPORT_VARIABLES, TABLE
 
 PREFIX = "gpu_fleet_"
-# The playbooks read `hosts`. In a workflow, AWX passes `report` on from the job before.
-OTHER_NAMES = ("hosts", "report")
+# The playbooks read `hosts`. In a workflow, AWX passes `report` on from the job before. The roles set `result`.
+OTHER_NAMES = ("hosts", "report", "result")
 _OPTIONS = (*(option for group in TABLE for option in group.options), *REPORT_VARIABLES, *MAINTENANCE_VARIABLES)
 _NAMES = (*(name for option in _OPTIONS for name in option.variable_names), *OTHER_NAMES)
 VARIABLES = tuple(PREFIX + name for name in dict.fromkeys(_NAMES))

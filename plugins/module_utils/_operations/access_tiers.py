@@ -108,7 +108,8 @@ def _to_taint(stand_alone: Iterable[DaemonSet]) -> Permissions:
     The DaemonSets are listed by name, because whoever may patch a DaemonSet may run anything on its nodes.
     """
     return allowing("patch", NODES).union(
-        *(allowing("patch", DAEMONSETS, d.namespace, name=d.name) for d in stand_alone)
+        allowing("patch", NAMESPACES, name=NAMESPACE),  # for the cluster's pause
+        *(allowing("patch", DAEMONSETS, d.namespace, name=d.name) for d in stand_alone),
     )
 
 

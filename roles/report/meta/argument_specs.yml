@@ -143,12 +143,23 @@ argument_specs:
         type: list
         elements: str
         version_added: 1.1.0
+      gpu_fleet_sharing:
+        description:
+          - How many pods share each GPU or MIG device, as C(time_slicing) or C(mps) with a number,
+            or V(none).
+          - Each node is drained first, and verified by the resources that it then offers.
+        type: raw
+        version_added: 1.1.0
       gpu_fleet_deep_health:
         description: Read the metrics of every node's dcgm-exporter, which takes a request for each
           node and the Python library C(prometheus_client). Otherwise they are read only for nodes
           that show another sign of a fault.
         type: bool
         default: false
+        version_added: 1.1.0
+      gpu_fleet_mig_config:
+        description: The declared MIG config, for the progress in RV(goals).
+        type: str
         version_added: 1.1.0
       gpu_fleet_report_json:
         description: A file on the controller to write the report to as JSON. It covers every cluster
@@ -157,6 +168,16 @@ argument_specs:
       gpu_fleet_report_html:
         description: A file on the controller to write the report to as one HTML page.
         type: str
+      gpu_fleet_report_metrics:
+        description: A file on the controller to write metrics to, in Prometheus' text format. It
+          needs the Python library C(prometheus_client).
+        type: str
+      gpu_fleet_fail_on:
+        description: Fail the play if the fleet has a finding that is this severe or worse, so that
+          a schedule can page.
+        type: str
+        choices: [never, error, warning]
+        default: never
       gpu_fleet_fail_on_drift:
         description: Fail if the cluster, as the run leaves it, differs from what is declared. Meant
           for check mode.

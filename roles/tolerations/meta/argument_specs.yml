@@ -518,10 +518,9 @@ argument_specs:
         type: bool
         default: false
       gpu_fleet_mig_config:
-        description:
-          - The MIG config, which is a stock one such as V(all-balanced) or one of C(mig_configs).
-          - A pool's own config replaces it.
+        description: The declared MIG config, for the progress in RV(goals).
         type: str
+        version_added: 1.1.0
       gpu_fleet_mig_configs:
         description:
           - MIG definitions by name. Each is a count by profile, for every GPU alike, or mig-parted's
@@ -570,6 +569,17 @@ argument_specs:
         description: How long a plan waits for the cluster to finish reacting to the previous step.
         type: str
         default: 30m
+      gpu_fleet_plan_out:
+        description: In check mode, a file on the controller to save the plan to. The plan also becomes
+          an artifact of the AWX job, and with V(artifact) it is only that.
+        type: str
+      gpu_fleet_plan_in:
+        description:
+          - A saved plan, as a file on the controller, or V(artifact) for that of an earlier job of
+            the AWX workflow.
+          - The run does only what the plan holds, and evicts only the workloads that it names. Another
+            cluster or changed input is refused.
+        type: raw
       gpu_fleet_report_json:
         description: A file on the controller to write the report to as JSON. It covers every cluster
           of the playbook.
@@ -577,6 +587,16 @@ argument_specs:
       gpu_fleet_report_html:
         description: A file on the controller to write the report to as one HTML page.
         type: str
+      gpu_fleet_report_metrics:
+        description: A file on the controller to write metrics to, in Prometheus' text format. It
+          needs the Python library C(prometheus_client).
+        type: str
+      gpu_fleet_fail_on:
+        description: Fail the play if the fleet has a finding that is this severe or worse, so that
+          a schedule can page.
+        type: str
+        choices: [never, error, warning]
+        default: never
       gpu_fleet_fail_on_drift:
         description: Fail if the cluster, as the run leaves it, differs from what is declared. Meant
           for check mode.

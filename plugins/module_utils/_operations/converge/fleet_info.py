@@ -40,6 +40,9 @@ from ..._rollout.marks import read_added
 from ..._rollout.record import QUARANTINE, Phase, Record, readable_record, record_of
 from ..._rollout.state import SharedState
 from ..hardware.findings import Examined, examine_each
+from . import status
+
+RESUME = "To go on, run: ansible-playbook gpuops.fleet.resume"
 
 
 def run(context: Context, params: Mapping[str, Any]) -> None:
@@ -54,7 +57,9 @@ def inspect(context: Context, targets: Targets, detailed: bool) -> Fleet:
         if targets.selection.names == frozenset()
         else targets.marking_members(read_after_propagation(context))
     )
-    state, names = StateStore(client).read_leniently(), list(targets.resolve(fleet.nodes))
+    state, settings = StateStore(client).read_leniently(), targets.resolve(fleet.nodes)
+    names = list(settings)
+    outcome.note(*status.rollouts_under_way(fleet, state), *status.stopped_findings(state, settings, fleet))
     outcome.note(*(targets.gaps(fleet.nodes) if targets.selection.names != frozenset() else ()))
     outcome.note(*pauses(fleet, state, names), *holds(fleet, names), *_unreadable_state(fleet, state, names))
     context.reader.learn_from(fleet)
@@ -63,11 +68,16 @@ def inspect(context: Context, targets: Targets, detailed: bool) -> Fleet:
     outcome.note(*upgrade_findings(fleet, diagnoses), *(lag_findings(fleet) if fleet.nodes else ()))
     outcome.note(*_gpu_cluster_findings(fleet.operator, diagnoses.values()))
     outcome.note(*context.reader.findings_beside(fleet, diagnoses))
+    closed = [name for name in names if readable_record(fleet.nodes[name])]
+    occupants = context.reader.occupants_with_jobs(closed) if detailed and closed else {}
     for name, each in examined.items():
         outcome.add(name, OK)
         outcome.note(*([each.diagnosis.finding] if each.diagnosis else []), *each.findings)
         outcome.note(*_unfinished_work(each.node, state))
         facts.append({**_node_facts(each), **(_details(each, targets) if detailed else {})})
+        if detailed and (record := readable_record(each.node.node)):
+            facts[-1]["rollout"]["waits_for"] = status.awaited_by(record, each.diagnosis, occupants[name], state)
+    outcome.returns.update(goals=status.goal_progress(fleet, state, settings), runs=status.live_runs(fleet, state))
     outcome.returns.update(
         gpu_nodes=facts, operator=_operator_facts(fleet.operator), cluster_id=read_cluster_id(client)
     )
@@ -79,14 +89,16 @@ def pauses(fleet: Fleet, state: SharedState, names: Iterable[str]) -> Iterator[F
     for subject, reason in reasons.items():
         if reason is not None:
             message = f"Disruptive work is paused: {reason}."
-            yield Finding("paused", Severity.WARNING, subject, message, f"Remove the annotation {PAUSED} to resume.")
+            chosen = f" -e gpu_fleet_nodes={subject}" if subject in fleet.nodes else ""
+            yield Finding("paused", Severity.WARNING, subject, message, f"{RESUME}{chosen}")
 
 
 def holds(fleet: Fleet, names: Iterable[str]) -> Iterator[Finding]:
     for name in names:
         if (record := readable_record(fleet.nodes[name])) and set(record.holds) - {QUARANTINE}:
             message = f"It is held out of service: {', '.join(record.holds)}."
-            yield Finding("node-held", Severity.INFO, name, message, "The playbook gpuops.fleet.uncordon returns it.")
+            remedy = f"To return it, run: ansible-playbook gpuops.fleet.uncordon -e gpu_fleet_nodes={name}"
+            yield Finding("node-held", Severity.INFO, name, message, remedy)
 
 
 def _unreadable_state(fleet: Fleet, state: SharedState, names: Iterable[str]) -> Iterator[Finding]:
@@ -107,17 +119,17 @@ def _unreadable_state(fleet: Fleet, state: SharedState, names: Iterable[str]) ->
 def _unfinished_work(node: GpuNode, state: SharedState) -> Iterator[Finding]:
     record = readable_record(node.node)
     if record and record.phase is Phase.FAILED:
-        message = f"{record.goal} failed at {record.since}: {record.cause}."
+        message = f"{record.described_goal} failed at {record.since}: {record.cause}."
         remedy = "Mend the cause; the next run releases the node once its GPUs work. Or hold it with a reason."
         if record.failed_test or record.is_quarantined or record.awaits_reboot(node.node):
             remedy = f"Mend the cause, and run: ansible-playbook gpuops.fleet.uncordon -e gpu_fleet_nodes={node.name}"
         yield Finding("rollout-failed", Severity.ERROR, node.name, message, remedy)
     elif record and record.is_reservation:
-        message = f"It takes no new pods: it has been reserved for {record.goal} since {record.since}."
+        message = f"It takes no new pods: it has been reserved for {record.described_goal} since {record.since}."
         remedy = "A run takes it once its jobs have ended. gpuops.fleet.uncordon or a pause lifts the reservation."
         yield Finding("node-reserved", Severity.INFO, node.name, message, remedy)
     elif record and record.in_progress and record.run not in state.live_runs:
-        message = f"A run ended while {record.phase.value} it for {record.goal}."
+        message = f"A run ended while {record.phase.value} it for {record.described_goal}."
         yield Finding("rollout-interrupted", Severity.WARNING, node.name, message, "The next run finishes the job.")
 
 
@@ -167,6 +179,7 @@ def _record_facts(record: Record) -> Json:
         "holds": list(record.holds),
         "jobs": list(record.jobs),
         "goals": goals,
+        "state": record.state,
     }
 
 

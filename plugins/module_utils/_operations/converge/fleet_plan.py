@@ -8,19 +8,27 @@ from typing import Any
 
 from ..._cluster.context import Context
 from ..._cluster.settling import read_after_propagation, settle
-from ..._cluster.snapshot import read_fleet
+from ..._cluster.snapshot import read_cluster_id, read_fleet
+from ..._common.codes import Code
 from ..._common.errors import located
 from ..._common.outcome import OK, Finding, Outcome, Severity
+from ..._common.text import listed
 from ..._common.times import parse_duration
+from ..._config.approval import DEADLOCKS, TAINTS, plan_refused
 from ..._config.steps import ROLLOUT_STEPS, Step, is_recovery, next_step, parse_steps
 from ..._config.targets import Targets
 from ..._gpu.fleet import Fleet
+from ..._gpu.health.verdict import as_warning
+from ..._gpu.labels import has_gpu
 from ..._gpu.tolerations import operator_tolerates
 from ..._gpu.values.control_pods import operator_not_tolerating
 from ..._gpu.values.propagation import lag_findings
+from ..._rollout.goals import DRIVER, HARDWARE
 from ..._rollout.ledger import StateStore
+from ..._rollout.predict import PredictedVisit
 from ..driver import stuck_pods
 from ..driver.cures import needed_fixes
+from ..hardware.findings import examine_each
 from ..mig.work import check_requests
 from ..pool_drivers.conflicts import pending_moves
 from ..pool_drivers.plan import plan_objects
@@ -29,10 +37,14 @@ from ..sharing.checks import check_sharing
 from ..taints import admission, daemonset_tolerations, node_taint
 from ..taints.tolerated import Tolerated
 from ..values.draft import Draft
+from ..values.plan import VALUES_SUBJECT
 from ..values.request import Request
 from ..values.verdict import plan_values
+from . import ticket
 from .fleet_info import holds, pauses
-from .node_rollout import NodeRollout, Scope
+from .node_rollout import NodeRollout, Scope, StepsPrediction
+from .saved_plan import PlanRecord
+from .status import rollouts_under_way
 
 
 def run(context: Context, params: Mapping[str, Any]) -> None:
@@ -48,10 +60,21 @@ def run(context: Context, params: Mapping[str, Any]) -> None:
     planner = Planner(context, targets, targets.marking_members(fleet), params["started_at"])
     if is_recovery(params):
         planner.recovery(request, limits, done)
-        planner.conclude(done)
-        return
-    planner.operator(request, has_upgraded=Step.OPERATOR in done)
-    if concerns_drivers:
+    else:
+        _plan_steps(planner, params, request, limits, fleet)
+    planner.conclude(done)
+    if params.get("plan_out") and not context.outcome.returns["refused"]:
+        objects = (change.subject for change in context.outcome.diff if not change.is_of_node)
+        saved = planner.record.as_document(params, fleet, read_cluster_id(context.client), objects)
+        context.outcome.returns["saved_plan"] = saved
+
+
+def _plan_steps(
+    planner: Planner, params: Mapping[str, Any], request: Request, limits: stuck_pods.Limits, fleet: Fleet
+) -> None:
+    steps = parse_steps(params)
+    planner.operator(request, has_upgraded=Step.OPERATOR in (params["done"] or ()))
+    if Step.OPERATOR in steps or Step.DRIVER in steps:
         planner.propagation(fleet, request.ignore_findings)
     if Step.TOLERATIONS in steps and request.tolerated:
         planner.tolerations(request.tolerated, params["daemonsets"])
@@ -61,7 +84,8 @@ def run(context: Context, params: Mapping[str, Any]) -> None:
         planner.repairs(limits)
     if any(step in steps for step in ROLLOUT_STEPS):
         planner.rollout(steps, limits)
-    planner.conclude(done)
+    else:
+        planner.hardware()
 
 
 class Planner:
@@ -76,10 +100,13 @@ class Planner:
         self._losing_drivers: frozenset[str] = frozenset()  # in an outage, so no rollout is predicted for them
         self._refused = bool(self._outcome.errors)
         self._awaits_commit = self._revises_values = self._only_broken = False
+        self.record = PlanRecord()
+        self._visits: list[PredictedVisit] = []
         self._outcome.nodes.update(dict.fromkeys(self._settings, OK))
         self._outcome.note(
             *targets.gaps(fleet.nodes), *pauses(fleet, self._state, self._settings), *holds(fleet, self._settings)
         )
+        self._outcome.note(*rollouts_under_way(fleet, self._state))
 
     def operator(self, request: Request, has_upgraded: bool) -> None:
         fleet = self._fleet
@@ -95,6 +122,8 @@ class Planner:
         self._add(Step.OPERATOR, plan.outcome)
         if plan.applies:
             self._outcome.returns["changed_values"] = plan.impact.changed
+            self.record.values = plan.digest
+            self.record.add_evictions(plan.pods_ended_by_operator)
             self._fleet, self._losing_drivers = plan.fleet, frozenset(plan.impact.losing_drivers)
         else:
             self._warn_of_shut_out_operator(request)
@@ -127,11 +156,17 @@ class Planner:
         self._outcome.note(*tolerated.findings(fleet))
         self._awaits_commit |= any(finding.id == "change-to-commit" for finding in prediction.errors)
         self._add_unless_refused(Step.TOLERATIONS, prediction)
-        if not prediction.errors:
+        if not prediction.errors and not self._unapproved(prediction):
             self._fleet = daemonset_tolerations.assuming(fleet, lacking, taints)
 
     def taints(self, at_admission: bool | None) -> None:
         prediction = node_taint.predict(self._context, self._fleet, self._settings)
+        for name, result in prediction.nodes.items():
+            if result.has_changes or result.code is Code.LABELS_AWAITED:
+                self.record.add_work(name, TAINTS)
+            if any(reason.code is Code.PODS_EVICTED for reason in result.reasons):
+                node = self._fleet.nodes[name]
+                self.record.add_evictions(node_taint.declared_evictions(self._context, node, self._settings[name]))
         prediction.absorb(admission.predict(self._context.client, self._fleet, self._targets, at_admission)[0])
         self._add_unless_refused(Step.TAINTS, prediction)
 
@@ -139,6 +174,8 @@ class Planner:
         repairs = stuck_pods.StuckPodDeleter(self._context, self._state, limits).predict(self._fleet, self._settings)
         self._add(Step.REPAIRS, repairs.outcome)
         self._fleet = replace(self._fleet, planned_repairs=frozenset({*repairs.to_delete, *repairs.resumed}))
+        for name in self._fleet.planned_repairs:
+            self.record.add_work(name, DEADLOCKS)
         limits.deletions.used += sum(map(len, repairs.to_delete.values()))
 
     def rollout(self, steps: Sequence[Step], limits: stuck_pods.Limits) -> None:
@@ -159,9 +196,27 @@ class Planner:
         )
         self._predictions.append(prediction.outcome)
         self._with_work += prediction.with_work
+        self._record_rollout(prediction)
         if Step.DRIVER in prediction.with_work:
             self._outcome.note(*(pending := list(pending_moves(self._fleet))))
             self._refused |= bool(pending)
+
+    def hardware(self) -> None:
+        """Report the GPU faults in a plan that has no rollout to report them."""
+        for examined in examine_each(self._context.reader, self._fleet, self._settings).values():
+            self._outcome.note(*map(as_warning, examined.findings))
+
+    def _record_rollout(self, prediction: StepsPrediction) -> None:
+        self._visits = prediction.visits
+        for candidate in (visit.candidate for visit in prediction.visits):
+            self.record.add_evictions(ticket.evicted_pods(candidate))
+            for goal in candidate.plan.goals:
+                self.record.add_work(candidate.name, goal.kind, goal.target)
+        for name, result in prediction.outcome.nodes.items():
+            if any(reason.code is Code.QUARANTINED for reason in result.reasons):
+                self.record.add_work(name, HARDWARE, name)
+            elif name in prediction.by_operator:
+                self.record.add_work(name, DRIVER)
 
     def conclude(self, done: list[str]) -> None:
         for prediction in self._predictions:  # after a refusal, no node may be said to get its change
@@ -182,6 +237,9 @@ class Planner:
             started_at=self._started,
             only_broken=self._only_broken,
         )
+        if self._context.check_mode and not self._refused and (batches := ticket.batches_of(self._visits)):
+            estimate = ticket.estimate(batches, sum(map(has_gpu, self._fleet.nodes.values())))
+            self._outcome.returns.update(batches=list(map(ticket.describe_batch, batches)), estimate=estimate)
 
     def _pool_drivers(self, request: DriverRequest) -> None:
         objects = plan_objects(self._context, request, self._fleet)
@@ -202,6 +260,22 @@ class Planner:
         self._add(step, prediction.as_refused() if prediction.errors else prediction)
 
     def _add(self, step: Step, prediction: Outcome) -> None:
+        if unapproved := self._unapproved(prediction):
+            # The later steps rest on the operator's objects, but not on tolerations or on the admission policy.
+            self._refused |= step is Step.OPERATOR
+            finding = plan_refused(f"The saved plan does not include the change to {listed(unapproved)}.")
+            self._outcome.note(finding if step is Step.OPERATOR else as_warning(finding))
+            prediction = prediction.as_refused()
         self._predictions.append(prediction)
         if prediction.changed and step not in self._with_work:
             self._with_work.append(step)
+
+    def _unapproved(self, prediction: Outcome) -> list[str]:
+        """Return the objects that a step would change beyond the saved plan. The values have a check of their own.
+
+        An NVIDIADriver is deleted only once its nodes have left it, as a result of the approved rollout.
+        """
+        if (approval := self._targets.approval) is None:
+            return []
+        changes = (each for each in prediction.diff if each.after or not each.subject.startswith("NVIDIADriver "))
+        return sorted({each.subject for each in changes if not each.is_of_node} - approval.objects - {VALUES_SUBJECT})

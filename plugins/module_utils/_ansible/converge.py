@@ -1,0 +1,111 @@
+"""A converge as one module: plan, run the next step that has work, and plan again.
+
+Each plan and each step is the operation of a public module, with a client and a result of its own.
+"""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from .._cluster.context import Context
+from .._cluster.snapshot import read_cluster_id
+from .._common.errors import InputError
+from .._common.outcome import Outcome, Status
+from .._common.text import printable
+from .._config import options
+from .._config.specs import Spec, options_of
+from .._config.steps import ROLLOUT_STEPS, Step
+from .._operations.converge import fleet_plan, node_rollout
+from .._operations.converge.saved_plan import approval_from
+from .._operations.driver import stuck_pods
+from .._operations.taints import daemonset_tolerations, node_taint
+from .._operations.values import operator_values
+from .module import Operation, perform, start_module
+from .result import left_undone
+from .stop_signals import StopSignals
+
+Result = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class StepModule:
+    name: str
+    operation: Operation
+    doing: str  # for the progress line
+
+
+PLAN = StepModule(options.PLAN, fleet_plan.run, "")
+ROLLOUT = StepModule(options.NODE_ROLLOUT, node_rollout.run, "")  # it has a line for each node
+STEPS = {
+    Step.OPERATOR: StepModule(options.VALUES, operator_values.run, "applying the operator's settings"),
+    Step.TOLERATIONS: StepModule(options.TOLERATIONS, daemonset_tolerations.run, "adding tolerations"),
+    Step.TAINTS: StepModule(options.TAINT, node_taint.run, "setting taints and labels"),
+    Step.REPAIRS: StepModule(options.BREAKER, stuck_pods.run, "freeing stuck operands"),
+    **dict.fromkeys(ROLLOUT_STEPS, ROLLOUT),
+}
+
+
+def run_converge(argument_spec: Spec) -> None:
+    module, context, signals = start_module(argument_spec, takes_nodes=False)
+    result = Converge(context, module.params, signals, module._diff).run()
+    if skipped := [node["name"] for node in result["plan"].get("nodes", ()) if node["status"] == Status.SKIPPED]:
+        module.warn(printable(left_undone(skipped)))
+    (module.fail_json if result["failed"] else module.exit_json)(**result)
+
+
+class Converge:
+    def __init__(self, context: Context, params: Mapping[str, Any], signals: StopSignals, with_diff: bool) -> None:
+        self._context, self._signals, self._with_diff = context, signals, with_diff
+        self._params = {**params, "done": []}
+        self._steps: list[Result] = []
+
+    def run(self) -> Result:
+        """Return the last plan and the result of each step. A step that fails on some nodes does not end the loop."""
+        params, plan = self._params, self._perform(StepModule(options.CONVERGE, self._first_plan, ""))
+        while plan.get("next_step") and not self._context.check_mode and not self._context.abandoned():
+            params["started_at"], step = plan["started_at"], STEPS[Step(plan["next_step"])]
+            if step.doing:
+                self._context.progress(step.doing)
+            rolled = {"steps": plan["next_steps"], "only_broken": plan["only_broken"]} if step is ROLLOUT else {}
+            self._steps.append(result := self._perform(step, apply=True, **rolled))
+            if result["aborted"]:
+                break
+            params["done"] += [name for name in plan["next_steps"] if name in plan["steps"]]
+            params["already_deleted"] = result.get("force_deleted", params["already_deleted"])
+            plan = plan if self._context.abandoned() else self._perform(PLAN)
+        return _joined(plan, self._steps)
+
+    def _first_plan(self, context: Context, params: Mapping[str, Any]) -> None:
+        if params["plan_out"] and not context.check_mode:
+            raise InputError("plan_out: only a dry run saves a plan; add --check, or leave plan_out out.")
+        if params["plan_in"] is not None:
+            self._params["approval"] = approval_from(params["plan_in"], params, read_cluster_id(context.client))
+        fleet_plan.run(context, {**params, "approval": self._params.get("approval")})
+
+    def _perform(self, step: StepModule, **arguments: Any) -> Result:
+        """Run an operation with those of the converge's options that its module takes."""
+        given = {**self._params, **arguments}
+        params = {option.name: given.get(option.name, option.default) for option in options_of(step.name)}
+        context = replace(self._context, outcome=Outcome(may_be_cut=False))
+        self._signals.interrupts = step is not ROLLOUT
+        result = perform(step.operation, context, {**params, "approval": given.get("approval")}, self._with_diff)
+        gc.collect()  # a large fleet is not to be held twice
+        return {"aborted": False, **result, "failure": result["msg"] if result["failed"] else None}
+
+
+def _joined(plan: Result, steps: list[Result]) -> Result:
+    results = [*steps, plan]
+    diffs = [result.pop("diff", []) for result in results]
+    failure = next((result for result in results if result["failed"]), {})
+    return {
+        "plan": plan,
+        "steps": steps,
+        "summary": plan["summary"],
+        "changed": any(result["changed"] for result in results),
+        "diff": [change for diff in (diffs[:-1] if steps else diffs) for change in diff],
+        "failed": bool(failure),
+        **{key: failure[key] for key in ("msg", "exception") if key in failure},
+    }

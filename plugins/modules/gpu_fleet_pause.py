@@ -1,0 +1,87 @@
+#!/usr/bin/python
+# Copyright: the gpuops.fleet contributors
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: gpu_fleet_pause
+short_description: Pause disruptive work on a cluster or on chosen nodes, or resume it
+version_added: 1.1.0
+description:
+  - Under a pause no drain, quarantine, forced delete or driver restart starts, in any run.
+  - A run gives back the nodes that it has not changed yet, and finishes the others. The next run lifts reservations.
+author:
+  - The gpuops.fleet contributors
+# Written by `make generate` from here on. Edit plugins/module_utils/_config/options.py.
+extends_documentation_fragment:
+  - gpuops.fleet._connection
+  - gpuops.fleet._module
+options:
+  nodes:
+    description: Exactly these nodes. With neither O(nodes) nor O(selector), the whole cluster.
+    type: list
+    elements: str
+  selector:
+    description: Exactly the nodes that match this label selector, in kubectl's syntax or as a mapping.
+      It must not be empty.
+    type: raw
+  state:
+    description: Whether to set the pause or to lift it.
+    type: str
+    choices: [paused, resumed]
+    default: paused
+  reason:
+    description: Why work is paused. Every report shows it.
+    type: str
+"""
+
+EXAMPLES = r"""
+- name: Stop all rollouts
+  gpuops.fleet.gpu_fleet_pause:
+    reason: change freeze
+"""
+
+RETURN = r"""
+summary:
+  description: The number of nodes with each status, which is V(ok), V(changed), V(skipped), V(blocked) or V(failed).
+  returned: always
+  type: dict
+nodes:
+  description:
+    - The C(name), C(status), C(reason), C(code) and C(codes) of each node that is not V(ok), worst first.
+    - C(reason) is text for people. C(code) is the reason code that decided the status, and C(codes) lists all of the
+      node's reason codes. The page C(docs/reasons.md) explains each.
+  returned: always
+  type: list
+  elements: dict
+findings:
+  description: The C(id), C(severity), C(subject), C(message) and C(remedy) of each finding, and C(fix_values) where
+    values cure it.
+  returned: always
+  type: list
+  elements: dict
+changed_objects:
+  description: What changed besides nodes.
+  returned: always
+  type: list
+  elements: str
+truncated:
+  description: How many entries were cut from each list to keep the result small.
+  returned: always
+  type: dict
+"""
+
+from ..module_utils._ansible.module import run_module
+from ..module_utils._config.specs import argument_spec
+from ..module_utils._operations.maintenance.pause import run
+
+ARGUMENT_SPEC = argument_spec("gpu_fleet_pause")
+
+
+def main() -> None:
+    run_module(ARGUMENT_SPEC, run)
+
+
+if __name__ == "__main__":
+    main()
