@@ -7,9 +7,11 @@ PYTHON_oldest := 3.10
 PYTHON_oldest-modules := 3.9
 PYTHON_newest := 3.14
 PYTHON_publishing := 3.13
+PYTHON_events := 3.13
 # Further packages from conda-forge.
 PACKAGES_oldest := kubernetes-helm=3.14.4
-RELEASE_ENVS := oldest oldest-modules newest publishing
+PACKAGES_events := openjdk=17 bubblewrap
+RELEASE_ENVS := oldest oldest-modules newest publishing events
 
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/.venv/collections
@@ -36,6 +38,7 @@ test: quick ## Run the checks of every change
 
 test-release: $(RELEASE_ENVS:%=.venv/release/%/built) ## Run the slow tests, packaging, other versions, AWX, the report
 	@scripts/install-chromium
+	@scripts/install-promtool
 	$(SANDBOX_TESTS) tests/integration -m slow
 	@$(MAKE) $(TOGETHER) release-molecule release-tests
 
