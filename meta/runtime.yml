@@ -9,6 +9,7 @@ action_groups:
     - gpu_daemonset_tolerations
     - gpu_driver_rollout
     - gpu_fleet_access
+    - gpu_fleet_export
     - gpu_fleet_info
     - gpu_fleet_plan
     - gpu_node_drain
@@ -16,6 +17,7 @@ action_groups:
     - gpu_node_rollout
     - gpu_node_taint
     - gpu_operator_values
+    - gpu_support_bundle
     - mig_config_apply
     - stuck_pod_breaker
 
@@ -26,6 +28,8 @@ plugin_routing:
     gpu_driver_rollout:
       action_plugin: gpuops.fleet._shared
     gpu_fleet_access:
+      action_plugin: gpuops.fleet._shared
+    gpu_fleet_export:
       action_plugin: gpuops.fleet._shared
     gpu_fleet_info:
       action_plugin: gpuops.fleet._shared
@@ -40,6 +44,8 @@ plugin_routing:
     gpu_node_taint:
       action_plugin: gpuops.fleet._shared
     gpu_operator_values:
+      action_plugin: gpuops.fleet._shared
+    gpu_support_bundle:
       action_plugin: gpuops.fleet._shared
     mig_config_apply:
       action_plugin: gpuops.fleet._shared

@@ -23,6 +23,7 @@ SCALARS = {
 }
 # JSON allows these characters unescaped. Helm reads JSON as YAML, which treats them as line ends or rejects them.
 NEEDS_ESCAPE = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
+JINJA = re.compile(r"\{[{%#]|^#jinja2:")
 ODD_SPACE = "[\xa0\u2007\u202f\u3000]"  # common in text copied from a web page; to YAML these are letters
 # Patterns for lines that YAML rejects, each with its cause, which the parser's own message would not make clear.
 CAUSES = {
@@ -169,7 +170,8 @@ def as_helm_input(values: Any) -> str:
     return NEEDS_ESCAPE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
-def dump(data: Any, indents_lists: bool = False, **style: Any) -> str:
+def dump(data: Any, indents_lists: bool = False, for_ansible: bool = False, **style: Any) -> str:
+    """Return the data as YAML. `for_ansible` tags as `!unsafe` each text that Ansible would take for a template."""
     yaml = library()
 
     class Dumper(yaml.SafeDumper):  # type: ignore[misc,name-defined]
@@ -178,7 +180,10 @@ def dump(data: Any, indents_lists: bool = False, **style: Any) -> str:
         def represent_text(self, text: str) -> Any:
             looks_typed = any(re.fullmatch(pattern, text) for pattern in SCALARS.values())
             style = '"' if NEEDS_ESCAPE.search(text) else "|" if "\n" in text else "'" if looks_typed else None
-            return self.represent_scalar(TAG + "str", text, style=style)
+            if for_ansible and style == "|" and (text.endswith("\n\n") or text.isspace()):
+                style = '"'  # as a block, it would take in any blank line that is written after it
+            is_template = for_ansible and JINJA.search(text)
+            return self.represent_scalar("!unsafe" if is_template else TAG + "str", text, style=style)
 
         def ignore_aliases(self, data: Any) -> bool:
             return True

@@ -26,6 +26,7 @@ from .steps import Step
 TOLERATIONS = "gpu_daemonset_tolerations"
 DRIVER = "gpu_driver_rollout"
 ACCESS = "gpu_fleet_access"
+EXPORT = "gpu_fleet_export"
 INFO = "gpu_fleet_info"
 PLAN = "gpu_fleet_plan"
 DRAIN = "gpu_node_drain"
@@ -34,8 +35,11 @@ NODE_ROLLOUT = "gpu_node_rollout"
 TAINT = "gpu_node_taint"
 VALUES = "gpu_operator_values"
 MIG = "mig_config_apply"
+BUNDLE = "gpu_support_bundle"
 BREAKER = "stuck_pod_breaker"
 MODULES = (TOLERATIONS, DRIVER, ACCESS, INFO, PLAN, DRAIN, REBOOT, NODE_ROLLOUT, TAINT, VALUES, MIG, BREAKER)
+
+MODULES += (EXPORT, BUNDLE)
 
 STEPS = tuple(step.value for step in Step)
 
@@ -288,7 +292,7 @@ TABLE = (
     ),
     Group(
         fragment="_selection",
-        modules=(TOLERATIONS, DRIVER, INFO, PLAN, DRAIN, REBOOT, NODE_ROLLOUT, TAINT, VALUES, MIG, BREAKER),
+        modules=(BUNDLE, TOLERATIONS, DRIVER, INFO, PLAN, DRAIN, REBOOT, NODE_ROLLOUT, TAINT, VALUES, MIG, BREAKER),
         options=(
             Option(
                 "nodes",
@@ -1117,6 +1121,35 @@ TABLE = (
                 choices=STEPS,
                 elements="str",
                 variables=(),
+            ),
+        ),
+    ),
+    Group(
+        modules=(EXPORT,),
+        options=(
+            Option(
+                "export_dest",
+                "path",
+                "The fleet file to write. A file that exists with other content is not overwritten.",
+                default="fleet.yml",
+            ),
+        ),
+    ),
+    Group(
+        modules=(BUNDLE,),
+        options=(
+            Option(
+                "support_bundle_dest",
+                "path",
+                "The archive to write, as a gzipped tar file that only its owner can read. It replaces an earlier one.",
+                default="gpu-support-bundle.tar.gz",
+            ),
+            Option(
+                "support_bundle_size",
+                "str",
+                "The most that the archive may hold before compression, from V(64Ki) to V(1Gi). What is left out is "
+                "listed in the archive.",
+                default="20Mi",
             ),
         ),
     ),
