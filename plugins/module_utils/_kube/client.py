@@ -49,9 +49,18 @@ class Client:
         self.now = transport.now
 
     def get(self, resource: Resource[T], name: str, namespace: str = "") -> T | None:
-        request = Request(resource.action("get", namespace, name), "GET", resource.path(namespace, name))
-        found = self._json(request, absent=(404,))
+        found = self.get_raw(resource, name, namespace)
         return resource.parse(found) if found else None
+
+    def get_raw(self, resource: Resource[T], name: str, namespace: str = "") -> Json | None:
+        request = Request(resource.action("get", namespace, name), "GET", resource.path(namespace, name))
+        return self._json(request, absent=(404,)) or None
+
+    def first_page(self, resource: Resource[T], scope: Scope, most: int) -> tuple[Sequence[Json], bool]:
+        """Return at most `most` objects, untrimmed, from one request, and whether there may be more."""
+        action, path = resource.action("list", scope.namespace), resource.path(scope.namespace)
+        page = self._json(Request(action, "GET", path, {**scope.query, "limit": most}), absent=(404,)) or {}
+        return page.get("items") or (), bool(page.get("metadata", {}).get("continue"))
 
     def list(self, resource: Resource[T], scope: Scope = EVERYTHING) -> Sequence[T]:
         """Return the objects in scope. A kind that is not installed has none."""
