@@ -18,13 +18,13 @@ def test_an_account_is_predicted_made_narrowed_and_removed(cluster, modules):
     predicted = modules.succeed(ACCESS, check=True, tier="exec", access_name="ci")
     assert (predicted["changed"], audit.writes()) == (True, [])
     assert modules.succeed(ACCESS, tier="exec", access_name="ci")["diff"] == predicted["diff"]
-    assert roles(cluster, "ci").keys() == {"", "default", "kube-node-lease", "gpuops-fleet", NAMESPACE}
+    assert roles(cluster, "ci").keys() == {"", "default", "kube-node-lease", "gpuops-fleet", "gpuops-fleet-tests", NAMESPACE}
     assert "secrets" not in str(roles(cluster, "ci"))
     audit = cluster.sandbox.audit()
     assert (modules.succeed(ACCESS, tier="exec", access_name="ci")["changed"], audit.writes()) == (False, [])
 
     modules.succeed(ACCESS, tier="read", access_name="ci", taint_at_admission=True)
-    assert roles(cluster, "ci").keys() == {"", "gpuops-fleet", NAMESPACE}
+    assert roles(cluster, "ci").keys() == {"", "gpuops-fleet", "gpuops-fleet-tests", NAMESPACE}
     granted = [rule for rules in roles(cluster, "ci").values() for rule in rules]
     assert {verb for rule in granted for verb in rule["verbs"]} == {"get", "list", "watch"}
     assert "pods/exec" not in str(granted)
@@ -36,7 +36,7 @@ def test_an_account_is_predicted_made_narrowed_and_removed(cluster, modules):
 def test_an_account_that_is_made_before_the_operator_is_told_what_it_lacks(cluster, modules):
     result = modules.succeed(ACCESS, tier="rollouts", access_name="ci")
     assert finding(result, "access-without-operator")["severity"] == "info"
-    assert roles(cluster, "ci").keys() == {"", "default", "kube-node-lease", "gpuops-fleet"}
+    assert roles(cluster, "ci").keys() == {"", "default", "kube-node-lease", "gpuops-fleet", "gpuops-fleet-tests"}
 
 
 def test_the_playbook_makes_the_account_once(cluster, playbooks):

@@ -264,6 +264,7 @@ def test_facts_about_a_healthy_fleet_need_no_logs(cluster, modules):
         {
             "name": "gpu-1",
             "health": "healthy",
+            "hardware": "healthy",
             "ready": True,
             "cordoned": False,
             "product": "NVIDIA-A100-SXM4-40GB",

@@ -9,6 +9,7 @@ from tests.integration.scenes import working_nodes
 from tests.release.installation import Installation, copy_of_the_checkout
 
 SHIPPED = {
+    "extensions",
     *("MANIFEST.json", "FILES.json", "README.md", "COPYING", "CHANGELOG.md"),
     *("changelogs", "docs", "examples", "meta", "playbooks", "plugins", "roles"),
 }

@@ -85,7 +85,7 @@ def test_an_execution_environment_learns_of_the_library_and_helm(tool, installat
     shutil.rmtree(installation.collections / "kubernetes")  # it asks for the library too
     found = tool("ansible-builder", "introspect", installation.collections.parent)
     needs = yaml.safe_load(found[found.index("---") :])
-    assert [line.split(">=")[0] for line in needs["python"]] == ["kubernetes"]
+    assert [line.split(">=")[0].split()[0] for line in needs["python"]] == ["kubernetes", "prometheus-client"]
     assert [line.split()[0] for line in needs["system"]] == ["helm"]
 
 

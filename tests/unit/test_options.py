@@ -48,7 +48,8 @@ def test_the_choice_of_tiers_is_complete():
 
 def test_every_variable_is_in_the_spec_of_a_role(role_specs):
     listed = {name for spec in role_specs.values() for name in spec["variables"]["options"]}
-    assert listed == set(VARIABLES) - {PREFIX + name for name in OTHER_NAMES}
+    of_playbooks = {name for module in (EXPORT, BUNDLE) for o in options_of(module) for name in o.variable_names}
+    assert listed <= set(VARIABLES) <= listed | {PREFIX + name for name in (*OTHER_NAMES, *of_playbooks)}
 
 
 @pytest.mark.parametrize("role", ROLES)

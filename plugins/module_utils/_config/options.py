@@ -54,9 +54,9 @@ MODULES = (
     VALUES,
     MIG,
     BREAKER,
+    EXPORT,
+    BUNDLE,
 )
-
-MODULES += (EXPORT, BUNDLE)
 
 STEPS = tuple(step.value for step in Step)
 
