@@ -22,4 +22,5 @@
         tasks_from: summary
       vars:
         __gpu_fleet_subject:
+          playbook: reboot
           task: "{{ __gpu_fleet_step }}"

@@ -13,5 +13,6 @@
     tasks_from: summary
   vars:
     __gpu_fleet_subject:
+      playbook: identify
       task: "{{ ansible_play_hosts_all | gpuops.fleet._shared_cluster(inventory_hostname, hostvars) }}"
   when: __gpu_fleet_subject.task is truthy

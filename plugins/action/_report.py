@@ -11,77 +11,126 @@ from pathlib import Path
 from typing import Any
 
 from ansible import constants
-from ansible.module_utils.parsing.convert_bool import boolean
-from ansible.plugins.action import ActionBase
-from ansible.utils.display import Display
+from ansible.errors import AnsibleConnectionFailure, AnsibleError
 
-from ..module_utils._common.errors import FleetError
+from ..module_utils._common.errors import FleetError, InputError
 from ..module_utils._common.text import printable
 from ..module_utils._common.times import format_timestamp
-from ..plugin_utils._report import data, files, maintenance, model, page, text
+from ..module_utils._config.options import INFO
+from ..module_utils._config.specs import argument_spec, option_names
+from ..plugin_utils import _saved_plans as saved_plans
+from ..plugin_utils._report import data, files, maintenance, metrics, model, page, text, written
 from ..plugin_utils._report.model import Report
+from ..plugin_utils._report.settings import SETTINGS, read_settings
+from . import _shared
 
-DRIFTED = "The cluster differs from what is declared, and gpu_fleet_fail_on_drift is set."
-RENDERERS = {"json": files.as_json, "html": page.render}
+RENDERERS = {"report_json": files.as_json, "report_html": page.render}
+SCRATCH = Path(constants.DEFAULT_LOCAL_TMP)
 
 
-class ActionModule(ActionBase):  # type: ignore[misc]
+class ActionModule(_shared.ActionModule):
     """The report action.
 
-    The argument `of` holds a run's `plan` and `steps`, or the result of one `task`. If it is empty, the report is about
-    the argument `fleet`. With `maintenance`, which is the report's title, it is about all hosts of node_maintenance.
+    The argument `of` holds the `playbook` by name and the result of its `task`. Without a task, the report is about the
+    fleet as it is. With the argument `maintenance`, which is the title, it is about all hosts of node_maintenance.
+    Other arguments come from `module_defaults`, and go to the diagnosis.
     """
 
-    _VALID_ARGS = frozenset(("of", "fleet", "fail_on_drift", "maintenance", *RENDERERS))
-    _requires_connection = False
+    _supports_async = False
 
-    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
-        result: dict[str, Any] = super().run(tmp, task_vars)
-        variables, arguments = (
-            task_vars or {},
-            json.loads(json.dumps(self._task.args)),
-        )  # plain data, without Ansible's own types
-        if "maintenance" in arguments:
-            if due := maintenance.report_if_due(variables, bool(self._task.check_mode)):
-                self._show(str(arguments["maintenance"]), text.lines(due))
-            return {**result, "changed": False}
-        host, report = str(variables["inventory_hostname"]), self._report(arguments)
-        lines = text.lines(report, shows_fleet=not arguments["of"])
+    def _act(self, variables: dict[str, Any]) -> dict[str, Any]:
+        host = str(variables["inventory_hostname"])
+        if "maintenance" in self._task.args:
+            return self._on_maintenance(host, variables)
+        subject = _plain(self._task.args["of"])
         try:
-            lines += self._write_files(arguments, host, report)
-        except FleetError as error:
-            report.failure = report.failure or str(error)
-            lines.append(str(error))
+            settings = read_settings(self._variables_named((option.name for option in SETTINGS), variables))
+        except (InputError, AnsibleError):
+            settings = read_settings({})  # the task or the diagnosis fails with the same error
+        report = self._report(subject, settings, variables)
+        notes, stats = self._publish(report, host, subject["playbook"], settings)
+        lines = [*text.lines(report), *notes]
         self._show(host, lines)
-        own = data.artifact(report, lines, clusters=len(variables["ansible_play_hosts_all"]))
-        stats = {"data": {"gpu_fleet_report": {host: own}}, "per_host": False, "aggregate": True}
+        stats["gpu_fleet_report"] = {host: data.artifact(report, lines, len(variables["ansible_play_hosts_all"]))}
         # This task must not fail, because Ansible drops a failed task's stats. The next task fails the play.
+        return {**self._result(report), "ansible_stats": {"data": stats, "per_host": False, "aggregate": True}}
+
+    def _on_maintenance(self, host: str, variables: dict[str, Any]) -> dict[str, Any]:
+        check_mode = bool(self._task.check_mode)
+        if due := maintenance.report_if_due(variables, check_mode):
+            self._show(str(self._task.args["maintenance"]), text.lines(due))
+        return self._result(maintenance.of_own_host(host, variables, check_mode))
+
+    def _result(self, report: Report) -> dict[str, Any]:
+        """Return what the roles register as gpu_fleet_result. It is kept out of the job's events, for its size."""
+        self._task.no_log = True
         failure = report.failure and printable(report.failure)  # the text may quote Helm's output
-        return {**result, "changed": False, "ansible_stats": stats, "failure": failure}
+        whole = data.whole(report, format_timestamp(time.time()))
+        return {**whole, "changed": report.changed, "failure": failure, "_ansible_no_log": True}
 
     def _show(self, title: str, lines: Sequence[str]) -> None:
         # Anything on stdout would corrupt a JSON callback's output.
-        Display().display(
+        self._display.display(
             "\n".join([f"[{title}] {lines[0]}", *lines[1:]]), stderr="json" in constants.DEFAULT_STDOUT_CALLBACK
         )
 
-    def _report(self, arguments: Mapping[str, Any]) -> Report:
-        given, fleet, check_mode = arguments["of"], arguments.get("fleet") or {}, bool(self._task.check_mode)
-        if not given:
-            return model.of_diagnosis(fleet)
-        if "task" in given:
-            report = model.of_task(given["task"], check_mode)
+    def _report(self, subject: Mapping[str, Any], settings: Mapping[str, Any], variables: dict[str, Any]) -> Report:
+        task, check_mode = subject.get("task"), bool(self._task.check_mode)
+        if task is None:
+            report = model.of_diagnosis(self._diagnosis(variables), as_status=subject["playbook"] == "status")
+        elif "details" in task:
+            run = json.loads(Path(task["details"]).read_bytes())
+            report = model.of_run(run["plan"], run["steps"], check_mode)
+            if settings["fail_on_drift"]:
+                model.fail_on_drift(report)
         else:
-            report = model.of_run(given["plan"], given["steps"], check_mode)
-            if boolean(arguments.get("fail_on_drift") or False) and report.has_drift and not report.failure:
-                report.failure = DRIFTED
-                report.errors.append(DRIFTED)
-        report.fleet = fleet
+            report = model.of_task(task, check_mode)
+            report.next = written.next_steps(subject["playbook"], task, check_mode, variables)
+        wants_fleet = settings["fail_on"] != "never" or any(settings[name] for name in (*RENDERERS, "report_metrics"))
+        if wants_fleet and task is not None:
+            report.fleet = self._diagnosis(variables)
+        model.fail_on(report, settings["fail_on"])
         return report
 
-    def _write_files(self, arguments: Mapping[str, Any], host: str, report: Report) -> list[str]:
-        paths = {kind: Path(arguments[kind]).expanduser().absolute() for kind in RENDERERS if arguments.get(kind)}
-        for kind, path in paths.items():
-            cluster = data.whole(report, format_timestamp(time.time()))
-            files.add_to_file(path, RENDERERS[kind], host, cluster, Path(constants.DEFAULT_LOCAL_TMP))
-        return [f"Written to {path}" for path in paths.values()]
+    def _diagnosis(self, variables: dict[str, Any]) -> Any:
+        known = option_names(argument_spec(INFO))
+        given = {name: value for name, value in self._task.args.items() if name in known}
+        try:
+            return _plain(self._run_module(INFO, {**given, "fleet_variables": True, "detailed": True}, variables))
+        except AnsibleConnectionFailure as error:
+            return {"failure": str(error)}
+
+    def _publish(
+        self, report: Report, host: str, playbook: str, settings: Mapping[str, Any]
+    ) -> tuple[list[str], dict[str, Any]]:
+        """Write the files that are asked for. Return a line for each, and the artifacts besides the report."""
+        names = ("plan_out", *RENDERERS, "report_metrics")  # the metrics come last, to count a failure of the others
+        paths = {name: Path(settings[name]).expanduser().absolute() for name in names if settings[name]}
+        if settings["plan_out"] == saved_plans.ARTIFACT or not (self._task.check_mode and report.is_of_run):
+            paths.pop("plan_out", None)
+        notes = []
+        for name, path in paths.items():
+            try:
+                notes.append(self._write(name, path, report, host, playbook))
+            except FleetError as error:
+                report.fail(str(error))
+        return notes, saved_plans.as_artifact(report.saved_plan) if report.saved_plan else {}
+
+    def _write(self, name: str, path: Path, report: Report, host: str, playbook: str) -> str:
+        if name == "report_metrics":
+            metrics.add_to_file(path, report, host, playbook, time.time())
+        elif name in RENDERERS:
+            files.add_to_file(path, RENDERERS[name], host, data.whole(report, format_timestamp(time.time())), SCRATCH)
+        elif report.saved_plan:
+            files.add_to_file(path, files.as_json, host, {"summary": text.lines(report), **report.saved_plan}, SCRATCH)
+            return f"The plan is saved. To apply it, drop --check, and set gpu_fleet_plan_in={path} instead."
+        else:
+            if path.exists():  # an older plan must not pass for this one
+                files.add_to_file(path, files.as_json, host, {}, SCRATCH)
+            return f"No plan is saved to {path}."
+        return f"Written to {path}"
+
+
+def _plain(value: Any) -> Any:
+    """Return a copy without Ansible's own types, or its objects for warnings and exceptions."""
+    return json.loads(json.dumps(value, default=str))

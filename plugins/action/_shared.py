@@ -6,6 +6,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterable
 from contextlib import ExitStack
 from typing import Any
 
@@ -25,7 +26,9 @@ from ..module_utils._gpu import eksctl
 from ..module_utils._gpu.mig.config import render_file
 from ..module_utils._gpu.mig.forms import read_definitions
 from ..module_utils._gpu.values.sources import source_of
+from ..plugin_utils import _saved_plans as saved_plans
 from ..plugin_utils._kubeconfigs import decrypted, make_paths_absolute
+from ..plugin_utils._report.settings import SETTINGS, read_settings
 
 Arguments = dict[str, Any]
 SELECTION = ("nodes", "selector")
@@ -37,11 +40,18 @@ class ActionModule(ActionBase):  # type: ignore[misc]
     _supports_async = True
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
-        result: dict[str, Any] = super().run(tmp, task_vars)
-        module, variables = self._task.action.rpartition(".")[2], task_vars or {}
+        return {**super().run(tmp, task_vars), **self._act(task_vars or {})}
+
+    def _act(self, variables: dict[str, Any]) -> dict[str, Any]:
+        return self._run_module(self._task.action.rpartition(".")[2], self._task.args, variables)
+
+    def _run_module(self, module: str, given: Arguments, variables: dict[str, Any]) -> dict[str, Any]:
+        result: dict[str, Any] = {}
         with ExitStack() as cleanup:
             try:
-                arguments = self._arguments(argument_spec(module), variables)
+                arguments = self._arguments(argument_spec(module), given, variables)
+                if arguments.get("fleet_variables"):
+                    self._check_playbook_variables(module, arguments, variables)
             except (InputError, AnsibleError) as error:
                 result.update(failed=True, aborted=True, msg=str(error))
             else:
@@ -84,11 +94,12 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         # On stderr, or the lines would corrupt the JSON callback's output.
         return lambda line: None if self._task.no_log else Display().display(f"[{host}] {line}", stderr=True)
 
-    def _arguments(self, spec: Spec, variables: dict[str, Any]) -> Arguments:
+    def _arguments(self, spec: Spec, given: Arguments, variables: dict[str, Any]) -> Arguments:
         """Return the task's arguments, filled in from variables, and with the files that they name read."""
         options = option_names(spec)
-        arguments = {options.get(name, name): value for name, value in self._task.args.items()}
+        arguments = {options.get(name, name): value for name, value in given.items()}
         if arguments.get("fleet_variables"):
+            refuse_unknown(variables)
             overruled = SELECTION if arguments.keys() & SELECTION else ()  # a task's own selection is the whole of it
             declared = {
                 name: v for name, v in self._from_variables(options, variables).items() if name not in overruled
@@ -110,9 +121,16 @@ class ActionModule(ActionBase):  # type: ignore[misc]
             arguments["mig_configs"] = self._mig_file(path)
         return arguments
 
+    def _check_playbook_variables(self, module: str, arguments: Arguments, variables: dict[str, Any]) -> None:
+        """Refuse, before any work, what the report or a saved plan could not follow."""
+        read_settings(self._variables_named((option.name for option in SETTINGS), variables))
+        saved_plans.require_support(module, arguments, self._variables_named(saved_plans.OPTIONS, variables))
+
+    def _variables_named(self, names: Iterable[str], variables: dict[str, Any]) -> Arguments:
+        return self._from_variables({name: name for name in names}, variables)
+
     def _from_variables(self, options: dict[str, str], variables: dict[str, Any]) -> Arguments:
         """Return the templated value of each `gpu_fleet_*` variable that sets one of the module's options."""
-        refuse_unknown(variables)
         names = {
             options[name]: key
             for key in VARIABLES

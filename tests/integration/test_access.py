@@ -18,7 +18,14 @@ def test_an_account_is_predicted_made_narrowed_and_removed(cluster, modules):
     predicted = modules.succeed(ACCESS, check=True, tier="exec", access_name="ci")
     assert (predicted["changed"], audit.writes()) == (True, [])
     assert modules.succeed(ACCESS, tier="exec", access_name="ci")["diff"] == predicted["diff"]
-    assert roles(cluster, "ci").keys() == {"", "default", "kube-node-lease", "gpuops-fleet", "gpuops-fleet-tests", NAMESPACE}
+    assert roles(cluster, "ci").keys() == {
+        "",
+        "default",
+        "kube-node-lease",
+        "gpuops-fleet",
+        "gpuops-fleet-tests",
+        NAMESPACE,
+    }
     assert "secrets" not in str(roles(cluster, "ci"))
     audit = cluster.sandbox.audit()
     assert (modules.succeed(ACCESS, tier="exec", access_name="ci")["changed"], audit.writes()) == (False, [])

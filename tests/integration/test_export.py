@@ -7,7 +7,6 @@ import yaml
 
 from tests.integration.scenes import account, working_nodes
 from tests.sandbox.cluster import POOL, VALUES, WITH_DRA, WITH_OBJECTS
-from tests.sandbox.sandbox import ROOT
 
 EXPORT = "gpu_fleet_export"
 SECRET = {"toolkit": {"env": [{"name": "HTTPS_PROXY", "value": "http://me:hunter2-x@proxy"}]}}
@@ -93,13 +92,12 @@ def test_other_stacks(cluster, modules, tmp_path, stack):
 def test_hosts_that_share_a_path_each_get_a_file(playbooks):
     hosts = {"a": {}, "b": {}, "c": {"gpu_fleet_export_dest": "c.yml"}}
     inventory = playbooks.write("hosts.json", json.dumps({"all": {"hosts": hosts}}))
+    own_file = "gpuops.fleet._own_file('fleet.yml', 'gpu_fleet_export_dest', inventory_hostname, groups.all, hostvars)"
     play = playbooks.play(
         None,
         *("-i", inventory),
         hosts="all",
-        vars_files=[str(ROOT / "playbooks/vars/own_file.yml")],
-        vars={"__gpu_fleet_file": {"variable": "gpu_fleet_export_dest", "default": "fleet.yml"}},
-        tasks=[{"ansible.builtin.debug": {"var": "__gpu_fleet_own_file"}}],
+        tasks=[{"ansible.builtin.debug": {"msg": f"{{{{ gpu_fleet_export_dest | default('') | {own_file} }}}}"}}],
     )
     assert all(f'"{playbooks.folder / name}"' in play.output for name in ("a-fleet.yml", "b-fleet.yml", "c.yml")), (
         play.output

@@ -9,7 +9,7 @@ from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
 from plugins.module_utils._config import options
 from plugins.module_utils._config.settings import PER_POOL, NodeSettings, build_settings, default_of, parse_settings
-from plugins.module_utils._config.specs import argument_spec
+from plugins.module_utils._config.specs import argument_spec, options_of
 from plugins.module_utils._config.variables import OTHER_NAMES, PREFIX, VARIABLES
 from plugins.module_utils._operations.access_tiers import TIERS
 from scripts.generate import generated_files
@@ -48,7 +48,9 @@ def test_the_choice_of_tiers_is_complete():
 
 def test_every_variable_is_in_the_spec_of_a_role(role_specs):
     listed = {name for spec in role_specs.values() for name in spec["variables"]["options"]}
-    of_playbooks = {name for module in (EXPORT, BUNDLE) for o in options_of(module) for name in o.variable_names}
+    of_playbooks = {
+        name for module in (options.EXPORT, options.BUNDLE) for o in options_of(module) for name in o.variable_names
+    }
     assert listed <= set(VARIABLES) <= listed | {PREFIX + name for name in (*OTHER_NAMES, *of_playbooks)}
 
 

@@ -12,15 +12,18 @@ from typing import Any
 
 from .._cluster.context import Context
 from .._cluster.snapshot import read_cluster_id
+from .._common.codes import Code
 from .._common.errors import InputError
 from .._common.outcome import Outcome, Status
 from .._common.text import printable
 from .._config import options
 from .._config.specs import Spec, options_of
 from .._config.steps import ROLLOUT_STEPS, Step
+from .._gpu.health.verdict import OF_HARDWARE
 from .._operations.converge import fleet_plan, node_rollout
 from .._operations.converge.saved_plan import approval_from
 from .._operations.driver import stuck_pods
+from .._operations.hardware.findings import QUARANTINED
 from .._operations.taints import daemonset_tolerations, node_taint
 from .._operations.values import operator_values
 from .module import Operation, perform, start_module
@@ -28,6 +31,11 @@ from .result import left_undone
 from .stop_signals import StopSignals
 
 Result = dict[str, Any]
+# What the report needs of each result. The rest may hold the operator's values, and with them secrets.
+REPORTED = (
+    *("changed", "aborted", "failure", "refused", "summary", "nodes", "findings", "truncated"),
+    *("changed_objects", "changed_values", "impact", "batches", "estimate", "saved_plan"),
+)
 
 
 @dataclass(frozen=True)
@@ -65,6 +73,7 @@ class Converge:
     def run(self) -> Result:
         """Return the last plan and the result of each step. A step that fails on some nodes does not end the loop."""
         params, plan = self._params, self._perform(StepModule(options.CONVERGE, self._first_plan, ""))
+        first = plan
         while plan.get("next_step") and not self._context.check_mode and not self._context.abandoned():
             params["started_at"], step = plan["started_at"], STEPS[Step(plan["next_step"])]
             if step.doing:
@@ -76,6 +85,7 @@ class Converge:
             params["done"] += [name for name in plan["next_steps"] if name in plan["steps"]]
             params["already_deleted"] = result.get("force_deleted", params["already_deleted"])
             plan = plan if self._context.abandoned() else self._perform(PLAN)
+        plan["findings"] += _hidden_faults(first, plan, self._steps)
         return _joined(plan, self._steps)
 
     def _first_plan(self, context: Context, params: Mapping[str, Any]) -> None:
@@ -96,13 +106,25 @@ class Converge:
         return {"aborted": False, **result, "failure": result["msg"] if result["failed"] else None}
 
 
+def _hidden_faults(first: Result, last: Result, steps: list[Result]) -> list[Result]:
+    """Return the first plan's GPU faults that are gone without a repair. A restart of the device plugin hides them."""
+    faults = {cause.id for cause in OF_HARDWARE}
+    known = {finding["subject"] for finding in last["findings"] if finding["id"] in (*faults, QUARANTINED)}
+    known |= {node["name"] for step in steps for node in step["nodes"] if Code.GPU_REPAIRED in node["codes"]}
+    return [finding for finding in first["findings"] if finding["id"] in faults and finding["subject"] not in known]
+
+
+def _for_report(result: Result) -> Result:
+    return {key: value for key, value in result.items() if key in REPORTED}
+
+
 def _joined(plan: Result, steps: list[Result]) -> Result:
     results = [*steps, plan]
     diffs = [result.pop("diff", []) for result in results]
     failure = next((result for result in results if result["failed"]), {})
     return {
-        "plan": plan,
-        "steps": steps,
+        "plan": _for_report(plan),
+        "steps": list(map(_for_report, steps)),
         "summary": plan["summary"],
         "changed": any(result["changed"] for result in results),
         "diff": [change for diff in (diffs[:-1] if steps else diffs) for change in diff],

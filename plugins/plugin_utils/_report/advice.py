@@ -52,6 +52,7 @@ NEEDS_PERSON = frozenset(
         Code.NODE_UNHEALTHY,
         Code.ON_HOLD,
         Code.PAUSED,
+        Code.PLAN_STALE,
         Code.REBOOT_PENDING,
         Code.REPAIR_UNAVAILABLE,
         Code.RESTART_NOT_ALLOWED,
@@ -69,16 +70,18 @@ NEEDS_ROOM = "Nodes that wait for max_unavailable start only when others are bac
 
 
 def advice(report: Report) -> Iterator[str]:
-    if report.verdict == "Would change":
+    if report.verdict == "Would change" and not report.saved_plan:
         yield "Run it without --check to make these changes."
     if report.summary.get(Status.FAILED):
-        yield "The playbook gpuops.fleet.diagnose shows how the failed nodes are now."
+        yield "To see how the failed nodes are now, run: ansible-playbook gpuops.fleet.diagnose"
     left = [node for node in report.nodes if node["status"] in (Status.SKIPPED, Status.BLOCKED)]
     stuck = _needing_person(left)
     waiting = {node["code"] for node in left if NEEDS_PERSON.isdisjoint(node["codes"])}
     if stuck:
         causes = "; ".join(f"{code} ({listed(names, MOST_NAMES)})" for code, names in stuck.items())
         yield f"Running again does not help until a person acts on: {causes}."
+    if Code.PLAN_STALE in stuck:
+        yield "For what the saved plan lacks, save a new one: add --check, and set gpu_fleet_plan_out instead."
     if Code.RESERVED in waiting:
         yield KEEP_RUNNING
     elif waiting & TRANSIENT:

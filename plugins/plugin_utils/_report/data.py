@@ -30,16 +30,19 @@ def artifact(report: Report, lines: Sequence[str], clusters: int) -> dict[str, A
 
 
 def whole(report: Report, time: str) -> dict[str, Any]:
-    """Return the complete report. A finding of the final diagnosis replaces the run's own, because it is newer."""
+    """Return the complete report."""
     fleet = report.fleet or {}
-    findings = {(f["id"], f["subject"]): f for f in (*report.findings, *fleet.get("findings", ()))}
     return {
         **_core(report),
         "time": time,
         "errors": list(dict.fromkeys(filter(None, (*report.errors, failure_in(fleet))))),
         "changes": report.changes,
         "nodes": report.nodes,
-        "findings": list(findings.values()),
+        "findings": report.all_findings,
+        "batches": report.batches,
+        "estimate": report.estimate,
+        "goals": fleet.get("goals", []),
+        "runs": fleet.get("runs", []),
         "cluster_id": fleet.get("cluster_id"),
         "operator": fleet.get("operator"),
         "gpu_nodes": fleet.get("gpu_nodes", []),

@@ -83,6 +83,11 @@ def report_if_due(variables: Variables, check_mode: bool) -> Report | None:
     return of_hosts([host for _, host in read(variables["ansible_play_hosts_all"])], check_mode)
 
 
+def of_own_host(name: str, variables: Variables, check_mode: bool) -> Report:
+    play = variables["__gpu_fleet_maintenance"]["play"]
+    return of_hosts([Host.read(name, variables["hostvars"][name], play)], check_mode)
+
+
 def of_hosts(hosts: Sequence[Host], check_mode: bool) -> Report:
     outcome = Outcome(may_be_cut=False)
     for host in hosts:

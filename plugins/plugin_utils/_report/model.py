@@ -7,6 +7,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import Enum
 from typing import Any
 
 from ...module_utils._common.codes import Code
@@ -28,6 +29,16 @@ LATER, NOT_VERIFIED = "Work is left for a later run", "Not everything could be v
 FAULTS = (*(cause.id for cause in OF_HARDWARE), QUARANTINED)
 HAS_FAULT = "Some GPUs are faulty or missing"
 UNDER_WAY = "Reserved nodes wait for a change"
+ROLLING, IN_PROGRESS = "A rollout is under way", "rollout-in-progress"
+DRIFTED = "The cluster differs from what is declared, and gpu_fleet_fail_on_drift is set."
+# A diagnosis without a fault is "Healthy" only if it has none of these findings. The first row that applies wins.
+DIAGNOSIS_VERDICTS = {
+    "A rollout was interrupted": ("rollout-interrupted",),
+    ROLLING: (IN_PROGRESS,),
+    UNDER_WAY: ("node-reserved",),
+    NOT_VERIFIED: UNVERIFIED,
+    "Work is paused": ("paused",),
+}
 # A run that did not fail is "Converged" only if it has none of these findings as a warning or an error. Otherwise the
 # first row that applies is its verdict.
 VERDICTS = {
@@ -39,11 +50,17 @@ VERDICTS = {
         "pool-driver-unused",
         "pool-driver-undeclared",
     ),
-    LATER: ("not-settled", "selection-undecided"),
+    ROLLING: (IN_PROGRESS,),
+    LATER: ("not-settled", "selection-undecided", "plan-stale"),
     NOT_VERIFIED: UNVERIFIED,
     "Some nodes need attention": tuple(causes.IDS),
 }
 WORKING = ("healthy", "no-gpu")
+
+
+class View(Enum):
+    NODES = "nodes"
+    STATUS = "status"
 
 
 @dataclass
@@ -59,6 +76,23 @@ class Report:
     is_partial: bool = False  # the results named only some of the nodes
     fleet: Result | None = None  # from gpu_fleet_info
     has_fault: bool = False  # the run leaves a GPU that is faulty or missing
+    changed: bool = False  # as Ansible means it
+    view: View | None = None  # how the summary shows `fleet`, if it does
+    next: list[str] = field(default_factory=list)  # what the playbook itself has to say
+    is_of_run: bool = False
+    batches: list[Result] = field(default_factory=list)  # of a dry run, like the next two
+    estimate: Result | None = None
+    saved_plan: Result | None = None
+
+    def fail(self, message: str) -> None:
+        self.failure = self.failure or message
+        self.errors.append(message)
+
+    @property
+    def all_findings(self) -> list[Result]:
+        """Return the findings of the run and of the diagnosis after it, whose own are newer and take their place."""
+        both = (*self.findings, *(self.fleet or {}).get("findings", ()))
+        return _worst_first(list({(finding["id"], finding["subject"]): finding for finding in both}.values()))
 
     @property
     def to_commit(self) -> dict[str, Any]:
@@ -95,6 +129,8 @@ def of_run(plan: Result, steps: Sequence[Result], check_mode: bool) -> Report:
         left = next((verdict for verdict, ids in VERDICTS.items() if standing.intersection(ids)), "Converged")
         left = LATER if report.summary[Status.SKIPPED] else left
         report.verdict = HAS_FAULT if report.has_fault else left
+    report.is_of_run, report.saved_plan = True, plan.get("saved_plan")
+    report.batches, report.estimate = plan.get("batches", []), plan.get("estimate")
     return report
 
 
@@ -106,7 +142,7 @@ def of_task(result: Result, check_mode: bool) -> Report:
     return report
 
 
-def of_diagnosis(info: Result) -> Report:
+def of_diagnosis(info: Result, as_status: bool = False) -> Report:
     """Return the report of a result of gpu_fleet_info."""
     if "gpu_nodes" not in info:
         return of_task(info, check_mode=False)
@@ -114,12 +150,34 @@ def of_diagnosis(info: Result) -> Report:
     findings = _worst_first(info["findings"])
     has_errors = any(finding["severity"] == Severity.ERROR for finding in findings)
     has_no_fault = health.keys() <= {*WORKING, *UNVERIFIED}
-    verdict = "Needs attention" if has_errors else "Healthy" if has_no_fault else "Not all is ready"
-    if verdict == "Healthy" and not {*health, *(finding["id"] for finding in findings)}.isdisjoint(UNVERIFIED):
-        verdict = NOT_VERIFIED
-    if verdict == "Healthy" and any(finding["id"] == "node-reserved" for finding in findings):
-        verdict = UNDER_WAY
-    return Report(verdict, summary=dict(health.most_common()), findings=findings, fleet=info)
+    ids = {*health, *(finding["id"] for finding in findings)}
+    left = next((verdict for verdict, own in DIAGNOSIS_VERDICTS.items() if not ids.isdisjoint(own)), None)
+    if has_errors:
+        verdict = "Needs attention"
+    elif not has_no_fault and left != ROLLING:  # a node in mid-rollout is not ready, and need not be
+        verdict = "Not all is ready"
+    else:
+        verdict = left or (LATER if any(goal["pending"] for goal in info.get("goals", ())) else "Healthy")
+    view = View.STATUS if as_status else View.NODES
+    return Report(verdict, summary=dict(health.most_common()), findings=findings, fleet=info, view=view)
+
+
+def fail_on_drift(report: Report) -> None:
+    if report.has_drift and not report.failure:
+        report.fail(DRIFTED)
+
+
+def fail_on(report: Report, least: str) -> None:
+    """Fail the report if the run or the diagnosis has a finding of this severity or worse, or the diagnosis failed."""
+    if least == "never" or report.failure:
+        return
+    if failure := failure_in(report.fleet or {}):
+        report.fail(f"gpu_fleet_fail_on is {least}, and the fleet could not be diagnosed: {failure}")
+    elif ids := {f["id"]: None for f in report.all_findings if f["severity"] in (Severity.ERROR, least)}:
+        report.findings = report.all_findings
+        report.fail(f"The play fails, because gpu_fleet_fail_on is {least}: {listed(ids)}.")
+    if report.failure and report.verdict in ("Converged", "Healthy", "Done", "Nothing to do"):
+        report.verdict = "Needs attention"
 
 
 def failure_in(result: Result) -> str | None:
@@ -142,6 +200,7 @@ def _report(outcome: Outcome, results: Sequence[Result], done: Sequence[Result],
         findings=_worst_first(list(findings.values())),
         failure=failures[0] if failures else None,
         errors=[text for result in results if result.get("aborted", True) and (text := failure_in(result))],
+        changed=any(result.get("changed") for result in done),
         is_partial=any(result.get("truncated", {}).get("nodes") for result in results),
     )
     if failures:

@@ -18,8 +18,10 @@ from ...module_utils._common.documents import dump
 from ...module_utils._common.outcome import Severity, Status
 from ...module_utils._common.text import counted, listed, pairs
 from ...module_utils._gpu.mig.models import bare_product
+from . import ticket
 from .model import WORKING, Result
 
+MOST_NAMES = 32
 TONES = (*(severity.value for severity in Severity), "out", "good")  # CSS classes, worst first
 
 
@@ -43,6 +45,7 @@ def _cluster(name: str, cluster: Result) -> dict[str, Any]:
     nodes = [{**node, "tone": _tone(node, severities.get(node["name"]))} for node in cluster["gpu_nodes"]]
     nodes.sort(key=lambda node: (TONES.index(node["tone"]), node["name"]))
     unfinished = [node for node in cluster["nodes"] if node["status"] != Status.CHANGED]
+    batches = cluster.get("batches", ())
     worst = next((finding["severity"] for finding in findings if finding["severity"] != Severity.INFO), None)
     return {
         **cluster,
@@ -51,6 +54,9 @@ def _cluster(name: str, cluster: Result) -> dict[str, Any]:
         "problems": group_findings(findings),
         "unfinished": _by_reason(unfinished),
         "changed": _by_reason([node for node in cluster["nodes"] if node["status"] == Status.CHANGED]),
+        "order": ticket.batch_rows(batches, MOST_NAMES),
+        "jobs": ticket.job_rows(batches, MOST_NAMES),
+        "cost": ticket.cost(batches, cluster.get("estimate")),
         "gpu_nodes": nodes,
         "gpus": sum(node["gpus"] or 0 for node in nodes),
         "working": sum(node["health"] == "healthy" for node in nodes),

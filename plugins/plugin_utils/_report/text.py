@@ -13,12 +13,13 @@ from ...module_utils._common.documents import dump
 from ...module_utils._common.outcome import Severity, Status
 from ...module_utils._common.text import counted, listed, pairs, printable, shortened
 from ...module_utils._operations.values.plan import TO_COMMIT
+from . import ticket
 from .advice import advice
-from .model import WORKING, Report, Result
+from .model import WORKING, Report, Result, View
+from .status import LISTED, status_sections
+from .table import MOST_NAMES, MOST_ROWS, Row, cut, table, with_names
 
-Row = Sequence[str]
-MOST_ROWS, MOST_NAMES, MOST_ALIKE, MOST_OF_CODE = 30, 3, 3, 8
-WIDEST_COLUMN, LONGEST_LINE = 44, 1500
+MOST_ALIKE, MOST_OF_CODE, LONGEST_LINE = 3, 8, 1500
 
 
 def headline(report: Report) -> str:
@@ -29,34 +30,32 @@ def headline(report: Report) -> str:
     return f"{report.verdict}. {counted(total, 'node')}: {tally}." if total else f"{report.verdict}."
 
 
-def lines(report: Report, shows_fleet: bool = False) -> list[str]:
-    notes = [finding for finding in report.findings if finding["severity"] == Severity.INFO]
-    problems = [finding for finding in report.findings if finding["severity"] != Severity.INFO]
+def lines(report: Report) -> list[str]:
+    listed_above = LISTED if report.view is View.STATUS else ()
+    findings = [finding for finding in report.findings if finding["id"] not in listed_above]
+    notes = [finding for finding in findings if finding["severity"] == Severity.INFO]
+    problems = [finding for finding in findings if finding["severity"] != Severity.INFO]
     unfinished = _unfinished_rows([node for node in report.nodes if node["status"] != Status.CHANGED])
     changed = [(names, why) for names, _, why in _node_rows(n for n in report.nodes if n["status"] == Status.CHANGED)]
-    cut = ["Some nodes are counted but not named, and the counts may be low."] if report.is_partial else []
+    partial = ["Some nodes are counted but not named, and the counts may be low."] if report.is_partial else []
     sections = {
-        "Nodes": _table(_fleet_rows(report.fleet)) if report.fleet and shows_fleet else [],
-        "Would change" if report.check_mode else "Changed": _table([*report.changes.items(), *changed]),
-        "Not done": _table(unfinished),
-        "Problems": [*report.errors, *_cut(list(_finding_lines(problems)))],
-        "Notes": [*_cut(list(_finding_lines(notes, with_remedy=True))), *cut],
-        "Next": [*_table(list(_remedies(problems))), *_to_commit(report), *advice(report)],
+        "Nodes": table(_fleet_rows(report.fleet)) if report.fleet and report.view is View.NODES else [],
+        **(status_sections(report.fleet) if report.fleet and report.view is View.STATUS else {}),
+        "Would change" if report.check_mode else "Changed": table([*report.changes.items(), *changed]),
+        "Not done": table(unfinished),
+        "Order": table(ticket.batch_rows(report.batches)),
+        "Jobs": table(ticket.job_rows(report.batches)),
+        "Cost": ticket.cost(report.batches, report.estimate),
+        "Problems": [*report.errors, *cut(list(_finding_lines(problems)))],
+        "Notes": [*cut(list(_finding_lines(notes, with_remedy=True))), *partial],
+        "Next": [*table(list(_remedies(problems))), *_to_commit(report), *report.next, *advice(report)],
     }
     body = [line for title, own in sections.items() if own for line in (title, *(f"  {each}" for each in own))]
     return [printable(line)[:LONGEST_LINE] for line in (headline(report), *body)]
 
 
-def _with_names(rows: Iterable[Row]) -> list[Row]:
-    """Merge the rows that differ only in their first cell, a node's name, into one row that lists the names."""
-    names: dict[Row, list[str]] = {}
-    for name, *rest in rows:
-        names.setdefault(tuple(rest), []).append(name)
-    return [(listed(own, MOST_NAMES), *rest) for rest, own in names.items()]
-
-
 def _node_rows(nodes: Iterable[Result]) -> list[Row]:
-    return _with_names((node["name"], node["status"], node["reason"]) for node in nodes)
+    return with_names((node["name"], node["status"], node["reason"]) for node in nodes)
 
 
 def _unfinished_rows(nodes: Sequence[Result]) -> list[Row]:
@@ -79,7 +78,7 @@ def _unfinished_rows(nodes: Sequence[Result]) -> list[Row]:
 
 
 def _fleet_rows(fleet: Result) -> list[Row]:
-    rows = _with_names(
+    rows = with_names(
         (
             node["name"],
             node["health"] + (", cordoned" if node["cordoned"] else ""),
@@ -112,13 +111,4 @@ def _remedies(findings: Sequence[Result]) -> Iterator[Row]:
 def _to_commit(report: Report) -> Iterator[str]:
     for subject, change in report.to_commit.items():
         yield f"To commit for {subject}:"
-        yield from _cut([f"  {line}" for line in dump(change).splitlines()])
-
-
-def _table(rows: Sequence[Row]) -> list[str]:
-    widths = [min(max(map(len, column)), WIDEST_COLUMN) for column in zip(*rows[:MOST_ROWS])]
-    return _cut(["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows])
-
-
-def _cut(own: Sequence[str]) -> list[str]:
-    return [*own[:MOST_ROWS], *([f"and {len(own) - MOST_ROWS} more"] if len(own) > MOST_ROWS else [])]
+        yield from cut([f"  {line}" for line in dump(change).splitlines()])

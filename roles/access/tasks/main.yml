@@ -12,4 +12,5 @@
     tasks_from: summary
   vars:
     __gpu_fleet_subject:
+      playbook: access
       task: "{{ __gpu_fleet_step }}"

@@ -5,5 +5,5 @@
     tasks_from: summary
   vars:
     __gpu_fleet_subject:
-      plan: "{{ __gpu_fleet_plan | default({}) }}"
-      steps: "{{ __gpu_fleet_results }}"
+      playbook: "{{ __gpu_fleet_steps | default(['converge']) | last }}"
+      task: "{{ __gpu_fleet_step }}"

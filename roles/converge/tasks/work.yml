@@ -1,17 +1,15 @@
 ---
-- name: Start with no step done
-  ansible.builtin.set_fact:
-    __gpu_fleet_done: []
-    __gpu_fleet_deleted: 0
-    __gpu_fleet_results: []
-
-- name: Plan and act
-  ignore_unreachable: true
+- name: Converge, and leave any failure to the report
   block:
-    - name: Begin with a plan
-      ansible.builtin.import_tasks: plan_and_act.yml
+    - name: Converge
+      gpuops.fleet._converge:
+        fleet_variables: true
+        steps: "{{ __gpu_fleet_steps | default(omit) }}"
+      register: __gpu_fleet_step
+      failed_when: false
+      ignore_unreachable: true
   rescue:
     - name: Keep an unforeseen error for the report
       ansible.builtin.set_fact:
-        __gpu_fleet_results: >-
-          {{ __gpu_fleet_results + [{'aborted': true, 'failure': ansible_failed_result.msg | default('A task failed.')}] }}
+        __gpu_fleet_step:
+          failure: "{{ ansible_failed_result.msg | default('A task failed.') }}"

@@ -46,3 +46,4 @@
     - name: Summary, after the last batch or a failure
       gpuops.fleet._report:
         maintenance: "{{ __gpu_fleet_hold }}"
+      register: gpu_fleet_result

@@ -14,4 +14,5 @@
     tasks_from: summary
   vars:
     __gpu_fleet_subject:
+      playbook: "{{ __gpu_fleet_state | regex_replace('ed$', '') }}"
       task: "{{ __gpu_fleet_step }}"

@@ -53,9 +53,10 @@ def evicted_pods(candidate: Candidate) -> list[Pod]:
 def describe_batch(batch: Batch) -> Json:
     candidates, waits = [visit.candidate for visit in batch], batch[0].waits
     jobs = {(job["name"], job["action"]): job for candidate in candidates for job in _jobs(candidate)}
+    counts = list(map(_gpus, candidates))
     return {
         "nodes": [each.name for each in candidates],
-        "gpus": sum(map(_gpus, candidates)),
+        "gpus": sum(counts) if all(counts) else None,
         "changes": list(dict.fromkeys(action.summary for each in candidates for action in each.plan.actions)),
         "waits": waits.code.value if waits and waits.code else None,
         "jobs": list(jobs.values()),
@@ -88,11 +89,12 @@ def estimate(batches: Sequence[Batch], total: int) -> Json:
     """
     candidates = [visit.candidate for batch in batches for visit in batch]
     most_nodes = _most_nodes_out(batches, total)
+    counts = list(map(_gpus, candidates))  # a node that does not say counts like the largest
     durations = _Durations(candidates)
     seconds = _makespan([batch for batch in batches if batch[0].waits is None], durations, total)
     return {
         "most_nodes_out": most_nodes,
-        "most_gpus_out": sum(sorted(map(_gpus, candidates), reverse=True)[:most_nodes]),
+        "most_gpus_out": sum(sorted((count or max(counts) for count in counts), reverse=True)[:most_nodes]),
         "seconds": round(seconds),
         "basis": durations.basis,
     }

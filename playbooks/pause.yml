@@ -1,0 +1,23 @@
+---
+- name: Pause disruptive work
+  hosts: "{{ gpu_fleet_hosts | default(groups['all'] or 'localhost') }}"  # each host is one cluster
+  connection: local
+  gather_facts: false
+  vars_files: [vars/cluster.yml]
+  tasks:
+    - name: Set the pause
+      gpuops.fleet.gpu_fleet_pause:
+        fleet_variables: true
+        state: paused
+      register: __gpu_fleet_step
+      failed_when: false  # the report fails the play
+      ignore_unreachable: true
+
+    - name: Report
+      ansible.builtin.import_role:
+        name: gpuops.fleet.report
+        tasks_from: summary
+      vars:
+        __gpu_fleet_subject:
+          playbook: pause
+          task: "{{ __gpu_fleet_step }}"

@@ -1,0 +1,36 @@
+# Copyright: the gpuops.fleet contributors
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Says what to do with the file that the playbook export or support_bundle wrote."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Mapping
+from typing import Any
+
+from ...module_utils._common.text import listed
+from .model import Result, failure_in
+
+
+def next_steps(playbook: str, result: Result, check_mode: bool, variables: Mapping[str, Any]) -> list[str]:
+    if playbook not in ("export", "support_bundle") or failure_in(result):
+        return []
+    path, what = result["path"], result["path"]
+    if playbook == "support_bundle":
+        nodes = result["bundled_nodes"]
+        what += f" for {listed(nodes)}" if nodes else " with no node; name some in gpu_fleet_nodes"
+        command = ["tar", "-xzOf", path, "gpu-support-bundle/README.txt"]
+        step = f"Before you send it, see what it holds and lacks: {shlex.join(command)}"
+    else:
+        command = ["ansible-playbook", "gpuops.fleet.converge", *_inventory(variables), "-e", f"@{path}"]
+        step = f"Read it, then run: {shlex.join(command)} --check --diff"
+    if check_mode and result["changed"]:
+        return [f"Would write {what}.", "Run this without --check to get it."]
+    return [f"{'Wrote' if result['changed'] else 'Up to date:'} {what}.", step]
+
+
+def _inventory(variables: Mapping[str, Any]) -> list[str]:
+    if not variables["groups"]["all"]:
+        return []
+    sources = [word for source in variables["ansible_inventory_sources"] for word in ("-i", str(source))]
+    return [*sources, "--limit", str(variables["inventory_hostname"])]
