@@ -3,6 +3,7 @@
   gpuops.fleet.gpu_fleet_info:
     fleet_variables: true
     nodes: []
+    warn: false
   register: __gpu_fleet_identity
   failed_when: false  # a cluster that cannot be reached is reported with the others
   ignore_unreachable: true

@@ -95,8 +95,9 @@ class ActionModule(_shared.ActionModule):
     def _diagnosis(self, variables: dict[str, Any]) -> Any:
         known = option_names(argument_spec(INFO))
         given = {name: value for name, value in self._task.args.items() if name in known}
+        given.update(fleet_variables=True, detailed=True, warn=False)
         try:
-            return _plain(self._run_module(INFO, {**given, "fleet_variables": True, "detailed": True}, variables))
+            return _plain(self._run_module(INFO, given, variables))
         except AnsibleConnectionFailure as error:
             return {"failure": str(error)}
 

@@ -68,7 +68,9 @@ from ..module_utils._operations.converge.fleet_info import inspect
 from ..plugin_utils._kubeconfigs import decrypted
 
 SPEC = {
-    name: option for name, option in argument_spec(INFO).items() if name not in ("detailed", "mig_config", "sharing")
+    name: option
+    for name, option in argument_spec(INFO).items()
+    if name not in ("detailed", "warn", "mig_config", "sharing", "deep_health")
 }
 # Before 2.19, Ansible templates any text that is not marked as unsafe. From 2.19 on, it templates only text that is
 # marked as trusted.

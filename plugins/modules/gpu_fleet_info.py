@@ -26,6 +26,11 @@ options:
     description: The declared MIG config, for the progress in RV(goals).
     type: str
     version_added: 1.1.0
+  warn:
+    description: Whether findings of the severity V(warning) are also printed as Ansible's warnings.
+    type: bool
+    default: true
+    version_added: 1.1.0
   detailed:
     description: Say more of each node, and cut no list. On a large fleet the result can outgrow an
       AWX event, so use it with C(no_log).

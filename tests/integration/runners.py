@@ -14,9 +14,13 @@ from pathlib import Path
 import yaml
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
+from plugins.module_utils._ansible.converge import Converge
 from plugins.module_utils._ansible.module import connect, perform
+from plugins.module_utils._ansible.stop_signals import StopSignals
 from plugins.module_utils._cluster.context import Context
 from plugins.module_utils._common.documents import decode
+from plugins.module_utils._config.options import CONVERGE
+from plugins.module_utils._config.specs import argument_spec
 
 MARK = "STARTED_BY_THE_TEST_IN"
 
@@ -70,6 +74,16 @@ class Modules:
         params = validated.validated_parameters
         context = Context(lambda: wrap_client(connect(params)), check, progress, abandoned)
         result = perform(module.run, context, params, with_diff=True)
+        assert "exception" not in result, result["exception"]
+        return result
+
+    def converge(self, check=False, **arguments):
+        """The roles' own task. The result has the last `plan` and the `steps`."""
+        validated = ArgumentSpecValidator(argument_spec(CONVERGE)).validate(arguments)
+        assert not validated.error_messages
+        params = validated.validated_parameters
+        context = Context(lambda: connect(params), check)
+        result = Converge(context, params, StopSignals(interrupts=True), with_diff=True).run()
         assert "exception" not in result, result["exception"]
         return result
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.integration.conftest import _no_outside_cluster, cluster, modules, playbooks, sandbox  # noqa: F401
+from tests.integration.conftest import _no_outside_cluster, cluster, jobs, modules, playbooks, sandbox  # noqa: F401
 from tests.release.installation import Installation
 from tests.sandbox.sandbox import ROOT
 

@@ -9,13 +9,25 @@ import pytest
 import yaml
 from dateutil.rrule import rrulestr
 
-from tests.integration.scenes import NEW_DRIVER, account, as_credential, working_nodes
+from plugins.plugin_utils._saved_plans import as_artifact
+from tests.integration.scenes import NEW_DRIVER, account, as_credential, drivers, outdated_nodes, working_nodes
 from tests.sandbox.cluster import OLD_DRIVER
 from tests.sandbox.hardware import Fault
 from tests.sandbox.sandbox import ROOT
 
 PROJECT = ROOT / "examples/awx"
 DRIFT_CHECK, CONVERGE, RECOVERY = yaml.safe_load((PROJECT / "job-templates.yml").read_text())["job_templates"]
+WORKFLOW = yaml.safe_load((PROJECT / "workflow.yml").read_text())
+PLAN, APPLY = WORKFLOW["job_templates"]
+OTHER_PLAN = {
+    "cluster_id": "oslo",
+    "time": "2027-01-01T00:00:00Z",
+    "inputs": {},
+    "values": "",
+    "objects": [],
+    "nodes": {},
+    "workloads": [],
+}
 TAINT = "nvidia.com/gpu=true:NoSchedule"
 
 
@@ -43,7 +55,7 @@ def launch(sandbox, tmp_path):
             extravars={
                 **template.get("extra_vars", {}),
                 **survey,
-                **template["schedules"][0].get("extra_data", {}),
+                **template.get("schedules", [{}])[0].get("extra_data", {}),
                 **dict(answers),
             },
             envvars=environment | {"PATH": f"{tmp_path}:{environment['PATH']}"},
@@ -93,6 +105,28 @@ def test_the_drift_check_fails_until_the_nightly_converge_has_run(cluster, modul
     assert (status, again["gpu_fleet_report"]["paris"]["drift"]) == ("successful", False), output
 
 
+def test_the_workflow_applies_the_plan_that_was_published_and_nothing_else(cluster, jobs, modules, launch):
+    nodes = {node["identifier"]: node for node in WORKFLOW["workflow_job_templates"][0]["related"]["workflow_nodes"]}
+    edges = {
+        name: [to["identifier"] for to in node.get("related", {}).get("success_nodes", ())]
+        for name, node in nodes.items()
+    }
+    assert edges == {"plan": ["approve"], "approve": ["apply"], "apply": []}
+    assert [nodes[name]["unified_job_template"]["name"] for name in ("plan", "apply")] == [PLAN["name"], APPLY["name"]]
+
+    names = outdated_nodes(cluster, 2)
+    fleet = {"gpu_fleet_allow_driver_restart": True, "gpu_fleet_drain": {"busy": "evict"}}
+    status, artifacts, output = launch(PLAN, fleet, account(cluster, modules, "read"))
+    assert (status, len(artifacts)) == ("successful", 2), output
+    login, of_other_slice = account(cluster, modules, "rollouts"), as_artifact(OTHER_PLAN)
+    status, _, output = launch(APPLY, fleet, login, answers=of_other_slice)
+    assert (status, drivers(cluster, names)) == ("failed", [OLD_DRIVER] * 2), output
+
+    jobs.run("late", "gpu-2")
+    status, _, output = launch(APPLY, fleet, login, answers={**of_other_slice, **artifacts})
+    assert (status, drivers(cluster, names), jobs.harmed()) == ("successful", [NEW_DRIVER, OLD_DRIVER], set()), output
+
+
 def test_a_whole_fleet_file_may_come_as_survey_answers(cluster, launch):
     working_nodes(cluster, 2, "H100")
     answers = {
@@ -124,7 +158,7 @@ def test_the_schedules_repeat_as_their_names_say(template, minutes):
     assert (second - first).total_seconds() == 60 * minutes
 
 
-@pytest.mark.parametrize("template", [CONVERGE, RECOVERY], ids=lambda template: template["playbook"])
+@pytest.mark.parametrize("template", [CONVERGE, RECOVERY, APPLY], ids=lambda template: template["name"])
 def test_a_job_that_takes_nodes_out_of_service_has_no_time_limit(template):
     """To AWX a negative timeout means none, and zero means its global limit."""
     assert template["timeout"] < 0

@@ -64,6 +64,9 @@ def test_the_page(cluster, modules, playbooks, opened):
     headers = page.locator(".problem", has_text="kernel-headers-missing").inner_text()
     assert all(text in headers for text in ("l4-2", "Evidence", "6.8.0-85-generic", "Remedy"))
 
+    assert {"healthy", "unknown"} <= set(page.locator(".nodes summary").all_inner_texts())
+    assert "no sign of a fault" in page.locator(".nodes").text_content()
+
     lost, in_place = page.locator(".layout").all()
     assert ("NOT IN PLACE" in lost.inner_text(), "b200-2" in lost.inner_text(), in_place.locator(".gpu").count()) == (
         True,

@@ -1,5 +1,6 @@
 """Our roles in other people's plays."""
 
+import re
 from pathlib import Path
 
 import yaml
@@ -57,6 +58,23 @@ def test_another_collection_can_depend_on_ours(cluster, tarball, tmp_path):
     )
     assert cluster.taints("gpu-1") == ["nvidia.com/gpu=vision:NoSchedule"]
     assert (tmp_path / "products.txt").read_text() == "gpu-1 NVIDIA-L4"
+
+
+def test_the_page_on_importing_runs_as_it_is_written(cluster, playbooks):
+    working_nodes(cluster, 1, daemonsets={"tolerations": [{"operator": "Exists"}]})
+    blocks = re.findall(r"```yaml\n(- .*?)```", (ROOT / "docs/importing.md").read_text(), re.DOTALL)
+    output = playbooks.run(playbooks.write("site.yml", "".join(blocks)), {"unrelated": 1}).output
+    assert "1 node: 1 changed. Changed: gpu-1" in output and "Faulty: []" in output, output
+    assert cluster.taints("gpu-1") == ["team=vision:NoSchedule"]
+
+
+def test_a_rescue_reads_why_a_role_failed(cluster, playbooks):
+    block = {
+        "block": [{"ansible.builtin.include_role": {"name": "gpuops.fleet.taints"}}],
+        "rescue": [{"ansible.builtin.copy": {"content": "{{ gpu_fleet_result.failure }}", "dest": "failure.txt"}}],
+    }
+    playbooks.play({"gpu_fleet_nodes": "gpu-9", "gpu_fleet_taints": "a=1:NoSchedule"}, tasks=[block])
+    assert "gpu-9" in (playbooks.folder / "failure.txt").read_text()
 
 
 def test_every_role_has_an_argument_spec_and_only_prefixed_variables():

@@ -43,7 +43,7 @@ def run_module(argument_spec: Spec, operation: Operation, takes_nodes: bool = Fa
     """
     module, context, _ = start_module(argument_spec, takes_nodes)
     result = perform(operation, context, module.params, with_diff=module._diff)
-    for warning in warnings_of(context.outcome, result["truncated"]):
+    for warning in warnings_of(context.outcome, result["truncated"]) if module.params.get("warn", True) else ():
         module.warn(warning)
     (module.fail_json if result["failed"] else module.exit_json)(**result)
 

@@ -57,7 +57,13 @@ def stale(what: str) -> NodeResult:
 
 
 def plan_refused(message: str) -> Finding:
-    return Finding("plan-stale", Severity.ERROR, "plan_in", message, "Save a new plan, and have that approved.")
+    return Finding(
+        "plan-stale",
+        Severity.ERROR,
+        "plan_in",
+        message,
+        "Run this with --check and gpu_fleet_plan_out instead, and have the new plan approved.",
+    )
 
 
 def digest_of(data: object) -> str:

@@ -1028,6 +1028,14 @@ TABLE = (
                 MIG_CONFIG_OPTION, doc="The declared MIG config, for the progress in RV(goals).", version_added="1.1.0"
             ),
             Option(
+                "warn",
+                "bool",
+                "Whether findings of the severity V(warning) are also printed as Ansible's warnings.",
+                default=True,
+                variables=(),
+                version_added="1.1.0",
+            ),
+            Option(
                 "detailed",
                 "bool",
                 "Say more of each node, and cut no list. On a large fleet the result can outgrow an AWX event, so "

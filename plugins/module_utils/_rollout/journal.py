@@ -10,6 +10,7 @@ from typing import Callable
 from .._common.outcome import NodeResult, Status
 from .._common.times import format_age
 
+FIRST_AFTER = 5  # seconds; a shorter wait gets no line
 NEWS_EVERY = 30  # the fewest seconds between two lines about one wait
 REPEAT_EVERY = 600  # seconds after which a wait that has not changed is told again, to show that the run lives
 
@@ -38,9 +39,9 @@ class Journal:
         self._ended.update({name} & self._expected)
 
     def say(self, name: str, text: str) -> None:
-        self._last_wait.pop(name, None)
+        self._last_wait[name] = self._monotonic(), ""
         seconds_left = self._seconds_per_node * len(self._expected - self._ended)
-        left = f", about {format_age(seconds_left)} left" if seconds_left >= 60 else ""
+        left = f", {'about ' * (seconds_left >= 60)}{format_age(seconds_left)} left" if seconds_left else ""
         count = f" ({len(self._ended)} of {len(self._expected)} done{left})" if self._expected else ""
         self._progress(f"{name}: {text}{count}")
 
@@ -60,6 +61,6 @@ class Journal:
     def if_news(self, name: str, text: str) -> None:
         """Say the text if it is the first about this wait, or differs from the last in more than its durations."""
         (said_at, earlier), gist = self._last_wait.get(name, (-math.inf, "")), re.sub(r"(\d+[dhms])+\b", "", text)
-        if self._monotonic() - said_at > (REPEAT_EVERY if gist == earlier else NEWS_EVERY):
+        if self._monotonic() - said_at > (REPEAT_EVERY if gist == earlier else NEWS_EVERY if earlier else FIRST_AFTER):
             self.say(name, text)
             self._last_wait[name] = self._monotonic(), gist

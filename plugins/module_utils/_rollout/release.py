@@ -29,7 +29,8 @@ class Release:
         """Return a warning if the node stays out of service."""
         if not self.stays_cordoned:
             return None
-        remedy = "Uncordon it again when that is over." if self.after else "lift_any_cordon lifts that cordon too."
+        command = f"ansible-playbook gpuops.fleet.uncordon -e gpu_fleet_nodes={name}"
+        remedy = f"When that is over, run: {command}{'' if self.after else ' -e gpu_fleet_lift_any_cordon=true'}"
         if self.after and self.after.is_reservation:
             remedy = "The next converge gives it that driver, and opens it."
         return Finding("still-cordoned", Severity.WARNING, name, f"It stays out of service: {self._why}.", remedy)

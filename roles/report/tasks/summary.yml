@@ -7,5 +7,5 @@
 
 - name: Fail if anything did
   ansible.builtin.fail:
-    msg: "{{ gpu_fleet_result.headline }} The summary above says why."
+    msg: The summary above says what failed, and so does gpu_fleet_result.failure.
   when: gpu_fleet_result.failure is truthy

@@ -66,7 +66,9 @@ def lag_findings(fleet: Fleet) -> Iterator[Finding]:
         yield Finding("operator-not-running", Severity.WARNING, "operator", message, remedy)
     if operator.drivers is None:
         message = "This identity may not list them, so we cannot tell whether their settings have reached the nodes."
-        remedy = "Run the playbook gpuops.fleet.access again, or grant list and watch on nvidiadrivers.nvidia.com."
+        remedy = (
+            "Run `ansible-playbook gpuops.fleet.access` again, or grant list and watch on nvidiadrivers.nvidia.com."
+        )
         yield Finding("nvidiadrivers-unreadable", Severity.WARNING, "NVIDIADriver objects", message, remedy)
 
 

@@ -42,6 +42,7 @@ from ..._rollout.state import SharedState
 from ..hardware.findings import Examined, examine_each
 from . import status
 
+UNCORDON = "ansible-playbook gpuops.fleet.uncordon -e gpu_fleet_nodes="
 RESUME = "To go on, run: ansible-playbook gpuops.fleet.resume"
 
 
@@ -97,7 +98,7 @@ def holds(fleet: Fleet, names: Iterable[str]) -> Iterator[Finding]:
     for name in names:
         if (record := readable_record(fleet.nodes[name])) and set(record.holds) - {QUARANTINE}:
             message = f"It is held out of service: {', '.join(record.holds)}."
-            remedy = f"To return it, run: ansible-playbook gpuops.fleet.uncordon -e gpu_fleet_nodes={name}"
+            remedy = f"To return it, run: {UNCORDON}{name}"
             yield Finding("node-held", Severity.INFO, name, message, remedy)
 
 
@@ -120,17 +121,20 @@ def _unfinished_work(node: GpuNode, state: SharedState) -> Iterator[Finding]:
     record = readable_record(node.node)
     if record and record.phase is Phase.FAILED:
         message = f"{record.described_goal} failed at {record.since}: {record.cause}."
-        remedy = "Mend the cause; the next run releases the node once its GPUs work. Or hold it with a reason."
+        remedy = (
+            f"Mend the cause; the next converge releases the node once its GPUs work, as does: {UNCORDON}{node.name}"
+        )
         if record.failed_test or record.is_quarantined or record.awaits_reboot(node.node):
-            remedy = f"Mend the cause, and run: ansible-playbook gpuops.fleet.uncordon -e gpu_fleet_nodes={node.name}"
+            remedy = f"Mend the cause, and run: {UNCORDON}{node.name}"
         yield Finding("rollout-failed", Severity.ERROR, node.name, message, remedy)
     elif record and record.is_reservation:
         message = f"It takes no new pods: it has been reserved for {record.described_goal} since {record.since}."
-        remedy = "A run takes it once its jobs have ended. gpuops.fleet.uncordon or a pause lifts the reservation."
+        remedy = f"A run takes it once its jobs have ended. To lift the reservation, run: {UNCORDON}{node.name}"
         yield Finding("node-reserved", Severity.INFO, node.name, message, remedy)
     elif record and record.in_progress and record.run not in state.live_runs:
         message = f"A run ended while {record.phase.value} it for {record.described_goal}."
-        yield Finding("rollout-interrupted", Severity.WARNING, node.name, message, "The next run finishes the job.")
+        remedy = "To finish the work, run this with your fleet file: ansible-playbook gpuops.fleet.converge"
+        yield Finding("rollout-interrupted", Severity.WARNING, node.name, message, remedy)
 
 
 def _node_facts(examined: Examined) -> Json:

@@ -47,7 +47,11 @@ class Rollback:
         message = f"{rejected.version} failed on {rejected.node} at {rejected.since} ({rejected.cause}), "
         message += "so the driver's earlier values stand."
         return Finding(
-            REJECTED, Severity.ERROR, "driver.version", message, "Declare another version, or set retry_failed."
+            REJECTED,
+            Severity.ERROR,
+            "driver.version",
+            message,
+            "Declare another version, or add -e gpu_fleet_retry_failed=true.",
         )
 
 

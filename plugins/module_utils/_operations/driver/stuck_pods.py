@@ -166,7 +166,9 @@ class StuckPodDeleter:
             if name in waiting:
                 message = f"After {format_duration(self._limits.confirm_within)}, {manager} has not gone on."
                 self._context.outcome.note(
-                    Finding("still-blocked", Severity.WARNING, name, message, "Run the playbook diagnose.")
+                    Finding(
+                        "still-blocked", Severity.WARNING, name, message, "Run: ansible-playbook gpuops.fleet.diagnose"
+                    )
                 )
             self._context.outcome.add(
                 name,

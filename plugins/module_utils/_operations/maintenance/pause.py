@@ -19,8 +19,6 @@ from ..._rollout.ledger import StateStore
 from ..converge.fleet_info import pauses
 from .node_drain import LONGEST_REASON, NO_REASON
 
-SUBJECT = "the cluster's pause"
-
 
 def run(context: Context, params: Mapping[str, Any]) -> None:
     selection, outcome = Selection.parse(params), context.outcome
@@ -36,13 +34,13 @@ def run(context: Context, params: Mapping[str, Any]) -> None:
 
 
 def _set_on_cluster(context: Context, reason: str | None) -> Change | None:
-    client = context.client
+    client, subject = context.client, f"the cluster: {'paused' if reason else 'resumed'}"
     if (namespace := client.get(NAMESPACES, NAMESPACE)) is None and reason and not context.check_mode:
         client.create(NAMESPACES, {"metadata": {"name": NAMESPACE}})
         namespace = client.get(NAMESPACES, NAMESPACE)
     if namespace is None:
-        return Change(SUBJECT, {}, {"paused": reason}) if reason else None
-    return _annotate(context, NAMESPACES, namespace, reason, SUBJECT)
+        return Change(subject, {}, {"paused": reason}) if reason else None
+    return _annotate(context, NAMESPACES, namespace, reason, subject)
 
 
 def _set_on_nodes(context: Context, selection: Selection, reason: str | None) -> None:

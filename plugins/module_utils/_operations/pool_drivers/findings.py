@@ -101,7 +101,13 @@ def restart_findings(
         yield Finding("driver-restart-not-allowed", Severity.ERROR, subject, message, remedy)
     if paused := [finding.subject for finding in pauses(fleet, state, ())]:
         message = f"A change that restarts drivers has to wait, because work is paused on {listed(paused)}."
-        yield Finding("upgrade-paused", Severity.ERROR, "operator", message, "Lift the pause.")
+        yield Finding(
+            "upgrade-paused",
+            Severity.ERROR,
+            "operator",
+            message,
+            "To lift the pause, run: ansible-playbook gpuops.fleet.resume",
+        )
     if not write.changes_members:
         yield from unpinned_nodes(request.targets, fleet, working, subject)
 

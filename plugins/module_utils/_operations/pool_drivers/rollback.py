@@ -28,7 +28,7 @@ class PoolRollback:
         rejected = self.rejection
         message = f"{rejected.version} failed on {rejected.node} at {rejected.since} ({rejected.cause}), "
         message += "so the pool keeps its earlier driver."
-        remedy = "Declare another version, or set retry_failed."
+        remedy = "Declare another version, or add -e gpu_fleet_retry_failed=true."
         return Finding(REJECTED, Severity.ERROR, f"pool {self.pool}: driver.version", message, remedy)
 
 

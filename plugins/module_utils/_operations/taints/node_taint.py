@@ -203,7 +203,13 @@ def _evictions(context: Context, node: Node, plan: TaintPlan, settings: NodeSett
     if settings.allow_eviction:
         return NodeResult.of(Status.CHANGED, Code.PODS_EVICTED, f"evicting {names(victims)}")
     message = f"The taint {listed(map(str, evicting))} would evict {names(victims)}, whatever their disruption budgets."
-    finding = Finding("taint-evicts-pods", Severity.ERROR, node.name, message, "Set allow_eviction, or use NoSchedule.")
+    finding = Finding(
+        "taint-evicts-pods",
+        Severity.ERROR,
+        node.name,
+        message,
+        "Set gpu_fleet_allow_eviction: true, or use NoSchedule.",
+    )
     return NodeResult.of(Status.BLOCKED, Code.TAINT_REFUSED, "a NoExecute taint would evict running pods", finding)
 
 

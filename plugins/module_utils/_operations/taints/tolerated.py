@@ -61,7 +61,7 @@ class Tolerated:
                 Severity.WARNING,
                 str(taint),
                 f"This undeclared taint on {listed(nodes)} keeps new pods of {listed(daemonsets, 3)} away.",
-                "Unless it is a quarantine, declare it or set adopt_taints.",
+                "Unless it is a quarantine, declare it or set gpu_fleet_adopt_taints: true.",
                 fixing_values(daemonsets.values(), [taint], fleet.operator),
             )
 

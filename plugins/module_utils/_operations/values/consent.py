@@ -185,7 +185,13 @@ def _paused(plan: ValuesPlan, unguarded: Sequence[str]) -> Iterator[Finding]:
     state = StateStore(plan.draft.context.client).read()
     if paused := [finding.subject for finding in pauses(plan.draft.fleet, state, unguarded)]:
         message = f"A change that restarts drivers has to wait, because work is paused on {listed(paused)}."
-        yield Finding("upgrade-paused", Severity.ERROR, "operator", message, "Lift the pause.")
+        yield Finding(
+            "upgrade-paused",
+            Severity.ERROR,
+            "operator",
+            message,
+            "To lift the pause, run: ansible-playbook gpuops.fleet.resume",
+        )
 
 
 def _closed_window(plan: ValuesPlan) -> Iterator[Finding]:

@@ -27,7 +27,7 @@ def pending_release(installation: Installation, now: float) -> Finding | None:
         return None
     age = format_duration(now - latest.stored.created)
     message = f"Revision {latest.revision} has been {latest.status} for {age}: another Helm is at work, or died."
-    remedy = "Wait for it, or set rollback_pending if it is dead."
+    remedy = "Wait for it, or add -e gpu_fleet_rollback_pending=true if it is dead."
     return Finding("release-pending", Severity.ERROR, latest.name, message, remedy)
 
 
@@ -40,7 +40,7 @@ def other_local_chart(request: Request, installation: Installation) -> Iterator[
     expected = request.chart_version or (release.chart_version if release else None)
     if found and expected and found.lstrip("v") != expected.lstrip("v"):
         message = f"The chart at {request.chart_ref} is {found}, not {expected}."
-        remedy = f"Set chart_version to {found} to change to it, which restarts the drivers."
+        remedy = f"Set gpu_fleet_chart_version: {found} to change to it, which restarts the drivers."
         yield Finding("chart-version-differs", Severity.ERROR, "chart_ref", message, remedy)
 
 
@@ -50,7 +50,7 @@ def field_conflicts(installation: Installation, paths: Sequence[Path]) -> Iterat
             f"{installation.drift.editors[path]} set this in the {installation.drift.holder_of(path)}, "
             "so Helm would fail with a conflict."
         )
-        remedy = "Declare the live value, or set force_conflicts to overwrite it."
+        remedy = "Declare the live value, or add -e gpu_fleet_force_conflicts=true to overwrite it."
         yield Finding("field-conflict", Severity.ERROR, chart_path(path), message, remedy)
 
 

@@ -106,7 +106,7 @@ def _effect_findings(plan: ValuesPlan, has_upgraded: bool) -> Iterator[Finding]:
         yield from obstacles.disturbed_layouts(draft.context.reader, draft.fleet)
     if draft.request.cures:
         message = f"The cure sets {listed(plan.impact.changed)}. Working drivers are outdated, not restarted."
-        remedy = "If files or variables set these, put fix_values there too, or set fix."
+        remedy = "If files or variables set these, put fix_values there too, or set gpu_fleet_fix: true."
         yield Finding("driver-cured", Severity.INFO, "driver", message, remedy, plan.change)
 
 

@@ -172,7 +172,9 @@ def _memory_findings(values: Json, limits: Limits) -> Iterator[Finding]:
         Severity.ERROR if limit < BUILD_PEAK or is_refused else Severity.WARNING,
         "driver.resources.limits.memory",
         f"The driver is limited to {format_memory(limit)}{source}, and {effect}.",
-        "Apply fix_values, or set fix." if is_fixable else f"Raise the maximum of the LimitRange {limits.names}.",
+        "Apply fix_values, or set gpu_fleet_fix: true."
+        if is_fixable
+        else f"Raise the maximum of the LimitRange {limits.names}.",
         fix if is_fixable else None,
     )
 
@@ -212,6 +214,6 @@ def _probe_findings(values: Json, fleet: Fleet, nodes: Sequence[Node], limits: L
             severity,
             "driver.startupProbe.failureThreshold",
             f"The startup probe kills a build after {format_duration(budget)}, and {why}.",
-            "Apply fix_values, or set fix.",
+            "Apply fix_values, or set gpu_fleet_fix: true.",
             longer_probe(values, max(need[0] for need in unmet)),
         )

@@ -46,4 +46,11 @@ def uneven_tolerations(values: Json) -> Iterator[Finding]:
             keys = listed(dict.fromkeys(entry["key"] for entry in lacking))
             message = f"It lacks {keys}, as the chart's default or the other list tolerates it."
             fix = nested(path, [*tolerations, *lacking])
-            yield Finding("toleration-missing", Severity.WARNING, path, message, "Apply fix_values, or set fix.", fix)
+            yield Finding(
+                "toleration-missing",
+                Severity.WARNING,
+                path,
+                message,
+                "Apply fix_values, or set gpu_fleet_fix: true.",
+                fix,
+            )
