@@ -49,6 +49,20 @@ def test_the_report_of_dcgm_decides(log, code, said):
     assert failure is None if said is None else said in failure
 
 
+@pytest.mark.parametrize("software", ["software", "Denylist"])
+@pytest.mark.parametrize(
+    ("hardware", "passes"), [(("Skip", "Skip"), False), (("Not Run",), False), (("Skip", "Pass"), True), ((), True)]
+)
+def test_checks_of_the_software_pass_alone_only_if_no_more_was_asked_for(software, hardware, passes):
+    def test(name, status):
+        return {"name": name, "results": [{"entity_id": 0, "status": status}]}
+
+    categories = [{"category": "Deployment", "tests": [test(software, "Pass")]}]
+    categories += [{"category": "Hardware", "tests": [test("memory", status)]} for status in hardware]
+    failure = why_failed(DCGM, ended(0), json.dumps({"DCGM Diagnostic": {"test_categories": categories}}))
+    assert failure is None if passes else "skipped every test of the hardware" in failure
+
+
 def test_a_failure_quotes_the_end_of_a_long_log():
     assert why_failed(CUDA, ended(1), "noise " * 900 + "\nthe cause\n").endswith('| the cause"')
 
@@ -59,6 +73,22 @@ def test_the_script_of_the_preset_cuda_fails_if_any_gpu_does_or_there_is_none(gp
     script = ON_EACH_GPU.replace("nvidia-smi -L", f"{{ {listing}true; }}")
     script = script.replace("/cuda-samples/vectorAdd", f"sh -c 'test $CUDA_VISIBLE_DEVICES != \"{bad}\"'")
     assert subprocess.run(["sh", "-c", script], check=False, capture_output=True).returncode == code
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "code"),
+    [
+        ("Unable to determine the device handle for gpu 0000:3B:00.0: Unknown Error", 255, 255),
+        ("Unable to determine the device handle for GPU1: GPU is lost", 0, 1),
+        ("WARNING: infoROM is corrupted", 14, 14),
+        (f"  MIG 1g.10gb Device 0: (UUID: MIG-{'1' * 36})", 0, 0),
+    ],
+)
+def test_the_script_of_the_preset_cuda_fails_if_a_gpu_cannot_be_listed(line, status, code):
+    listing = f"echo 'GPU 0: H100 (UUID: GPU-{'0' * 36})'; echo '{line}'; exit {status}"
+    script = ON_EACH_GPU.replace("nvidia-smi -L", listing).replace("/cuda-samples/vectorAdd", "true")
+    done = subprocess.run(["sh", "-c", script], check=False, capture_output=True, text=True)
+    assert (done.returncode, line in done.stdout) == (code, True)
 
 
 def sharing(method, **settings):

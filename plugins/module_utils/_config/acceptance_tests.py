@@ -11,9 +11,11 @@ from .._common.text import as_text, did_you_mean
 from .parsers import image_name, one_of, time_limit
 from .rollout_options import AcceptanceTest
 
-# The sample uses only the first GPU that it can see.
+# The sample uses only the first GPU that it can see. A dead GPU has no UUID in the list, only a line with an error.
 ON_EACH_GPU = (
-    "set -e; gpus=$(nvidia-smi -L | grep -oE '(GPU|MIG)-[0-9a-f-]{36}'); "
+    'set -e; status=0; list=$(nvidia-smi -L) || status=$?; echo "$list"; [ $status = 0 ] || exit $status; '
+    "if echo \"$list\" | grep -qiE 'unable to|error'; then exit 1; fi; "
+    "gpus=$(echo \"$list\" | grep -oE '(GPU|MIG)-[0-9a-f-]{36}'); "
     'for gpu in $gpus; do echo "$gpu"; CUDA_VISIBLE_DEVICES=$gpu /cuda-samples/vectorAdd; done'
 )
 CUDA = AcceptanceTest(

@@ -10,6 +10,7 @@ from ..._kube.objects import Json
 
 TOP_KEYS = ("DCGM Diagnostic", "DCGM GPU Diagnostic")  # of DCGM 4, and of DCGM 3
 NOT_RUN = ("skip", "not run")
+SOFTWARE_CATEGORY, SOFTWARE_TEST = "Deployment", "software"  # all of level 1; they put no load on a GPU
 UNREADABLE = "its log holds no report of DCGM that can be read"
 
 
@@ -28,8 +29,20 @@ def _why_failed(document: Json, report: Json) -> str | None:
     tests = [test for category in report["test_categories"] for test in category["tests"]]
     if failed := [text for test in tests if (text := _failure(test))]:
         return f"DCGM failed {listed(failed, 3)}"
-    has_run = any(_status(part) not in NOT_RUN for test in tests for part in _parts(test))
-    return None if has_run else "DCGM skipped every test, which proves nothing"
+    if not any(map(_has_run, tests)):
+        return "DCGM skipped every test, which proves nothing"
+    categories = (each for each in report["test_categories"] if each.get("category") != SOFTWARE_CATEGORY)
+    of_hardware = [test for category in categories for test in category["tests"] if test.get("name") != SOFTWARE_TEST]
+    if of_hardware and not any(map(_has_run, of_hardware)):  # a command that asks for level 1 lists none
+        return (
+            "DCGM skipped every test of the hardware, as it does under MIG or on a model that it does not support; "
+            "acceptance_test: cuda works there"
+        )
+    return None
+
+
+def _has_run(test: Json) -> bool:
+    return any(_status(part) not in NOT_RUN for part in test.get("results") or _parts(test))
 
 
 def _failure(test: Json) -> str | None:
