@@ -74,7 +74,7 @@ CASES = [
     ({"offers": {}, "pods": {"device-plugin": operand("device-plugin", since=JUST_NOW)}}, "operand-starting"),
     ({"pods": {"operator-validator": operand("operator-validator", ready=False)}}, "operand-not-ready"),
     ({"offers": {}, "labels": {"nvidia.com/mig.config": None}}, "no-gpus-advertised"),
-    ({"offers": {}, "capacity": {"nvidia.com/gpu": 2}}, "gpu-unhealthy"),
+    ({"offers": {}, "capacity": {"nvidia.com/gpu": 2}}, "no-gpus-advertised"),
     ({"annotations": {"gpuops.fleet/rollout": '{"format": 1, "gpus": 2}'}}, None),
     ({"annotations": {"gpuops.fleet/rollout": '{"format": 1, "gpus": 3}'}}, "gpu-missing"),
 ]

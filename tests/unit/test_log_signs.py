@@ -8,6 +8,17 @@ from plugins.module_utils._gpu.diagnosis.signs import SIGNS, find_sign
 # A line, the finding that it means (None leaves the general one), and a word of its remedy.
 LINES = [
     ("NVRM: GPU 0000:3b:00.0: GPU has fallen off the bus.", "gpu-fault", "reboot"),
+    ("error getting device handle for index '3': GPU requires reset", "gpu-fault", "reset"),
+    ("Failed to allocate device vector A (error code uncorrectable ECC error encountered)!", "gpu-fault", "reset"),
+    ("error getting device handle for index '6': Unknown Error", None, "dmesg"),
+    ("(error code CUDA-capable device(s) is/are busy or unavailable)!", None, "compute mode"),
+    (
+        "E: Failed to fetch http://m.example/l/linux/linux-headers-5.15_all.deb  404  Not Found",
+        "kernel-headers-missing",
+        "kernel",
+    ),
+    ("Status code: 404 for http://m.example/kernel-devel-5.14.rpm (IP: 192.0.2.1)", "kernel-headers-missing", "kernel"),
+    ("Could not resolve 'developer.download.nvidia.com'", "package-mirror-unreachable", "DNS"),
     ("failed to create FS watcher: too many open files", "inotify-exhausted", "max_user_instances"),
     ("inotify_add_watch /var/lib/kubelet: no space left on device", "inotify-exhausted", "max_user_watches"),
     ("tar: nv-kernel.o: No space left on device", "disk-full", "disk"),
@@ -83,7 +94,9 @@ def test_a_known_line_has_its_cause_and_remedy(line, cause, word):
 
 
 def test_every_row_has_a_line():
-    assert {find_sign([line], True)[0].pattern for line, _, _ in LINES} == {sign.pattern for sign in SIGNS}
+    assert {find_sign([line], True)[0].pattern for line, _, _ in LINES} == {
+        sign.pattern for sign in SIGNS if not sign.only_with
+    }
 
 
 @pytest.mark.parametrize(
@@ -106,6 +119,16 @@ def test_a_cause_beats_its_consequence_unless_the_build_got_past_it():
     assert meaning(fetch, "write error: No space left on device", headers) == "disk-full"
     assert meaning(fetch, "Compiling NVIDIA driver kernel modules...", "make: *** Error 2") == "driver-build-failed"
     assert meaning(fetch, in_driver=False) is None
+
+
+def test_trouble_with_another_package_source_does_not_explain_missing_headers():
+    nvidias, other = (f"W: Failed to fetch https://{host}/InRelease 403" for host in ("a.nvidia.com", "m.example"))
+    summary, missing = "W: Some index files failed to download.", "E: Unable to locate package linux-modules-6.8.0"
+    assert meaning(nvidias, summary, missing) == "kernel-headers-missing"
+    assert meaning(nvidias, summary, "Could not resolve Linux kernel version") == "kernel-headers-missing"
+    assert meaning(other, "Proceeding with Linux kernel version 6.8.0", missing) == "kernel-headers-missing"
+    assert meaning(nvidias, other, summary, missing) == "package-mirror-unreachable"
+    assert meaning("E: Failed to fetch http://m.example/linux-headers-6.deb  503  Down") == "package-mirror-unreachable"
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ They are findings and not diagnoses, so they never keep a node from being verifi
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from ..._common.outcome import Finding
 from ..fleet import Fleet, GpuNode
@@ -14,6 +15,7 @@ from . import causes
 from .absences import trouble_of_all
 from .causes import Cause, Diagnosis
 from .pace import START_ALLOWANCE, VALIDATORS_PODS, seconds_without_progress
+from .remedies import filled
 from .source import DiagnosisSource
 from .trouble import Trouble, find_trouble
 
@@ -24,7 +26,10 @@ def bystander_findings(
     if not any(found and found.cause is causes.OPERATOR_DOWN for found in diagnoses.values()):
         replicas = [pod for pods in fleet.pods.values() for pod in pods if is_operator_pod(pod.labels)]
         if trouble := trouble_of_all(replicas, source, fleet.now):
-            yield _finding(causes.OPERATOR_DOWN, "operator", trouble.after("The operator is down."))
+            host = next((pod.node for pod in replicas if pod.node in fleet.nodes), None)
+            found = _finding(causes.OPERATOR_DOWN, "operator", trouble.after("The operator is down."))
+            remedy = found.remedy.replace("{namespace}", replicas[0].namespace)
+            yield replace(found, remedy=filled(remedy, fleet.gpu_node(host)) if host else remedy)
     for name in (name for name, found in diagnoses.items() if found is None):
         yield from _on_working_node(fleet.gpu_node(name), source)
 
@@ -37,7 +42,8 @@ def _on_working_node(node: GpuNode, source: DiagnosisSource) -> Iterator[Finding
         ):
             is_overdue = min(seconds_without_progress(node), node.now - pod.ready_changed) > START_ALLOWANCE
             if trouble := find_trouble(pod, source, node.now, is_overdue):
-                yield _finding(causes.SIDE_POD_FAILING, node.name, trouble)
+                found = _finding(causes.SIDE_POD_FAILING, node.name, trouble)
+                yield replace(found, remedy=filled(found.remedy, node))
 
 
 def _finding(cause: Cause, subject: str, trouble: Trouble) -> Finding:

@@ -10,6 +10,23 @@ from ..._common.outcome import Finding, Severity
 from ..._kube.objects import Json
 from ..fleet import GpuNode
 from ..pool_drivers import how_to_change, own_object
+from .remedies import (
+    ACCESS,
+    BUNDLE,
+    CONVERGE,
+    CORDON,
+    DRIVER_PODS,
+    KUBECTL,
+    REBOOT,
+    RECOVER,
+    REPAIR,
+    SMI,
+    THERE,
+    UNCORDON,
+    filled,
+    in_values,
+    logs_of,
+)
 
 
 class Outlook(Enum):
@@ -40,7 +57,7 @@ class Cause:
 
         Driver values do not define a driver that comes from another NVIDIADriver, so the remedy then names that object.
         """
-        finding = Finding(self.id, self.severity, node.name, evidence, remedy or self.remedy, fix_values)
+        finding = Finding(self.id, self.severity, node.name, evidence, filled(remedy or self.remedy, node), fix_values)
         if re.search(r"(?<![\w.])driver\.[a-z]", finding.remedy) and (driver := own_object(node)):
             change = (fix_values or {}).get("driver")
             where = f"Its driver comes from the NVIDIADriver {driver.name}, not from the operator's values."
@@ -69,9 +86,7 @@ class Diagnosis:
         return f"{self.cause.id}: {self.finding.message.rstrip('.')}"
 
 
-RECOVER = "ansible-playbook gpuops.fleet.driver_recovery"
-CONVERGE = "ansible-playbook gpuops.fleet.converge"
-REBOOT = "reboot the node: ansible-playbook gpuops.fleet.reboot"
+WITHOUT_DRIVER = "kubectl label --overwrite node {node} nvidia.com/gpu.deploy.driver=false"
 
 
 def _transient(id: str) -> Cause:
@@ -83,15 +98,25 @@ DRIVER_INSTALLING = _transient("driver-installing")
 OPERAND_STARTING = _transient("operand-starting")
 MIG_CHANGING = _transient("mig-changing")
 
-NODE_NOT_READY = Cause("node-not-ready", Outlook.STALLED, "Check its kubelet and its network.", Severity.WARNING)
-OPERANDS_DISABLED = Cause("operands-disabled", Outlook.NEEDS_PERSON, "Remove the label to use its GPUs.", Severity.INFO)
+NODE_NOT_READY = Cause(
+    "node-not-ready",
+    Outlook.STALLED,
+    "Check its kubelet and its network: kubectl describe node {node}",
+    Severity.WARNING,
+)
+OPERANDS_DISABLED = Cause(
+    "operands-disabled",
+    Outlook.NEEDS_PERSON,
+    "To use its GPUs, run: kubectl label node {node} nvidia.com/gpu.deploy.operands-",
+    Severity.INFO,
+)
 TAINT_NOT_TOLERATED = Cause(
     "taint-not-tolerated",
     Outlook.NEEDS_PERSON,
     "Remove the taint, or declare it in the fleet file, or apply fix_values.",
 )
 KEPT_OFF_BY_HOLD = Cause(
-    "operands-held-off", Outlook.STALLED, "They start when gpuops.fleet.uncordon returns the node.", Severity.INFO
+    "operands-held-off", Outlook.STALLED, f"They start when the node is returned: {UNCORDON}", Severity.INFO
 )
 STUCK_TERMINATING = Cause(
     "operand-stuck-terminating",
@@ -108,7 +133,7 @@ DRIVER_OOM = Cause(
     "driver-oom", Outlook.NEEDS_VALUES, "Raise driver.resources.limits.memory; a LimitRange may have set it."
 )
 PROBE_TIMEOUT = Cause("driver-probe-timeout", Outlook.NEEDS_VALUES, "Raise driver.startupProbe.failureThreshold.")
-PROBE_FAILING = Cause("driver-probe-failing", Outlook.NEEDS_PERSON, "nvidia-smi fails there; look at the GPUs.")
+PROBE_FAILING = Cause("driver-probe-failing", Outlook.NEEDS_PERSON, f"nvidia-smi fails there; look at the GPUs: {SMI}")
 DRIVER_POD_REFUSED = Cause("driver-pod-refused", Outlook.NEEDS_VALUES, "Change driver.resources, or what refuses it.")
 NO_PACKAGE_MIRROR = Cause(
     "package-mirror-unreachable",
@@ -132,11 +157,16 @@ DRIVER_IN_USE = Cause(
     "driver-in-use", Outlook.NEEDS_RESTART, f"Its GPU pods must go first, which this sees to: {RECOVER}"
 )
 DRIVER_FAILED = Cause(
-    "driver-failed", Outlook.STALLED, "The cause is not one that we know; read the driver pod's logs."
+    "driver-failed",
+    Outlook.STALLED,
+    f"The cause is not one that we know; read the driver pod's logs: "
+    f"{KUBECTL} logs {DRIVER_PODS} --all-containers --prefix --tail=100",
 )
 LABELS_PAUSED = Cause("labels-paused", Outlook.STALLED, f"Restore them: {RECOVER}")
 OPERAND_NOT_READY = Cause(
-    "operand-not-ready", Outlook.STALLED, "Read the events and logs of that pod, or of its DaemonSet."
+    "operand-not-ready",
+    Outlook.STALLED,
+    f"Read the events and logs of that pod, or of its DaemonSet. This gathers them: {BUNDLE}",
 )
 MIG_DRIFT = Cause("mig-drift", Outlook.STALLED, f"Declare its mig_config, and apply it again: {CONVERGE}")
 MIG_STUCK = Cause(
@@ -149,12 +179,13 @@ MIG_REBOOT_NEEDED = Cause(
     Outlook.NEEDS_PERSON,
     f"We never do it unasked, so {REBOOT}",
 )
-USE_EXEC = "set method: exec, which is mig_method in a pool or the fleet file"
+USE_EXEC = "set gpu_fleet_mig_method: exec in the fleet file, or mig_method: exec in its pool"
 MIG_MANAGER_HUNG = Cause("mig-manager-hung", Outlook.STALLED, f"A restart does not help; {USE_EXEC}.")
 PLUGIN_OUTDATED = Cause(
     "plugin-outdated",
     Outlook.STALLED,
-    "Delete that pod, unless the operator is about to; jobs go on.",
+    "Delete that pod, unless the operator is about to; jobs go on. Run: "
+    f"{KUBECTL} delete pods -l app=nvidia-device-plugin-daemonset {THERE}",
     Severity.WARNING,
 )
 DEVICE_UNHEALTHY = Cause(
@@ -164,25 +195,33 @@ DEVICE_UNHEALTHY = Cause(
     Severity.WARNING,
 )
 GPU_MISSING = Cause(
-    "gpu-missing", Outlook.STALLED, "Look at the hardware. If it is meant so, uncordon it with verify: false."
+    "gpu-missing",
+    Outlook.STALLED,
+    f"Look at the hardware. If it is meant so, run: {UNCORDON} -e gpu_fleet_verify=false",
 )
 GPU_FAULT = Cause("gpu-fault", Outlook.STALLED, f"Have its hardware checked if the fault returns after you {REBOOT}")
-GPU_SUSPECT = Cause("gpu-suspect", Outlook.STALLED, "Look at the node's GPUs with nvidia-smi.", Severity.WARNING)
-NO_GPUS = Cause("no-gpus-advertised", Outlook.STALLED, "Check that a device plugin runs there, and read its log.")
+GPU_NEEDS_RESET = Cause(GPU_FAULT.id, Outlook.STALLED, f"To reset the GPU, run: {REPAIR}")
+GPU_SUSPECT = Cause("gpu-suspect", Outlook.STALLED, f"Look at the node's GPUs: {SMI}", Severity.WARNING)
+NO_GPUS = Cause(
+    "no-gpus-advertised",
+    Outlook.STALLED,
+    f"Check that a device plugin runs there, and read its log: kubectl get pods -A {THERE}",
+)
 DRA_NOT_VERIFIED = Cause(
     "dra-not-verified",
     Outlook.STALLED,
-    "Let this identity list and watch resourceslices.resource.k8s.io, as the playbook gpuops.fleet.access does.",
+    f"Let this identity list and watch resourceslices.resource.k8s.io. "
+    f"For an account of ours, run with its tier: {ACCESS}read",
     Severity.WARNING,
 )
 SLICES_MISSING = Cause(
     "dra-slices-missing",
     Outlook.STALLED,
-    "Read the log of the node's DRA kubelet plugin; a restart publishes them anew.",
+    f"Read the log of the node's DRA kubelet plugin; a restart publishes them anew. This gathers it: {BUNDLE}",
 )
-GPU_CLUSTER_ERROR = Cause("gpucluster-error", Outlook.STALLED, "Mend what it names; see `kubectl describe gpucluster`.")
+GPU_CLUSTER_ERROR = Cause("gpucluster-error", Outlook.STALLED, "Mend what it names: kubectl describe gpucluster")
 SUPPLY_UNKNOWN = Cause(
-    "gpu-supply-unknown", Outlook.STALLED, "Name its GPU resources in gpu_resources.", Severity.WARNING
+    "gpu-supply-unknown", Outlook.STALLED, "Name its GPU resources in gpu_fleet_gpu_resources.", Severity.WARNING
 )
 COUNT_UNKNOWN = Cause(
     "gpu-count-unknown", Outlook.STALLED, "Run GPU feature discovery there, or leave out gpus.", Severity.WARNING
@@ -190,8 +229,8 @@ COUNT_UNKNOWN = Cause(
 DRIVER_UNOWNED = Cause(
     "driver-unowned",
     Outlook.STALLED,
-    "Set driver.nvidiaDriverCRD.deployDefaultCR: true, or give its pool a driver. If its driver is on the host, label "
-    "it nvidia.com/gpu.deploy.driver=false.",
+    f"Give its pool a driver, or {in_values('driver.nvidiaDriverCRD.deployDefaultCR', True)}. If its driver is on "
+    f"the host, run: {WITHOUT_DRIVER}",
 )
 DRIVER_STALLED = Cause("driver-stalled", Outlook.STALLED, "Mend what it waits for; a restart would only wait again.")
 DRIVER_UNSUPPORTED = Cause(
@@ -201,14 +240,14 @@ SIDECAR_FAILING = Cause("driver-sidecar-failing", Outlook.STALLED, "Mend that co
 HOST_DRIVER = Cause(
     "host-driver-present",
     Outlook.NEEDS_PERSON,
-    "The host has its own driver, so turn the operator's off: with the node label nvidia.com/gpu.deploy.driver=false, "
-    "or for all nodes with driver.enabled: false. Or remove the driver from the host.",
+    "The host has its own driver. Remove that, or turn the operator's off: for all nodes with driver.enabled: false in "
+    f"gpu_fleet_operator_values, or for this one with: {WITHOUT_DRIVER}",
 )
 NO_HOST_DRIVER = Cause(
     "host-driver-missing",
     Outlook.STALLED,
     "Make nvidia-smi work on the host, or set hostPaths.driverInstallDir to where its driver is. Or let the operator "
-    "install one, with driver.enabled: true.",
+    "install one, with driver.enabled: true in gpu_fleet_operator_values.",
 )
 DRIVER_MISMATCH = Cause(
     "driver-library-mismatch",
@@ -236,16 +275,23 @@ DISK_FULL = Cause("disk-full", Outlook.STALLED, "Free space on the node's disk, 
 CANNOT_START = Cause("pod-cannot-start", Outlook.STALLED, "Mend what the message names; a restart does not help.")
 POD_REFUSED = Cause("pod-refused", Outlook.STALLED, "Change the policy that refuses the pod, or exempt its namespace.")
 OPERAND_OOM = Cause("operand-oom", Outlook.STALLED, "Raise the memory limit of that container.")
-OPERATOR_DOWN = Cause("operator-down", Outlook.STALLED, "Mend the operator's own pod.")
-LABELS_OVERDUE = Cause("labels-overdue", Outlook.STALLED, "Read the logs of feature discovery and of the operator.")
-MIG_OVERDUE = Cause("mig-overdue", Outlook.STALLED, "Read the log of the node's MIG manager.")
+OPERATOR_DOWN = Cause(
+    "operator-down", Outlook.STALLED, f"Mend the operator's own pod: {KUBECTL} describe pods -l app=gpu-operator"
+)
+LABELS_OVERDUE = Cause(
+    "labels-overdue",
+    Outlook.STALLED,
+    f"Read the logs of feature discovery and of the operator: {logs_of('gpu-operator')}",
+)
+MIG_OVERDUE = Cause(
+    "mig-overdue", Outlook.STALLED, f"Read the log of the node's MIG manager: {logs_of('nvidia-mig-manager')}"
+)
 # These two are findings beside a node's diagnosis, so they never keep it from being verified.
 SIDE_POD_FAILING = Cause("side-pod-failing", Outlook.STALLED, "Read that pod's log.", Severity.WARNING)
 ADMISSION_FAILING = Cause(
     "gpu-admission-failing",
     Outlook.STALLED,
-    "New GPU pods may fail there too, so cordon it: ansible-playbook gpuops.fleet.cordon. Then read its device "
-    "plugin's log, and run nvidia-smi on it.",
+    f"Read its device plugin's log, and run nvidia-smi on it. New GPU pods may fail there too, so cordon it: {CORDON}",
 )
 # These say that we cannot tell whether the GPUs work, not that they are broken.
 UNVERIFIABLE = (DRA_NOT_VERIFIED, SUPPLY_UNKNOWN, COUNT_UNKNOWN)

@@ -32,7 +32,7 @@ from .absences import (
 from .causes import Diagnosis
 from .dra import check_gpu_cluster
 from .driver_pod import diagnose_driver_pod
-from .offers import check_offers, check_without_gpu
+from .offers import check_offers, check_without_gpu, leaves_gpus_out
 from .operand_pods import check_stand_alone_plugin, diagnose_operand, earliest_unready, explain_no_offers
 from .pace import REPORT_ALLOWANCE, START_ALLOWANCE, seconds_without_progress, slow_or_stalled
 from .source import DiagnosisSource
@@ -96,7 +96,9 @@ def _check_taints(node: GpuNode, source: DiagnosisSource) -> Diagnosis | None:
         if taints:
             message = f"The taint {listed(map(str, taints))} keeps {daemonset.name} off the node."
             fix = fixing_values([daemonset] if daemonset in standalone else own, taints, node.operator)
-            return causes.TAINT_NOT_TOLERATED.on(node, message, fix)
+            removal = " ".join(f"{taint.key}:{taint.effect}-" for taint in taints)
+            remedy = f"{causes.TAINT_NOT_TOLERATED.remedy} This removes it: kubectl taint node {node.name} {removal}"
+            return causes.TAINT_NOT_TOLERATED.on(node, message, fix, remedy)
         if has_held_taint(node.node) and not is_tolerated(HELD, daemonset.tolerations):
             return causes.KEPT_OFF_BY_HOLD.on(node, f"The hold's taint {HELD} keeps {daemonset.name} off the node.")
     return None
@@ -215,6 +217,10 @@ def _check_mig_layout(node: GpuNode, manager: ManagerLog) -> Diagnosis | None:
     if not invalid and node.resources and has_old_settings(node, plugin, expected or {}):
         return causes.PLUGIN_OUTDATED.on(node, f"{plugin.name} still has its earlier settings. {message}")
     all_exist = expected and all(node.node.capacity.get(name) == count for name, count in expected.items())
+    if all_exist and not node.resources:
+        return None  # as while the plugin registers again; the later links say that it offers nothing
+    if leaves_gpus_out(node) and node.labels.get(labels.MIG_STATE) != "failed":
+        return None  # no GPU is sliced, so the later links say how many are missing
     some_unhealthy = all_exist and node.resources.keys() <= (expected or {}).keys()
     return (causes.DEVICE_UNHEALTHY if some_unhealthy and expected != node.resources else causes.MIG_DRIFT).on(
         node, message

@@ -19,6 +19,7 @@ from . import causes
 from .causes import Diagnosis
 from .dra import check_slices
 from .pace import may_lag
+from .remedies import SMI
 
 
 def check_offers(node: GpuNode) -> Diagnosis | None:
@@ -31,6 +32,25 @@ def check_without_gpu(node: GpuNode) -> Diagnosis | None:
     """Return a diagnosis if a node that shows no GPU at all is declared to have some."""
     wanted = node.declared_gpus
     return _fewer_than_declared(node, 0, wanted) if wanted else None
+
+
+def gpus_in_capacity(node: GpuNode) -> int | None:
+    """Return how many GPUs the plugin has registered, if it offers them all but the labels count more."""
+    expected, offered = expected_whole_gpus(node), node.allocatable_gpus
+    if (
+        not expected
+        or offered.keys() != expected.keys()
+        or any(node.node.capacity.get(n) != offered[n] for n in offered)
+    ):
+        return None
+    count = int(node.labels[labels.COUNT])
+    shown, rest = divmod(sum(offered.values()) * count, sum(expected.values()))
+    return shown if shown < count and not rest else None
+
+
+def leaves_gpus_out(node: GpuNode) -> bool:
+    """Return whether the plugin has registered too few GPUs, in a number that other replicas cannot explain."""
+    return bool(gpus_in_capacity(node) and sum(node.allocatable_gpus.values()) % int(node.labels[labels.COUNT]))
 
 
 def _check_unknown_kind(node: GpuNode) -> Diagnosis | None:
@@ -48,6 +68,10 @@ def _check_gpu_count(node: GpuNode) -> Diagnosis | None:
         count = max(count, gpus_now(node.node))  # `before` is from the label, and their plugins can leave GPUs out
     if count is None or count >= before:
         return None
+    return _fewer_than_before(node, count, before)
+
+
+def _fewer_than_before(node: GpuNode, count: int, before: int) -> Diagnosis:
     return causes.GPU_MISSING.on(node, f"It shows {count} of the {before} GPUs that it had before.")
 
 
@@ -60,7 +84,7 @@ def _check_declared_count(node: GpuNode) -> Diagnosis | None:
 
 
 def _fewer_than_declared(node: GpuNode, count: int, wanted: int) -> Diagnosis:
-    remedy = "Look at the hardware. If it is meant so, correct gpus in the fleet file."
+    remedy = f"If it is meant so, correct gpus in the fleet file. Otherwise look at its GPUs: {SMI}"
     return causes.GPU_MISSING.on(node, f"It shows {counted(count, 'GPU')}, but gpus is {wanted}.", remedy=remedy)
 
 
@@ -68,7 +92,7 @@ def _check_resources(node: GpuNode) -> Diagnosis | None:
     in_place, offered = has_selected_layout(node), node.allocatable_gpus
     if in_place:
         return None
-    if in_place is False or not can_serve_a_pod(offered):
+    if (in_place is False and not leaves_gpus_out(node)) or not can_serve_a_pod(offered):
         found = causes.NO_GPUS.on(node, f"It offers {pairs(offered)}.")
         return _unless_lagging(node, _unreadable_slices(node) or found)
     registered = registered_gpus(node.node, kinds.kind_of(node).name)
@@ -97,6 +121,11 @@ def _check_whole_gpus(node: GpuNode, expected: dict[str, int]) -> Diagnosis | No
         return None
     all_exist = all(node.node.capacity.get(name) == number for name, number in expected.items())
     if not is_operators or total % count or (all_exist and offered.keys() == expected.keys()):
+        shown, wanted = gpus_in_capacity(node), node.declared_gpus
+        if shown and wanted:
+            return _unless_lagging(node, _fewer_than_declared(node, shown, wanted)) if shown < wanted else None
+        if shown and shown < (before := gpus_before(node.node)):
+            return _unless_lagging(node, _fewer_than_before(node, shown, before))
         message = f"It has {counted(count, 'GPU')} and should offer {pairs(expected)}, but offers {pairs(offered)}."
         return _unless_lagging(node, causes.DEVICE_UNHEALTHY.on(node, message))
     message = f"It offers {pairs(offered)}, but its sharing config should give {pairs(expected)}."

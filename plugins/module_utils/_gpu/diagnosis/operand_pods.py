@@ -14,6 +14,7 @@ from .absences import diagnose_missing_pod, why_no_pod
 from .causes import Diagnosis
 from .pace import SETUP_ALLOWANCE, START_ALLOWANCE, VALIDATORS_PODS, seconds_without_progress
 from .quoting import quoted
+from .remedies import in_values
 from .signs import find_sign
 from .source import DiagnosisSource
 from .trouble import Trouble, find_trouble, first_failing, last_step, outdated_by_reboot
@@ -91,7 +92,7 @@ def explain_no_offers(node: GpuNode, found: Diagnosis, source: DiagnosisSource) 
         return found.cause.on(node, f"{found.finding.message} Its plugin is up; {source.told_by_running(plugin)}.")
     if node.operator and not any(label.startswith((labels.DEPLOY, *labels.PCI_PRESENT)) for label in node.labels):
         message = f"{found.finding.message} The operator ignores it, as it lacks the label {labels.PCI_PRESENT[0]}."
-        remedy = "Run node feature discovery there, as nfd.enabled does, and check that lspci shows the GPU."
+        remedy = f"Check that lspci shows the GPU. If no node feature discovery runs, {in_values('nfd.enabled', True)}."
         return found.cause.on(node, message, remedy=remedy)
     return found
 
@@ -106,7 +107,7 @@ def _check_runtime(node: GpuNode, pod: Pod, source: DiagnosisSource, settled: fl
     if event is None or event.last_seen <= settled:
         return None
     if not node.expects(Operand.TOOLKIT):
-        remedy = "Set toolkit.enabled: true, or configure the runtime nvidia on the host with nvidia-ctk."
+        remedy = f"Configure the runtime nvidia on the host with nvidia-ctk, or {in_values('toolkit.enabled', True)}."
         return causes.RUNTIME_MISSING.on(node, f"{pod.name} gets {quoted(event.message)}.", remedy=remedy)
     message = f"The driver and the toolkit are up, yet {pod.name} gets {quoted(event.message)}."
     return causes.RUNTIME_MISSING.on(node, message)

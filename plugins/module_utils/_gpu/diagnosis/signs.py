@@ -9,7 +9,8 @@ from typing import NamedTuple
 from ..._kube.objects import Json
 from ..values.tree import nested
 from . import causes
-from .causes import REBOOT, Cause
+from .causes import Cause
+from .remedies import CONVERGE, REBOOT, SMI, in_values
 
 
 class Sign(NamedTuple):
@@ -19,6 +20,7 @@ class Sign(NamedTuple):
     fix: Json | None = None
     of_driver: bool = False  # it has this meaning only in the driver's pod
     unless: str = ""  # a pattern that shows that the program got past this
+    only_with: str = ""  # a pattern that the log must show as well
     may_be_stale: bool = False  # under a Ready toolkit, a restart of that toolkit can cure it
 
 
@@ -26,8 +28,16 @@ NO_NETWORK = (
     r"Temporary failure resolving|Could not resolve (host|proxy|')|Could not connect to|Unable to connect to"
     r"|Network is unreachable|Connection (timed out|failed)|Curl error \(\d+\)"
 )
+# The kernel's packages never come from NVIDIA's sources, so trouble with those does not explain missing headers.
+NOT_NVIDIAS = r"(?m)^(?!.*nvidia\.com).*"
+NO_KERNEL_PACKAGE = r"Unable to (find a match:|locate package) (kernel|linux)-"
 BAD_CERTIFICATE = r"x509: |[Cc]ertificate verif\w+ failed|SSL certificate problem|certificate is NOT trusted"
 HAS_PACKAGES = r"Compiling NVIDIA driver kernel modules|Done, now waiting for signal"
+CRITICAL_QUOTA = (
+    """echo '{"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "critical-pods"}, "spec": {"hard": """
+    """{"pods": "10000"}, "scopeSelector": {"matchExpressions": [{"scopeName": "PriorityClass", "operator": "In", """
+    """"values": ["system-node-critical", "system-cluster-critical"]}]}}}' | kubectl -n {namespace} apply -f -"""
+)
 RUNTIME = (
     "Its containers do not get NVIDIA's runtime. Install the container toolkit, and make nvidia the default runtime or "
     "the pod's runtimeClassName. With the operator's toolkit, check CONTAINERD_CONFIG in toolkit.env."
@@ -38,6 +48,10 @@ RUNTIME = (
 SIGNS = (
     # The host and its hardware
     Sign(r"fallen off the bus|GPU is lost|ERROR_GPU_IS_LOST", causes.GPU_FAULT),
+    Sign(
+        r"GPU requires reset|ERROR_RESET_REQUIRED|uncorrectable (ECC|NVLink) error (encountered|detected)",
+        causes.GPU_NEEDS_RESET,
+    ),
     Sign(
         r"(?i)(watcher|inotify|fsnotify).*(too many open files|no space left|limit reached)", causes.INOTIFY_EXHAUSTED
     ),
@@ -80,6 +94,14 @@ SIGNS = (
     ),
     # Packages and the build
     Sign(
+        r"(Failed to fetch|Status code: 404 for) \S*/(linux|kernel)-[^\s/]*\.(deb +404|rpm \(IP)",
+        causes.HEADERS_MISSING,
+        of_driver=True,
+        unless=f"{HAS_PACKAGES}|Failed to fetch \\S+\\.deb +(?!404)\\S",
+    ),
+    # The kernel was found in the index, so its source can be reached, whatever another source has answered.
+    Sign(NO_KERNEL_PACKAGE, causes.HEADERS_MISSING, of_driver=True, only_with="Proceeding with Linux kernel version"),
+    Sign(
         BAD_CERTIFICATE,
         causes.NO_PACKAGE_MIRROR,
         "The certificate of its package mirror or proxy is not trusted; supply the authority in driver.certConfig.",
@@ -94,19 +116,24 @@ SIGNS = (
         unless=HAS_PACKAGES,
     ),
     Sign(
-        NO_NETWORK, causes.NO_PACKAGE_MIRROR, of_driver=True, unless=f"{HAS_PACKAGES}|Unable to connect to the server"
+        f"{NOT_NVIDIAS}({NO_NETWORK})",
+        causes.NO_PACKAGE_MIRROR,
+        of_driver=True,
+        unless=f"{HAS_PACKAGES}|Unable to connect to the server",
     ),
     Sign(
-        r"Failed to fetch|index files failed to download|Failed to download metadata for repo"
-        r"|Failed to update package cache|failed to reach RHEL package repositories",
+        rf"{NOT_NVIDIAS}(Failed to fetch|Failed to download metadata for repo|Failed to update package cache"
+        r"|failed to reach RHEL package repositories)",
         causes.NO_PACKAGE_MIRROR,
         of_driver=True,
         unless=HAS_PACKAGES,
     ),
+    Sign(f"Could not resolve Linux kernel version|{NO_KERNEL_PACKAGE}", causes.HEADERS_MISSING, of_driver=True),
     Sign(
-        r"Could not resolve Linux kernel version|Unable to (find a match:|locate package) (kernel|linux)-",
-        causes.HEADERS_MISSING,
+        f"{NO_NETWORK}|Failed to fetch|index files failed to download",
+        causes.NO_PACKAGE_MIRROR,
         of_driver=True,
+        unless=f"{HAS_PACKAGES}|Unable to connect to the server",
     ),
     Sign(
         r"unrecognized command.line option|gcc-\d+: (command )?not found|[Cc]ompiler version check failed",
@@ -140,12 +167,18 @@ SIGNS = (
         r"|unsupported display driver / cuda driver combination",
         remedy="The image's CUDA does not fit the driver. Choose a newer driver.version, or an older image.",
     ),
+    Sign(
+        r"is/are busy or unavailable|devices are busy or unavailable",
+        remedy="A process holds a GPU in exclusive mode, or the GPU has failed. Look at its compute mode and its "
+        f"processes: {SMI}",
+    ),
     # The toolkit and the container runtime
     Sign(r"GLIBC_[\d.]+\W* not found", causes.TOOLKIT_INCOMPATIBLE),
     Sign(
         r"Failed to create symlinks under /dev/char|error creating symlink",
-        remedy='If the driver works on the host, add DISABLE_DEV_CHAR_SYMLINK_CREATION with the value "true" to '
-        "validator.driver.env.",
+        remedy="If the driver works on the host, "
+        + in_values("validator.driver.env", [{"name": "DISABLE_DEV_CHAR_SYMLINK_CREATION", "value": "true"}])
+        + ".",
     ),
     Sign(
         r"unable to signal (containerd|crio|docker)|containerd\.sock: connect: no such file",
@@ -176,13 +209,13 @@ SIGNS = (
     Sign(
         r"unresolvable CDI devices",
         remedy="The runtime finds no CDI specification for the GPUs. Check the toolkit's log and /var/run/cdi, or set "
-        "cdi.enabled: false.",
+        "cdi.enabled: false in gpu_fleet_operator_values.",
         may_be_stale=True,
     ),
     Sign(
         r"Failed to initialize NVML: Unknown Error",
-        remedy="The container has lost its devices, as after a reload of systemd. Delete the pod; cdi.enabled: true "
-        "prevents it.",
+        remedy="The container has lost its devices, as after a reload of systemd. Delete the pod. To prevent it, "
+        f"{in_values('cdi.enabled', True)}.",
         may_be_stale=True,
     ),
     Sign(
@@ -200,15 +233,18 @@ SIGNS = (
     # The device plugin and the exporter
     Sign(
         r"(?i)more than one MIG device type|same migEnabled value",
-        remedy="Its GPUs are not all sliced alike. Set mig.strategy: mixed, or choose a uniform mig_config.",
+        remedy=f"Its GPUs are not all sliced alike. Choose a uniform mig_config, or "
+        f"{in_values('mig.strategy', 'mixed')}.",
     ),
     Sign(
         r"(?i)MIG.enabled.* (no|without) MIG devices|migEnabled=true was not configured correctly",
-        remedy="A GPU is in MIG mode but has no slices. Declare a mig_config, if only all-disabled.",
+        remedy="A GPU is in MIG mode but has no slices. Give its pool a layout, or mig_config: all-disabled, and run: "
+        + CONVERGE,
     ),
     Sign(
         r"specified config \S+ does not exist",
-        remedy="Correct the node's label nvidia.com/device-plugin.config, or add that key to the plugin's ConfigMap.",
+        remedy="Add that key to the plugin's ConfigMap, or correct the node's label. This returns it to the default: "
+        "kubectl label node {node} nvidia.com/device-plugin.config-",
     ),
     Sign(
         r"Profiling (module returned|is not supported)|module of DCGM that is not currently loaded",
@@ -217,7 +253,8 @@ SIGNS = (
     ),
     Sign(
         r"RmInitAdapter failed|Unable to determine the device handle|No devices (were )?found"
-        r"|could not insert 'nvidia': No such device|unable to get device link information",
+        r"|could not insert 'nvidia': No such device|unable to get device link information"
+        r"|error getting device handle for index",
         remedy="The driver cannot use a GPU. `dmesg | grep NVRM` on the host says whether the GPU is faulty, is held "
         "by another driver, or needs another branch.",
     ),
@@ -229,8 +266,7 @@ SIGNS = (
     ),
     Sign(
         r"insufficient quota to match these scopes",
-        remedy="Give the namespace {namespace} a ResourceQuota for pods of the priority classes system-node-critical "
-        "and system-cluster-critical.",
+        remedy="Give the namespace a ResourceQuota for critical pods: " + CRITICAL_QUOTA,
     ),
     Sign(r"(exceeded|failed) quota", remedy="Raise the quota: kubectl -n {namespace} describe resourcequota"),
     Sign(r"security context constraint", remedy="Let its service account use the SecurityContextConstraints it needs."),
@@ -271,6 +307,6 @@ def find_sign(lines: Sequence[str], in_driver: bool = False, but: Iterable[Cause
         if (sign.of_driver and not in_driver) or sign.cause in skipped or not re.search(sign.pattern, text):
             continue
         line = next((line for line in lines if re.search(sign.pattern, line)), None)
-        if line and not (sign.unless and re.search(sign.unless, text)):
+        if line and re.search(sign.only_with, text) and not (sign.unless and re.search(sign.unless, text)):
             return sign, line
     return None

@@ -163,7 +163,8 @@ def standstill(pod: Pod, source: DiagnosisSource, now: float, but: Sequence[Caus
 def outdated_by_reboot(node: GpuNode, container: Container | None) -> tuple[Cause, ...]:
     """Return the causes that the container's last failure no longer shows, because the node has just come back."""
     ended, back = moment(container.last_exit.get("finishedAt")) if container else None, node.node.ready_changed
-    return (causes.GPU_FAULT,) if ended and ended < back and node.now - back < START_ALLOWANCE else ()
+    is_outdated = ended and ended < back and node.now - back < START_ALLOWANCE
+    return (causes.GPU_FAULT, causes.GPU_NEEDS_RESET) if is_outdated else ()
 
 
 def _from_signs(pod: Pod, subject: str, lines: Sequence[str], but: Sequence[Cause]) -> Trouble | None:

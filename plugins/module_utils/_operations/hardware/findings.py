@@ -10,6 +10,7 @@ from ..._cluster.reader import ClusterReader
 from ..._common.outcome import Finding, Severity
 from ..._common.stored import UnreadableFormat
 from ..._gpu.diagnosis.causes import Diagnosis
+from ..._gpu.diagnosis.remedies import UNCORDON, filled
 from ..._gpu.fleet import Fleet, GpuNode
 from ..._gpu.health.history import Fault, read_faults
 from ..._gpu.health.signs import Hardware, Remedy, Sign
@@ -51,7 +52,7 @@ class Examined:
     def _quarantine_finding(self) -> Finding:
         fault, name = self._stored_fault(), self.node.name
         message = f"It takes no new pods since {fault.since}: {fault.evidence}" if fault else "It takes no new pods."
-        remedy = f"Once it is mended, run: ansible-playbook gpuops.fleet.uncordon -e gpu_fleet_nodes={name}"
+        remedy = filled(f"Once it is mended, run: {UNCORDON}", self.node)
         return Finding(QUARANTINED, Severity.WARNING, name, message, remedy)
 
 
