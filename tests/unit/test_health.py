@@ -3,13 +3,16 @@ from dataclasses import replace
 import pytest
 
 from plugins.module_utils._common.times import format_timestamp
+from plugins.module_utils._gpu.diagnosis.causes import GPU_FAULT
 from plugins.module_utils._gpu.diagnosis.chain import diagnose
 from plugins.module_utils._gpu.health import xids
 from plugins.module_utils._gpu.health.like_nodes import LikeNodes
 from plugins.module_utils._gpu.health.metrics import Sample
 from plugins.module_utils._gpu.health.verdict import HardwareSource, Unreadable, finding_of, joined, judge
+from plugins.module_utils._gpu.supply.declared import DeclaredGpus
 from plugins.module_utils._kube.objects import Condition
 from tests.unit.builders import NOW, gpu_node, operand
+from tests.unit.test_diagnosis_rules import Seen, crashing, unready
 
 GPU, INSTANCE_TYPE = "nvidia.com/gpu", "node.kubernetes.io/instance-type"
 UNREADABLE = Unreadable("no route")
@@ -75,7 +78,7 @@ def test_no_data_means_unknown(node, source):
         (7, (54,), ("faulty", "person", "gpu-unhealthy")),
         (7, (74,), ("faulty", "reset", "gpu-unhealthy")),
         (7, (999,), ("faulty", "reset", "gpu-unhealthy")),
-        (0, (79,), ("faulty", "reboot", "gpu-unhealthy")),
+        (0, (79,), ("faulty", "reboot", "gpu-fault")),
     ],
 )
 def test_the_xids_in_the_plugins_log_decide_about_a_withdrawn_gpu(offered, codes, expected):
@@ -113,6 +116,15 @@ SENTINEL = "ErrorCode:{} PCI:0000:3b:00 GPU_UUID:GPU-3f1 Recommended Action={};"
         (("SysLogsXIDError", "False", "", SENTINEL.format(79, "RESTART_BM")), "healthy", "none"),
         (("SysLogsSXIDError", "True", "", "SXid 13"), "faulty", "reboot"),
         (("GpuMemWatch", "True", "", SENTINEL.format("DCGM_FR_FAULTY_MEMORY", "CONTACT_SUPPORT")), "faulty", "person"),
+        (("GpuThermalMarginWatch", "True", "", SENTINEL.format("HOT", "CONTACT_SUPPORT")), "faulty", "person"),
+        (("GpuPowerBrakeWatch", "True", "", ""), "faulty", "person"),
+        (("GpuUnheardOfWatch", "True", "", SENTINEL.format("NEW", "RESTART_BM")), "faulty", "reboot"),
+        (("GpuUnheardOfWatch", "True", "", ""), "suspect", "none"),
+        (("GpuPowerWatch", "True", "", SENTINEL.format("THROTTLED", "NONE")), "suspect", "none"),
+        (("GpuMemWatch", "True", "", SENTINEL.format("A", "NONE") + SENTINEL.format("B", "NEW")), "faulty", "reset"),
+        (("SysLogsXIDError", "True", "", SENTINEL.format("145.RLW_SRC_TRACK", "NONE")), "suspect", "none"),
+        (("SysLogsXIDError", "True", "", SENTINEL.format(79, "NONE")), "faulty", "reboot"),
+        (("XIDErrors", "True", "", "Xid errors: 13,79"), "faulty", "reboot"),
         (("GpuDriverWatch", "True", "", ""), "suspect", "none"),
         (("AcceleratedHardwareReady", "False", "NvidiaXID79Error", ""), "faulty", "reboot"),
         (("AcceleratedHardwareReady", "False", "NvidiaXID63Error", ""), "healthy", "none"),
@@ -199,7 +211,129 @@ def test_nodes_of_another_instance_type_are_not_compared():
 
 @pytest.mark.parametrize(
     ("text", "codes"),
-    [("Xid=79", {79}), ("XID errors: 48, 63", {48, 63}), ("Xid 13, 2027-01-01", {13}), ("SXid 12028", set())],
+    [
+        ("Xid=79", {79}),
+        ("XID errors: 48, 63", {48, 63}),
+        ("Xid 13, 2027-01-01", {13}),
+        ("SXid 12028", set()),
+        ("Xid errors: 13,79", {13, 79}),
+        ("XID errors: 31 79", {31, 79}),
+        ("XIDs: [31 79]", {31, 79}),
+        ("Xid 48 and 63", {48, 63}),
+        ("Xid 13 62 times", {13}),
+        ("XID errors: 31 12:48:00", {31}),
+        ("NvidiaXID79Error", {79}),
+        ("Xid 1234", set()),
+    ],
 )
 def test_the_xids_in_a_text(text, codes):
     assert xids.mentioned_in(text) == codes
+
+
+NO_MIG = {"nvidia.com/mig.config": None, "nvidia.com/mig.capable": "false"}
+MARKED_ALL = "Error waiting for event: Unknown Error; Marking all devices as unhealthy"
+on_any_model = pytest.mark.parametrize("labels", [{}, NO_MIG], ids=["all-disabled", "no MIG"])
+
+
+@on_any_model
+@pytest.mark.parametrize("count", [1, 8])
+@pytest.mark.parametrize(
+    ("log", "expected"),
+    [
+        ("inotify: kubelet.sock created, restarting.", ("unknown", "none", None)),
+        ("Marking device GPU-1 as unhealthy: Not Supported", ("unknown", "none", None)),
+        (MARKED_ALL, ("faulty", "reset", "gpu-fault")),
+        (MARKED_ALL.replace("Unknown Error", "GPU is lost"), ("faulty", "reboot", "gpu-fault")),
+    ],
+)
+def test_a_node_that_offers_nothing_is_faulty_only_if_its_plugin_says_why(labels, count, log, expected):
+    assert examined(eight(0, count, labels=labels), Known(log))[0] == expected
+
+
+@pytest.mark.parametrize(
+    ("more", "state", "remedy"),
+    [
+        ("Marking device GPU-2 as unhealthy: GPU is lost", "faulty", "reboot"),
+        ("", "faulty", "reset"),
+        (logged(94).replace("GPU-3f1", "GPU-2"), "suspect", "restart-plugin"),
+    ],
+)
+def test_an_applications_xid_explains_only_its_own_gpu(more, state, remedy):
+    assert examined(eight(6), Known(f"{logged(94)}\n{more}"))[0][:2] == (state, remedy)
+
+
+@pytest.mark.parametrize("code", [39, 41, 60, 70, 77, 82, 86, 89, 96, 105, 126, 135, 139])
+def test_an_error_of_a_copy_or_video_engine_is_an_applications(code):
+    assert examined(eight(7), Known(logged(code)))[0][:2] == ("suspect", "restart-plugin")
+
+
+@on_any_model
+class TestAGpuThatThePluginLeavesOut:
+    def node(self, labels, gpus=None, conditions=(), **more):
+        node = eight(7, 7, conditions, labels=labels | {"nvidia.com/gpu.count": "8"}, **more)
+        return replace(node, declared=DeclaredGpus(gpus=gpus))
+
+    @pytest.mark.parametrize(
+        ("gpus", "expected"),
+        [
+            (None, ("suspect", "none", "gpu-unhealthy")),
+            (8, ("faulty", "reboot", "gpu-missing")),
+            (7, ("healthy", "none", None)),
+        ],
+    )
+    def test_the_declared_number_decides(self, labels, gpus, expected):
+        assert examined(self.node(labels, gpus))[0] == expected
+
+    def test_it_is_a_fault_if_the_node_had_it_before(self, labels):
+        node = self.node(labels, annotations={"gpuops.fleet/rollout": '{"format": 1, "gpus": 8}'})
+        assert examined(node)[0] == ("faulty", "reboot", "gpu-missing")
+
+    def test_it_is_a_fault_if_another_sign_agrees(self, labels):
+        sources = Known(logged(119)), Known(samples=[Sample("DCGM_FI_DEV_ECC_DBE_VOL_TOTAL", "7", 1)])
+        assert [examined(self.node(labels), source)[0][0] for source in sources] == ["faulty", "faulty"]
+        assert examined(self.node(labels, conditions=[("GpuPcie", "True", "", "")]))[0][0] == "faulty"
+
+
+@pytest.mark.parametrize(("log", "state"), [("", "suspect"), (logged(95), "faulty"), (MARKED_ALL, "faulty")])
+def test_a_mig_profile_of_which_nothing_is_offered_is_not_healthy(log, state):
+    offers = {"nvidia.com/mig-1g.10gb": 2}
+    capacity = offers | {"nvidia.com/mig-3g.40gb": 1}
+    node = gpu_node(count=1, labels={"nvidia.com/mig.config": None}, offers=offers, capacity=capacity)
+    found, finding = examined(node, Known(log))
+    assert (found[0], "mig-3g.40gb" in finding.message) == (state, True)
+
+
+def test_the_capacity_that_an_earlier_layout_has_left_is_no_sign():
+    node = gpu_node(capacity={GPU: 2, "nvidia.com/mig-3g.40gb": 4})
+    assert examined(node)[0] == ("healthy", "none", None)
+
+
+@pytest.mark.parametrize(
+    ("line", "remedy"),
+    [("GPU requires reset", "reset"), ("uncorrectable ECC error encountered", "reset"), ("GPU is lost", "reboot")],
+)
+def test_a_fault_in_an_operands_log_gets_the_remedy_that_it_needs(line, remedy):
+    node = eight(pods={"operator-validator": unready("operator-validator", init={"cuda-validation": crashing()})})
+    software = diagnose(node, Seen({"cuda-validation": line}))
+    hardware = judge(node, software, Known())
+    assert (hardware.remedy.value, joined(node, software, hardware).cause) == (remedy, GPU_FAULT)
+
+
+def test_an_xid_that_three_sources_report_is_explained_once():
+    node = eight(7, conditions=[("SysLogsXIDError", "True", "", SENTINEL.format(79, "RESTART_BM"))])
+    message = examined(node, Known(logged(79), [Sample("DCGM_FI_DEV_XID_ERRORS", "3", 79)]))[1].message
+    assert message.count("79") == 1
+    assert all(source in message for source in ("1 of 8", "SysLogsXIDError", "GPU 3"))
+
+
+@pytest.mark.parametrize(
+    ("code", "command"),
+    [
+        (79, "driver_recovery -e gpu_fleet_nodes=n -e gpu_fleet_on_gpu_fault=repair -e gpu_fleet_reboot_method=pod"),
+        (95, "driver_recovery -e gpu_fleet_nodes=n -e gpu_fleet_on_gpu_fault=repair"),
+        (94, "driver_recovery -e gpu_fleet_nodes=n -e gpu_fleet_on_gpu_fault=repair -e gpu_fleet_acceptance_test=dcgm"),
+        (54, "cordon -e gpu_fleet_nodes=n"),
+    ],
+)
+def test_the_advice_ends_with_a_command_for_the_node(code, command):
+    assert examined(eight(7), Known(logged(code)))[1].remedy.endswith(f"run: ansible-playbook gpuops.fleet.{command}")

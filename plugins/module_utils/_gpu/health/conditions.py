@@ -34,7 +34,7 @@ ROWS = (
     # NVSentinel
     Row("Gpu(Mem|Inforom|Sm|Nvlink|Mcu|Pmu)Watch", Remedy.RESET),
     Row("GpuPcieWatch|SysLogsSXIDError|SysLogsGPUFallenOff", Remedy.REBOOT),
-    Row("Gpu(Thermal|Power)Watch", Remedy.PERSON),
+    Row("Gpu(Thermal|ThermalMargin|Power|PowerBrake)Watch", Remedy.PERSON),
     Row("GpuDriverWatch", Remedy.NONE, needs_driver=True),
     Row("SysLogsXIDError", Remedy.RESET, lists_xids=True),
     # EKS
@@ -60,6 +60,8 @@ ROWS = (
     Row("Gpu(FabricMgr|Imex)", Remedy.NONE, needs_driver=True),
     # node-problem-detector, as NVIDIA's example for autoscalers sets it up
     Row(r"nvidia\.com/GPUReady", Remedy.NONE, "False", needs_driver=True),
+    # Any other watch of NVSentinel, which is a fault if it recommends an action
+    Row(r"Gpu\w+Watch", Remedy.NONE),
 )
 # The actions that a message can name: NVSentinel's, and the driver's own in an XID 154.
 NAMED_ACTIONS = {
@@ -91,13 +93,16 @@ def _sign(row: Row, condition: Condition) -> Sign | None:
     said = ": ".join(filter(None, (condition.reason, condition.message)))
     codes = xids.mentioned_in(said) | (_bare_codes(condition) if row.lists_xids else set())
     named = [remedy for text, remedy in NAMED_ACTIONS.items() if text in condition.message]
-    remedy = heaviest(xids.remedy_for(codes, if_unclear=row.remedy), *named)
-    if remedy is Remedy.NONE and codes and row.lists_xids:
+    recommends_nothing = set(re.findall(r"Recommended Action=(\w+)", condition.message)) == {"NONE"}
+    otherwise = Remedy.NONE if recommends_nothing else row.remedy
+    remedy = heaviest(xids.remedy_for(codes, if_unclear=otherwise), *named)
+    if remedy is Remedy.NONE and codes and row.lists_xids and not any(map(xids.is_unclear, codes)):
         return None
-    remedy = row.remedy if remedy is Remedy.NONE else heaviest(remedy, row.least)
-    evidence = f"Its condition {condition.type} is {condition.status}"
-    evidence += f' ("{shortened(said, LONGEST_QUOTE)}")' if said else ""
-    return Sign(evidence + (f", for {xids.describe(codes)}." if codes else "."), remedy)
+    remedy = otherwise if remedy is Remedy.NONE else heaviest(remedy, row.least)
+    start = f"Its condition {condition.type} is {condition.status}"
+    evidence = start + (f' ("{shortened(said, LONGEST_QUOTE)}")' if said else "")
+    evidence += f", for {xids.describe(codes)}." if codes else "."
+    return Sign(evidence, remedy, frozenset(codes), f"{start} for the same Xid.")
 
 
 def _bare_codes(condition: Condition) -> set[int]:

@@ -48,6 +48,7 @@ def metric_signs(samples: Sequence[Sample]) -> Iterator[Sign]:
         if name == LAST_XID:
             remedy = xids.remedy_for([int(value)], if_unclear=Remedy.NONE)
             if remedy is not Remedy.NONE or xids.is_unclear(int(value)):
-                yield Sign(f"{start} {xids.describe([int(value)])}.", remedy)
+                codes = frozenset([int(value)])
+                yield Sign(f"{start} {xids.describe(codes)}.", remedy, codes, f"{start} the same Xid.")
         for row in (row for row in ROWS if name in row.names and row.value in (None, value)):
             yield Sign(f"{start} that {row.meaning} ({name} is {value:g}).", row.remedy)

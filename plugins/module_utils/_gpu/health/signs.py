@@ -33,6 +33,8 @@ class Sign:
 
     evidence: str
     remedy: Remedy = Remedy.NONE
+    xids: frozenset[int] = frozenset()
+    as_echo: str = ""  # the sentence in its place, if an earlier one has told of its XIDs
 
     @property
     def is_fault(self) -> bool:
@@ -62,6 +64,14 @@ class Hardware:
 
     @property
     def evidence(self) -> list[str]:
-        """Return the sentences behind the verdict, with the sign that needs the heaviest remedy first."""
+        """Return the sentences behind the verdict, with the sign that needs the heaviest remedy first.
+
+        Each XID is explained once, however many sources report it.
+        """
         worst_first = sorted(self.signs, key=lambda sign: -list(Remedy).index(sign.remedy))
-        return list(dict.fromkeys(sign.evidence for sign in worst_first)) or list(filter(None, [self.why_unknown]))
+        told: set[int] = set()
+        sentences = []
+        for sign in dict.fromkeys(worst_first):
+            sentences.append(sign.as_echo if sign.xids and sign.xids <= told else sign.evidence)
+            told |= sign.xids
+        return list(dict.fromkeys(sentences)) or list(filter(None, [self.why_unknown]))

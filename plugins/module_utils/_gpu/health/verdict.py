@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ..._common.outcome import Finding, Severity
-from ..._common.text import listed
 from ..diagnosis import causes
 from ..diagnosis.causes import Diagnosis
+from ..diagnosis.offers import gpus_in_capacity
+from ..diagnosis.remedies import CORDON, REPAIR, SMI, filled
 from ..fleet import GpuNode
-from ..supply.resources import gpu_resources
-from . import xids
+from ..labels import MIG_RESOURCE, counts_mig_devices
+from ..supply import kinds
 from .conditions import condition_signs
 from .like_nodes import LikeNodes
 from .metrics import Sample, metric_signs
 from .signs import Hardware, Remedy, Sign
+from .withdrawn import idle_slices_sign, lacking, logged_signs, withdrawn_signs
 
 # The diagnoses that are about the hardware themselves.
-OF_HARDWARE = (causes.DEVICE_UNHEALTHY, causes.GPU_MISSING, causes.GPU_FAULT)
+OF_HARDWARE = (causes.DEVICE_UNHEALTHY, causes.GPU_MISSING, causes.GPU_FAULT, causes.GPU_NEEDS_RESET)
 # The diagnoses that name no cause, so that a hardware fault is the better explanation.
 GENERAL = (
     *causes.UNVERIFIABLE,
@@ -28,21 +30,19 @@ GENERAL = (
 )
 FINDING_IDS = frozenset(cause.id for cause in (*OF_HARDWARE, causes.GPU_SUSPECT))
 ADVICE = {
-    Remedy.NONE: "Look at the node's GPUs with nvidia-smi. If its number of GPUs is meant, declare that as gpus.",
+    Remedy.NONE: f"If its number of GPUs is meant, declare that as gpus in its pool. Otherwise look at them: {SMI}",
     Remedy.RESTART_PLUGIN: (
-        "The Xid shows no hardware fault, but the GPU stays withdrawn until the device plugin restarts. Test it first: "
-        "gpu_fleet_on_gpu_fault: repair, with gpu_fleet_acceptance_test: dcgm, does both."
+        "The Xid shows no hardware fault, but the GPU stays withdrawn until the device plugin restarts. To restart it "
+        f"and test the GPU, run: {REPAIR} -e gpu_fleet_acceptance_test={{preset}}"
     ),
     Remedy.RESET: (
-        "Look for Xid errors in the kernel log, and reset the GPU, as gpu_fleet_on_gpu_fault: repair does. A restart "
-        "of the device plugin would only hide the fault."
+        "Look for Xid errors in the kernel log. A restart of the device plugin would only hide the fault. To reset the "
+        f"GPU once the node's jobs have ended, run: {REPAIR}"
     ),
-    Remedy.REBOOT: "Reboot the node, as gpu_fleet_on_gpu_fault: repair does with gpu_fleet_reboot_method: pod.",
-    Remedy.PERSON: (
-        "No reset or reboot cures this; have the hardware checked. gpu_fleet_on_gpu_fault: quarantine keeps new pods "
-        "off the node."
-    ),
+    Remedy.REBOOT: f"To reboot the node once its jobs have ended, run: {REPAIR} -e gpu_fleet_reboot_method=pod",
+    Remedy.PERSON: f"No reset or reboot cures this; have the hardware checked. To keep new pods off it, run: {CORDON}",
 }
+IF_MEANT = "If the number is meant so, correct gpus in the fleet file, or uncordon it with -e gpu_fleet_verify=false."
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,13 @@ def judge(node: GpuNode, software: Diagnosis | None, source: HardwareSource) -> 
     signs = list(condition_signs(node.node, is_up)) if node.has_gpu else []
     if not node.node.ready:
         return Hardware(tuple(signs), "The node is not Ready.")
-    signs += list(_withdrawn_signs(node, source)) or _diagnosed_signs(node, software)
+    withdrawn = withdrawn_signs(node, source.plugin_log(node)) if lacking(node) else []
+    unoffered = None if withdrawn else _unoffered_sign(node, software)
+    if unoffered:
+        logged = logged_signs("Its device plugin has withdrawn a GPU", source.plugin_log(node))
+        signs = [unoffered, *(sign for sign in logged if sign.is_fault), *signs]
+    else:
+        signs = [*withdrawn, *_diagnosed_signs(node, software, withdrawn), *signs]
     if not node.declared_gpus and (fewer := source.like_nodes.sign_of(node.node)):
         signs.append(fewer)
     why_unknown = "" if node.has_gpu and node.resources else "It offers no GPU, so nothing shows whether its GPUs work."
@@ -81,50 +87,42 @@ def judge(node: GpuNode, software: Diagnosis | None, source: HardwareSource) -> 
             signs += metric_signs(samples)
         elif source.reads_all_metrics:
             why_unknown = why_unknown or f"It offers its GPUs, but their metrics were not read: {samples.why}."
+    if unoffered and len(signs) > 1 and software:  # another sign agrees, so no GPU was left out on purpose
+        signs[0] = replace(unoffered, remedy=Remedy.REBOOT)
     if software and not why_unknown:
         why_unknown = f"Its GPUs cannot be judged while it has the finding {software.cause.id}."
     return Hardware(tuple(signs), why_unknown)
 
 
-def _withdrawn_signs(node: GpuNode, source: HardwareSource) -> Iterator[Sign]:
-    """Yield the signs of GPUs that the device plugin has marked unhealthy, which leaves allocatable below capacity.
-
-    A plugin that is down or restarting withdraws all its GPUs too, so a node that offers none needs an XID as well.
-    """
-    capacity, offered = gpu_resources(node.node.capacity, node.node), node.allocatable_gpus
-    lacking = {name: count for name, count in capacity.items() if offered.get(name, 0) < count}
-    in_part = {name: count for name, count in lacking.items() if name in offered}
-    if not lacking:
-        return
-    codes = xids.mentioned_in(source.plugin_log(node))
-    counts = [f"{count - offered.get(name, 0)} of {count} {name}" for name, count in (in_part or lacking).items()]
-    evidence = f"Its device plugin has marked {listed(counts)} as unhealthy"
-    if codes:
-        remedy = xids.remedy_for(codes, if_unclear=Remedy.RESET)
-        yield Sign(
-            f"{evidence}, after {xids.describe(codes)}.", Remedy.RESTART_PLUGIN if remedy is Remedy.NONE else remedy
-        )
-    elif in_part:
-        yield Sign(f"{evidence}.", Remedy.RESET)
+def _unoffered_sign(node: GpuNode, software: Diagnosis | None) -> Sign | None:
+    """Return a sign if GPUs are not offered although none is marked unhealthy, which may be on purpose."""
+    if software is None:
+        return idle_slices_sign(node)
+    is_of_plugin = software.cause is causes.DEVICE_UNHEALTHY and kinds.kind_of(node) is kinds.DEVICE_PLUGIN
+    return Sign(software.finding.message) if is_of_plugin and (gpus_in_capacity(node) or not lacking(node)) else None
 
 
-def _diagnosed_signs(node: GpuNode, software: Diagnosis | None) -> list[Sign]:
+def _diagnosed_signs(node: GpuNode, software: Diagnosis | None, withdrawn: Sequence[Sign]) -> list[Sign]:
+    """Return the diagnosis as a sign, if it is of the hardware and adds to the signs of withdrawn GPUs."""
     if software is None or software.cause not in OF_HARDWARE:
+        return []
+    if any(sign.is_fault for sign in withdrawn) or (withdrawn and software.cause is causes.DEVICE_UNHEALTHY):
         return []
     if not node.has_gpu:  # it is more likely in the wrong pool than without all its GPUs
         return [Sign(software.finding.message)]
-    return [
-        Sign(software.finding.message, Remedy.RESET if software.cause is causes.DEVICE_UNHEALTHY else Remedy.REBOOT)
-    ]
+    needs_reset = software.cause in (causes.DEVICE_UNHEALTHY, causes.GPU_NEEDS_RESET)
+    return [Sign(software.finding.message, Remedy.RESET if needs_reset else Remedy.REBOOT)]
 
 
 def joined(node: GpuNode, software: Diagnosis | None, hardware: Hardware) -> Diagnosis | None:
     """Return what keeps the node's GPUs from working: the hardware, unless the software has a cause of its own."""
     is_withdrawn = hardware.remedy is Remedy.RESTART_PLUGIN
+    if software and software.cause is causes.DEVICE_UNHEALTHY and hardware.signs:
+        return Diagnosis(software.cause, _finding(software.cause.id, node, hardware))
     if not (hardware.is_faulty or is_withdrawn) or (software and software.cause not in (*OF_HARDWARE, *GENERAL)):
         return software
     cause = causes.DEVICE_UNHEALTHY if is_withdrawn else causes.GPU_FAULT
-    cause = software.cause if software and software.cause in OF_HARDWARE else cause
+    cause = software.cause if software and software.cause is causes.GPU_MISSING else cause
     return Diagnosis(cause, _finding(cause.id, node, hardware))
 
 
@@ -143,7 +141,8 @@ def as_warning(finding: Finding) -> Finding:
 
 def _finding(id: str, node: GpuNode, hardware: Hardware) -> Finding:
     severity = Severity.ERROR if hardware.is_faulty else Severity.WARNING
-    remedy = ADVICE[hardware.remedy]
+    is_sliced = counts_mig_devices(node.node) or any(name.startswith(MIG_RESOURCE) for name in node.resources)
+    remedy = filled(ADVICE[hardware.remedy], node).replace("{preset}", "cuda" if is_sliced else "dcgm")
     if id == causes.GPU_MISSING.id:
-        remedy += " If the number is meant so, correct gpus in the fleet file, or uncordon it with verify: false."
+        remedy = f"{IF_MEANT} {remedy}"
     return Finding(id, severity, node.name, " ".join(hardware.evidence[:4]), remedy)

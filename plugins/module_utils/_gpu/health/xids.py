@@ -30,10 +30,27 @@ def _all(action: Action, *codes: int, meaning: str = "") -> dict[int, Xid]:
 
 
 XIDS = {
-    **_all(Action.IGNORE, 43, 44, 93, 121, 137, 141, 157, 160, 161),
+    **_all(Action.IGNORE, 14, 37, 38, 43, 44, 66, 67, 93, 106, 107, 108, 121, 137, 141, 152, 153, 157, 160, 161),
     63: Xid(Action.IGNORE, "a memory row was remapped"),
     92: Xid(Action.IGNORE, "many single-bit memory errors"),
-    **_all(Action.RESTART_APPLICATION, 8, 11, 13, 25, 31, 32, 68, 69, 80),
+    **_all(Action.RESTART_APPLICATION, 8, 11, 13, 25, 31, 32, 69, 80),
+    **_all(
+        Action.RESTART_APPLICATION, 39, 40, 41, 70, 71, 72, 75, 76, 77, 85, *range(126, 136), meaning="in a copy engine"
+    ),
+    **_all(
+        Action.RESTART_APPLICATION,
+        60,
+        68,
+        82,
+        83,
+        84,
+        86,
+        88,
+        89,
+        *range(96, 106),
+        139,
+        meaning="in a video or image engine",
+    ),
     94: Xid(Action.RESTART_APPLICATION, "a contained memory error"),
     **_all(Action.RESET, 46, 62, 109, 110, 136, 140, 143, 155, 156, 158),
     48: Xid(Action.RESET, "a double-bit memory error"),
@@ -51,12 +68,16 @@ XIDS = {
 UNLISTED = Xid(Action.UNCLEAR)
 REMEDIES = {Action.RESET: Remedy.RESET, Action.REBOOT: Remedy.REBOOT, Action.PERSON: Remedy.PERSON}
 # As in "Xid=79", "NvidiaXID79Error", "XID errors: 48, 63" and the kernel's "Xid (PCI:0000:3b:00): 79". An SXID is a
-# switch's error, with other numbers.
-MENTION = re.compile(r"(?<!s)xids?(?: \(PCI:[^)]*\))?(?: errors?| codes?)?[ :=]*(\d{1,3}(?:, \d{1,3})*)(?!\d)", re.I)
+# switch's error, with other numbers. A blank alone separates numbers only after a plural, unlike in "Xid 13 2 times".
+MENTION = re.compile(
+    r"(?<!s)xid(?P<plural>s|(?= (?:errors|codes)))?(?: \(PCI:[^)]*\))?(?: errors?| codes?)?[ :=\[]*"
+    r"(?P<codes>\d{1,3}(?!\d)(?:(?: ?[,;/] ?|,? and |(?(plural) +|(?!)))\d{1,3}(?!\w|[-:.]\d))*)",
+    re.I,
+)
 
 
 def mentioned_in(text: str) -> set[int]:
-    return {int(code) for codes in MENTION.findall(text) for code in codes.split(",")}
+    return {int(code) for found in MENTION.finditer(text) for code in re.findall(r"\d+", found["codes"])}
 
 
 def remedy_for(codes: Collection[int], if_unclear: Remedy) -> Remedy:
