@@ -17,7 +17,7 @@ from tests.integration.scenes import (
     uids,
     working_nodes,
 )
-from tests.sandbox.cluster import OLD_DRIVER, VALUES
+from tests.sandbox.cluster import CHART, OLD_DRIVER
 from tests.sandbox.hardware import Fault
 
 EVICT = {**ROLL, "drain": {"busy": "evict"}, "max_unavailable": "100%"}
@@ -41,7 +41,7 @@ def test_only_the_plans_nodes_are_changed_and_only_its_workloads_evicted(cluster
     audit = cluster.sandbox.audit()
     result = modules.converge(check=True, plan_out="artifact", **fleet)["plan"]
     assert audit.writes() == []
-    assert [batch["nodes"] for batch in result["batches"]][0] == ["gpu-2"]
+    assert result["batches"][0]["nodes"] == ["gpu-2"]
     evicted = {job["name"]: job["action"] for batch in result["batches"] for job in batch["jobs"]}
     assert evicted == {"Deployment default/chat": "evict", "Job default/train": "evict"}
     assert (result["estimate"]["most_nodes_out"], result["estimate"]["most_gpus_out"]) == (1, 2)
@@ -80,7 +80,7 @@ def test_another_cluster_other_input_and_other_values_are_refused_before_any_wri
         assert cause in modules.converge(**{**fleet, **change})["msg"]
     assert audit.writes() == []
 
-    cluster.install_operator({**VALUES, "mig": {"strategy": "mixed"}})
+    cluster.helm("upgrade", "gpu-operator", CHART, "--reuse-values", "--set", "mig.strategy=mixed")
     audit = cluster.sandbox.audit()
     refused = modules.converge(plan_in=[plan], **fleet)
     assert (refused["failed"], finding(refused["plan"], "plan-stale")["severity"]) == (True, "error")

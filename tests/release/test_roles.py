@@ -64,7 +64,8 @@ def test_the_page_on_importing_runs_as_it_is_written(cluster, playbooks):
     working_nodes(cluster, 1, daemonsets={"tolerations": [{"operator": "Exists"}]})
     blocks = re.findall(r"```yaml\n(- .*?)```", (ROOT / "docs/importing.md").read_text(), re.DOTALL)
     output = playbooks.run(playbooks.write("site.yml", "".join(blocks)), {"unrelated": 1}).output
-    assert "1 node: 1 changed. Changed: gpu-1" in output and "Faulty: []" in output, output
+    assert "1 node: 1 changed. Changed: gpu-1" in output, output
+    assert "Faulty: []" in output, output
     assert cluster.taints("gpu-1") == ["team=vision:NoSchedule"]
 
 

@@ -50,6 +50,8 @@ def check_play_or_task(entry):
             assert (ROOT / "roles" / role.pop("role").removeprefix("gpuops.fleet.")).is_dir()
             check_variables(role.pop("vars", {}))
             assert role == {}  # Ansible refuses a parameter that the role's argument spec does not list
+    elif "tasks" in entry or "ansible.builtin.import_playbook" in entry:
+        assert entry["name"] in (ROOT / "docs/importing.md").read_text()  # a test runs it
     else:
         (module,) = (key for key in entry if key.startswith("gpuops.fleet."))
         validated(spec_of(module.removeprefix("gpuops.fleet.")), entry[module])

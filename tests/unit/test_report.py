@@ -43,7 +43,7 @@ def test_the_summary_says_what_changed_what_is_wrong_and_what_to_do():
         "  error [secure-boot] c: No key.",
         "Next",
         "  secure-boot  Enrol one.",
-        "  The playbook gpuops.fleet.diagnose shows how the failed nodes are now.",
+        "  To see how the failed nodes are now, run: ansible-playbook gpuops.fleet.diagnose",
     ]
 
 
@@ -206,3 +206,11 @@ def test_maintenance_is_reported_once_after_the_last_batch_of_this_play():
 )
 def test_maintenance_is_reported_at_a_failure_with_the_hosts_that_it_did_not_reach(drain, back, status):
     assert printed(["a"], removed=["a"], a=maintained("a", drain, back), b={}) == [{"a": status, "b": "skipped"}]
+
+
+@pytest.mark.parametrize(("count", "remedy"), [(2, "-e gpu_fleet_nodes=n0,n1 -e x"), (50, "For n0, and likewise")])
+def test_remedies_that_differ_only_in_their_node_are_one_line(count, remedy):
+    alike = {"id": "gpu-fault", "severity": "error", "message": "Xid 79."}
+    findings = [{**alike, "subject": f"n{n}", "remedy": f"-e gpu_fleet_nodes=n{n} -e x"} for n in range(count)]
+    lines = text.lines(model.of_task({"findings": findings}, check_mode=False))
+    assert [remedy in line for line in lines[lines.index("Next") + 1 :]] == [True]

@@ -3,20 +3,32 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 Found = Mapping[str, Any]
-MOST_SUBJECTS = 100
+MOST_SUBJECTS, MOST_IN_COMMAND = 100, 10
 
 
 def group_findings(findings: Iterable[Found]) -> list[list[Found]]:
-    """Group findings by id, severity, remedy and fix. Messages may differ, since they name each node's own pods."""
+    """Group findings by id, severity, remedy and fix. Messages may differ, and so may the subject in a remedy."""
     groups: dict[tuple[str, ...], list[Found]] = {}
     for finding in findings:
         fix = json.dumps(finding.get("fix_values"), sort_keys=True)
-        groups.setdefault((finding["id"], finding["severity"], finding["remedy"], fix), []).append(finding)
+        remedy = re.sub(rf"(?<![\w.-]){re.escape(finding['subject'])}(?![\w-])", "", finding["remedy"])
+        groups.setdefault((finding["id"], finding["severity"], remedy, fix), []).append(finding)
     return list(groups.values())
+
+
+def remedy_of(group: Sequence[Found]) -> str:
+    """Return the remedy for a whole group. A playbook's command names all of its nodes, if they are few."""
+    remedy: str = group[0]["remedy"]
+    if all(finding["remedy"] == remedy for finding in group):
+        return remedy
+    if (option := f"gpu_fleet_nodes={group[0]['subject']}") in remedy and len(group) <= MOST_IN_COMMAND:
+        return remedy.replace(option, f"gpu_fleet_nodes={','.join(subjects_of(group))}")
+    return f"For {group[0]['subject']}, and likewise for the others: {remedy}"
 
 
 def subjects_of(group: Sequence[Found]) -> list[str]:

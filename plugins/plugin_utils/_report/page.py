@@ -13,7 +13,7 @@ from typing import Any
 
 import jinja2
 
-from ...module_utils._ansible.finding_groups import count_of, group_findings
+from ...module_utils._ansible.finding_groups import count_of, group_findings, remedy_of
 from ...module_utils._common.documents import dump
 from ...module_utils._common.outcome import Severity, Status
 from ...module_utils._common.text import counted, listed, pairs
@@ -33,7 +33,9 @@ def render(document: Mapping[str, Any]) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(counted=counted, listed=listed, pairs=pairs, yaml=dump, count_of=count_of)
+    environment.filters.update(
+        counted=counted, listed=listed, pairs=pairs, yaml=dump, count_of=count_of, remedy_of=remedy_of
+    )
     clusters = [_cluster(name, cluster) for name, cluster in document["clusters"].items()]
     clusters.sort(key=lambda cluster: TONES.index(cluster["tone"]))
     return environment.get_template("page.html").render(clusters=clusters, nonce=secrets.token_hex(16))

@@ -7,7 +7,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Iterator, Sequence
 
-from ...module_utils._ansible.finding_groups import count_of, group_findings, subjects_of
+from ...module_utils._ansible.finding_groups import count_of, group_findings, remedy_of, subjects_of
 from ...module_utils._common.codes import Code
 from ...module_utils._common.documents import dump
 from ...module_utils._common.outcome import Severity, Status
@@ -102,10 +102,11 @@ def _finding_lines(findings: Sequence[Result], with_remedy: bool = False) -> Ite
 
 
 def _remedies(findings: Sequence[Result]) -> Iterator[Row]:
-    for first, *_ in group_findings(findings):
+    for group in group_findings(findings):
+        first = group[0]
         shows_values = "fix_values" in first and first["id"] != TO_COMMIT
         values = f" fix_values: {json.dumps(first['fix_values'])}" if shows_values else ""
-        yield first["id"], shortened(first["remedy"], LONGEST_LINE) + values
+        yield first["id"], shortened(remedy_of(group), LONGEST_LINE) + values
 
 
 def _to_commit(report: Report) -> Iterator[str]:
