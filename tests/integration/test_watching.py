@@ -23,16 +23,15 @@ def test_the_status_follows_a_rollout_and_a_pause_stops_it(cluster, jobs, module
     names = outdated_nodes(cluster, 4)
     reader = account(cluster, modules, "read")
     assert status(modules, **reader)[1][0].startswith(model.LATER)
-    modules.succeed(ROLLOUT, **ROLL, nodes=["gpu-4"])  # the canary, without which no node is reserved
     jobs.run("train", "gpu-3")
-    cluster.set_faults("gpu-1", Fault.SLOW_DRIVER_BUILD)
+    cluster.set_faults("gpu-2", Fault.SLOW_DRIVER_BUILD)
     run = modules.start(ROLLOUT, **ROLL, drain={"busy": "reserve"}, max_unavailable=3)
-    await_phase(cluster, "gpu-1", "verifying")
+    await_phase(cluster, "gpu-2", "verifying")
     await_phase(cluster, "gpu-3", "reserved")
     info, lines = status(modules, **reader)
     assert lines[0].startswith(model.ROLLING)
     assert "rollout-in-progress" in finding_ids(info)
-    assert [each["nodes"] for each in info["runs"]] == [["gpu-1"]]
+    assert [each["nodes"] for each in info["runs"]] == [["gpu-2"]]
     counts = {"done": 1, "in_progress": 1, "reserved": 1, "failed": 0, "pending": 1}
     assert info["goals"] == [{"goal": f"driver {NEW_DRIVER}", **counts, "stopped": False}]
     assert any(line.startswith("  gpu-3") and "Job default/train" in line for line in lines), lines
@@ -40,17 +39,17 @@ def test_the_status_follows_a_rollout_and_a_pause_stops_it(cluster, jobs, module
     operator = account(cluster, modules, "taints")
     assert modules.succeed(PAUSE, reason="freeze", **operator)["changed"]
     assert not modules.succeed(PAUSE, **operator)["changed"]
-    cluster.set_faults("gpu-1")
-    assert codes(run.result())["gpu-2"] == "paused"
-    assert drivers(cluster, names) == [NEW_DRIVER, OLD_DRIVER, OLD_DRIVER, NEW_DRIVER]
+    cluster.set_faults("gpu-2")
+    assert codes(run.result())["gpu-4"] == "paused"
+    assert drivers(cluster, names) == [NEW_DRIVER, NEW_DRIVER, OLD_DRIVER, OLD_DRIVER]
     assert "freeze" in finding(status(modules)[0], "paused")["message"]
 
-    modules.succeed(PAUSE, nodes=["gpu-2"])
-    assert finding(modules.succeed(PAUSE, state="resumed", **operator), "paused")["subject"] == "gpu-2"
-    assert codes(modules.succeed(ROLLOUT, **ROLL, nodes=["gpu-2"])) == {"gpu-2": "paused"}
-    assert codes(modules.succeed(PAUSE, state="resumed", nodes=["gpu-2"])) == {"gpu-2": "resumed"}
-    modules.succeed(ROLLOUT, **ROLL, nodes=["gpu-2"])
-    assert cluster.driver("gpu-2") == NEW_DRIVER
+    modules.succeed(PAUSE, nodes=["gpu-4"])
+    assert finding(modules.succeed(PAUSE, state="resumed", **operator), "paused")["subject"] == "gpu-4"
+    assert codes(modules.succeed(ROLLOUT, **ROLL, nodes=["gpu-4"])) == {"gpu-4": "paused"}
+    assert codes(modules.succeed(PAUSE, state="resumed", nodes=["gpu-4"])) == {"gpu-4": "resumed"}
+    modules.succeed(ROLLOUT, **ROLL, nodes=["gpu-4"])
+    assert cluster.driver("gpu-4") == NEW_DRIVER
 
 
 def test_a_pause_needs_no_earlier_run_and_a_dry_run_sets_none(cluster, modules):
