@@ -127,8 +127,8 @@ options:
     elements: str
   steps:
     description: Consider only these steps of a converge, and only the values that they need. By default,
-      all.
+      all. V(quarantine) is always considered.
     type: list
     elements: str
-    choices: [operator, tolerations, taints, driver_recovery, driver_rollout, mig, sharing]
+    choices: [quarantine, operator, tolerations, taints, driver_recovery, driver_rollout, mig, sharing]
 """

@@ -90,7 +90,9 @@ steps:
   type: list
   elements: str
 next_step:
-  description: The step to run now, or null.
+  description:
+    - The step to run now, or null.
+    - For the step V(quarantine) it is V(driver_rollout), whose module writes quarantines.
   returned: unless the input is invalid
   type: str
 next_steps:

@@ -45,12 +45,12 @@ options:
   steps:
     description:
       - Which changes to make. V(driver_rollout) is the driver, V(mig) the MIG layout, and V(sharing)
-        time-slicing and MPS.
+        time-slicing and MPS. Each includes V(quarantine), which alone only quarantines faulty nodes.
       - The other steps of a converge are accepted and ignored, so that its list of steps can be passed
         as it is.
     type: list
     elements: str
-    choices: [operator, tolerations, taints, driver_recovery, driver_rollout, mig, sharing]
+    choices: [quarantine, operator, tolerations, taints, driver_recovery, driver_rollout, mig, sharing]
     default: [driver_rollout, mig, sharing]
 """
 

@@ -60,6 +60,7 @@ class Code(str, Enum):
     # Other reasons to leave a node alone
     ON_HOLD = "on-hold"
     GOAL_CHANGED = "goal-changed"
+    FAULT_APPEARED = "fault-appeared"
     RUN_STOPPED = "run-stopped"
     REQUEST_REFUSED = "request-refused"
     PLAN_STALE = "plan-stale"
@@ -104,6 +105,7 @@ PRELIMINARY = frozenset(
         Code.OPERANDS_RESUMED,
         Code.PODS_FORCE_DELETED,
         Code.GOAL_CHANGED,
+        Code.FAULT_APPEARED,
         Code.BATCH_WAITING,
         Code.BUSY,
         Code.RESERVATION_LIFTED,

@@ -937,7 +937,8 @@ TABLE = (
             Option(
                 "steps",
                 "list",
-                "Consider only these steps of a converge, and only the values that they need. By default, all.",
+                "Consider only these steps of a converge, and only the values that they need. By default, all. "
+                "V(quarantine) is always considered.",
                 choices=STEPS,
                 elements="str",
                 variables=(),
@@ -1166,7 +1167,7 @@ TABLE = (
                 "steps",
                 "list",
                 "Which changes to make. V(driver_rollout) is the driver, V(mig) the MIG layout, and V(sharing) "
-                "time-slicing and MPS.\n"
+                "time-slicing and MPS. Each includes V(quarantine), which alone only quarantines faulty nodes.\n"
                 "The other steps of a converge are accepted and ignored, so that its list of steps can be passed as "
                 "it is.",
                 default=["driver_rollout", "mig", "sharing"],

@@ -70,6 +70,7 @@ class DrainOptions:
     evict_after: EvictAfter | None = None
     evict_services: bool = False
     is_overdue: bool = False  # evict_after has passed for this node's job
+    is_widened: bool = False  # the scope is all only because of a reboot, so jobs without a GPU count as jobs
     shared_memory_is_data: bool = False  # as it is to kubectl; only for predicting a drain that is not ours
     approval: Approval | None = None  # the saved plan that the run keeps to
 

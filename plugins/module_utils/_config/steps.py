@@ -1,4 +1,4 @@
-"""The steps of a converge, in their order. Each is named after the role that carries it out."""
+"""The steps of a converge, in their order. Each but the quarantine is named after the role that carries it out."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ MOST_REVISIONS = 3
 
 
 class Step(str, Enum):
+    QUARANTINE = "quarantine"  # first, because the other steps restart device plugins, which hides a fault
     OPERATOR = "operator"
     TOLERATIONS = "tolerations"
     TAINTS = "taints"

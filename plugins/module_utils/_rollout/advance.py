@@ -14,7 +14,7 @@ from .drain import DrainPlan, names, plan_drain, tolerates_cordon, toleration_of
 from .goals import Goal
 from .model import Action, Done, Fail, NodePlan, NodeView, Retarget, Run, Verdict, Wait
 from .others import other_tool, paused_because
-from .plan import assess, needs_only_verifying, plan_follow_up
+from .plan import assess, fault_in_the_way, needs_only_verifying, plan_follow_up
 from .release import after_work, plan_release
 from .results import DELETED, STOPPED
 from .schedule import hands_off, stopping_failures
@@ -129,6 +129,9 @@ def _why_not_begin(visit: Visit, node: NodeView, rollout: Rollout, run: Run) -> 
         return Stop(NodeResult.of(Status.SKIPPED, Code.ON_HOLD, f"someone put it on hold: {', '.join(added)}"))
     if result := hands_off(node, for_a_person=bool(action.hold)):
         return Stop(result)
+    if fault_in_the_way(action, node, rollout):
+        text = f"given back: a GPU failed before {action.goal.described}"
+        return Stop(NodeResult.of(Status.CHANGED, Code.FAULT_APPEARED, text), plans_again=True)
     if visit.is_untouched and (batch := run.batches.get(visit.name)) in run.broken_batches:
         text = f"given back: another node of {batch} could not go along"
         return Stop(NodeResult.of(Status.CHANGED, Code.BATCH_WAITING, text), plans_again=True)
@@ -235,7 +238,7 @@ def _verify(visit: Visit, node: NodeView, rollout: Rollout, run: Run, now: float
             return check
         checks.append(check)
     is_done = all(isinstance(check, Done) for check in checks)
-    verdict = verify(node, checks, visit.baseline)
+    verdict = _fault_to_store(visit, node, rollout) or verify(node, checks, visit.baseline)
     if is_done and not isinstance(verdict, Fail) and (command := _next_action(visit, node, rollout, run, verdict, now)):
         return command
     if isinstance(verdict, Done):
@@ -246,6 +249,17 @@ def _verify(visit: Visit, node: NodeView, rollout: Rollout, run: Run, now: float
             return step or release
         verdict = step
     return _unless_late(visit, node, verdict, () if is_done else latest, run, now)
+
+
+def _fault_to_store(visit: Visit, node: NodeView, rollout: Rollout) -> Fail | None:
+    """Fail at once on a fault that the device plugin shows: waiting cures none, and a restart meanwhile would hide it.
+
+    Other signs get their time, since a monitor may still be reporting what the action itself caused.
+    """
+    is_withdrawn = any(count < node.node.capacity.get(name, 0) for name, count in node.gpu.allocatable_gpus.items())
+    if is_withdrawn and node.diagnosis and visit.has_changed_node and rollout.lacks_quarantine(node):
+        return Fail(str(node.diagnosis), node.diagnosis.finding)
+    return None
 
 
 def _next_action(

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from .._common.stored import RUN_LABEL
 from .._common.times import format_duration
+from .._config.rollout_options import AcceptanceTest
+from .acceptance import is_testable
 from .drain import names
+from .faults import why_untreated
 from .launched import why_not_started
 from .model import Fail, NodeView, Run, Wait
 from .release import Release
@@ -19,22 +22,37 @@ def remove_leftovers(visit: Visit, node: NodeView, run: Run) -> RemoveLeftovers 
 
 
 def before_release(visit: Visit, node: NodeView, release: Release) -> StartTest | Wait | Fail | None:
-    """Return what must still happen on a verified node, or None if it may be released.
-
-    A node that a person asks back is not tested while another hold keeps it out: lifting that hold will test it.
-    """
-    occupants = node.occupants
-    if occupants and (running := [pod for pod in occupants.launched if not pod.finished]):
+    """Return what must still happen on a verified node, or None if it may be released."""
+    if node.occupants and (running := [pod for pod in node.occupants.launched if not pod.finished]):
         return Wait(f"{names(running)} to end")
-    stays_held = release.after is not None and not visit.has_changed_node
-    if not visit.test.image or visit.is_tested or stays_held or not node.gpu.has_gpu:
+    if visit.is_tested:
         return None
-    if occupants and (users := list(filter(occupants.is_given_gpu, occupants.gpu_users()))):
-        cause = (
-            f"the acceptance test needs all of them, and {names(users)} has some; wait, or set acceptance_test: none"
-        )
+    if visit.plan.returning and (cause := why_still_quarantined(node, visit.test, release, visit.has_changed_node)):
+        return Fail(cause)
+    if not wants_test(node, visit.test, release, visit.has_changed_node):
+        return None
+    if cause := why_no_test(node):
         return Wait(cause) if visit.has_changed_node else Fail(cause)
     return StartTest()
+
+
+def wants_test(node: NodeView, test: AcceptanceTest, release: Release, is_changed: bool) -> bool:
+    """A node that a person asks back is not tested while another hold keeps it out: lifting that hold will test it."""
+    return bool(test.image) and node.gpu.has_gpu and (is_changed or release.after is None)
+
+
+def why_no_test(node: NodeView) -> str | None:
+    occupants = node.occupants
+    if occupants and (users := list(filter(occupants.is_given_gpu, occupants.gpu_users()))):
+        return f"the acceptance test needs all of them, and {names(users)} has some; wait, or set acceptance_test: none"
+    return None
+
+
+def why_still_quarantined(node: NodeView, test: AcceptanceTest, release: Release, is_changed: bool) -> str | None:
+    """Return why a person's request does not end the node's quarantine, unless a test is going to decide that."""
+    is_lifted = node.record and node.record.is_quarantined and not (release.after and release.after.is_quarantined)
+    is_to_be_tested = wants_test(node, test, release, is_changed) and is_testable(node.gpu)
+    return why_untreated(node.node) if is_lifted and not is_to_be_tested else None
 
 
 def follow_test(visit: Visit, node: NodeView, now: float) -> EndTest | Wait:

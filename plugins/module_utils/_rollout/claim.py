@@ -12,8 +12,10 @@ from .._common.times import format_timestamp
 from .._gpu.fleet import Fleet
 from .._gpu.gpu_counts import gpus_now
 from .._kube.objects import Json, Node
+from .bookkeeping import note_reboot
 from .budget import Usage, jobs_that_ended
 from .candidate import Candidate, Refusal
+from .goals import Goal
 from .interfaces import Clock, Cluster
 from .marks import Marks
 from .model import NodePlan, NodeView, Run
@@ -62,6 +64,8 @@ class Claimer:
             return admitted
         record = claimed_record(admitted, node.node, run.id, format_timestamp(self._clock.now()))
         record = record if admitted.hold else replace(record, rack=rack_of(node.node, candidate.options.rack_label))
+        if admitted.actions:
+            note_reboot(self._cluster, node.node, self._clock.now())
         if not is_held():
             return TRY_AGAIN
         # A patch that is retried through an outage could arrive after the lease has passed to another run.
@@ -121,6 +125,8 @@ def claimed_record(plan: NodePlan, node: Node, run: str, since: str) -> Record:
         return replace(first, jobs=jobs_that_ended(earlier, plan)).working_on(goals[0], goals)
     phase = Phase.DRAINING if goals else Phase.VERIFYING
     claimed = replace(earlier, phase=phase, run=run, since=since, batch=batch, jobs=())
+    if any(goal.kind == Goal.parse(earlier.reserved_for).kind for goal in goals):
+        claimed = replace(claimed, reserved_for="")
     if goals and not plan.hold:  # the outcome of a test or a reboot for other goals says nothing about these
         is_same_reboot = any(action.reboots and action.goal.is_among(earlier.all_goals) for action in plan.actions)
         claimed = replace(claimed, failed_test=False, boot_id=earlier.boot_id if is_same_reboot else "")

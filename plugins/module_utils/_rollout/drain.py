@@ -15,7 +15,7 @@ from .._gpu.deadlocks import overdue_by
 from .._gpu.occupants import Occupants
 from .._gpu.supply.users import is_reservation_pod
 from .._kube.disruption import budget_shortfalls, budgets_selecting, is_protected
-from .._kube.job_kinds import is_drained_slurmd, is_idle_slurmd, is_service, is_slurmd
+from .._kube.job_kinds import is_drained_slurmd, is_idle_slurmd, is_service, is_slurmd, job_keys
 from .._kube.pods import Pod
 from .._kube.taints import Taint, is_tolerated
 
@@ -70,13 +70,14 @@ def plan_drain(occupants: Occupants, options: DrainOptions) -> DrainPlan:
     in_scope = [pod for pod in pods if pod.key not in bound and (options.scope == "all" or pod.key in on_gpus)]
     leaving, staying = ([pod for pod in in_scope if pod.terminating is wanted] for wanted in (True, False))
     protected = [pod for pod in staying if is_protected(pod, now) and not options.ignore_do_not_disrupt]
-    running = [pod for pod in staying if (pod.key in users or pod in protected) and not is_idle_slurmd(pod)]
+    working = users | {pod.key for pod in in_scope if options.is_widened and job_keys(pod)}
+    running = [pod for pod in staying if (pod.key in working or pod in protected) and not is_idle_slurmd(pod)]
     services = list(filter(is_service, running)) if options.busy in ("wait", "reserve") else []
     endless = [] if options.evict_services else services
     jobs = endless + [pod for pod in running if not options.evicts_jobs and pod not in services]
     to_evict = [pod for pod in staying if pod not in jobs]
     if not options.evicts_jobs:  # a pod that is still writing its last checkpoint is a job like any other
-        jobs += [pod for pod in leaving if pod.key in users and -overdue_by(pod, now) > options.timeout]
+        jobs += [pod for pod in leaving if pod.key in working and -overdue_by(pod, now) > options.timeout]
     holders = [pod for pod in pods if pod.key in bound & on_gpus and not pod.terminating]
 
     eventually = to_evict + [pod for pod in jobs if is_slurmd(pod) and options.busy != "skip"]

@@ -21,9 +21,10 @@ from .claimed import NodeLost, OwnNode
 from .goals import Goal
 from .interfaces import Task
 from .marks import change_of, with_metadata, without_held_taint
-from .model import NodePlan, NodeView, Retarget, Run, repairs_hardware, without
+from .model import NodePlan, NodeView, Retarget, Run, drain_for, repairs_hardware, without
 from .parts import Engine
 from .plan import plan_follow_up
+from .quarantine import quarantine_visited
 from .rack_guard import kept_closed, kept_closed_on_return
 from .record import Phase, Record, readable_record
 from .recorder import Recorder
@@ -149,6 +150,7 @@ class Executor:
             self._recorder.announce(claim.node)
         self._engine.outcome.changed = True
         visit.todo = claim.plan.actions
+        visit.options = replace(visit.options, drain=drain_for(visit.todo, visit.options.drain))
         if visit.todo:
             visit.begin(Stage.DRAINING, self._clock.monotonic(), visit.options.drain.timeout)
 
@@ -260,7 +262,8 @@ class Executor:
         if (cause := self.tester.end(command)) is None:
             self._begin_verifying()
         elif self.visit.has_changed_node:
-            self._fail_node(FailNode(Code.TEST_FAILED, cause, self.visit.applied_goals), node, run)
+            failure = FailNode(Code.TEST_FAILED, cause, self.visit.applied_goals, is_final=command.pod is None)
+            self._fail_node(failure, node, run)
         else:
             self._recorder.note_failed_test(node.node, shortened(cause, LONGEST_CAUSE))
             self._leave(Leave(NodeResult.of(Status.FAILED, Code.TEST_FAILED, f"it stays cordoned: {cause}")), node, run)
@@ -284,6 +287,8 @@ class Executor:
 
     def _stop(self, command: Stop, node: NodeView, run: Run) -> None:
         visit = self.visit
+        if visit.is_claimed and not visit.plan.returning:
+            quarantine_visited(self._engine, node, self._recorder, run)
         if visit.plan.returning and not visit.performed:
             text = "its MIG layout is not restored, so it stays cordoned"
             self._engine.outcome.add(visit.name, command.result)
@@ -321,8 +326,11 @@ class Executor:
     def _fail_node(self, command: FailNode, node: NodeView, run: Run) -> None:
         """The ledger comes first: it stops the goal even if the node is removed before its record is written."""
         visit, goals, cause = self.visit, command.goals, shortened(command.cause, LONGEST_CAUSE)
+        if not command.is_final and self._escalate(goals, cause, node, run):
+            return
         self._recorder.remember(goals, cause, command.code, run)
         with suppress(NodeLost):
+            quarantine_visited(self._engine, node, self._recorder, run)
             self._recorder.advance(
                 node.node, run, Phase.FAILED, goals[-1], goals, cause, command.code is Code.TEST_FAILED
             )
@@ -332,11 +340,29 @@ class Executor:
         self._engine.outcome.diff += results.changes(visit.name, passed, ())
         self.end(NodeResult.of(Status.FAILED, command.code, text, command.finding))
 
+    def _escalate(self, goals: tuple[Goal, ...], cause: str, node: NodeView, run: Run) -> bool:
+        """Put the node back under its hold if its work has a heavier action, whose drain the scheduler must allow."""
+        visit, marks = self.visit, self._engine.marks
+        if not visit.performed or goals != ((action := visit.performed[-1]).goal,):
+            return False
+        if (notes := self._engine.rollout.work_for(action.goal).escalate(action, node, cause)) is None:
+            return False
+
+        def change(now: Node, own: Record) -> Json:
+            held = replace(own, phase=Phase.HELD, since=(visit.earlier or own).since)
+            return with_metadata(marks.recording(now, held), "annotations", notes)
+
+        written = self._recorder.write(node.node, run, change)
+        result = NodeResult.of(Status.CHANGED, Code.QUARANTINED, f"it needs a heavier remedy ({cause})")
+        self._cluster.record_event(written, readable_record(written), result.reason)
+        self.end(result, plans_again=True)
+        return True
+
     def _release(self, command: Release, node: NodeView, run: Run) -> None:
         visit, kinds = self.visit, {"", *(action.goal.kind for action in self.visit.performed)}
         if visit.performed:
             self._recorder.forget(run, lambda failure: failure.work in kinds)
-        note_verified(self._cluster, visit, self._engine.rollout, self._clock.now())
+        note_verified(self._cluster, visit, node.node, self._engine.rollout, self._clock.now())
         if reservation := self._reservation_for_rack(node, command):
             command, self._has_left_work = Release(reservation, stays_cordoned=True), True
         patch = with_metadata(command.patch_for(node.node, self._engine.marks), "annotations", self._annotations(node))
@@ -346,9 +372,8 @@ class Executor:
         if visit.plan.returning:
             self._succeed(written, command.result(visit.name))
             return
-        warning = NodeResult.noting(None if command.after else command.finding(visit.name))
         adopted = results.verified(visit.earlier) if visit.earlier and not visit.plan.actions else OK
-        self._succeed(written, adopted.merged_with(warning))
+        self._succeed(written, adopted.merged_with(command.after_rollout(visit.name)))
 
     def _reservation_for_rack(self, node: NodeView, release: Release) -> Record | None:
         """Return the reservation that must take the release's place, so that the node's rack keeps one driver."""

@@ -11,7 +11,7 @@ from typing import Callable
 
 from .._common.codes import Code
 from .._common.errors import FleetError
-from .._common.outcome import NodeResult, Outcome, Status
+from .._common.outcome import OK, NodeResult, Outcome, Status
 from .._common.text import counted
 from .._common.times import format_timestamp
 from .._gpu.fleet import Fleet
@@ -29,7 +29,7 @@ from .marks import Marks
 from .model import NodePlan, NodeView
 from .observe import Observer
 from .parts import Engine
-from .plan import OwnedByOtherRun, Unreserve
+from .plan import Decision, OwnedByOtherRun, Unreserve
 from .predict import room_may_come
 from .quarantine import write_quarantines
 from .record import readable_record
@@ -70,6 +70,7 @@ class Loop:
         self._visits = Visits(engine, self._backlog, run_id, is_stopped)
         self._dispatcher = Dispatcher(engine, self._backlog, self._visits, self._keeper, self._steering)
         self._engine, self._to_quarantine = engine, list(rollout.faulty)
+        self._faults_seen = set(rollout.faulty)  # each is offered for a quarantine once
         self._error: FleetError | None = None
         self._last_progress, self._next_round = clock.monotonic(), 0.0
 
@@ -115,6 +116,9 @@ class Loop:
         backlog, visits = self._backlog, self._visits
         if self._to_quarantine and self._quarantine():
             return True
+        if self._rollout.only_quarantines:
+            backlog.skip_pending(OK)
+            return False
         fleet, state = self._cluster.cached_fleet(), self._observer.state()
         if not self._rollout.returns:
             state = backlog.with_current_failures(fleet, state.whole())
@@ -136,8 +140,20 @@ class Loop:
     def _quarantine(self) -> bool:
         """Close the faulty nodes before anything else. Return whether some must be tried again."""
         names, self._to_quarantine = self._to_quarantine, write_quarantines(self._engine, self._to_quarantine)
+        for name in names:
+            self._backlog.plan_afresh(name)
         self._engine.claimer.note(is_stuck=bool(self._to_quarantine), name=(self._to_quarantine or names)[0])
         return bool(self._to_quarantine)
+
+    def _queues_quarantine(self, node: NodeView, decision: Decision) -> bool:
+        """Queue a node whose fault has appeared during this run, or that another run has left with one."""
+        if isinstance(decision, OwnedByOtherRun):
+            self._faults_seen.discard(node.name)
+        elif node.name not in self._faults_seen and self._rollout.lacks_quarantine(node):
+            self._faults_seen.add(node.name)
+            self._to_quarantine.append(node.name)
+            return True
+        return False
 
     def _stays(self, candidates: Sequence[Candidate]) -> bool:
         """Return whether the run stays for jobs to end or for a soak, and say so."""
@@ -167,7 +183,9 @@ class Loop:
         planned, has_updated, owned = [], False, []
         for name in list(self._backlog.pending):
             node, decision = self._backlog.decide(name, fleet, state)
-            if node and isinstance(decision, NodePlan):
+            if node and self._queues_quarantine(node, decision):
+                has_updated = True
+            elif node and isinstance(decision, NodePlan):
                 planned.append((decision, node))
             elif isinstance(decision, RecordUpdate):
                 has_updated = True

@@ -60,7 +60,8 @@ class Action:
     is_repair: bool = False  # the node's GPUs do not work without this action
     follows_repair: bool = False  # it was planned on the assumption that an earlier action repairs the node
     uses_exec: bool = False
-    reboots: bool = False  # it may reboot the node, so every pod must go first
+    reboots: bool = False  # it reboots the node, so every pod must go first
+    may_need_reboot: bool = False  # if it fails, so the permission for one is tested before it begins
     hold: str | None = None  # nothing is applied: the drained node stays out of service, for this reason
     precedes: str = ""  # a kind of work whose action must come after this one, although its turn is earlier
     declared_at: float | None = None  # since when the node has needed it, where the cluster shows that
@@ -74,6 +75,7 @@ class ReturnRequest:
     lifts_any_cordon: bool = False
     forgets_foreign_cordon: bool = False  # someone has lifted the cordon that we found, so it is not put back
     expects_others: bool = False  # other people's holds and cordons are no failure
+    keeps_reservation: bool = False  # one that a quarantine has replaced is put back
     verify: bool = True
     timeout: float = 0
 
@@ -122,7 +124,9 @@ def repairs_hardware(actions: Sequence[Action]) -> bool:
 
 
 def drain_for(actions: Sequence[Action], options: DrainOptions) -> DrainOptions:
-    return replace(options, scope="all") if any(action.reboots for action in actions) else options
+    """Return the options for these actions. A reboot ends every pod, which is no consent to end a job without GPUs."""
+    widens = options.scope != "all" and any(action.reboots for action in actions)
+    return replace(options, scope="all", is_widened=True) if widens else options
 
 
 def without(actions: Sequence[Action], dropped: Action) -> tuple[Action, ...]:

@@ -57,7 +57,7 @@ def to_carry_out(candidate: Candidate, operator_namespace: str | None) -> Permis
         needed |= to_exec(operator_namespace) if any(action.uses_exec for action in plan.actions) else set()
     if (test := candidate.options.acceptance_test) and test.image and not plan.hold:
         needed |= to_launch_pods(TEST_NAMESPACE)
-    if any(action.reboots for action in plan.actions):
+    if any(action.reboots or action.may_need_reboot for action in plan.actions):
         needed |= to_launch_pods(REBOOT_NAMESPACE)
     return frozenset(needed)
 

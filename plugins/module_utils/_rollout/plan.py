@@ -131,6 +131,13 @@ def needs_only_verifying(node: NodeView, record: Record, assessed: Assessment) -
     return node.diagnosis is None or node.diagnosis.is_transient or node.diagnosis.outlook.is_permanent
 
 
+def fault_in_the_way(action: Action, node: NodeView, rollout: Rollout) -> NodeResult | None:
+    """Return why the action must not begin on a faulty node: its restarts would hide the fault, and mend nothing."""
+    if action.is_repair or action.hold or not rollout.shows_fault(node):
+        return None
+    return NodeResult.of(Status.SKIPPED, Code.NODE_UNHEALTHY, f"{action.goal.described} waits: a GPU has a fault")
+
+
 def failed_earlier(goal: str, cause: str, diagnosis: Diagnosis | None = None) -> NodeResult:
     text = f"{Goal.parse(goal).described} failed here in an earlier run ({cause}); mend the cause, or set retry_failed"
     return NodeResult.of(Status.FAILED, Code.FAILED_EARLIER, text, diagnosis.finding if diagnosis else None)
@@ -257,7 +264,9 @@ def _plan_actions(node: NodeView, assessed: Assessment, rollout: Rollout) -> Nod
     for action in assessed.actions:
         # Any earlier maintenance of this node counts for a hold, whichever other nodes it selected.
         same = (f for f in failures if f.counts_against(action.goal) or (action.hold and f.work == action.goal.kind))
-        if not _is_approved(action, node, settings.rollout):
+        if not action.follows_repair and (fault := fault_in_the_way(action, node, rollout)):
+            assessed = assessed.refusing(action, fault)
+        elif not _is_approved(action, node, settings.rollout):
             assessed = assessed.refusing(action, stale(f"{action.goal.described} for it"))
         elif undecided := [option for option in settings.undecided if _depends_on(option, action, node)]:
             text = f"its pool is unknown without its GPU labels, and pools differ in {listed(undecided)}"

@@ -7,12 +7,16 @@ from dataclasses import dataclass, field, replace
 from typing import Callable, Optional
 
 from .._common.codes import Code
-from .._common.outcome import Finding, NodeResult, Outcome, Status, merged
+from .._common.outcome import OK, Finding, NodeResult, Outcome, Status, merged
 from .._common.times import format_duration
+from .._config.rollout_options import AcceptanceTest
 from .._gpu.diagnosis.causes import KEPT_OFF_BY_HOLD, Diagnosis
 from .._gpu.fleet import Fleet, GpuNode
 from .._gpu.occupants import Occupants
+from .._kube.objects import Node
 from . import results
+from .acceptance import is_testable
+from .advance_test import wants_test, why_no_test, why_still_quarantined
 from .arrange import Arrangement, arrange, concerns_jobs, needs_arranging
 from .budget import Usage
 from .candidate import Candidate, Refusal
@@ -23,7 +27,7 @@ from .others import other_tool
 from .plan import Decision, OwnedByOtherRun, Unreserve, plan_follow_up, plan_node, reached_kinds
 from .quarantine import Limit, Quarantine, plan_quarantine
 from .racks import guarded_rack, why_kept_closed
-from .release import AFTER_WORK, Release, plan_release
+from .release import AFTER_WORK, Release, after_work, plan_release
 from .reserve import lifting, reservation_for, still_reserved
 from .restarts import restart_findings
 from .rounds import candidates_of, idle_shares, proven_earlier, reserved_nodes
@@ -52,6 +56,7 @@ class Prediction:
     awaited_kinds: set[str] = field(default_factory=set)  # for which a run would stay, without a write so far
     warnings: list[Finding] = field(default_factory=list)  # about the settings, which a real run repeats
     visits: list[PredictedVisit] = field(default_factory=list)  # in the order in which they would start
+    quarantined: dict[str, Node] = field(default_factory=dict)  # the nodes as their new quarantines leave them
 
     @property
     def has_work(self) -> bool:
@@ -97,6 +102,10 @@ class Predictor:
         """Settle what earlier runs left first, since that may end a failure. Then schedule the nodes' actions."""
         rollout, prediction = self._rollout, self._prediction
         self._predict_quarantines()
+        if rollout.only_quarantines:
+            return prediction
+        if tested := [name for name, request in rollout.returns.items() if request.verify and self._test(name).image]:
+            self._occupants = self._read_workloads(tested, False)
         settled = {name: self._settle(name) for name in rollout.targets}
         ended = ended_failures(self._state.failures, lambda name: settled[name][0], rollout)
         prediction.has_chores |= bool(ended) or (self._state.has_dead_leases and bool(settled) and not rollout.returns)
@@ -122,17 +131,18 @@ class Predictor:
         """Predict the quarantines, and go on with the fleet as they leave it."""
         if not self._rollout.faulty:
             return
-        limit, nodes = Limit(self._fleet), dict(self._fleet.nodes)
+        limit, nodes = Limit(self._fleet), self._prediction.quarantined
         for name in self._rollout.faulty:
             node = NodeView(self._fleet.gpu_node(name), None, self._state)
-            planned = plan_quarantine(node, self._rollout, limit, self._marks)
+            planned = plan_quarantine(node, self._rollout, limit)
             self._outcome.add(name, planned if isinstance(planned, NodeResult) else planned.result)
             if isinstance(planned, Quarantine):
                 limit.quarantined.add(name)
-                nodes[name] = patched(node.node, planned.patch)
-                self._outcome.diff.append(change_of(node.node, planned.patch))
+                patch = planned.patch_for(self._marks, node.node, node.record)
+                nodes[name] = patched(node.node, patch)
+                self._outcome.diff.append(change_of(node.node, patch))
                 self._prediction.kinds.add(HARDWARE)
-        self._fleet = replace(self._fleet, nodes=nodes)
+        self._fleet = replace(self._fleet, nodes={**self._fleet.nodes, **nodes})
 
     def _soak_failures(self, settled: Mapping[str, tuple[NodeView, NodePlan | None]]) -> list[Failure]:
         failures = broken_while_soaking(self._state, lambda name: settled[name][0], self._rollout, "", self._fleet.now)
@@ -228,9 +238,38 @@ class Predictor:
             finding = diagnosis.finding if diagnosis else None
             self._outcome.add(node.name, NodeResult.of(Status.BLOCKED, Code.NOT_VERIFIED, text, finding))
         elif isinstance(release := plan_release(node.node, request), Release):
-            self._outcome.add(node.name, release.result(node.name))
-            self._outcome.diff.append(change_of(node.node, release.patch_for(node.node, self._marks)))
+            self._predict_release(replace(node, occupants=self._occupants.get(node.name)), request, release, restores)
         return restoration if isinstance(restoration, NodePlan) else None
+
+    def _predict_release(self, node: NodeView, request: ReturnRequest, release: Release, restores: bool) -> None:
+        test = self._test(node.name)
+        obstacle = why_still_quarantined(node, test, release, restores)
+        obstacle = obstacle or (why_no_test(node) if wants_test(node, test, release, restores) else None)
+        if request.verify and obstacle:
+            text = f"it stays cordoned, because its GPUs are not verified ({obstacle})"
+            self._outcome.add(node.name, NodeResult.of(Status.BLOCKED, Code.NOT_VERIFIED, text))
+            return
+        tested = self._test_result(node, release, restores) if request.verify else OK
+        self._outcome.add(node.name, merged(release.result(node.name), tested))
+        self._outcome.diff.append(change_of(node.node, release.patch_for(node.node, self._marks)))
+
+    def _test(self, name: str) -> AcceptanceTest:
+        return self._rollout.targets[name].rollout.acceptance_test or AcceptanceTest()
+
+    def _test_result(self, node: NodeView, release: Release, is_changed: bool) -> NodeResult:
+        test = self._test(node.name)
+        runs = wants_test(node, test, release, is_changed) and is_testable(node.gpu)
+        return results.if_test_passes(test) if runs else OK
+
+    def _end_of_visit(self, candidate: Candidate) -> NodeResult:
+        """Return what the visit would say of the node's test, and of holds that keep the node closed."""
+        plan, node = candidate.plan, candidate.node
+        if plan.hold or node.name in self._rollout.returns:
+            return OK
+        holds = set(node.record.holds if node.record else ()) - set(after_work(plan.actions).holds)
+        after = replace(node.record, holds=tuple(sorted(holds))).finished() if node.record else None
+        release = Release(after, stays_cordoned=after is not None)
+        return merged(release.after_rollout(node.name), self._test_result(node, release, is_changed=True))
 
     def _predict_actions(self, candidate: Candidate, admitted: NodePlan | Refusal, usage: Usage) -> None:
         name, prediction = candidate.name, self._prediction
@@ -271,4 +310,6 @@ class Predictor:
         disturbed = results.disturbed(drain.to_evict, candidate.index, candidate.node.gpu.now)
         awaited = results.awaited(drain.jobs, candidate.index, candidate.node.gpu.now, candidate.options.drain.timeout)
         done, in_turns = results.performed(plan.actions, drain.to_evict), results.in_turns(drain, limit)
-        return merged(done, disturbed, awaited, in_turns, *map(NodeResult.noting, findings))
+        return merged(
+            done, disturbed, awaited, in_turns, self._end_of_visit(candidate), *map(NodeResult.noting, findings)
+        )

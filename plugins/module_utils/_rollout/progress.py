@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 
-from .goals import Goal
+from .goals import REBOOT, Goal
 
 MOST_GOALS, MOST_JOBS = 8, 2000  # so that goals which are never completed cannot fill the ConfigMap
+MOST_REBOOT_ENTRIES, ENTRIES_PER_GOAL = 6000, 5  # nodes and jobs, and what a reason itself takes up
 
 
 @dataclass(frozen=True)
@@ -27,9 +29,10 @@ def progress_of(goal: Goal, stored: Iterable[Progress]) -> Progress:
 
 
 def with_verified(stored: Sequence[Progress], node: str, goals: Iterable[Goal], now: float) -> Sequence[Progress]:
-    """Note that a node has these goals, and so no longer any other goal of the same kinds."""
+    """Note that a node has these goals, and so no longer any other goal of the same kinds. No reboot undoes another."""
     for goal in goals:
-        stored = [without_node(each, node) if each.kind == goal.kind else each for each in stored]
+        if goal.kind != REBOOT:
+            stored = [without_node(each, node) if each.kind == goal.kind else each for each in stored]
         own = progress_of(goal, stored)
         cohorts = tuple(dict.fromkeys((*own.cohorts, goal.cohort)))
         stored = _with(stored, replace(own, verified={**own.verified, node: now}, cohorts=cohorts))
@@ -59,4 +62,9 @@ def without_node(progress: Progress, node: str) -> Progress:
 
 def _with(stored: Sequence[Progress], newer: Progress) -> Sequence[Progress]:
     others = [each for each in stored if each.goal != newer.goal and (each.verified or each.evicted)]
-    return [*others, newer][-MOST_GOALS:]
+    newest_first = [newer, *reversed(others)]
+    reboots = [each for each in newest_first if each.kind == REBOOT]
+    sizes = accumulate(ENTRIES_PER_GOAL + len(each.verified) + len(each.evicted) for each in reboots)
+    fitting = max(1, sum(size <= MOST_REBOOT_ENTRIES for size in sizes))
+    kept = reboots[:fitting] + [each for each in newest_first if each.kind != REBOOT][:MOST_GOALS]
+    return [each for each in reversed(newest_first) if each in kept]

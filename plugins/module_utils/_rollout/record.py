@@ -54,6 +54,7 @@ SHAPE: dict[str, Shape] = {
     "attempts?": COUNT,
     "gpus?": COUNT,
     "goals?": [TEXT],
+    "reserved_for?": TEXT,
     "batch?": TEXT,
     "rack?": TEXT,
     "jobs?": [TEXT],
@@ -79,6 +80,7 @@ class Record:
     attempts: int = 1  # runs in a row that took the node for this goal
     gpus: int = 0  # how many GPUs the node had when we came, if known; as many must come back
     goals: tuple[str, ...] = ()  # if there are several: all those of the visit, or all those that failed
+    reserved_for: str = ""  # the goal of a reservation that a quarantine has replaced, and that follows the repair
     # The following need format 2, as a reservation and KINDS_OF_FORMAT_2 do. An older release leaves the node alone.
     batch: str = ""  # the nodes with the same batch take one of max_parallel together
     rack: str = ""  # as label=value, since the label may vanish during the work
@@ -99,6 +101,11 @@ class Record:
     def awaits_reboot(self, node: Node) -> bool:
         """Return whether a reboot was ordered and has not shown, so that the node may go down at any moment."""
         return bool(self.boot_id) and self.boot_id == node.boot_id
+
+    def reboots_done(self, node: Node) -> list[Goal]:
+        """Return the reboots that were ordered under this record, if the node's boot ID shows that they happened."""
+        has_booted = self.boot_id and not self.awaits_reboot(node)
+        return [goal for goal in self.all_goals if goal.kind == REBOOT] if has_booted else []
 
     @property
     def moment(self) -> float:
@@ -139,6 +146,12 @@ class Record:
 
     def as_reservation(self) -> Record:
         return replace(self._without_work(), phase=Phase.RESERVED, run="", gpus=0)
+
+    def former_reservation(self) -> Record | None:
+        """Return the reservation that a quarantine has replaced, if there was one."""
+        if not self.reserved_for:
+            return None
+        return replace(self.as_reservation(), holds=(), reserved_for="").working_on(Goal.parse(self.reserved_for), ())
 
     def finished(self) -> Record | None:
         """Return what remains of the record once the node needs nothing more from us."""

@@ -73,13 +73,20 @@ class Recorder:
         return written
 
     def note_failed_test(self, node: Node, cause: str) -> None:
-        """Keep later runs from releasing a node that this visit has not claimed. A hold does that by itself."""
+        """Keep later runs from releasing a node that this visit has not claimed.
+
+        A person's hold does that by itself, but a repair would lift a quarantine.
+        """
 
         def change(now: Node) -> Json | None:
             record = readable_record(now)
-            if record is None or record != self.visit.earlier or not record.applied or record.phase is Phase.HELD:
+            if record is None or record != self.visit.earlier:
                 return None
-            return self._engine.marks.recording(now, replace(record, phase=Phase.FAILED, cause=cause, failed_test=True))
+            has_failed = record.applied and record.phase is not Phase.HELD
+            if not (has_failed or record.is_quarantined):
+                return None
+            phase = Phase.FAILED if has_failed else Phase.HELD
+            return self._engine.marks.recording(now, replace(record, phase=phase, cause=cause, failed_test=True))
 
         self._cluster.update_node(node, change)
 

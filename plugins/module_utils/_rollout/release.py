@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from .._common.codes import Code
-from .._common.outcome import OK, Finding, NodeResult, Severity, Status
+from .._common.outcome import OK, Finding, NodeResult, Reason, Severity, Status
 from .._common.stored import UnreadableFormat
 from .._kube.objects import Json, Node
 from .marks import Marks, has_leftover_marks, releasing
@@ -14,7 +14,7 @@ from .model import Action, ReturnRequest, repairs_hardware
 from .others import other_controller
 from .record import QUARANTINE, Record, record_of
 
-AFTER_WORK = ReturnRequest(holds=(), expects_others=True)  # a rollout lifts only its own cordon
+AFTER_WORK = ReturnRequest(holds=(), expects_others=True, keeps_reservation=True)  # it lifts only our own cordon
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,9 @@ class Release:
         if not self.stays_cordoned:
             return None
         remedy = "Uncordon it again when that is over." if self.after else "lift_any_cordon lifts that cordon too."
-        if self.after and self.after.is_reservation:
+        if self.after and self.after.is_quarantined:
+            remedy = f"Once it is mended, run: ansible-playbook gpuops.fleet.uncordon -e gpu_fleet_nodes={name}"
+        elif self.after and self.after.is_reservation:
             remedy = "The next converge gives it that driver, and opens it."
         return Finding("still-cordoned", Severity.WARNING, name, f"It stays out of service: {self._why}.", remedy)
 
@@ -38,6 +40,16 @@ class Release:
         """Return the result for the person who asked for the node."""
         text = f"released, but {self._why}" if self.stays_cordoned else "returned to service"
         return NodeResult.of(Status.CHANGED, Code.RELEASED, text, self.finding(name))
+
+    def after_rollout(self, name: str) -> NodeResult:
+        """Return what a rollout says about a node that it leaves closed. It adds no status."""
+        if self.after is None:
+            return NodeResult.noting(self.finding(name))
+        if self.after.is_reservation:
+            return OK
+        reason = Reason(Code.ON_HOLD, f"it stays cordoned, because it is {self.after.state}")
+        warning = NodeResult.noting(self.finding(name) if self.after.is_quarantined else None)
+        return NodeResult(Status.OK, reasons=(reason,)).merged_with(warning)
 
     @property
     def _why(self) -> str:
@@ -69,6 +81,7 @@ def plan_release(node: Node, request: ReturnRequest) -> Release | NodeResult:
     if record:
         holds = tuple(hold for hold in record.holds if hold not in request.holds)
         after = replace(record, holds=holds, was_cordoned=is_foreign).finished()
+        after = after or (record.former_reservation() if request.keeps_reservation else None)
     release = Release(after, stays_cordoned=after is not None or (is_foreign and not lifts_foreign))
     is_unchanged = after is not None and after == record and node.cordoned
     return NodeResult.noting(release.finding(node.name)) if is_unchanged else release

@@ -9,6 +9,7 @@ from .._common.codes import Code
 from .._common.outcome import Change, Finding, NodeResult, Reason, Severity, Status, merged
 from .._common.text import listed
 from .._common.times import format_duration
+from .._config.rollout_options import AcceptanceTest
 from .._kube.jobs import Jobs
 from .._kube.pods import Pod
 from .drain import DrainPlan, names
@@ -63,6 +64,11 @@ def in_turns(drain: DrainPlan, limit: str) -> NodeResult:
     """Return a predicted result that names the disruption budgets which must open again. It adds no status."""
     text = f"only if replacements become Ready within {limit}, since {' and '.join(drain.in_turns)}"
     return NodeResult(Status.OK, reasons=(Reason(Code.PODS_EVICTED, text),) if drain.in_turns else ())
+
+
+def if_test_passes(test: AcceptanceTest) -> NodeResult:
+    """Return a predicted result that names the test which would run. It adds no status."""
+    return NodeResult(Status.OK, reasons=(Reason(Code.TEST_PASSED, f"only if the acceptance test {test} passes"),))
 
 
 def force_deleted(pods: Collection[Pod]) -> NodeResult:

@@ -15,7 +15,7 @@ from .claim import Claim
 from .claimed import NodeLost, moment_of
 from .drain import plan_drain
 from .execute import Ending, Executor
-from .model import NodePlan, NodeView, Run, Wait, drain_for
+from .model import NodePlan, NodeView, Run, Wait
 from .parts import Engine
 from .verify import Baseline
 from .visit import Command, Evictions, FailDrain, FailNode, RestoreCordon, Stage, Visit
@@ -32,7 +32,7 @@ class VisitRunner:
         self._counts_heartbeats = is_verified
         baseline = Baseline.of(self._with_heartbeats(node), after_person=plan.returning is not None)
         options = engine.rollout.targets[plan.node].rollout
-        options = replace(options, drain=replace(drain_for(plan.actions, options.drain), is_overdue=plan.is_overdue))
+        options = replace(options, drain=replace(options.drain, is_overdue=plan.is_overdue))
         self.visit = Visit(plan, options, node.record, baseline, evictions=Evictions(jobs=jobs))
         self._executor = Executor(engine, self.visit)
         self._executor.begin(claim)

@@ -188,6 +188,7 @@ class FailNode:
     cause: str
     goals: tuple[Goal, ...]  # that the failure counts against
     finding: Finding | None = None
+    is_final: bool = False  # it says nothing about the GPUs, so no heavier action follows
 
 
 @dataclass(frozen=True)

@@ -76,6 +76,13 @@ class Work:
         """Return whether the action has had its effect. The verifier judges the node's GPUs."""
         return Done()
 
+    def escalate(self, action: Action, node: NodeView, cause: str) -> dict[str, str] | None:
+        """Return the annotations with which `plan` gives a heavier action to a held node, after this one has failed.
+
+        None means that the failure is final.
+        """
+        return None
+
     def resume(self, goal: Goal, node: NodeView) -> Action | None:
         """Return the action to check for a goal that an interrupted run performed, if the diagnosis is not enough."""
         return None
@@ -102,10 +109,19 @@ class Rollout:
     decides: Mapping[str, Collection[str]] = field(default_factory=dict)
     faulty: Collection[str] = ()  # the targets that are to be quarantined, if `verdict_of` still finds a fault
     verdict_of: Callable[[GpuNode], Hardware] = field(default_factory=lambda: lambda node: Hardware())
+    only_quarantines: bool = False  # no node is planned or visited
 
     @cached_property
     def spans_runs(self) -> bool:
         return any(own.rollout.spans_runs for own in self.targets.values())
+
+    def shows_fault(self, node: NodeView) -> bool:
+        return node.diagnosis is not None and self.verdict_of(node.gpu).is_faulty
+
+    def lacks_quarantine(self, node: NodeView) -> bool:
+        """Return whether the node shows a fault that is to be quarantined, and that is not stored yet."""
+        is_wanted = self.targets[node.name].rollout.on_gpu_fault != "report"
+        return is_wanted and not (node.record and node.record.is_quarantined) and self.shows_fault(node)
 
     def work_for(self, goal: Goal) -> Work:
         return next((work for work in self.works if work.kind == goal.kind), Work())

@@ -23,6 +23,7 @@ from ..._gpu.labels import has_gpu
 from ..._gpu.tolerations import operator_tolerates
 from ..._gpu.values.control_pods import operator_not_tolerating
 from ..._gpu.values.propagation import lag_findings
+from ..._rollout import engine
 from ..._rollout.goals import DRIVER, HARDWARE
 from ..._rollout.ledger import StateStore
 from ..._rollout.predict import PredictedVisit
@@ -42,7 +43,7 @@ from ..values.request import Request
 from ..values.verdict import plan_values
 from . import ticket
 from .fleet_info import holds, pauses
-from .node_rollout import NodeRollout, Scope, StepsPrediction
+from .node_rollout import NodeRollout, Scope, StepsPrediction, quarantining
 from .saved_plan import PlanRecord
 from .status import rollouts_under_way
 
@@ -58,6 +59,7 @@ def run(context: Context, params: Mapping[str, Any]) -> None:
     concerns_drivers = Step.OPERATOR in steps or Step.DRIVER in steps
     fleet = read_after_propagation(context, patience) if concerns_drivers else read_fleet(context)
     planner = Planner(context, targets, targets.marking_members(fleet), params["started_at"])
+    planner.quarantine(limits)
     if is_recovery(params):
         planner.recovery(request, limits, done)
     else:
@@ -99,7 +101,7 @@ class Planner:
         self._rollout_steps: list[Step] = []
         self._losing_drivers: frozenset[str] = frozenset()  # in an outage, so no rollout is predicted for them
         self._refused = bool(self._outcome.errors)
-        self._awaits_commit = self._revises_values = self._only_broken = False
+        self._awaits_commit = self._revises_values = self._only_broken = self._quarantines = False
         self.record = PlanRecord()
         self._visits: list[PredictedVisit] = []
         self._outcome.nodes.update(dict.fromkeys(self._settings, OK))
@@ -107,6 +109,18 @@ class Planner:
             *targets.gaps(fleet.nodes), *pauses(fleet, self._state, self._settings), *holds(fleet, self._settings)
         )
         self._outcome.note(*rollouts_under_way(fleet, self._state))
+
+    def quarantine(self, limits: stuck_pods.Limits) -> None:
+        """Plan the quarantines, whichever steps are asked for: any of them may hide a fault's signs."""
+        rollout = quarantining(self._context, self._fleet, self._settings, limits.deletions)
+        if not rollout.faulty:
+            return
+        prediction = engine.predict(self._context, rollout, self._fleet, self._state)
+        self._predictions.append(prediction.outcome)
+        self._quarantines = bool(prediction.quarantined)
+        self._fleet = replace(self._fleet, nodes={**self._fleet.nodes, **prediction.quarantined})
+        for name in prediction.quarantined:
+            self.record.add_work(name, HARDWARE, name)
 
     def operator(self, request: Request, has_upgraded: bool) -> None:
         fleet = self._fleet
@@ -223,14 +237,17 @@ class Planner:
             self._outcome.absorb(
                 replace(prediction.as_refused(), diff=prediction.diff) if self._refused else prediction
             )
-        upcoming = None if self._refused else next_step(self._with_work, done, self._revises_values)
+        with_work = [Step.QUARANTINE] * self._quarantines + self._with_work
+        upcoming = None if self._refused else next_step(with_work, done, self._revises_values)
         together: Sequence[Step | None] = [upcoming]
         if upcoming is not None and upcoming in self._rollout_steps:
             together = self._rollout_steps[self._rollout_steps.index(upcoming) :]
+        if upcoming is Step.QUARANTINE:  # the rollouts' module carries it out, when it is given no other step
+            upcoming = Step.DRIVER
         self._outcome.changed = self._context.check_mode and self._outcome.changed
         self._outcome.provisional = upcoming is not None and not self._context.check_mode
         self._outcome.returns.update(
-            steps=[step.value for step in self._with_work],
+            steps=[step.value for step in with_work],
             next_step=upcoming.value if upcoming else None,
             next_steps=[step.value for step in together if step],
             refused=self._refused,

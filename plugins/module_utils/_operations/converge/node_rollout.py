@@ -65,6 +65,9 @@ def _run(context: Context, params: Mapping[str, Any], targets: Targets, steps: C
     settings = targets.resolve(fleet.nodes)
     outcome.note(*targets.gaps(fleet.nodes))
     outcome.returns["force_deleted"] = deletions.used
+    if list(steps) == [Step.QUARANTINE]:
+        engine.roll(context, quarantining(context, fleet, settings, deletions), fleet)
+        return
     scope = Scope.of(settings, steps, bool(params.get("only_broken")))
     outcome.absorb(checked := check_requests(fleet, scope.layouts))
     outcome.absorb(shared := check_sharing(fleet, scope.sharing, scope.layouts))
@@ -83,6 +86,18 @@ def _run(context: Context, params: Mapping[str, Any], targets: Targets, steps: C
             delete_emptied_objects(context, drivers, fleet)
     finally:
         outcome.returns["force_deleted"] = deletions.used
+
+
+def quarantining(
+    context: Context, fleet: Fleet, settings: Mapping[str, NodeSettings], deletions: DeletionAllowance
+) -> Rollout:
+    """Return the rollout that quarantines the faulty nodes as `on_gpu_fault` says, and does nothing else."""
+    reader = context.reader
+    reader.learn_from(fleet)
+    examined = examine_each(reader, fleet, (n for n, own in settings.items() if own.rollout.on_gpu_fault != "report"))
+    faulty = {name: settings[name] for name, each in examined.items() if each.hardware.is_faulty}
+    rollout = Rollout((), faulty, fleet.now, deletions, faulty=list(faulty), only_quarantines=True)
+    return replace(rollout, verdict_of=lambda node: reader.examine(node)[1])
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Callable, Optional
 
 from ..._common.codes import Code
 from ..._common.outcome import OK, Change, NodeResult, Status
 from ..._common.stored import UnreadableFormat
+from ..._common.text import shortened
+from ..._common.times import parse_timestamp
 from ..._config.rollout_options import RolloutOptions
 from ..._config.settings import NodeSettings
 from ..._gpu.diagnosis.causes import Diagnosis
@@ -18,9 +21,12 @@ from ..._gpu.health import history
 from ..._gpu.health.history import Fault
 from ..._gpu.health.signs import Hardware, Remedy, heaviest
 from ..._gpu.operands import Operand
+from ..._rollout import quarantine
+from ..._rollout.faults import is_treated
 from ..._rollout.goals import HARDWARE, Goal
-from ..._rollout.model import Action, Done, Fail, NodeView, Retarget, Verdict
-from ..._rollout.record import QUARANTINE, readable_record
+from ..._rollout.model import Action, Done, Fail, NodeView, Verdict
+from ..._rollout.plan import failed_earlier
+from ..._rollout.record import QUARANTINE
 from ..._rollout.work import ActionFailed, ClaimedNode, Rollout, Work
 from ..mig.methods import restart
 from .findings import Examined
@@ -49,7 +55,7 @@ def with_hardware(
     acted_on = {name: settings[name] for name in troubled if settings[name].rollout.on_gpu_fault != "report"}
     return replace(
         rollout,
-        works=(HardwareWork(settings, acted_on, examine, run_command), *rollout.works),
+        works=(HardwareWork(settings, examine, run_command), *rollout.works),
         targets={**rollout.targets, **acted_on},
         decides={**rollout.decides, HARDWARE: settings.keys()},
         faulty=[name for name in acted_on if troubled[name].hardware.is_faulty],
@@ -65,17 +71,15 @@ class HardwareWork(Work):
 
     kind = HARDWARE
 
-    def __init__(
-        self, settings: Mapping[str, NodeSettings], troubled: Collection[str], examine: Examine, run: RunCommand
-    ) -> None:
+    def __init__(self, settings: Mapping[str, NodeSettings], examine: Examine, run: RunCommand) -> None:
         self._options = {name: own.rollout for name, own in settings.items() if own.rollout.on_gpu_fault == "repair"}
-        self._troubled, self._examine, self._run_command = troubled, examine, run
+        self._examine, self._run_command = examine, run
 
     def plan(self, node: NodeView) -> Action | NodeResult | None:
-        if node.name not in self._options or node.name not in self._troubled:
-            return OK if node.name in self._options else None
-        record, hardware, options = node.record, self._examine(node.gpu)[1], self._options[node.name]
-        is_quarantined = record is not None and record.is_quarantined
+        if node.name not in self._options:
+            return None
+        record, options, is_quarantined = node.record, self._options[node.name], quarantine.is_quarantined(node.node)
+        hardware = self._examine(node.gpu)[1] if is_quarantined or node.diagnosis else Hardware()
         if not is_quarantined and hardware.remedy is not Remedy.RESTART_PLUGIN:
             return OK
         if record and set(record.holds) - {QUARANTINE}:
@@ -87,19 +91,32 @@ class HardwareWork(Work):
 
     def perform(self, action: Action, claimed: ClaimedNode) -> None:
         node, remedy = claimed.read(), Remedy(action.args["remedy"])
+        options, before = self._options[node.name], self._examine(node)[1]
         if remedy is Remedy.RESTART_PLUGIN:
             restart(claimed, node, Operand.PLUGIN)
-        elif remedy is not Remedy.NONE and node.node.boot_id == action.args["boot_id"]:
-            failure = self._reset(claimed, node) if remedy is Remedy.RESET else None
-            if failure and not action.reboots:
-                raise ActionFailed(f"{failure}; reboot_method: pod would let it be rebooted")
-            if failure or remedy is Remedy.REBOOT:
-                claimed.reboot(self._options[node.name].reboot_image, action.args["boot_id"])
+        elif remedy is Remedy.NONE or node.node.boot_id != action.args["boot_id"]:
+            return
+        elif remedy is Remedy.REBOOT:
+            claimed.reboot(options.reboot_image, action.args["boot_id"])
+        elif failure := self._reset(claimed, node):
+            hint = "" if options.reboot_method == "pod" else "; reboot_method: pod would let it be rebooted"
+            raise ActionFailed(failure + hint)
+        if before.remedy is Remedy.RESTART_PLUGIN and not quarantine.is_quarantined(node.node):
+            with suppress(UnreadableFormat):  # the next plan reports it
+                claimed.patch({"metadata": {"annotations": history.with_new_fault(node.node, before, node.now)}})
 
-    def check(self, action: Action, node: NodeView) -> Verdict | Retarget:
-        if action.args["remedy"] == Remedy.RESET and node.node.boot_id != action.args["boot_id"]:
-            rebooted = {**action.args, "remedy": Remedy.REBOOT.value}
-            return Retarget(replace(action, args=rebooted, summary=f"{SUMMARIES[Remedy.REBOOT]} that no reset cured"))
+    def escalate(self, action: Action, node: NodeView, cause: str) -> dict[str, str] | None:
+        """A fault that a reset has not cured is stored as one that needs a reboot, and has had no remedy yet."""
+        is_reset = action.args["remedy"] == Remedy.RESET and node.node.boot_id == action.args["boot_id"]
+        if is_reset and quarantine.is_quarantined(node.node) and _may_reboot(node.gpu, self._options[node.name]):
+            with suppress(UnreadableFormat, ValueError):
+                *earlier, fault = history.read_faults(node.node)
+                evidence = shortened(f"{fault.evidence} A reset did not cure it: {cause}.", history.LONGEST_EVIDENCE)
+                heavier = replace(fault, needs=Remedy.REBOOT, was_reset=False, evidence=evidence)
+                return history.as_annotation([*earlier, heavier])
+        return None
+
+    def check(self, action: Action, node: NodeView) -> Verdict:
         diagnosis, hardware = self._examine(node.gpu)
         if hardware.is_faulty and node.record and node.gpu.now > node.record.moment + CLEARS_WITHIN:
             finding = diagnosis.finding if diagnosis else None
@@ -108,8 +125,7 @@ class HardwareWork(Work):
 
     def _reset(self, claimed: ClaimedNode, node: GpuNode) -> str | None:
         """Reset the GPUs, unless an interrupted run has. Return why that did not cure them."""
-        is_quarantined = (record := readable_record(node.node)) is not None and record.is_quarantined
-        faults = history.read_faults(node.node) if is_quarantined else []
+        faults = history.read_faults(node.node) if quarantine.is_quarantined(node.node) else []
         if not (faults and faults[-1].was_reset):
             if failure := reset_gpus(claimed, self._run_command):
                 return failure
@@ -129,7 +145,7 @@ class HardwareWork(Work):
 
 def _for_fault(node: NodeView, hardware: Hardware, options: RolloutOptions) -> Action | NodeResult:
     try:
-        faults = history.read_faults(node.node)
+        faults = [each for each in history.read_faults(node.node) if each.needs is not Remedy.RESTART_PLUGIN]
     except UnreadableFormat as error:
         return NodeResult.of(Status.SKIPPED, Code.STATE_UNREADABLE, str(error))
     if not faults:
@@ -140,24 +156,37 @@ def _for_fault(node: NodeView, hardware: Hardware, options: RolloutOptions) -> A
         return NodeResult.of(Status.SKIPPED, Code.FAULT_RECURRING, text)
     if (needs := heaviest(fault.needs, hardware.remedy)) is Remedy.PERSON:
         return _unavailable("no reset or reboot cures its GPU fault; have the hardware checked")
+    may_overrule_test = options.retries or (_has_test(options) and not is_treated(fault, node.node))
+    if (record := node.record) and record.failed_test and not may_overrule_test:
+        return failed_earlier(str(Goal(HARDWARE, node.name)), record.cause)
     if fault.was_rebooted(node.node):
         return _action(node.gpu, Remedy.NONE, fault)
     is_rebooting = node.record is not None and node.record.awaits_reboot(node.node)
     if not node.node.ready and not is_rebooting:
         return NodeResult.of(Status.SKIPPED, Code.NODE_UNHEALTHY, "it cannot be repaired while it is not Ready")
-    may_reboot = options.reboot_method == "pod" and bool(node.node.boot_id)
+    may_reboot = _may_reboot(node.gpu, options)
     has_returned = len(faults) > 1 and may_reboot  # so the lighter remedy was not enough
     if needs is Remedy.RESET and can_reset(node.gpu) and not (is_rebooting or has_returned):
-        return _action(node.gpu, Remedy.RESET, fault, may_reboot)
+        return replace(_action(node.gpu, Remedy.RESET, fault), may_need_reboot=may_reboot)
     if may_reboot:
-        return _action(node.gpu, Remedy.REBOOT, fault, reboots=True)
+        return _action(node.gpu, Remedy.REBOOT, fault)
     why = "its GPUs cannot be reset from a driver pod" if needs is Remedy.RESET else "its GPU fault needs a reboot"
     return _unavailable(f"{why}; reboot it, or set reboot_method: pod")
 
 
 def _for_withdrawn_gpu(node: GpuNode, options: RolloutOptions) -> Action | NodeResult:
     """Return the action for a sound GPU that the plugin has withdrawn. A restart alone would also hide a real fault."""
-    if options.acceptance_test and options.acceptance_test.image and node.pod(Operand.PLUGIN):
+    try:
+        earlier = [each for each in history.read_faults(node.node) if each.needs is Remedy.RESTART_PLUGIN]
+    except UnreadableFormat as error:
+        return NodeResult.of(Status.SKIPPED, Code.STATE_UNREADABLE, str(error))
+    recent = [each for each in earlier if node.now - parse_timestamp(each.since) < history.WEEK]
+    if len(recent) >= history.MOST_IN_A_WEEK:
+        text = (
+            f"a GPU is withdrawn again after {len(recent)} repairs since {recent[0].since}, so it is left to a person"
+        )
+        return NodeResult.of(Status.SKIPPED, Code.FAULT_RECURRING, text)
+    if _has_test(options) and node.pod(Operand.PLUGIN):
         return _action(node, Remedy.RESTART_PLUGIN)
     if can_reset(node):
         return _action(node, Remedy.RESET)
@@ -166,11 +195,20 @@ def _for_withdrawn_gpu(node: GpuNode, options: RolloutOptions) -> Action | NodeR
     return _unavailable("its device plugin is not the operator's; test the GPU, and then restart the plugin")
 
 
+def _has_test(options: RolloutOptions) -> bool:
+    return bool(options.acceptance_test and options.acceptance_test.image)
+
+
+def _may_reboot(node: GpuNode, options: RolloutOptions) -> bool:
+    return options.reboot_method == "pod" and bool(node.node.boot_id)
+
+
 def _unavailable(text: str) -> NodeResult:
     return NodeResult.of(Status.SKIPPED, Code.REPAIR_UNAVAILABLE, f"not repaired: {text}")
 
 
-def _action(node: GpuNode, remedy: Remedy, fault: Fault | None = None, reboots: bool = False) -> Action:
+def _action(node: GpuNode, remedy: Remedy, fault: Fault | None = None) -> Action:
+    reboots = remedy is Remedy.REBOOT
     return Action(
         Goal(HARDWARE, node.name),
         Code.GPU_REPAIRED,
