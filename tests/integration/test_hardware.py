@@ -240,3 +240,46 @@ def test_a_node_for_virtual_machines_returns_untested_with_a_warning(cluster, mo
     stacks.install_for_virtual_machines(cluster)
     assert finding_ids(return_tested(modules, "vms", "cuda")) == {"acceptance-test-skipped"}
     assert (sorted(cluster.cordoned()), cluster.test_runs()) == ([], [])
+
+
+@slow
+def test_a_fault_is_quarantined_before_new_values_restart_the_plugin_and_uncordon_still_knows_it(
+    cluster, modules, playbooks
+):
+    working_nodes(cluster, 2)
+    cluster.break_gpu("gpu-1", xid=79)
+    values = {"devicePlugin": {"env": [{"name": "A", "value": "b"}]}}
+    played = playbooks.converge({"gpu_fleet_on_gpu_fault": "quarantine", "gpu_fleet_operator_values": values})
+    assert ("quarantined" in played.output, "Converged" in played.output) == (True, False)
+    assert sorted(cluster.cordoned()) == ["gpu-1"]
+    wait_until(lambda: cluster.resources("gpu-1") == {GPU: 2} and cluster.is_working("gpu-1"), "the signs to vanish")
+    for check in (True, False):
+        assert "verify: false" in reason(modules.fail(DRAIN, check=check, nodes=["gpu-1"], state="uncordoned"), "gpu-1")
+
+    for check in (True, False):
+        rebooted = modules.succeed(REBOOT, check=check, nodes=["gpu-1"], **BY_POD)
+        assert (code(rebooted, "gpu-1"), finding(rebooted, "still-cordoned")["subject"]) == ("rebooted", "gpu-1")
+        assert "stays cordoned" in reason(rebooted, "gpu-1")
+    assert code(modules.succeed(DRAIN, nodes=["gpu-1"], state="uncordoned"), "gpu-1") == "released"
+
+
+@slow
+@pytest.mark.parametrize(("cured_by", "expected"), [("reset", "gpu-repaired"), ("reboot", "busy")])
+def test_a_repair_evicts_no_job_that_has_no_gpu(cluster, modules, cured_by, expected):
+    working_nodes(cluster, 1)
+    owner = {"apiVersion": "kubeflow.org/v2beta1", "kind": "MPIJob", "name": "train", "uid": "1", "controller": True}
+    bare_pod(cluster, "launcher", "gpu-1", meta={"ownerReferences": [owner]})
+    cluster.break_gpu("gpu-1", xid=119, cured_by=cured_by)
+    result = modules.succeed(ROLLOUT, on_gpu_fault="repair", acceptance_test="cuda", **BY_POD)
+    assert (code(result, "gpu-1"), pod_names(cluster, "gpu-1")) == (expected, {"launcher"})
+    assert (cluster.resets("gpu-1"), cluster.reboots("gpu-1")) == (1, 0)
+
+
+@slow
+def test_check_mode_names_the_test_of_a_return_and_the_job_that_prevents_it(cluster, modules):
+    working_nodes(cluster, 2)
+    cluster.run_workload("job", on("gpu-1"))
+    modules.succeed(DRAIN, nodes=["gpu-1", "gpu-2"], state="cordoned")
+    for check in (True, False):
+        result = modules.fail(DRAIN, check=check, nodes=["gpu-1", "gpu-2"], state="uncordoned", acceptance_test="cuda")
+        assert (code(result, "gpu-1"), all_codes(result, "gpu-2")) == ("not-verified", ["released", "test-passed"])

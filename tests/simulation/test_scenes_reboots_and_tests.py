@@ -1,12 +1,19 @@
 """Rolling reboots, and the acceptance test before a node returns."""
 
+from itertools import count
+
+import pytest
+
 from plugins.module_utils._common.codes import Code
 from plugins.module_utils._common.outcome import Status
+from plugins.module_utils._rollout.goals import DRIVER
+from plugins.module_utils._rollout.progress import MOST_GOALS
 from plugins.module_utils._rollout.record import Phase
 from tests.simulation.actors import spoil
 from tests.simulation.gpus import BY_NOTHING
 from tests.simulation.jobs import Job
 from tests.simulation.runs import Reboot, Return
+from tests.simulation.simulation import Simulation
 from tests.simulation.world import NEW, OLD
 
 TEST = {"acceptance_test": "cuda"}
@@ -94,3 +101,51 @@ def test_a_stopped_return_removes_its_test_pod_and_leaves_the_hold(sim):
     sim.until(lambda: sim[1].gpus.tests)
     run.stop()
     assert (sim.finish(run).codes, sim[1].gpus.launched, sim[1].phase) == ([Code.RUN_STOPPED], {}, Phase.HELD)
+
+
+def test_no_other_reboot_makes_a_reason_count_again(simulate):
+    sim, reasons = simulate(1), [f"kernel {number}" for number in range(MOST_GOALS + 2)]
+    for reason in reasons * 2:
+        sim.reboot(reason=reason)
+    assert boots(sim) == [len(reasons)]
+
+
+@pytest.mark.parametrize("between", ["converge", "uncordon", "a driver"])
+def test_a_killed_reboot_happens_once_whatever_takes_the_node_next(between):
+    for request in count(1):
+        with Simulation(1) as sim:
+            run = sim.start(Reboot)
+            run.at_request(request, run.kill)
+            if not sim.finish(run).was_killed:
+                break
+            sim.wait(600)
+            if between == "a driver":
+                sim.person.declare_driver(NEW)
+            sim.give_back("gpu-1") if between == "uncordon" else sim.converge()
+            sim.reboot()
+            assert boots(sim) == [1], f"killed before request {request}"
+    assert request > 1
+
+
+def test_a_reboot_counts_although_the_run_that_went_on_to_a_driver_was_killed(simulate):
+    sim = simulate(1)
+    run = sim.start(Reboot)
+    sim.until(lambda: sim[1].gpus.boots)
+    run.kill()
+    sim.wait(900)
+    sim.person.declare_driver(NEW)
+    run = sim.start()
+    sim.until(lambda: sim[1].record.work == DRIVER)
+    run.kill()
+    sim.converge()
+    sim.reboot()
+    assert (boots(sim), sim[1].driver) == ([1], NEW)
+
+
+def test_a_node_that_a_person_returns_after_a_failed_test_is_not_rebooted_again(sim):
+    sim[1].gpus.fails_test = lambda: True
+    sim.reboot(**TEST)
+    sim[1].gpus.fails_test = lambda: False
+    sim.give_back("gpu-1", **TEST)
+    sim.reboot(**TEST)
+    assert boots(sim) == [1, 1, 1]

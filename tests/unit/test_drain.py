@@ -4,12 +4,16 @@ from dataclasses import replace
 
 import pytest
 
+from plugins.module_utils._common.codes import Code
+from plugins.module_utils._common.outcome import Change
 from plugins.module_utils._common.times import format_timestamp
 from plugins.module_utils._config.rollout_options import DrainOptions
 from plugins.module_utils._gpu.occupants import Occupants
 from plugins.module_utils._kube.disruption import parse_budget
 from plugins.module_utils._kube.own_pod import OwnPod
 from plugins.module_utils._rollout.drain import plan_drain
+from plugins.module_utils._rollout.goals import REBOOT, Goal
+from plugins.module_utils._rollout.model import Action, drain_for
 from plugins.module_utils._rollout.others import has_foreign_cordon, other_controller
 from tests.unit.builders import LONG_AGO, NOW, node, pod
 
@@ -174,3 +178,19 @@ def test_the_upgrade_controllers_cordon_is_not_kept_as_an_administrators():
     failed = node(labels={UPGRADE: "upgrade-failed"}, unschedulable=True)
     earlier = {"nvidia.com/gpu-driver-upgrade.node-initial-state.unschedulable": "true"}
     assert (has_foreign_cordon(failed), has_foreign_cordon(replace(failed, annotations=earlier))) == (False, True)
+
+
+def test_a_reboot_spares_jobs_without_a_gpu_unless_the_user_chose_that_scope():
+    owners = {"launcher": "MPIJob", "etl": "Job", "web": "ReplicaSet"}
+    pods = [
+        pod(name, gpus=0, meta={"ownerReferences": [{"kind": kind, "name": name, "controller": True}]})
+        for name, kind in owners.items()
+    ]
+    reboot = Action(Goal(REBOOT, "for a kernel"), Code.REBOOTED, "", Change("", {}, {}), 0, reboots=True)
+
+    def verdict(**options):
+        found = plan_drain(Occupants(pods, NOW), drain_for([reboot], DrainOptions(**options)))
+        return names(found.jobs), names(found.to_evict)
+
+    assert verdict() == (["launcher", "etl"], ["web"])
+    assert verdict(busy="evict") == verdict(scope="all") == ([], ["launcher", "etl", "web"])

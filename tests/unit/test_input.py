@@ -261,7 +261,9 @@ def test_each_step_runs_once_but_taints_may_follow_any_other():
     while step := next_step(list(Step), done, revises_values=False):
         done.append(step.value)
     assert done == [
+        "quarantine",
         "operator",
+        "quarantine",
         "tolerations",
         "taints",
         "driver_recovery",

@@ -51,7 +51,8 @@ DOCUMENTS = {
         asdict(RECORD),
         on_node("rollout", record_of),
         RECORD,
-        {"holds", "attempts", "gpus", "goals", "batch", "rack", "jobs", "counts_idle_gpus", "boot_id", "failed_test"},
+        {"holds", "attempts", "gpus", "goals", "reserved_for"}
+        | {"batch", "rack", "jobs", "counts_idle_gpus", "boot_id", "failed_test"},
         NODE,
     ),
     "taints": ({"taints": ["a:NoSchedule"]}, on_node("taints", recorded_taints), ["a:NoSchedule"], set(), NODE),
