@@ -3,6 +3,7 @@
   gpuops.fleet.gpu_fleet_info:
     fleet_variables: true
     nodes: []
+    warn: false
   register: __gpu_fleet_identity
   failed_when: false  # a cluster that cannot be reached is reported with the others
   ignore_unreachable: true
@@ -13,5 +14,6 @@
     tasks_from: summary
   vars:
     __gpu_fleet_subject:
+      playbook: identify
       task: "{{ ansible_play_hosts_all | gpuops.fleet._shared_cluster(inventory_hostname, hostvars) }}"
   when: __gpu_fleet_subject.task is truthy
