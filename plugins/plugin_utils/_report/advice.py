@@ -18,6 +18,7 @@ TRANSIENT = frozenset(
         Code.BATCH_WAITING,
         Code.BUSY,
         Code.CANARY,
+        Code.FAULT_APPEARED,
         Code.GOAL_CHANGED,
         Code.JOB_RESTARTED,
         Code.JOB_STUCK,
