@@ -4,6 +4,9 @@
 
 class ModuleDocFragment:
     DOCUMENTATION = r"""
+notes:
+  - The module also returns C(force_deleted), the number of pods that have been force-deleted so far, including
+    O(already_deleted). A plan does not.
 # Written by `make generate` from here on. Edit plugins/module_utils/_config/options.py.
 options:
   stuck_for:

@@ -4,6 +4,16 @@
 
 class ModuleDocFragment:
     DOCUMENTATION = r"""
+notes:
+  - Every module of the collection returns the following values, besides its own.
+  - C(summary) has the number of nodes with each status, which is V(ok), V(changed), V(skipped), V(blocked) or V(failed).
+  - C(nodes) lists the C(name), C(status), C(reason), C(code) and C(codes) of each node that is not V(ok), worst first.
+    C(reason) is text for people. C(code) is the reason code that decided the status, and C(codes) lists all of the
+    node's reason codes. The page C(docs/reasons.md) explains each.
+  - C(findings) lists the C(id), C(severity), C(subject), C(message) and C(remedy) of each finding, and C(fix_values)
+    where values cure it.
+  - C(changed_objects) lists what changed besides nodes.
+  - C(truncated) says how many entries were cut from each list to keep the result small.
 attributes:
   action_group:
     description: Use C(group/gpuops.fleet.k8s) in C(module_defaults) to set options for this collection and for the

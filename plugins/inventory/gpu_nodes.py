@@ -17,7 +17,7 @@ description:
   - C(gpu_fleet_cluster_id), and any kubeconfig path or context that is given here, are set for each host, so that the
     role C(gpuops.fleet.node_maintenance) works on this cluster and no other.
 author:
-  - The gpuops.fleet contributors
+  - The gpuops.fleet contributors (!UNKNOWN)
 extends_documentation_fragment:
   - ansible.builtin.constructed
   - gpuops.fleet._connection

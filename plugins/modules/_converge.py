@@ -11,7 +11,7 @@ version_added: 1.1.0
 description:
   - This module is private, and may change in any release. Use the role C(gpuops.fleet.converge).
 author:
-  - The gpuops.fleet contributors
+  - The gpuops.fleet contributors (!UNKNOWN)
 # Written by `make generate` from here on. Edit plugins/module_utils/_config/options.py.
 extends_documentation_fragment:
   - gpuops.fleet._connection
@@ -65,10 +65,7 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
-summary:
-  description: The number of nodes with each status in the last plan.
-  returned: always
-  type: dict
+# The values that every module returns are in its notes.
 details:
   description: A temporary file on the controller with the last plan and the result of each step, for the report.
   returned: unless the input is invalid

@@ -14,7 +14,7 @@ description:
   - Run it as an administrator, once the GPU Operator or the device plugin is installed.
   - No tier may change the operator's values, for which Helm needs an administrator's rights.
 author:
-  - The gpuops.fleet contributors
+  - The gpuops.fleet contributors (!UNKNOWN)
 # Written by `make generate` from here on. Edit plugins/module_utils/_config/options.py.
 extends_documentation_fragment:
   - gpuops.fleet._connection
@@ -66,20 +66,7 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
-summary:
-  description: The number of nodes with each status, which is always zero here.
-  returned: always
-  type: dict
-findings:
-  description: The C(id), C(severity), C(subject), C(message) and C(remedy) of each finding.
-  returned: always
-  type: list
-  elements: dict
-changed_objects:
-  description: The accounts, roles and bindings that changed.
-  returned: always
-  type: list
-  elements: str
+# The values that every module returns are in its notes.
 service_account:
   description: Its C(name) and C(namespace).
   returned: success

@@ -14,7 +14,7 @@ description:
   - It leaves out secrets, other controllers' taints, and whatever a pool's nodes disagree on. A converge of a healthy
     fleet on that file writes nothing.
 author:
-  - The gpuops.fleet contributors
+  - The gpuops.fleet contributors (!UNKNOWN)
 # Written by `make generate` from here on. Edit plugins/module_utils/_config/options.py.
 extends_documentation_fragment:
   - gpuops.fleet._connection
@@ -33,10 +33,7 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
-summary:
-  description: The number of nodes with each status, which is always zero here.
-  returned: always
-  type: dict
+# The values that every module returns are in its notes.
 path:
   description: The absolute path of the file.
   returned: once the cluster was read

@@ -14,7 +14,7 @@ description:
     refused before the first is touched.
   - It needs O(nodes) or O(selector).
 author:
-  - The gpuops.fleet contributors
+  - The gpuops.fleet contributors (!UNKNOWN)
 # Written by `make generate` from here on. Edit plugins/module_utils/_config/options.py.
 extends_documentation_fragment:
   - gpuops.fleet._connection
@@ -175,29 +175,7 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
-summary:
-  description: The number of nodes with each status, which is V(ok), V(changed), V(skipped), V(blocked) or V(failed).
-  returned: always
-  type: dict
-nodes:
-  description:
-    - The C(name), C(status), C(reason), C(code) and C(codes) of each node that is not V(ok), worst first.
-    - C(reason) is text for people. C(code) is the reason code that decided the status, and C(codes) lists all of the
-      node's reason codes. The page C(docs/reasons.md) explains each.
-  returned: always
-  type: list
-  elements: dict
-findings:
-  description: The C(id), C(severity), C(subject), C(message) and C(remedy) of each finding, and C(fix_values) where
-    values cure it.
-  returned: always
-  type: list
-  elements: dict
-changed_objects:
-  description: What changed besides nodes.
-  returned: always
-  type: list
-  elements: str
+# The values that every module returns are in its notes.
 left_out:
   description:
     - The nodes that were not drained only because of running jobs, where O(drain.busy) is V(skip) or V(reserve).
@@ -206,15 +184,6 @@ left_out:
   type: list
   elements: str
   version_added: 1.1.0
-force_deleted:
-  description: How many pods have been force-deleted so far, including O(already_deleted).
-  returned: success
-  type: int
-  version_added: 1.1.0
-truncated:
-  description: How many entries were cut from each list to keep the result small.
-  returned: always
-  type: dict
 """
 
 from ..module_utils._ansible.module import run_module

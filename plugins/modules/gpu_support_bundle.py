@@ -14,7 +14,7 @@ description:
   - It holds no Secret and no spec of a user's pod, and hides the secrets that it recognises. Its C(README.txt) says
     what was cut or could not be read.
 author:
-  - The gpuops.fleet contributors
+  - The gpuops.fleet contributors (!UNKNOWN)
 # Written by `make generate` from here on. Edit plugins/module_utils/_config/options.py.
 extends_documentation_fragment:
   - gpuops.fleet._connection
@@ -41,10 +41,7 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
-summary:
-  description: The number of nodes with each status, which is always zero here.
-  returned: always
-  type: dict
+# The values that every module returns are in its notes.
 path:
   description: The absolute path of the archive.
   returned: success

@@ -15,7 +15,7 @@ description:
   - A freed driver manager evicts GPU pods and lifts the cordon, so a busy or cordoned node is skipped.
     M(gpuops.fleet.gpu_driver_rollout) frees those after a drain.
 author:
-  - The gpuops.fleet contributors
+  - The gpuops.fleet contributors (!UNKNOWN)
 # Written by `make generate` from here on. Edit plugins/module_utils/_config/options.py.
 extends_documentation_fragment:
   - gpuops.fleet._connection
@@ -32,38 +32,7 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
-summary:
-  description: The number of nodes with each status, which is V(ok), V(changed), V(skipped), V(blocked) or V(failed).
-  returned: always
-  type: dict
-nodes:
-  description:
-    - The C(name), C(status), C(reason), C(code) and C(codes) of each node that is not V(ok), worst first.
-    - C(reason) is text for people. C(code) is the reason code that decided the status, and C(codes) lists all of the
-      node's reason codes. The page C(docs/reasons.md) explains each.
-  returned: always
-  type: list
-  elements: dict
-findings:
-  description: The C(id), C(severity), C(subject), C(message) and C(remedy) of each finding, and C(fix_values) where
-    values cure it.
-  returned: always
-  type: list
-  elements: dict
-changed_objects:
-  description: What changed besides nodes.
-  returned: always
-  type: list
-  elements: str
-force_deleted:
-  description: How many pods have been force-deleted so far, including O(already_deleted).
-  returned: success
-  type: int
-  version_added: 1.1.0
-truncated:
-  description: How many entries were cut from each list to keep the result small.
-  returned: always
-  type: dict
+# The values that every module returns are in its notes.
 """
 
 from ..module_utils._ansible.module import run_module

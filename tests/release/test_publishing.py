@@ -71,6 +71,22 @@ def test_ansible_tests_sanity_checks_pass(tool, tmp_path):
     assert 'Running sanity test "compile"' in output
 
 
+@pytest.mark.parametrize("kind", ["modules", "inventory"])
+def test_the_sanity_check_validate_modules_passes(tool, sandbox, tmp_path, kind):
+    """Through its own program, since ansible-test would first download get-pip.py to make it an environment."""
+    folder = "ansible_collections/gpuops/fleet"
+    collection = copy_of_the_checkout(tmp_path / folder)
+    libraries = python_of(sandbox, "publishing").parents[1] / "lib/python3.13/site-packages"
+    program = libraries / "ansible_test/_util/controller/sanity/validate-modules/validate.py"
+    files = [path.relative_to(collection) for path in collection.glob(f"plugins/{kind}/*.py")]
+    options = ["--format=json", "--arg-spec", f"--collection={folder}", f"--plugin-type={kind.removesuffix('s')}"]
+    report = json.loads(
+        tool("python", program, *options, *files, cwd=collection, ANSIBLE_COLLECTIONS_PATH=str(tmp_path))
+    )
+    assert files
+    assert [error for each in report.values() for error in each["errors"]] == []
+
+
 def test_the_changelog_is_valid_and_generated_for_this_version(tool, tmp_path):
     collection = copy_of_the_checkout(tmp_path / "fleet")
     tool("antsibull-changelog", "lint", cwd=collection)

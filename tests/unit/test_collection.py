@@ -13,6 +13,8 @@ import yaml
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ansible_collections.kubernetes.core.plugins.module_utils.args_common import AUTH_ARG_SPEC
 
+from plugins.module_utils._ansible.result import build_result
+from plugins.module_utils._common.outcome import Outcome
 from plugins.module_utils._config.targets import Targets
 from plugins.module_utils._config.variables import VARIABLES
 
@@ -53,7 +55,9 @@ def documented(tmp_path_factory):
 def test_the_documentation_matches_the_argument_spec(documented, name):
     shown = documented[f"gpuops.fleet.{name}"]
     assert essentials(shown["doc"]["options"]) == essentials(load(name).ARGUMENT_SPEC)
-    assert "summary" in shown["return"]
+    assert all(
+        f"C({key})" in " ".join(shown["doc"]["notes"]) for key in build_result(Outcome(), False).keys() - {"changed"}
+    )
 
 
 @pytest.mark.parametrize("name", MODULES)
