@@ -6,7 +6,7 @@ class ModuleDocFragment:
     DOCUMENTATION = r"""
 notes:
   - Every module of the collection returns the following values, besides its own.
-  - C(summary) has the number of nodes with each status, which is V(ok), V(changed), V(skipped), V(blocked) or V(failed).
+  - C(summary) has the number of nodes that are V(ok), V(changed), V(skipped), V(blocked) and V(failed).
   - C(nodes) lists the C(name), C(status), C(reason), C(code) and C(codes) of each node that is not V(ok), worst first.
     C(reason) is text for people. C(code) is the reason code that decided the status, and C(codes) lists all of the
     node's reason codes. The page C(docs/reasons.md) explains each.
