@@ -12,5 +12,7 @@ minor_changes:
     ``module_defaults`` from ``group/gpuops.fleet.k8s``, and no longer from those of a single module.
   - gpu_fleet_info - returns ``goals`` and ``runs``, and with ``detailed`` what each closed node waits for.
 bugfixes:
+  - A new ``NoExecute`` taint no longer evicts every driver pod at once. It waits until a rollout has replaced the node's
+    driver pod with one that tolerates it.
   - The playbook ``diagnose`` no longer says "Healthy" while a rollout is under way or interrupted.
   - Check mode no longer fails a node whose pods a disruption budget lets go one after the other.

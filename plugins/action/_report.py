@@ -18,13 +18,16 @@ from ..module_utils._common.text import printable
 from ..module_utils._common.times import format_timestamp
 from ..module_utils._config.options import INFO
 from ..module_utils._config.specs import argument_spec, option_names
+from ..module_utils._config.steps import Step
+from ..module_utils._config.variables import PREFIX
 from ..plugin_utils import _saved_plans as saved_plans
 from ..plugin_utils._report import data, files, maintenance, metrics, model, page, text, written
 from ..plugin_utils._report.model import Report
-from ..plugin_utils._report.settings import SETTINGS, read_settings
+from ..plugin_utils._report.settings import FILES, SETTINGS, usable_settings
 from . import _shared
 
 RENDERERS = {"report_json": files.as_json, "report_html": page.render}
+PLANNING = ("converge", *(step.value for step in Step))  # the playbooks and roles that can save a plan
 SCRATCH = Path(constants.DEFAULT_LOCAL_TMP)
 
 
@@ -42,11 +45,7 @@ class ActionModule(_shared.ActionModule):
         host = str(variables["inventory_hostname"])
         if "maintenance" in self._task.args:
             return self._on_maintenance(host, variables)
-        subject = _plain(self._task.args["of"])
-        try:
-            settings = read_settings(self._variables_named((option.name for option in SETTINGS), variables))
-        except (InputError, AnsibleError):
-            settings = read_settings({})  # the task or the diagnosis fails with the same error
+        subject, settings = _plain(self._task.args["of"]), self._settings(variables)
         report = self._report(subject, settings, variables)
         notes, stats = self._publish(report, host, subject["playbook"], settings)
         lines = [*text.lines(report), *notes]
@@ -54,6 +53,13 @@ class ActionModule(_shared.ActionModule):
         stats["gpu_fleet_report"] = {host: data.artifact(report, lines, len(variables["ansible_play_hosts_all"]))}
         # This task must not fail, because Ansible drops a failed task's stats. The next task fails the play.
         return {**self._result(report), "ansible_stats": {"data": stats, "per_host": False, "aggregate": True}}
+
+    def _settings(self, variables: dict[str, Any]) -> dict[str, Any]:
+        """Return the report's settings. An error in them is not raised, since the task or the diagnosis has it."""
+        try:
+            return usable_settings(self._variables_named((option.name for option in SETTINGS), variables))
+        except (InputError, AnsibleError):
+            return usable_settings({})
 
     def _on_maintenance(self, host: str, variables: dict[str, Any]) -> dict[str, Any]:
         check_mode = bool(self._task.check_mode)
@@ -89,6 +95,7 @@ class ActionModule(_shared.ActionModule):
         wants_fleet = settings["fail_on"] != "never" or any(settings[name] for name in (*RENDERERS, "report_metrics"))
         if wants_fleet and task is not None:
             report.fleet = self._diagnosis(variables)
+        report.is_of_some_nodes = any(PREFIX + name in variables for name in _shared.SELECTION)
         model.fail_on(report, settings["fail_on"])
         return report
 
@@ -105,9 +112,8 @@ class ActionModule(_shared.ActionModule):
         self, report: Report, host: str, playbook: str, settings: Mapping[str, Any]
     ) -> tuple[list[str], dict[str, Any]]:
         """Write the files that are asked for. Return a line for each, and the artifacts besides the report."""
-        names = ("plan_out", *RENDERERS, "report_metrics")  # the metrics come last, to count a failure of the others
-        paths = {name: Path(settings[name]).expanduser().absolute() for name in names if settings[name]}
-        if settings["plan_out"] == saved_plans.ARTIFACT or not (self._task.check_mode and report.is_of_run):
+        paths = {name: Path(settings[name]).expanduser().absolute() for name in FILES if settings[name]}
+        if settings["plan_out"] == saved_plans.ARTIFACT or not (self._task.check_mode and playbook in PLANNING):
             paths.pop("plan_out", None)
         notes = []
         for name, path in paths.items():

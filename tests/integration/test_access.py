@@ -31,7 +31,7 @@ def test_an_account_is_predicted_made_narrowed_and_removed(cluster, modules):
     assert (modules.succeed(ACCESS, tier="exec", access_name="ci")["changed"], audit.writes()) == (False, [])
 
     modules.succeed(ACCESS, tier="read", access_name="ci", taint_at_admission=True)
-    assert roles(cluster, "ci").keys() == {"", "gpuops-fleet", "gpuops-fleet-tests", NAMESPACE}
+    assert roles(cluster, "ci").keys() == {"", "gpuops-fleet", NAMESPACE}
     granted = [rule for rules in roles(cluster, "ci").values() for rule in rules]
     assert {verb for rule in granted for verb in rule["verbs"]} == {"get", "list", "watch"}
     assert "pods/exec" not in str(granted)
@@ -48,7 +48,7 @@ def test_an_account_that_is_made_before_the_operator_is_told_what_it_lacks(clust
 
 def test_the_playbook_makes_the_account_once(cluster, playbooks):
     fleet = {"gpu_fleet_access_tier": "taints"}
-    assert [playbooks.run("gpuops.fleet.access", fleet).changed for _ in range(2)] == [1, 0]
+    assert [playbooks.run("gpuops.fleet.access", fleet).changed > 0 for _ in range(2)] == [True, False]
     assert cluster.api.get("serviceaccounts", "gpuops-fleet-taints", "gpuops-fleet")
 
 

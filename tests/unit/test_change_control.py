@@ -7,7 +7,7 @@ import pytest
 from plugins.module_utils._common.errors import FleetError, InputError
 from plugins.plugin_utils import _saved_plans as saved_plans
 from plugins.plugin_utils._report import data, metrics, model, page, text
-from plugins.plugin_utils._report.settings import read_settings
+from plugins.plugin_utils._report.settings import read_settings, usable_settings
 
 PLAN = {"cluster_id": "a-1", "workloads": ["Job ml/{{ x }}"]}
 FILE = json.dumps({"format": 1, "clusters": {"paris": PLAN, "refused": {}}}, indent=1)
@@ -103,6 +103,18 @@ def test_the_reports_variables_may_be_survey_answers_but_not_misspelt():
     assert (settings["fail_on"], settings["fail_on_drift"]) == ("never", True)
     with pytest.raises(InputError, match="never, error, warning"):
         read_settings({"fail_on": "errors"})
+    with pytest.raises(InputError, match="same file"):
+        read_settings({"plan_out": "a.json", "report_json": "./a.json"})
+    assert usable_settings({"fail_on": "errors", "report_metrics": "a.prom"})["report_metrics"] == "a.prom"
+
+
+def test_a_run_on_one_node_keeps_the_metrics_of_the_others():
+    samples = metrics.updated([], model.of_diagnosis(info(hardware="faulty")), "paris", "status", 10)
+    of_one = model.of_diagnosis(info(name="gpu-2", hardware="faulty"))
+    of_one.is_of_some_nodes = True
+    samples = metrics.updated(samples, of_one, "paris", "pause", 20)
+    assert [sample.labels["node"] for sample in samples if sample.name == "gpu_fault"] == ["gpu-1", "gpu-2"]
+    assert {sample.labels["playbook"] for sample in samples if sample.name == "gpus"} == {"status"}
 
 
 def test_a_run_replaces_only_its_own_metrics_and_an_unreachable_cluster_keeps_its_fault():

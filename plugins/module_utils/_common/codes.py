@@ -79,6 +79,7 @@ class Code(str, Enum):
     REBOOT_PENDING = "reboot-pending"
     MIG_INVALID = "mig-invalid"
     LABELS_AWAITED = "labels-awaited"
+    TOLERATION_AWAITED = "toleration-awaited"
     POD_NOT_FORCED = "pod-not-forced"
     TAINT_REFUSED = "taint-refused"
     LABEL_REFUSED = "label-refused"

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from .._common.codes import Code
 from .._common.outcome import Finding, NodeResult, Severity, Status
+from .._kube.job_kinds import is_service
 from .._kube.jobs import NO_JOBS
 from .._kube.objects import Node
 from .._kube.pods import Pod
@@ -21,6 +22,8 @@ TAINTS, DEADLOCKS = "taints", "deadlocks"
 class ApprovedNode:
     uid: str
     work: frozenset[tuple[str, str]]  # the kind and the target of each goal
+    driver_revision: str  # of its driver pod when the plan was saved; once that has changed, its driver is done
+    taints: str  # the digest of the taints and labels that were declared for it
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,10 +48,10 @@ class Approval:
 def workload_of(pod: Pod) -> str:
     """Return the identity of the pod's job or service, which a replacement of the pod has too.
 
-    A bare pod and a plain Job are often submitted again under the same name, so their UID is part of it.
+    A job is often submitted again under the same name, so the UID of the pod's controller, or its own, is part of it.
     """
     name = NO_JOBS.of(pod).name
-    uid = pod.uid if pod.controller is None else pod.owner if name.startswith("Job ") else ""
+    uid = "" if is_service(pod) else pod.owner or pod.uid
     return f"{name} ({uid})" if uid else name
 
 

@@ -60,7 +60,10 @@ def _waiting_result(member: Candidate) -> NodeResult:
     pods = drain.jobs if drain and drain.jobs else [job.pods[0] for job in member.awaited_gangs]
     text = f"reserved since {record.since}" if record else "to be reserved"
     text += f", waiting for {member.index.describe(pods, now)}" if pods else ""
-    text += f" until {format_timestamp(deadline)} at the latest" if pods and deadline and deadline > now else ""
+    if member.options.approval and deadline and member.options.approval.unnamed(pods):
+        text += "; the saved plan does not include evicting that"
+    elif pods and deadline and deadline > now:
+        text += f" until {format_timestamp(deadline)} at the latest"
     return NodeResult.of(Status.SKIPPED, Code.RESERVED, text)
 
 

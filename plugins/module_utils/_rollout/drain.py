@@ -74,7 +74,8 @@ def plan_drain(occupants: Occupants, options: DrainOptions) -> DrainPlan:
     running = [pod for pod in staying if (pod.key in working or pod in protected) and not is_idle_slurmd(pod)]
     services = list(filter(is_service, running)) if options.busy in ("wait", "reserve") else []
     endless = [] if options.evict_services else services
-    jobs = endless + [pod for pod in running if not options.evicts_jobs and pod not in services]
+    unnamed = options.approval.unnamed(running) if options.approval and options.busy == "reserve" else []
+    jobs = endless + [pod for pod in running if (not options.evicts_jobs or pod in unnamed) and pod not in services]
     to_evict = [pod for pod in staying if pod not in jobs]
     if not options.evicts_jobs:  # a pod that is still writing its last checkpoint is a job like any other
         jobs += [pod for pod in leaving if pod.key in working and -overdue_by(pod, now) > options.timeout]

@@ -13,7 +13,9 @@ from .._common.text import listed
 from .._config.approval import stale
 from .._config.rollout_options import RolloutOptions
 from .._gpu.diagnosis.causes import Diagnosis
+from .._gpu.driver import revision_of
 from .._gpu.labels import MIG_CONFIG
+from .._gpu.operands import Operand
 from .goals import DRIVER, HARDWARE, HOLD, MIG, REBOOT, Goal
 from .model import Action, NodePlan, NodeView, repairs_hardware, without
 from .others import other_tool, paused_because
@@ -246,15 +248,19 @@ def _depends_on(option: str, action: Action, node: NodeView) -> bool:
 def _is_approved(action: Action, node: NodeView, options: RolloutOptions) -> bool:
     """Return whether the run's saved plan, if it has one, allows the action.
 
-    Revisions are not compared, because they are not known before Helm has run. A node that an approved change has
-    broken may be repaired, or rolled back.
+    A driver's new revision is not known before Helm has run, so the plan allows one step away from the revision that
+    the node had. A node that an approved change has broken may be repaired, or rolled back.
     """
     if options.approval is None:
         return True
     work, record = options.approval.work_on(node.node), node.record
     is_changed = record is not None and record.applied and any((g.kind, g.target) in work for g in record.all_goals)
     is_repair = action.is_repair and action.goal.kind != HARDWARE
-    return (action.goal.kind, action.goal.target) in work or (is_changed and is_repair)
+    if (action.goal.kind, action.goal.target) not in work:
+        return is_changed and is_repair
+    pod, earlier = node.gpu.pod(Operand.DRIVER), options.approval.nodes[node.name].driver_revision
+    is_done = action.goal.kind == DRIVER and pod is not None and earlier not in ("", revision_of(pod))
+    return is_changed or is_repair or not is_done
 
 
 def _plan_actions(node: NodeView, assessed: Assessment, rollout: Rollout) -> NodePlan | NodeResult:

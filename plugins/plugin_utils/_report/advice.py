@@ -32,6 +32,7 @@ TRANSIENT = frozenset(
         Code.OTHER_TOOL,
         Code.RUN_STOPPED,
         Code.SOAKING,
+        Code.TOLERATION_AWAITED,
         Code.WINDOW_CLOSED,
     }
 )
@@ -53,7 +54,6 @@ NEEDS_PERSON = frozenset(
         Code.NODE_UNHEALTHY,
         Code.ON_HOLD,
         Code.PAUSED,
-        Code.PLAN_STALE,
         Code.REBOOT_PENDING,
         Code.REPAIR_UNAVAILABLE,
         Code.RESTART_NOT_ALLOWED,
@@ -66,6 +66,10 @@ LATER_RUN = "A later run takes up what is not done, once the reason for it has g
 KEEP_RUNNING = (
     "Reserved nodes take no new pods, and only a run works on them and returns them. Keep runs coming, as from a "
     "schedule, or their GPUs stay idle once their jobs end."
+)
+BEYOND_PLAN = (
+    "The same plan works on a node once the jobs that it does not name have ended. For anything else that it lacks, "
+    "save a new plan: add --check, and set gpu_fleet_plan_out instead."
 )
 NEEDS_ROOM = "Nodes that wait for max_unavailable start only when others are back in service, or you raise it."
 
@@ -81,8 +85,8 @@ def advice(report: Report) -> Iterator[str]:
     if stuck:
         causes = "; ".join(f"{code} ({listed(names, MOST_NAMES)})" for code, names in stuck.items())
         yield f"Running again does not help until a person acts on: {causes}."
-    if Code.PLAN_STALE in stuck:
-        yield "For what the saved plan lacks, save a new one: add --check, and set gpu_fleet_plan_out instead."
+    if any(Code.PLAN_STALE in node["codes"] for node in left):
+        yield BEYOND_PLAN
     if Code.RESERVED in waiting:
         yield KEEP_RUNNING
     elif waiting & TRANSIENT:

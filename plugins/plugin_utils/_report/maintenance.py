@@ -29,6 +29,8 @@ class Host:
     def read(cls, name: str, variables: Variables, play: str) -> Host:
         """Return the host's state in this play. The results of an earlier play are still among its variables."""
         begun, drain = variables.get("__gpu_fleet_maintenance") or {}, variables.get("__gpu_fleet_taken") or {}
+        if (checked := variables.get("__gpu_fleet_checked") or {}).get("failed"):
+            drain = {"failure": checked["msg"]}
         if begun.get("play") == play and not drain.get("skipped"):
             return cls(begun["node"], True, drain, variables.get("__gpu_fleet_returned") or {})
         return cls(name, False, drain if drain.get("skipped") else {}, {})

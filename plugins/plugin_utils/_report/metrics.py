@@ -65,17 +65,25 @@ def add_to_file(path: Path, report: Report, cluster: str, playbook: str, now: fl
 
 
 def updated(earlier: list[Sample], report: Report, cluster: str, playbook: str, now: float) -> list[Sample]:
-    """Return the file's next samples. A cluster that could not be diagnosed keeps its last known state."""
+    """Return the file's next samples.
+
+    A cluster that could not be diagnosed keeps its last known state. A run on some nodes changes only those nodes'
+    samples of another playbook's state, so that pausing one node does not end the alerts of the others.
+    """
     source = {"cluster": cluster, "playbook": playbook}
     run = {**source, "check_mode": str(report.check_mode).lower()}
     replaced = [sample for sample in earlier if sample.name in OF_RUN and run.items() <= sample.labels.items()]
     last_success = next((sample.value for sample in replaced if sample.name == LAST_SUCCESS), 0)
     own = [Sample(name, {**run, **labels}, value) for name, labels, value in _of_run(report, now, last_success)]
     kept = [sample for sample in earlier if sample not in replaced]
-    if report.fleet and "gpu_nodes" in report.fleet:
-        own += [Sample(name, {**source, **labels}, value) for name, labels, value in _of_fleet(report.fleet)]
-        kept = [sample for sample in kept if sample.name in OF_RUN or sample.labels.get("cluster") != cluster]
-    return kept + own
+    if not report.fleet or "gpu_nodes" not in report.fleet:
+        return kept + own
+    state = [Sample(name, {**source, **labels}, value) for name, labels, value in _of_fleet(report.fleet)]
+    known = [sample for sample in kept if sample.name in OF_FLEET and sample.labels.get("cluster") == cluster]
+    if report.is_of_some_nodes and any(sample.labels.get("playbook") != playbook for sample in known):
+        seen = {node["name"] for node in report.fleet["gpu_nodes"]}
+        state, known = ([each for each in samples if each.labels.get("node") in seen] for samples in (state, known))
+    return [sample for sample in kept if sample not in known] + own + state
 
 
 def _of_run(report: Report, now: float, last_success: float) -> Iterator[Sample]:

@@ -80,6 +80,7 @@ class Report:
     view: View | None = None  # how the summary shows `fleet`, if it does
     next: list[str] = field(default_factory=list)  # what the playbook itself has to say
     is_of_run: bool = False
+    is_of_some_nodes: bool = False  # the playbook had `nodes` or a `selector`
     batches: list[Result] = field(default_factory=list)  # of a dry run, like the next two
     estimate: Result | None = None
     saved_plan: Result | None = None
@@ -158,6 +159,7 @@ def of_diagnosis(info: Result, as_status: bool = False) -> Report:
         verdict = "Not all is ready"
     else:
         verdict = left or (LATER if any(goal["pending"] for goal in info.get("goals", ())) else "Healthy")
+    verdict = "No GPU nodes are found" if verdict == "Healthy" and not health else verdict
     view = View.STATUS if as_status else View.NODES
     return Report(verdict, summary=dict(health.most_common()), findings=findings, fleet=info, view=view)
 

@@ -5,15 +5,20 @@
 from __future__ import annotations
 
 import importlib.util
+import os
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
 from ...module_utils._common.errors import InputError
+from ...module_utils._common.text import listed
 from ...module_utils._config.options import CONVERGE, REPORT_VARIABLES
 from ...module_utils._config.specs import options_of
+from ...module_utils._config.variables import PREFIX
 
+FILES = ("plan_out", "report_json", "report_html", "report_metrics")  # the metrics last, to count the others' failures
 SETTINGS = (*REPORT_VARIABLES, *(option for option in options_of(CONVERGE) if option.name == "plan_out"))
 
 
@@ -27,4 +32,17 @@ def read_settings(given: Mapping[str, Any]) -> dict[str, Any]:
     settings: dict[str, Any] = checked.validated_parameters
     if settings["report_metrics"] and not importlib.util.find_spec("prometheus_client"):
         raise InputError("gpu_fleet_report_metrics needs a library on the controller: pip install prometheus-client")
+    paths = [os.path.abspath(os.path.expanduser(settings[name])) for name in FILES if settings[name]]
+    if len(set(paths)) < len(paths):
+        raise InputError(f"Two of {listed(PREFIX + name for name in FILES)} name the same file; give each its own.")
     return settings
+
+
+def usable_settings(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the settings with the default in place of each wrong one, so that the run's failure is still reported."""
+    usable: dict[str, Any] = {}
+    for name, value in given.items():
+        with suppress(InputError):
+            read_settings({**usable, name: value})
+            usable[name] = value
+    return read_settings(usable)

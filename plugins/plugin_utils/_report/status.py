@@ -42,6 +42,8 @@ def _waiting(fleet: Result) -> list[Row]:
         ((n["rollout"], n["name"]) for n in fleet["gpu_nodes"] if n["rollout"]), key=lambda r: r[0]["since"]
     )
     rows = with_names((name, own["state"], own["since"], own["waits_for"]) for own, name in records)
+    others = (node["name"] for node in fleet["gpu_nodes"] if node["cordoned"] and not node["rollout"])
+    rows += with_names((name, "cordoned by someone else", "-", "whoever cordoned it") for name in others)
     return [("NAME", "STATE", "SINCE", "WAITS FOR"), *rows] if rows else []
 
 

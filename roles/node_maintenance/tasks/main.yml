@@ -1,14 +1,4 @@
 ---
-- name: Check the request before anything is drained
-  ansible.builtin.assert:
-    that:
-      - __gpu_fleet_tasks is file
-      - gpu_fleet_nodes is not defined
-    fail_msg: >-
-      {{ 'This role works on the hosts of its play; use --limit in place of gpu_fleet_nodes.'
-         if gpu_fleet_nodes is defined else 'gpu_fleet_maintenance_tasks: there is no file ' ~ __gpu_fleet_tasks }}
-    quiet: true
-
 - name: Open one maintenance window for every batch
   ansible.builtin.set_fact:
     __gpu_fleet_began: "{{ hostvars.localhost.__gpu_fleet_began | default(now().timestamp()) }}"
@@ -21,11 +11,23 @@
       play: "{{ ansible_play_name }}"
       batch: "{{ ansible_play_batch }}"  # from which Ansible removes a host that fails
       node: "{{ __gpu_fleet_maintained | first }}"
+    __gpu_fleet_checked: {}
     __gpu_fleet_taken: {}
     __gpu_fleet_returned: {}
 
 - name: Drain, maintain and return the node
   block:
+    - name: Check the request before anything is drained
+      ansible.builtin.assert:
+        that:
+          - __gpu_fleet_tasks is file
+          - gpu_fleet_nodes is not defined
+        fail_msg: >-
+          {{ 'This role works on the hosts of its play; use --limit in place of gpu_fleet_nodes.'
+             if gpu_fleet_nodes is defined else 'gpu_fleet_maintenance_tasks: there is no file ' ~ __gpu_fleet_tasks }}
+        quiet: true
+      register: __gpu_fleet_checked
+
     - name: Drain the node
       gpuops.fleet.gpu_node_drain:
         fleet_variables: true

@@ -102,7 +102,7 @@ class Planner:
         self._losing_drivers: frozenset[str] = frozenset()  # in an outage, so no rollout is predicted for them
         self._refused = bool(self._outcome.errors)
         self._awaits_commit = self._revises_values = self._only_broken = self._quarantines = False
-        self.record = PlanRecord()
+        self.record = PlanRecord(self._settings)
         self._visits: list[PredictedVisit] = []
         self._outcome.nodes.update(dict.fromkeys(self._settings, OK))
         self._outcome.note(
@@ -144,9 +144,8 @@ class Planner:
         self._pool_drivers(plan.driver_request)
         if plan.applies and fleet.operator is None:
             message = "Which nodes have GPUs, and what their drivers and MIG need, is known only once it runs."
-            self._outcome.note(
-                Finding("not-known-yet", Severity.INFO, "operator", message, "A real run plans again then.")
-            )
+            remedy = "A real run plans again then. A saved plan covers only the install, so save another afterwards."
+            self._outcome.note(Finding("not-known-yet", Severity.INFO, "operator", message, remedy))
 
     def propagation(self, live: Fleet, ignored: Sequence[str]) -> None:
         """Report driver settings that have not reached the nodes. They stop no other work; new values may help."""
@@ -176,9 +175,9 @@ class Planner:
     def taints(self, at_admission: bool | None) -> None:
         prediction = node_taint.predict(self._context, self._fleet, self._settings)
         for name, result in prediction.nodes.items():
-            if result.has_changes or result.code is Code.LABELS_AWAITED:
+            if result.has_changes or result.code in (Code.LABELS_AWAITED, Code.TOLERATION_AWAITED):
                 self.record.add_work(name, TAINTS)
-            if any(reason.code is Code.PODS_EVICTED for reason in result.reasons):
+            if any(reason.code in (Code.PODS_EVICTED, Code.TOLERATION_AWAITED) for reason in result.reasons):
                 node = self._fleet.nodes[name]
                 self.record.add_evictions(node_taint.declared_evictions(self._context, node, self._settings[name]))
         prediction.absorb(admission.predict(self._context.client, self._fleet, self._targets, at_admission)[0])

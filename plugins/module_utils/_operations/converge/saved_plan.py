@@ -12,10 +12,14 @@ from ..._common.text import listed
 from ..._common.times import format_timestamp
 from ..._config.approval import Approval, ApprovedNode, digest_of, workload_of
 from ..._config.options import PLAN, TABLE
+from ..._config.settings import NodeSettings
 from ..._config.specs import options_of
-from ..._gpu.fleet import Fleet
+from ..._gpu.driver import revision_of
+from ..._gpu.fleet import Fleet, GpuNode
+from ..._gpu.operands import Operand
 from ..._kube.objects import Json
 from ..._kube.pods import Pod
+from ..taints.node_taint import taints_digest
 
 SHAPE: Shape = {
     "cluster_id": TEXT,
@@ -23,7 +27,7 @@ SHAPE: Shape = {
     "inputs": {"*": TEXT},
     "values": TEXT,
     "objects": [TEXT],
-    "nodes": {"*": {"uid": TEXT, "work": [{"kind": TEXT, "target": TEXT}]}},
+    "nodes": {"*": {"uid": TEXT, "driver_revision": TEXT, "taints": TEXT, "work": [{"kind": TEXT, "target": TEXT}]}},
     "workloads": [TEXT],
 }
 PLACE = Place("plan_in", "The saved plan", "Save a new plan with --check and plan_out.")
@@ -41,7 +45,8 @@ MAY_DIFFER = frozenset(
 class PlanRecord:
     """Collects what a dry run would do."""
 
-    def __init__(self) -> None:
+    def __init__(self, settings: Mapping[str, NodeSettings]) -> None:
+        self._settings = settings
         self.values = ""
         self._work: dict[str, set[tuple[str, str]]] = defaultdict(set)
         self._workloads: set[str] = set()
@@ -53,10 +58,7 @@ class PlanRecord:
         self._workloads.update(map(workload_of, pods))
 
     def as_document(self, params: Mapping[str, Any], fleet: Fleet, cluster_id: str, objects: Iterable[str]) -> Json:
-        nodes = {
-            name: {"uid": fleet.nodes[name].uid, "work": [{"kind": kind, "target": to} for kind, to in sorted(work)]}
-            for name, work in sorted(self._work.items())
-        }
+        nodes = {name: self._node(fleet.gpu_node(name), work) for name, work in sorted(self._work.items())}
         return {
             "cluster_id": cluster_id,
             "time": format_timestamp(fleet.now),
@@ -65,6 +67,14 @@ class PlanRecord:
             "objects": sorted(set(objects)),
             "nodes": nodes,
             "workloads": sorted(self._workloads),
+        }
+
+    def _node(self, node: GpuNode, work: Iterable[tuple[str, str]]) -> Json:
+        return {
+            "uid": node.node.uid,
+            "driver_revision": revision_of(pod) if (pod := node.pod(Operand.DRIVER)) else "",
+            "taints": taints_digest(self._settings[node.name]),
+            "work": [{"kind": kind, "target": target} for kind, target in sorted(work)],
         }
 
 
@@ -78,12 +88,19 @@ def approval_from(plans: Sequence[Any], params: Mapping[str, Any], cluster_id: s
             "check the kubeconfig and the context, or save a plan for this cluster."
         )
     if changed := sorted({name for name, _ in plan["inputs"].items() ^ _input_digests(params).items()}):
+        if "steps" in changed:
+            raise InputError("plan_in: another playbook or role saved the plan; apply it with that one.")
         raise InputError(
             f"plan_in: {listed(changed)} changed since the plan was saved at {plan['time']}; "
             "put that back, or save a new plan and have it approved."
         )
     nodes = {
-        name: ApprovedNode(node["uid"], frozenset((each["kind"], each["target"]) for each in node["work"]))
+        name: ApprovedNode(
+            node["uid"],
+            frozenset((each["kind"], each["target"]) for each in node["work"]),
+            node["driver_revision"],
+            node["taints"],
+        )
         for name, node in plan["nodes"].items()
     }
     return Approval(plan["values"], frozenset(plan["objects"]), nodes, frozenset(plan["workloads"]))
@@ -95,7 +112,9 @@ def _input_digests(params: Mapping[str, Any]) -> dict[str, str]:
     for option in (option for option in options_of(PLAN) if option.name not in MAY_DIFFER):
         value = params[option.name]
         if value and option.suboptions:
-            value = {each.name: value[each.name] for each in option.suboptions if value[each.name] != each.default}
-        if value != option.default:
+            value = {
+                each.name: value[each.name] for each in option.suboptions if value[each.name] != each.default
+            } or None
+        if value not in (None, option.default):
             digests[next(iter(option.variable_names), option.name)] = digest_of(value)
     return digests

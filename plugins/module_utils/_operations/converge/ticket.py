@@ -45,7 +45,7 @@ def batches_of(visits: Sequence[PredictedVisit]) -> list[Batch]:
 
 def evicted_pods(candidate: Candidate) -> list[Pod]:
     """Return the pods that the visit evicts, at once or after `drain.evict_after`."""
-    if (drain := candidate.drain) is None or (drain.obstacle and not candidate.options.reserves):
+    if (drain := candidate.drain) is None or (drain.lasting_obstacle and not candidate.options.reserves):
         return []
     return drain.to_evict + (drain.jobs if candidate.evicts_at and not drain.lasting_obstacle else [])
 

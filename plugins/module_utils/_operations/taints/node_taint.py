@@ -16,7 +16,7 @@ from ..._common.outcome import OK, Change, Finding, NodeResult, Outcome, Severit
 from ..._common.stored import UnreadableFormat
 from ..._common.text import listed
 from ..._common.times import parse_duration
-from ..._config.approval import TAINTS, stale
+from ..._config.approval import TAINTS, Approval, digest_of, stale
 from ..._config.settings import NodeSettings
 from ..._config.targets import Targets
 from ..._gpu.fleet import Fleet
@@ -152,7 +152,7 @@ def predict(
         except UnreadableFormat as error:
             outcome.add(name, NodeResult.of(Status.BLOCKED, Code.STATE_UNREADABLE, str(error)))
             continue
-        if (approval := own.rollout.approval) and plan.as_patch() and not approval.has_kind(node, *RELABELLING):
+        if own.rollout.approval and plan.as_patch() and not _is_approved(node, own, own.rollout.approval):
             outcome.add(name, stale("its taints and labels"))
             continue
         for taint in plan.taints.added if own.toleration_check != "skip" else ():
@@ -166,8 +166,10 @@ def predict(
                         name,
                         NodeResult.of(Status.BLOCKED, Code.TAINT_REFUSED, f"the GPU stack does not tolerate {taint}"),
                     )
-        side_effects = _evictions(context, node, plan.taints, own).merged_with(_stack_at_risk(node, plan.labels, fleet))
-        if side_effects.code is Code.PLAN_STALE:
+        side_effects = _evictions(context, fleet, node, plan.taints, own).merged_with(
+            _stack_at_risk(node, plan.labels, fleet)
+        )
+        if side_effects.code in (Code.PLAN_STALE, Code.TOLERATION_AWAITED):
             outcome.add(name, side_effects)
         else:
             _record(outcome, node, plan, side_effects)
@@ -176,6 +178,15 @@ def predict(
             not_tolerated(taint, severity, daemonsets.values(), [taint for taint, _ in excluded], fleet.operator)
         )
     return outcome
+
+
+def taints_digest(settings: NodeSettings) -> str:
+    return digest_of([sorted(map(str, settings.taints or ())), settings.labels or {}, settings.prune])
+
+
+def _is_approved(node: Node, settings: NodeSettings, approval: Approval) -> bool:
+    """Return whether the saved plan has the node with these taints and labels, which follow from its pools."""
+    return approval.has_kind(node, *RELABELLING) and approval.nodes[node.name].taints == taints_digest(settings)
 
 
 def evicted_by(context: Context, node: Node, evicting: Sequence[Taint]) -> list[Pod]:
@@ -189,19 +200,26 @@ def declared_evictions(context: Context, node: Node, settings: NodeSettings) -> 
     return evicted_by(context, node, [taint for taint in added if taint.effect == "NoExecute"])
 
 
-def _evictions(context: Context, node: Node, plan: TaintPlan, settings: NodeSettings) -> NodeResult:
+def _evictions(context: Context, fleet: Fleet, node: Node, plan: TaintPlan, settings: NodeSettings) -> NodeResult:
     """Return the result of the evictions that new NoExecute taints cause.
 
-    It blocks the node unless they are allowed.
+    It blocks the node unless they are allowed. The pods of a DaemonSet that has just been given the toleration do not
+    count. But only a rollout replaces a driver pod, so the taints wait for that, or every driver would go at once.
     """
     evicting = [taint for taint in plan.added if taint.effect == "NoExecute"]
-    victims = evicted_by(context, node, evicting)
-    if not victims:
-        return OK
+    pods = evicted_by(context, node, evicting)
+    tolerant = {
+        ds.key: ds for ds in fleet.daemonsets if pods and all(is_tolerated(t, ds.tolerations) for t in evicting)
+    }
+    victims = [pod for pod in pods if pod.daemonset not in tolerant]
     if (approval := settings.rollout.approval) and (unnamed := approval.unnamed(victims)):
         return stale(f"evicting {names(unnamed)}")
-    if settings.allow_eviction:
-        return NodeResult.of(Status.CHANGED, Code.PODS_EVICTED, f"evicting {names(victims)}")
+    if settings.allow_eviction or not victims:
+        if outdated := [pod for pod in pods if pod.daemonset in tolerant and tolerant[pod.daemonset].on_delete]:
+            text = f"its taints are set once a rollout has replaced {names(outdated)}, which lacks their toleration"
+            text += f"; that evicts {names(victims)}" if victims else ""
+            return NodeResult.of(Status.SKIPPED, Code.TOLERATION_AWAITED, text)
+        return NodeResult.of(Status.CHANGED, Code.PODS_EVICTED, f"evicting {names(victims)}") if victims else OK
     message = f"The taint {listed(map(str, evicting))} would evict {names(victims)}, whatever their disruption budgets."
     finding = Finding(
         "taint-evicts-pods",

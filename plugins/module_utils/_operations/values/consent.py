@@ -54,7 +54,8 @@ def consent_findings(plan: ValuesPlan) -> Iterator[Finding]:
 def _unapproved(plan: ValuesPlan) -> Iterator[Finding]:
     """Yield an error if a saved plan holds other values, or does not name a job that these values would end."""
     approval = plan.draft.request.targets.approval
-    if approval is None or not plan.applies or plan.draft.rollback:
+    only_rolls_back = plan.draft.rollback and all(path.split(".")[0] == "driver" for path in plan.impact.changed)
+    if approval is None or not plan.applies or only_rolls_back:
         return
     if plan.digest != approval.values:
         yield plan_refused("The operator's values would now change otherwise than the saved plan says.")

@@ -115,7 +115,10 @@ class Request:
             allow_fleet_outage=params["allow_fleet_outage"],
             started_at=params["started_at"],
             has_window=bool(targets.declared("start_within") or targets.declared("start_before")),
-            stages=tuple(name for name in ("batch_by", "waves", "soak") if targets.declared(name)),
+            stages=(
+                *(name for name in ("batch_by", "waves", "soak") if targets.declared(name)),
+                *(["a saved plan"] if targets.approval or params.get("plan_out") else []),
+            ),
             spares_jobs=any(busy != "evict" for busy in targets.declared("drain.busy")),
             cures=is_recovery(params),
             emergency_patch=params["emergency_patch"] and is_recovery(params),
