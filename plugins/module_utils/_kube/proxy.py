@@ -59,7 +59,6 @@ def choose(connection: Connection, cluster: Json, environ: Mapping[str, str]) ->
     The option `proxy` comes first. The rest is kubectl's order: the kubeconfig's proxy-url, whatever NO_PROXY says, and
     then the environment.
     """
-    from requests.utils import should_bypass_proxies
 
     def variable(name: str) -> str | None:
         return environ.get(name) or environ.get(name.lower())
@@ -71,9 +70,15 @@ def choose(connection: Connection, cluster: Json, environ: Mapping[str, str]) ->
     if not url and not _is_loopback(server.hostname or ""):
         source = f"{server.scheme.upper()}_PROXY"
         url = variable(source)
-    if not url or (exempt and should_bypass_proxies(cluster["server"], exempt)):
+    if not url or (exempt and _is_exempt(cluster["server"], exempt)):
         return None
     return Proxy.parse(url, source, (connection.proxy_headers or {}).get("proxy_basic_auth"))
+
+
+def _is_exempt(server: str, no_proxy: str) -> bool:
+    from requests.utils import should_bypass_proxies
+
+    return bool(should_bypass_proxies(server, no_proxy))
 
 
 def _is_loopback(host: str) -> bool:

@@ -10,6 +10,7 @@ from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache
+from importlib.util import find_spec
 from typing import Any
 
 from .._common.errors import FleetError, InputError
@@ -24,7 +25,8 @@ USER_AGENT = "gpuops.fleet"
 class Session:
     def __init__(self, connection: Connection, required_host: str | None = None) -> None:
         try:
-            import kubernetes  # noqa: F401
+            if not find_spec("kubernetes"):  # it is slow to import, and only some logins need it
+                raise ImportError(name="kubernetes")
             import urllib3
         except ImportError as error:
             raise FleetError(
