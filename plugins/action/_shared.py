@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 from typing import Any
 
+from ansible import constants
 from ansible.errors import AnsibleError
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
@@ -26,6 +27,7 @@ from ..module_utils._gpu import eksctl
 from ..module_utils._gpu.mig.config import render_file
 from ..module_utils._gpu.mig.forms import read_definitions
 from ..module_utils._gpu.values.sources import source_of
+from ..plugin_utils import _installed as installed
 from ..plugin_utils import _saved_plans as saved_plans
 from ..plugin_utils._kubeconfigs import decrypted, make_paths_absolute
 from ..plugin_utils._report.settings import SETTINGS, read_settings
@@ -61,6 +63,8 @@ class ActionModule(ActionBase):  # type: ignore[misc]
                 if self._is_local and not is_async:
                     arguments["progress_file"] = cleanup.enter_context(playbook_end(self._progress(variables)))
                 name = f"gpuops.fleet.{module}"
+                if self._can_skip_packing(variables):
+                    name, arguments = installed.MODULE, installed.arguments_for(module, arguments)
                 result.update(self._execute_module(name, arguments, task_vars=variables, wrap_async=is_async))
         result.pop("invocation", None)  # a kubeconfig or values can hold secrets
         if result.get("failed"):
@@ -77,6 +81,11 @@ class ActionModule(ActionBase):  # type: ignore[misc]
     @property
     def _is_local(self) -> bool:
         return bool(self._connection.transport.rpartition(".")[2] == "local")
+
+    def _can_skip_packing(self, variables: dict[str, Any]) -> bool:
+        """Return whether the module runs as the controller does: on its machine, as its user and with its Python."""
+        needs_packing = self._connection.become or self._task.async_val or constants.DEFAULT_KEEP_REMOTE_FILES
+        return self._is_local and not needs_packing and installed.uses_own_python(self._task, self._templar, variables)
 
     def _prepare_local_process(self) -> None:
         """Turn on pipelining, and make the kubeconfig paths in the environment absolute.

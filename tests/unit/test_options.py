@@ -28,7 +28,8 @@ def test_the_generated_files_are_current():
     expected = dict(generated_files())
     stale = [str(path) for path, content in expected.items() if not path.exists() or path.read_text() != content]
     assert stale == [], "run `make generate`"
-    assert {*ROOT.glob("plugins/doc_fragments/*.py"), *ROOT.glob("plugins/modules/*.py")} <= expected.keys()
+    modules = {path for path in ROOT.glob("plugins/modules/*.py") if path.stem != "_installed"}  # it has no options
+    assert {*ROOT.glob("plugins/doc_fragments/*.py"), *modules} <= expected.keys()
 
 
 def test_the_tables_defaults_are_those_of_the_settings():
