@@ -81,4 +81,4 @@ def run_small(size):
                 "converge": lambda: converge_again(sandbox, fleet_file),
             },
         )
-        verdict(ours.wall <= 6 * empty.wall, f"{ours.wall / empty.wall:.1f} times the empty playbook; target 6")
+        verdict(ours.wall <= 3 * empty.wall, f"{ours.wall / empty.wall:.1f} times the empty playbook; target 3")

@@ -63,7 +63,7 @@ class Race:
     def second_run(self):
         ours, loop, kubectl = self._compare(lambda command, count: self._measure(command))
         print(f"         {loop / ours.wall:.0f} times the loop's speed, extrapolated")
-        verdict(kubectl >= 3 * ours.wall, f"{kubectl / ours.wall:.2f} times kubectl's speed; target 3")
+        verdict(kubectl >= 5 * ours.wall, f"{kubectl / ours.wall:.2f} times kubectl's speed; target 5")
         verdict(
             not ours.writes and ours.requests <= 15, f"{ours.writes} writes, {ours.requests} requests; target 0, 15"
         )
