@@ -12,7 +12,7 @@ description:
   - This module is private, and may change in any release.
   - On the controller, it saves the time that Ansible takes to pack a module, and Python to compile it.
 author:
-  - The gpuops.fleet contributors
+  - The gpuops.fleet contributors (!UNKNOWN)
 """
 
 EXAMPLES = r"""

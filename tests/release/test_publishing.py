@@ -79,6 +79,7 @@ def test_the_sanity_check_validate_modules_passes(tool, sandbox, tmp_path, kind)
     libraries = python_of(sandbox, "publishing").parents[1] / "lib/python3.13/site-packages"
     program = libraries / "ansible_test/_util/controller/sanity/validate-modules/validate.py"
     files = [path.relative_to(collection) for path in collection.glob(f"plugins/{kind}/*.py")]
+    files = [path for path in files if path.stem != "_installed"]  # it has no AnsibleModule, and only starts another
     options = ["--format=json", "--arg-spec", f"--collection={folder}", f"--plugin-type={kind.removesuffix('s')}"]
     report = json.loads(
         tool("python", program, *options, *files, cwd=collection, ANSIBLE_COLLECTIONS_PATH=str(tmp_path))
