@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from .._common.times import parse_timestamp
 from .._kube.objects import DaemonSet, Json
 from .._kube.pods import Container, Pod
-from .fleet import GpuNode, Operator, probe_budget
+from .fleet import GpuNode, Operator, once_per_node, probe_budget
 from .labels import DRIVER_VERSION, KERNEL, system_of
 from .operands import Operand
 from .supply import dra
@@ -91,6 +91,7 @@ def other_loaded_version(node: GpuNode, version: str) -> str | None:
     return None if ":" in version else next(others, None)
 
 
+@once_per_node
 def target_of(node: GpuNode) -> DriverTarget | None:
     """Return the driver that the node should run, or None if the operator does not manage this node's driver."""
     operator, daemonset = node.operator, node.driver_daemonset

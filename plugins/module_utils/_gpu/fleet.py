@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, wraps
+from typing import Callable, TypeVar
 
 from .._common.stored import MANAGED
 from .._kube.objects import DaemonSet, Document, Json, Node, ResourceSlice, Revision
@@ -19,6 +20,7 @@ from .supply.plugins import kind_of_daemonset
 from .supply.resources import DEVICE_PLUGIN, DRA, gpu_resources
 from .values.tree import lookup, merge
 
+R = TypeVar("R")
 NOTHING_DECLARED = DeclaredGpus()
 DEFAULT_NAMESPACE = "gpu-operator"
 HELM_RELEASE, HELM_NAMESPACE = "meta.helm.sh/release-name", "meta.helm.sh/release-namespace"
@@ -265,6 +267,20 @@ class GpuNode:
         return next((daemonset for daemonset in candidates if may_run_on(daemonset.pod_spec, self.node)), None)
 
 
+def once_per_node(function: Callable[[GpuNode], R]) -> Callable[[GpuNode], R]:
+    """Keep a pure function's answer with the GpuNode, as `cached_property` would."""
+    key = f"{function.__module__}.{function.__qualname__}"
+
+    @wraps(function)
+    def cached(node: GpuNode) -> R:
+        answers: dict[str, R] = vars(node)
+        if key not in answers:
+            answers[key] = function(node)
+        return answers[key]
+
+    return cached
+
+
 @dataclass(frozen=True)
 class Fleet:
     """All nodes of a cluster, its DaemonSets and its GPU Operator, at the time `now`."""
@@ -291,7 +307,14 @@ class Fleet:
         return self.operator.namespace if self.operator else None
 
     def gpu_node(self, name: str) -> GpuNode:
-        return self.around(self.nodes[name], self.pods.get(name, ()), self.operator, self.now)
+        """Return the same object each time, so that what is worked out about a node is worked out once."""
+        if name not in self._gpu_nodes:
+            self._gpu_nodes[name] = self.around(self.nodes[name], self.pods.get(name, ()), self.operator, self.now)
+        return self._gpu_nodes[name]
+
+    @cached_property
+    def _gpu_nodes(self) -> dict[str, GpuNode]:
+        return {}
 
     def around(self, node: Node, pods: Sequence[Pod], operator: Operator | None, now: float) -> GpuNode:
         """Return a node of this fleet as these objects show it, which may be newer than the snapshot."""

@@ -59,8 +59,9 @@ class Occupants:
         return [
             pod
             for pod in self.pods
-            if not (_is_of_gpu_stack(pod) or (pod.terminating and is_reservation_pod(pod)))
+            if not operand_of(pod.labels)
             and (self.is_given_gpu(pod) or pod.runtime_class in gpu_classes or (extra and extra.matches(pod.labels)))
+            and not (_is_of_gpu_stack(pod) or (pod.terminating and is_reservation_pod(pod)))
         ]
 
     def monitors(self) -> list[Pod]:

@@ -5,7 +5,8 @@ Every value that these functions return is shared, and must not be changed.
 
 from __future__ import annotations
 
-from typing import Any, TypeVar
+import marshal
+from typing import Any, TypeVar, cast
 
 T = TypeVar("T")
 MOST = 2048  # the cache is cleared at this size, so that it does not grow during a long watch
@@ -25,12 +26,15 @@ def interned(value: T) -> T:
 
     sys.intern is not used because it takes only strings, and on Python 3.12 never frees them.
     """
-    return _shared_copy(value, value)
+    known: T | None = _known.get(value)
+    return _shared_copy(value, value) if known is None else known
 
 
 def interned_json(value: T) -> T:
     """Return the shared copy of a JSON value, which need not be hashable."""
-    return _shared_copy((repr(value),), value)
+    return _shared_copy(
+        (marshal.dumps(cast(Any, value), 2),), value
+    )  # quicker than repr; later formats depend on identity
 
 
 def interned_texts(mapping: dict[str, str]) -> dict[str, str]:

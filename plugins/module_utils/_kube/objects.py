@@ -21,7 +21,11 @@ def moment(text: str | None) -> float | None:
 
 def condition(raw: Json, kind: str) -> Json:
     """Return the object's status condition of this type, or an empty mapping."""
-    return next((entry for entry in raw.get("status", {}).get("conditions") or () if entry["type"] == kind), {})
+    entries: Sequence[Json] = raw.get("status", {}).get("conditions") or ()
+    for entry in entries:
+        if entry["type"] == kind:
+            return entry
+    return {}
 
 
 def extended_resources(quantities: Json) -> dict[str, int]:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from dataclasses import dataclass, field
 from decimal import Decimal
+from operator import add
 from typing import NamedTuple
 
 from .interning import interned, interned_json
@@ -116,12 +116,12 @@ def _is_shared_memory(volume: Json, containers: list[Json]) -> bool:
 
 def _amounts(spec: Json) -> dict[str, int]:
     """Return how much of each extended resource the pod takes: its containers' sum, or an init container's need."""
-    total: Counter[str] = Counter()
-    for kind in ("containers", "initContainers"):
-        for resources in (container.get("resources", {}) for container in spec.get(kind, ())):
-            own = Counter(extended_resources({**resources.get("requests", {}), **resources.get("limits", {})}))
-            total = total + own if kind == "containers" else total | own
-    return dict(total)
+    total: dict[str, int] = {}
+    for kind, combine in (("containers", add), ("initContainers", max)):
+        for resources in filter(None, (container.get("resources") for container in spec.get(kind, ()))):
+            own = extended_resources({**resources.get("requests", {}), **resources.get("limits", {})})
+            total.update({name: combine(total.get(name, 0), count) for name, count in own.items()})
+    return total
 
 
 def _pod_group(spec: Json) -> str | None:
@@ -157,6 +157,7 @@ def parse_pod(raw: Json) -> Pod:
     owners = [
         o for o in meta.get("ownerReferences") or () if (o.get("apiVersion"), o["kind"]) == ("apps/v1", "DaemonSet")
     ]
+    scheduled = condition(raw, "PodScheduled")
     empty_dirs = [volume for volume in spec.get("volumes") or () if "emptyDir" in volume]
     return Pod(
         **Object.metadata(raw),
@@ -183,8 +184,8 @@ def parse_pod(raw: Json) -> Pod:
         ends_by=started + spec["activeDeadlineSeconds"] if spec.get("activeDeadlineSeconds") else None,
         pod_group=_pod_group(spec),
         conditions=interned_json({each["type"]: each.get("status") == "True" for each in others}),
-        is_unschedulable=condition(raw, "PodScheduled").get("reason") == "Unschedulable",
+        is_unschedulable=scheduled.get("reason") == "Unschedulable",
         reason=interned(status.get("reason", "")),
-        message=interned(status.get("message") or condition(raw, "PodScheduled").get("message", "")),
+        message=interned(status.get("message") or scheduled.get("message", "")),
         meant_for="" if spec.get("nodeName") else _meant_for(spec),
     )

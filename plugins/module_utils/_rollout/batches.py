@@ -86,4 +86,4 @@ def _batch(group: Sequence[Candidate], keys: Sequence[str]) -> Batch:
     is_rack = group[0].options.rack_label is not None
     disturbs_jobs = any(member.shared_jobs and member.drain and not member.drain.obstacle for member in group)
     membership = Membership(keys[0].removeprefix(ENDED), is_rack, is_indivisible=is_rack or disturbs_jobs)
-    return Batch([replace(member, plan=replace(member.plan, batch=membership)) for member in group], membership)
+    return Batch([member.in_batch(membership) for member in group], membership)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -13,7 +14,7 @@ from .._gpu.occupants import share_in_use
 from .._kube.jobs import NO_JOBS, Job, Jobs
 from .._kube.pods import Pod
 from .drain import DrainPlan, plan_drain
-from .model import NodePlan, NodeView, drain_for
+from .model import Membership, NodePlan, NodeView, drain_for
 from .waves import Audience
 
 
@@ -94,6 +95,12 @@ class Candidate:
     def assuming_overdue(self) -> Candidate:
         """Return the candidate with the consent to evict, provided that its own pool has `evict_after`."""
         return replace(self, plan=replace(self.plan, is_overdue=self.evicts_at is not None))
+
+    def in_batch(self, batch: Membership) -> Candidate:
+        """Return the candidate as a member. It keeps its cached properties, none of which depends on the batch."""
+        member = copy(self)
+        vars(member)["plan"] = replace(self.plan, batch=batch)
+        return member
 
     def replanned(self, plan: NodePlan, node: NodeView) -> Candidate:
         """Return the candidate with a newer plan and view. Its pods, and what its batch decided, stay."""

@@ -181,7 +181,7 @@ def readable_record(node: Node) -> Record | None:
         return None
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=8192)  # more than a cluster has nodes, since each pass asks for every record in turn
 def _parse(node: str, text: str) -> Record:
     content = unpack(text, Place.on_node(node, ANNOTATION), SHAPE, ROLLOUT_FORMAT)
     content.update(

@@ -49,9 +49,9 @@ def current_wave(
     `taken` are the members that are being worked on or reserved for it, and `assumed` those that a prediction has done.
     """
     verified = progress_of(goal, node.state.progress).verified
-    others = audience.pending.union(taken)
-    times = sorted(at for name, at in verified.items() if name in audience.members and name not in others)
-    total, size = len(times) + len(others.union(assumed)), 0
+    pending, proofs = audience.pending, (each for each in verified.items() if each[0] in audience.members)
+    times = sorted(at for name, at in proofs if name not in pending and name not in taken)
+    total, size = len(times) + len(pending) + len({*taken, *assumed} - pending), 0
     times += [node.gpu.now] * len(assumed)
     for number, allowance in enumerate(options.waves or CANARY_ONLY, 1):
         size = max(size, allowance.of(total))

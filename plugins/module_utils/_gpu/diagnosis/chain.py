@@ -89,10 +89,10 @@ def _check_taints(node: GpuNode, source: DiagnosisSource) -> Diagnosis | None:
     own = node.operator.daemonsets if node.operator else ()
     for daemonset in (*own, *standalone):
         operand = operand_of(daemonset.pod_labels)
-        taints = [taint for taint in lasting_taints(node.node) if not is_tolerated(taint, daemonset.tolerations)]
         is_absent = daemonset in standalone or (operand is not None and not node.pod(operand))
         if not is_absent or not may_run_on(daemonset.pod_spec, node.node):
             continue
+        taints = [taint for taint in lasting_taints(node.node) if not is_tolerated(taint, daemonset.tolerations)]
         if taints:
             message = f"The taint {listed(map(str, taints))} keeps {daemonset.name} off the node."
             fix = fixing_values([daemonset] if daemonset in standalone else own, taints, node.operator)

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from ..._common.errors import InputError
 from .. import labels
-from ..fleet import GpuNode
+from ..fleet import GpuNode, once_per_node
 from ..operands import Operand
 from ..sharing import device_kinds, has_old_settings, with_sharing
 from ..supply.kinds import has_nvidias_plugin
@@ -20,6 +20,7 @@ MOST_GPUS = 16
 SETTLED_AFTER = 60  # seconds in which the kubelet reports the resources of a Ready device plugin
 
 
+@once_per_node
 def selected_definition(node: GpuNode) -> Definition | None:
     """Return the definition that the node's `nvidia.com/mig.config` label selects, or None if there is none to read."""
     if node.operator and (name := node.labels.get(labels.MIG_CONFIG)):
@@ -28,6 +29,7 @@ def selected_definition(node: GpuNode) -> Definition | None:
     return None
 
 
+@once_per_node
 def gpu_count(node: GpuNode) -> int | None:
     """Return the number of physical GPUs on the node, or None if that is unknown.
 
@@ -73,6 +75,7 @@ def expected_resources(node: GpuNode, definition: Definition) -> dict[str, int] 
     return with_sharing(node, +resources)
 
 
+@once_per_node
 def has_selected_layout(node: GpuNode) -> bool | None:
     """Return whether the node has the layout that its label selects, or None if that cannot be known.
 

@@ -8,7 +8,7 @@ from typing import Callable
 
 from ..._kube.objects import DaemonSet
 from ..._kube.selectors import may_run_on
-from ..fleet import GpuNode
+from ..fleet import GpuNode, once_per_node
 from ..labels import DEPLOY
 from ..operands import Operand
 from . import dra, registers, resources
@@ -72,6 +72,7 @@ UNKNOWN = Kind(resources.UNKNOWN)
 KINDS = (VGPU, PASSTHROUGH, HAMI, VOLCANO, DEVICE_PLUGIN, DRA, DECLARED)  # of several, the first serves
 
 
+@once_per_node
 def kind_of(node: GpuNode) -> Kind:
     """Return the kind that serves the node: by what it offers, else by what belongs there, else by what it offered."""
     if DRA.is_configured(node):

@@ -122,6 +122,7 @@ class _Durations:
     def __init__(self, candidates: Sequence[Candidate]) -> None:
         built = (install_times(each.node.gpu)[0] for each in candidates)
         self._builds = [seconds for seconds in built if seconds and seconds >= LEAST_BUILD]
+        self._median = statistics.median(self._builds or [0])
         self._assumed: dict[tuple[float, str], None] = {}
         self._measured = ""
 
@@ -133,11 +134,10 @@ class _Durations:
     def _of_action(self, action: Action) -> float:
         if action.goal.kind != DRIVER or not self._builds:
             return self._assume(REBOOT if action.reboots else BY_KIND[action.goal.kind])
-        median = statistics.median(self._builds)
         self._measured = (
-            f"{format_duration(median)} for a driver, the median of {counted(len(self._builds), 'last start')}"
+            f"{format_duration(self._median)} for a driver, the median of {counted(len(self._builds), 'last start')}"
         )
-        return median
+        return self._median
 
     def _assume(self, row: tuple[float, str]) -> float:
         self._assumed[row] = None
