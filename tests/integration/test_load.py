@@ -1,20 +1,26 @@
 """What we ask of the API server. Unlike times, these counts do not depend on the machine."""
 
+import math
 from collections import Counter
 from types import SimpleNamespace
 
 import pytest
 
+from plugins.module_utils._cluster import workloads as workloads_module
 from plugins.module_utils._kube import client as client_module
 from plugins.module_utils._kube import retry as retry_module
 from plugins.module_utils._kube.resources import NODES
+from plugins.module_utils._rollout import claim as claim_module
 from tests.integration import proxies
-from tests.integration.scenes import bare_pod, on, working_nodes
+from tests.integration.runners import codes
+from tests.integration.scenes import NEW_DRIVER, ROLL, bare_pod, on, working_nodes
 from tests.integration.test_client import connect
 from tests.sandbox.cluster import VALUES
 
 BY_PRODUCT = [{"key": "model", "value_from_label": "nvidia.com/gpu.product", "effect": "NoSchedule"}]
 TAINT = "nvidia.com/gpu=true:NoSchedule"
+RESERVING = {**ROLL, "drain": {"busy": "reserve"}, "max_unavailable": "100%"}
+RESERVING_UPGRADE = {**RESERVING, "overrides": {"driver": {**VALUES["driver"], "version": NEW_DRIVER}}}
 
 
 def counts(requests):
@@ -78,6 +84,64 @@ def test_a_diagnosis_of_healthy_nodes_takes_no_request_for_a_node(cluster, modul
         "list pods": 2,  # the operator's, and those that have failed
         "get namespaces": 2,
     }
+
+
+def test_a_dry_run_of_a_new_driver_reads_the_users_pods_once_and_only_for_its_nodes(
+    cluster, jobs, modules, monkeypatch
+):
+    names = working_nodes(cluster, 3)
+    for name in names:
+        jobs.run(f"train-{name}", name)
+    monkeypatch.setattr(workloads_module, "CONCURRENCY", 1)  # so that three nodes are too many to read one by one
+    audit = cluster.sandbox.audit()
+    plan = modules.succeed("gpu_fleet_plan", check=True, **RESERVING_UPGRADE)
+    assert sorted(job["name"] for batch in plan["batches"] for job in batch["jobs"]) == [
+        f"Job default/train-{name}" for name in names
+    ]
+    assert {name: count for name, count in counts(audit.requests()).items() if count > 1} == {
+        "list pods": 2,  # the operator's, and all the others
+        "get namespaces": 3,
+    }
+    assert "metadata.namespace%21%3Dgpu-operator" in audit.lists("pods")[-1].uri
+
+    audit = cluster.sandbox.audit()
+    plan = modules.succeed("gpu_fleet_plan", check=True, nodes=["gpu-1"], **RESERVING_UPGRADE)
+    assert [batch["nodes"] for batch in plan["batches"]] == [["gpu-1"]]
+    assert pod_scopes(audit) == {"gpu-operator", "gpu-1", "default"}
+
+
+def test_a_run_that_finds_only_reserved_nodes_still_busy_is_one_plan_and_no_write(cluster, jobs, modules, monkeypatch):
+    names = working_nodes(cluster, 2)
+    jobs.run("gang", *names)
+    cluster.change_policy({"driver": {"version": NEW_DRIVER}})
+    assert set(codes(modules.converge(**RESERVING)["plan"]).values()) == {"reserved"}
+    monkeypatch.setattr(workloads_module, "CONCURRENCY", 1)
+    audit = cluster.sandbox.audit()
+    result = modules.converge(**RESERVING)
+    assert (result["steps"], codes(result["plan"]), audit.writes()) == ([], dict.fromkeys(names, "reserved"), [])
+    assert {name: count for name, count in counts(audit.requests()).items() if count > 1} == {"list pods": 2}
+
+
+@pytest.mark.parametrize(
+    ("current_for", "has_rival", "by_claims"),
+    [(math.inf, False, 1), (0, False, 4), (math.inf, True, 4)],
+    ids=["a lone run", "its last write is too old", "another run is alive"],
+)
+def test_a_claim_lists_the_nodes_only_if_the_watch_may_lack_a_cordon(
+    cluster, modules, monkeypatch, current_for, has_rival, by_claims
+):
+    names = [f"cpu-{number}" for number in range(4)]
+    for name in names:
+        cluster.add_node(name)
+    if has_rival:
+        cluster.api.create("namespaces", {"metadata": {"name": "gpuops-fleet"}}, ignore=[409])
+        lease = {"metadata": {"name": "run-other"}, "spec": {"holderIdentity": "other", "leaseDurationSeconds": 3600}}
+        cluster.api.create("leases", lease, "gpuops-fleet")
+    monkeypatch.setattr(claim_module, "CURRENT_FOR", current_for)
+    audit = cluster.sandbox.audit()
+    modules.succeed("gpu_node_drain", nodes=names)
+    assert cluster.cordoned() == set(names)
+    assert len(audit.lists("nodes")) == 2 + by_claims  # the plan and the watch begin with a list each
 
 
 def test_a_drain_evicts_each_pod_once_and_reads_no_other_nodes_pods(cluster, modules):

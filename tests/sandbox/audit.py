@@ -36,6 +36,11 @@ class Audit:
             for target in [entry.get("objectRef", {})]
         ]
 
+    def lists(self, resource):
+        """The first page of each list."""
+        pages = (request for request in self.requests() if (request.verb, request.resource) == ("list", resource))
+        return [request for request in pages if "continue=" not in request.uri]
+
     def writes(self):
         """An access review is sent like a write, but is a question, and stores nothing."""
         sent = [request for request in self.requests() if request.verb not in ("get", "list", "watch")]

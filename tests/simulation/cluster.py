@@ -1,5 +1,6 @@
 """The engine's Cluster on the simulated world. Each method makes the requests that KubernetesCluster makes."""
 
+import math
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 
@@ -31,6 +32,7 @@ class SimulatedCluster:
         self._watches = Watches(world, run.connection, lag)
         self._has_lost_watches = False
         self._heartbeats = {}  # the latest that was seen and their count, by node
+        self._current_at = -math.inf
         self._changes_seen = {}  # by waiting task
         self.reader = Reader(world, run.connection)
         world.observers.append(self._watches)
@@ -63,7 +65,14 @@ class SimulatedCluster:
     def cached_workloads(self, names):
         return self._workloads(self._cached(self._watches.pods), names)
 
-    def read_workloads(self, names, always=False):
+    def cached_pod_uids(self, names):
+        pods = self._cached(self._watches.pods)
+        return {pod.uid for name in names for pod in pods.get(name, ()) if not pod.finished}
+
+    def cache_age(self):
+        return self._queue.time - self._current_at
+
+    def read_workloads(self, names, awaited=()):
         self._request("list pods")
         return self._workloads({name: each.all_pods for name, each in self._world.machines.items()}, names)
 
@@ -142,7 +151,7 @@ class SimulatedCluster:
                 world.claim_lease = None
 
     def update_node(self, known, change, retries=True):
-        current = known
+        current, written, sent_at = known, None, self._queue.time
         while (patch := change(current)) is not None:
             written = self._patch(current, patch, retries)
             current = written or self._get_again(known)
@@ -150,6 +159,7 @@ class SimulatedCluster:
                 break
         if current and current.version != known.version:
             self._watches.catch_up()
+            self._current_at = sent_at if written else self._current_at
         return current
 
     def remember(self, failure):

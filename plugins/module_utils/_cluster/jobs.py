@@ -22,7 +22,7 @@ class JobReader:
         self._deadlines: dict[str, tuple[float, dict[str, float]]] = {}  # by kind, with the time of the read
 
     def jobs_of(self, pods: Sequence[Pod], further_resources: frozenset[str]) -> Jobs:
-        """Return the jobs of all the cluster's pods. Only the kinds of job that use a GPU just now are listed."""
+        """Return the jobs of these pods. Only the kinds of job that use a GPU just now are listed."""
         everyone = Occupants(pods, 0, further_resources=further_resources)
         with_gpus = (pod for pod in pods if pod.claims or everyone.asks_for_gpu(pod))
         kinds = {key.rpartition(" ")[0] for pod in with_gpus for key in job_keys(pod)} & DEADLINE_SOURCES.keys()

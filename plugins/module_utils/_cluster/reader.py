@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 
@@ -25,10 +24,10 @@ from .._gpu.occupants import Occupants, is_launched_by_us
 from .._gpu.operands import operand_of
 from .._gpu.supply.kinds import unknown_resources
 from .._gpu.supply.resources import gpu_resources
-from .._kube.client import CONCURRENCY, Client, Scope, on_node
+from .._kube.client import Client, Scope, on_node
 from .._kube.disruption import BUDGETS, Budget
 from .._kube.errors import unless_forbidden
-from .._kube.job_kinds import job_keys
+from .._kube.job_kinds import job_keys, namespace_of
 from .._kube.jobs import NO_JOBS, Jobs
 from .._kube.objects import DaemonSet, Event, Object, parse_label_times
 from .._kube.own_pod import OwnPod
@@ -38,12 +37,12 @@ from .dra import ClaimReader
 from .hardware import HardwareReader
 from .jobs import JobReader
 from .mig_managers import MigManagers
+from .workloads import Workloads
 
 EVENTS_FRESH_FOR = 10
 NO_LOG = "unable to retrieve container logs for"  # a kubelet sends this as if it were the log
 FAILED = Scope(fields="status.phase=Failed")
 LABEL_TIMES = Resource("v1", "nodes", parse_label_times)
-UNFINISHED = Scope(fields="status.phase!=Succeeded,status.phase!=Failed")
 
 
 class ClusterReader(DiagnosisSource):
@@ -54,6 +53,8 @@ class ClusterReader(DiagnosisSource):
         self._label_times: dict[tuple[str, str], dict[str, float]] = {}
         self._events: dict[tuple[str, str], tuple[float, Sequence[Event]]] = {}
         self._fleet = Fleet({}, 0)
+        self._examined: dict[str, tuple[GpuNode, Diagnosis | None, Hardware]] = {}
+        self._planned: Workloads | None = None
         self._budgets: Sequence[Budget] | None = None
         self._plugin_pods: dict[str, tuple[float, dict[str, Pod]]] = {}
         self._is_lost = cache(self._read_is_lost)
@@ -64,17 +65,23 @@ class ClusterReader(DiagnosisSource):
 
     def learn_from(self, fleet: Fleet) -> None:
         """Keep the fleet, so that one node's diagnosis can point to other nodes."""
-        self._fleet = fleet
+        if fleet is not self._fleet:
+            self._fleet, self._examined = fleet, {}
         self.hardware.learn_from(fleet)
 
     def diagnose(self, node: GpuNode) -> Diagnosis | None:
         return self.examine(node)[0]
 
     def examine(self, node: GpuNode) -> tuple[Diagnosis | None, Hardware]:
-        """Return what keeps the node's GPUs from working, and the verdict on its hardware."""
-        software = diagnose(node, self)
-        hardware = judge(node, software, self.hardware)
-        return joined(node, software, hardware), hardware
+        """Return what keeps the node's GPUs from working, and the verdict on its hardware.
+
+        The answer stands for as long as the caller asks with the very same view of the node.
+        """
+        if node.name not in self._examined or self._examined[node.name][0] is not node:
+            software = diagnose(node, self)
+            hardware = judge(node, software, self.hardware)
+            self._examined[node.name] = node, joined(node, software, hardware), hardware
+        return self._examined[node.name][1:]
 
     def findings_beside(self, fleet: Fleet, diagnoses: Mapping[str, Diagnosis | None]) -> list[Finding]:
         """Return what is wrong beside these nodes' diagnoses: rejected GPU pods, and broken pods that no GPU needs.
@@ -161,32 +168,30 @@ class ClusterReader(DiagnosisSource):
     def pods_on(self, name: str) -> Sequence[Pod]:
         return self._client.list(PODS, on_node(name))
 
-    def occupants_of_each(self, names: Iterable[str]) -> dict[str, Occupants]:
-        """Return the pods on each node: by one paged list for a large part of the fleet, or else node by node."""
-        wanted = list(names)
-        if self._is_large_part(wanted):
-            return self._among(self._client.list(PODS, UNFINISHED), wanted, NO_JOBS)
-        with ThreadPoolExecutor(CONCURRENCY) as pool:
-            return self.occupants_by_node(dict(zip(wanted, pool.map(self.pods_on, wanted))))
+    def begin_plan(self, snapshot: Fleet) -> None:
+        """Have all steps of a plan share one read of the users' pods, until the next snapshot."""
+        self.learn_from(snapshot)
+        self._planned = Workloads(self._client, len(snapshot.nodes), snapshot)
 
-    def occupants_with_jobs(self, names: Iterable[str], always: bool = False) -> dict[str, Occupants]:
-        """Return the pods on each node, with the jobs of the whole cluster if one of them may span nodes."""
-        wanted = list(names)
-        if not always and not self._is_large_part(wanted):
-            found = self.occupants_of_each(wanted)
-            if not any(job_keys(pod) for occupants in found.values() for pod in occupants.gpu_users()):
-                return found
-        pods = self._client.list(PODS, UNFINISHED)
-        return self._among(pods, wanted, self.jobs_of(pods))
+    def occupants_of_each(self, names: Iterable[str], fresh: bool = True) -> dict[str, Occupants]:
+        """Return the pods on each node. Unless they must be `fresh`, they are those that the plan has read."""
+        return self.occupants_by_node(self._workloads(fresh).on_nodes(list(names)))
 
-    def _is_large_part(self, names: Sequence[str]) -> bool:
-        return len(names) > max(CONCURRENCY, len(self._fleet.nodes) / 4)
+    def occupants_with_jobs(
+        self, names: Iterable[str], awaited: Iterable[str] = (), fresh: bool = True
+    ) -> dict[str, Occupants]:
+        """Return the pods on each node, with all pods of their jobs and of the `awaited` ones.
 
-    def _among(self, pods: Iterable[Pod], names: Iterable[str], jobs: Jobs) -> dict[str, Occupants]:
-        by_node: dict[str, list[Pod]] = {name: [] for name in names}
-        for pod in pods:
-            by_node.get(pod.node, []).append(pod)
-        return self.occupants_by_node(by_node, jobs)
+        A job may span nodes, but not namespaces.
+        """
+        workloads = self._workloads(fresh)
+        by_node = workloads.on_nodes(list(names))
+        running = (pod for pods in by_node.values() for pod in pods if not (pod.finished or operand_of(pod.labels)))
+        namespaces = {pod.namespace for pod in running if job_keys(pod)}.union(filter(None, map(namespace_of, awaited)))
+        return self.occupants_by_node(by_node, self.jobs_of(workloads.in_namespaces(namespaces)))
+
+    def _workloads(self, fresh: bool) -> Workloads:
+        return Workloads(self._client, len(self._fleet.nodes)) if fresh or self._planned is None else self._planned
 
     def occupants_by_node(self, pods: Mapping[str, Sequence[Pod]], jobs: Jobs = NO_JOBS) -> dict[str, Occupants]:
         """Return the occupants of several nodes, whose claims are read together."""
@@ -221,7 +226,7 @@ class ClusterReader(DiagnosisSource):
         )
 
     def jobs_of(self, pods: Sequence[Pod]) -> Jobs:
-        """Return the jobs of all the cluster's pods."""
+        """Return the jobs of these pods, which must be all those of their namespaces."""
         resources = {name for pod in pods for name in pod.resources}
         return self._jobs.jobs_of(pods, self._fleet.declared.matching(resources))
 

@@ -103,7 +103,7 @@ def read_fleet(context: Context) -> Fleet:
     """Return the complete Fleet, including the operator's pods, ConfigMaps and driver revisions."""
     client, fleet = context.client, _with_daemonsets(context, read_nodes(context.client))
     fleet = _with_operands(client, with_slices(client, _with_operator(client, fleet, find_policy(client))))
-    context.reader.learn_from(fleet)
+    context.reader.begin_plan(fleet)
     return fleet
 
 

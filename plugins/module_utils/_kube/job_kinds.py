@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from typing import Callable
 
@@ -109,3 +110,9 @@ def job_keys(pod: Pod) -> list[str]:
     is_alone = not pod.owner_name or pod.controller in ("DaemonSet", "Node") or is_service(pod) or is_slurmd(pod)
     owner = [] if is_alone else [f"{pod.controller} {pod.namespace}/{pod.owner_name}"]
     return list(dict.fromkeys(gang_keys(pod) + owner))
+
+
+def namespace_of(job_key: str) -> str | None:
+    """Return the namespace in one of the names that `job_keys` gives."""
+    match = re.match(r"[^/]* ([a-z0-9-]+)/", job_key)
+    return match[1] if match else None

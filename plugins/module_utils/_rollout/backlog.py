@@ -34,6 +34,7 @@ class Backlog:
         self.just_written: set[str] = set()  # the nodes whose pods the cache may not show yet
         self._plans: dict[str, tuple[object, NodePlan, NodeView]] = {}  # with the versions that each was made from
         self._occupants: dict[str, Occupants] = {}
+        self._awaited: dict[str, str] = {}  # the pods on reserved nodes at the last round: each one's node, by UID
 
     def with_current_failures(self, fleet: Fleet, state: SharedState) -> SharedState:
         """Forget the failures that are over, and store those of soaking nodes.
@@ -84,9 +85,17 @@ class Backlog:
         if names and (reserved or any(concerns_jobs(self._rollout.targets[name].rollout) for name in names)):
             self._occupants = dict(self._cluster.cached_workloads({*names, *reserved}))
             self.idle_shares = idle_shares(fleet, self._occupants)
+            self._awaited = {p.uid: name for name in reserved for p in self._occupants[name].pods if not p.daemonset}
         elif unseen := [name for name in names if name not in self._occupants]:
             self._occupants.update(self._cluster.read_workloads(unseen))
         return candidates_of(planned, self._occupants, self._rollout, fleet)
+
+    def take_news_of_ended_pods(self) -> bool:
+        """Return whether a pod on a reserved node has ended since the last round. Each end is told once."""
+        if self._awaited and not self._awaited.keys() <= self._cluster.cached_pod_uids(set(self._awaited.values())):
+            self._awaited = {}
+            return True
+        return False
 
     def with_fresh_pods(self, candidate: Candidate) -> Candidate:
         name = candidate.name

@@ -24,8 +24,10 @@ from .others import has_foreign_cordon
 from .racks import rack_of
 from .record import Phase, Record, readable_record
 from .schedule import admit
+from .state import SharedState
 
 PATIENCE = 120  # for a lease that stays taken, or for claims that keep being lost
+CURRENT_FOR = 2  # seconds
 TRY_AGAIN = Refusal.for_now(Code.OTHER_RUN, "another run or a change to the node came between")
 Replan = Callable[[NodeView], "NodePlan | None"]
 
@@ -53,11 +55,11 @@ class Claimer:
         return result
 
     def _claim(self, candidate: Candidate, replan: Replan, run: Run, is_held: Callable[[], bool]) -> Claim | Refusal:
-        cordoned = self._cluster.read_cordoned_nodes()  # what other runs have claimed, even if our watch lags
         node = self._observer.fresh(candidate.plan.node)
         if node is None or (plan := replan(node)) is None:
             return TRY_AGAIN
         fresh = candidate.replanned(plan, node)
+        cordoned = () if self._is_cache_current(node.state, run) else self._cluster.read_cordoned_nodes()
         usage = Usage.count(self._fleet_with(*cordoned, node.node), node.state.whole(), run.idle_shares)
         admitted = admit(fresh, usage, run)
         if isinstance(admitted, Refusal):
@@ -77,6 +79,13 @@ class Claimer:
             self._undo(written, record, node.record)
             return TRY_AGAIN
         return Claim(admitted, node, written)
+
+    def _is_cache_current(self, state: SharedState, run: Run) -> bool:
+        """Return whether the first count needs no list, for which the API server would go through every node.
+
+        The watch must just have delivered a write of ours, and no other run may be alive to have claimed a node since.
+        """
+        return state.live_runs <= {run.id} and self._cluster.cache_age() < CURRENT_FOR
 
     def _is_confirmed(self, candidate: Candidate, run: Run, is_held: Callable[[], bool]) -> bool:
         """Count the budget again. The watch has shown our own patch by now, and so every claim before it."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import threading
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -14,8 +15,8 @@ from typing import Any, Callable
 from .._cluster.context import Context
 from .._cluster.heartbeats import Heartbeats
 from .._cluster.live import LiveFleet
-from .._cluster.reader import UNFINISHED
 from .._cluster.snapshot import read_gpu_node
+from .._cluster.workloads import UNFINISHED
 from .._common.errors import FleetError
 from .._common.outcome import Finding, Severity
 from .._gpu.diagnosis.causes import Diagnosis
@@ -26,7 +27,7 @@ from .._kube.deadline import in_background
 from .._kube.events import record_event
 from .._kube.jobs import NO_JOBS
 from .._kube.mirror import Mirror
-from .._kube.objects import Node
+from .._kube.objects import Json, Node
 from .._kube.pods import Pod
 from .._kube.resources import DAEMONSETS, NODES, PODS
 from .candidate import Candidate
@@ -34,10 +35,11 @@ from .interfaces import NodeChange, R
 from .launched import CONTAINER, Launch
 from .launcher import launch_pod
 from .ledger import StateStore
+from .marks import patched
 from .others import locked_nodes, may_hold_lock
 from .permissions import Permissions, require, to_carry_out, to_follow_slices, to_take_nodes
 from .progress import Progress
-from .record import Phase, Record
+from .record import Phase, Record, readable_record
 from .state import Failure, SharedState
 
 CATCH_UP = 10  # seconds for the watch to show our own write, after which the nodes are listed again
@@ -68,6 +70,7 @@ class KubernetesCluster:
         self._jobs, self._jobs_edition = NO_JOBS, -1
         self._granted: Permissions = frozenset()
         self._is_announced = False
+        self._current_at = -math.inf
         self._waiter = threading.local()
         self._evictions = threading.Semaphore(CONCURRENCY)
 
@@ -98,6 +101,9 @@ class KubernetesCluster:
     def cached_nodes(self) -> Sequence[Node]:
         return self._live.nodes()
 
+    def cache_age(self) -> float:
+        return time.monotonic() - self._current_at
+
     def cached_node(self, name: str) -> GpuNode | None:
         return self._live.gpu_node(name)
 
@@ -113,6 +119,9 @@ class KubernetesCluster:
         if edition != self._jobs_edition:
             self._jobs, self._jobs_edition = self._reader.jobs_of(pods), edition
         return self._reader.occupants_by_node(on_nodes, self._jobs)
+
+    def cached_pod_uids(self, names: Collection[str]) -> set[str]:
+        return {pod.uid for name in names for pod in self._all_pods.group(name)}
 
     def stop_watching(self, name: str) -> None:
         if pods := self._pods.pop(name, None):
@@ -131,9 +140,9 @@ class KubernetesCluster:
         self._reader.forget_budgets()
         return self._reader.occupants_of_each(names)
 
-    def read_workloads(self, names: Collection[str], always: bool = False) -> Mapping[str, Occupants]:
+    def read_workloads(self, names: Collection[str]) -> Mapping[str, Occupants]:
         self._reader.forget_budgets()
-        return self._reader.occupants_with_jobs(names, always)
+        return self._reader.occupants_with_jobs(names)
 
     def read_state(self) -> SharedState:
         holders = (self._client.get(DAEMONSETS, each.name, each.namespace) for each in self._lock_holders)
@@ -163,9 +172,18 @@ class KubernetesCluster:
 
     def update_node(self, known: Node, change: NodeChange, retries: bool = True) -> Node | None:
         update = self._client.update if retries else self._client.update_once
-        written = update(NODES, known, lambda node: change(node if node is known else self._live.completed(node)))
-        if written and written.version != known.version and not self._live.await_node(written, CATCH_UP):
-            self._live.list_nodes_again()
+        sent_at, attempts = time.monotonic(), []
+
+        def attempt(node: Node) -> Json | None:
+            attempts.append((node, patch := change(node if node is known else self._live.completed(node))))
+            return patch
+
+        written = update(NODES, known, attempt)
+        if written and written.version != known.version:
+            if not self._live.await_node(written, CATCH_UP):
+                self._live.list_nodes_again()
+            if _is_result_of(written, *attempts[-1]):
+                self._current_at = sent_at
         return written and self._live.completed(written)
 
     def remember(self, failure: Failure) -> None:
@@ -207,6 +225,13 @@ class KubernetesCluster:
         changes = self._live.changed
         changes.wait_for_change_after(getattr(self._waiter, "seen", 0), 1)
         self._waiter.seen = changes.count
+
+
+def _is_result_of(node: Node, before: Node, patch: Json | None) -> bool:
+    """Return whether our patch made this version. After a conflict the version is another's, and may be old."""
+    if patch is None or node.version == before.version:
+        return False
+    return readable_record(node) == readable_record(patched(before, patch))
 
 
 def record_transition(context: Context, node: Node, record: Record | None, message: str) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import secrets
 from dataclasses import replace
+from functools import partial
 
 from .._cluster.context import Context
 from .._gpu.fleet import Fleet
@@ -19,7 +20,8 @@ from .work import Rollout
 def predict(context: Context, rollout: Rollout, fleet: Fleet, state: SharedState) -> Prediction:
     context.reader.learn_from(fleet)
     state = replace(state, locked=locked_nodes(fleet.daemonsets))
-    return Predictor(rollout, fleet, state, context.reader.diagnose, context.reader.occupants_with_jobs).predict()
+    workloads = partial(context.reader.occupants_with_jobs, fresh=False)
+    return Predictor(rollout, fleet, state, context.reader.diagnose, workloads).predict()
 
 
 def roll(context: Context, rollout: Rollout, fleet: Fleet) -> None:

@@ -48,6 +48,9 @@ class Cluster(Protocol):
 
     def cached_nodes(self) -> Sequence[Node]: ...
 
+    def cache_age(self) -> float:
+        """Return the seconds since our last write to a node. The cache shows that, and every change before it."""
+
     def cached_node(self, name: str) -> GpuNode | None: ...
 
     def cached_occupants(self, name: str) -> Occupants:
@@ -55,6 +58,9 @@ class Cluster(Protocol):
 
     def cached_workloads(self, names: Collection[str]) -> Mapping[str, Occupants]:
         """Return these nodes' pods with the cluster's jobs. The first call starts to watch all pods."""
+
+    def cached_pod_uids(self, names: Collection[str]) -> set[str]:
+        """Return the unfinished pods on these nodes, from the watch of `cached_workloads` and at much less cost."""
 
     def stop_watching(self, name: str) -> None:
         """End the watch that `cached_occupants` started, if there is one."""
@@ -68,8 +74,8 @@ class Cluster(Protocol):
 
     def read_occupants(self, names: Collection[str]) -> Mapping[str, Occupants]: ...
 
-    def read_workloads(self, names: Collection[str], always: bool = False) -> Mapping[str, Occupants]:
-        """Return these nodes' pods, with the cluster's jobs if a job there may span nodes, or `always`."""
+    def read_workloads(self, names: Collection[str]) -> Mapping[str, Occupants]:
+        """Return these nodes' pods, with their jobs."""
 
     def read_state(self) -> SharedState:
         """Return as much of the shared state as can be read."""

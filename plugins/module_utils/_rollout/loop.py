@@ -42,7 +42,7 @@ from .updates import RecordUpdate
 from .visits import Visits
 from .work import Rollout
 
-ROUND_WHILE_IDLE, ROUND_WHILE_WORKING = 1.0, 10.0  # a visit that ends starts a round at once
+ROUND_WHILE_IDLE, ROUND_WHILE_WORKING = 1.0, 10.0  # the end of a visit or an awaited pod starts one at once
 ROUND_AFTER_A_TRY = 0.1
 ROOM_PATIENCE = 300  # for nodes that hold room while they start up
 OTHER_RUN_PATIENCE = 4 * 3600
@@ -103,7 +103,7 @@ class Loop:
             backlog.skip_pending(NOT_REACHED if self._error else STOPPED)
         try:
             self._keeper.guard_cordons(runners, self._id)
-            if backlog.pending and self._clock.monotonic() >= self._next_round:
+            if backlog.pending and (backlog.take_news_of_ended_pods() or self._clock.monotonic() >= self._next_round):
                 self._next_round = self._clock.monotonic() + (ROUND_WHILE_WORKING if runners else ROUND_WHILE_IDLE)
                 if not self._round() and not runners:
                     backlog.skip_pending()

@@ -17,7 +17,7 @@ from .._kube.objects import Node
 from . import results
 from .acceptance import is_testable
 from .advance_test import wants_test, why_no_test, why_still_quarantined
-from .arrange import Arrangement, arrange, concerns_jobs, needs_arranging
+from .arrange import Arrangement, arrange, needs_arranging
 from .budget import Usage
 from .candidate import Candidate, Refusal
 from .goals import HARDWARE, Goal
@@ -27,6 +27,7 @@ from .others import other_tool
 from .plan import Decision, OwnedByOtherRun, Unreserve, plan_follow_up, plan_node, reached_kinds
 from .quarantine import Limit, Quarantine, plan_quarantine
 from .racks import guarded_rack, why_kept_closed
+from .record import readable_record
 from .release import AFTER_WORK, Release, after_work, plan_release
 from .reserve import lifting, reservation_for, still_reserved
 from .restarts import restart_findings
@@ -38,7 +39,7 @@ from .waves import broken_while_soaking, soak_result
 from .work import Rollout
 
 Diagnose = Callable[[GpuNode], Optional[Diagnosis]]
-ReadWorkloads = Callable[[Collection[str], bool], Mapping[str, Occupants]]
+ReadWorkloads = Callable[[Collection[str], Collection[str]], Mapping[str, Occupants]]  # from nodes and awaited jobs
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,7 @@ class Predictor:
         if rollout.only_quarantines:
             return prediction
         if tested := [name for name, request in rollout.returns.items() if request.verify and self._test(name).image]:
-            self._occupants = self._read_workloads(tested, False)
+            self._occupants = self._read_workloads(tested, ())
         settled = {name: self._settle(name) for name in rollout.targets}
         ended = ended_failures(self._state.failures, lambda name: settled[name][0], rollout)
         prediction.has_chores |= bool(ended) or (self._state.has_dead_leases and bool(settled) and not rollout.returns)
@@ -113,8 +114,8 @@ class Predictor:
         planned = [(plan, node) for node, plan in settled.values() if plan]
         names, reserved = [plan.node for plan, _ in planned], reserved_nodes(fleet)
         if names or self._unneeded:
-            needs_jobs = bool(reserved) or any(concerns_jobs(rollout.targets[name].rollout) for name in names)
-            self._occupants = self._read_workloads({*names, *reserved}, needs_jobs)
+            records = filter(None, (readable_record(fleet.nodes[name]) for name in reserved))
+            self._occupants = self._read_workloads({*names, *reserved}, {job for r in records for job in r.jobs})
         failures = [f for f in self._state.failures if f not in ended] + self._soak_failures(settled)
         usage = Usage.count(fleet, replace(self._state, failures=failures), idle_shares(fleet, self._occupants))
         usage.expect_back(fleet.nodes[name] for name in {*fleet.planned_repairs, *usage.in_progress})

@@ -89,7 +89,7 @@ def _drain(
         outcome.nodes.update(dict.fromkeys(settings, NodeResult.of(Status.BLOCKED, Code.MAX_UNAVAILABLE, refusal)))
         return
     context.reader.learn_from(fleet)
-    occupants = context.reader.occupants_of_each(settings)
+    occupants = context.reader.occupants_of_each(settings, fresh=False)
     plans = {name: plan_drain(occupants[name], own.rollout.drain) for name, own in settings.items()}
     outcome.note(*filter(None, (holders_finding(name, plan.holders) for name, plan in plans.items())))
     work = HoldWork(reason, settings, empty={name for name, plan in plans.items() if plan.is_empty})

@@ -79,8 +79,9 @@ def outage_results(plan: ValuesPlan) -> dict[str, NodeResult]:
         plan.impact.outage_nodes,
         NodeResult.of(Status.CHANGED, Code.GPU_OUTAGE, "new pods get no GPU from the operator"),
     )
+    plan.gpu_pods_on(plan.impact.losing_drivers)  # one read for them all
     for name in plan.impact.losing_drivers:
-        jobs = f", which ends {_named(pods)}" if (pods := plan.gpu_pods_on([name])) else ""
+        jobs = f", which ends {_named(pods)}" if (pods := plan.gpu_users[name]) else ""
         results[name] = NodeResult.of(
             Status.CHANGED, Code.GPU_OUTAGE, f"its driver goes at once, outside the rollout{jobs}"
         )

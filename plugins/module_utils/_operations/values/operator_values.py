@@ -36,6 +36,7 @@ def run(context: Context, params: Mapping[str, Any]) -> None:
     for _ in range(MOST_PLANS):
         fleet = None if params["offline"] else read_fleet(context)
         plan = plan_values(Draft(context, request, fleet, will_apply))
+        plan.gpu_pods_on(plan.impact.driver_nodes)  # the result counts them, and Helm may end them
         objects = plan_objects(context, plan.driver_request, plan.fleet) if params["apply"] else ObjectsPlan(plan.fleet)
         if objects.is_refused and not plan.awaits_commit:
             plan.outcome.note(*objects.outcome.errors)
@@ -90,9 +91,6 @@ def _report(outcome: Outcome, plan: ValuesPlan, objects: ObjectsPlan) -> None:
     outcome.changed = has_written or (not plan.is_refused and (bool(plan.edit) or (draft.will_apply and plan.applies)))
     outcome.absorb(objects.outcome.as_refused() if plan.is_refused or objects.is_refused else objects.outcome)
     impact = plan.impact.with_rolling(objects.restarting)
-    if unread := [name for name in objects.restarting if name not in plan.gpu_users]:
-        occupants = draft.context.reader.occupants_of_each(unread)
-        plan.gpu_users.update({name: each.gpu_users() for name, each in occupants.items()})
     if not draft.will_apply:  # the task only computes values, and its diff shows what Helm would change
         outcome.returns.update(
             release_values=draft.values,

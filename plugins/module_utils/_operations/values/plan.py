@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 
 from ..._common.outcome import Change, Outcome
@@ -39,7 +39,7 @@ class ValuesPlan:
     ends_pending: bool  # a pending revision, whose Helm has died, is to be marked as failed
     rolls_back: bool  # the release is to be rolled back to its deployed revision
     forces: bool  # Helm is to overwrite fields that others have written
-    gpu_users: dict[str, list[Pod]] = field(default_factory=dict)  # by node, for nodes whose driver restarts
+    gpu_users: dict[str, list[Pod]] = field(default_factory=dict)  # of the nodes that `gpu_pods_on` has read
     edit: Edit | None = None
     outcome: Outcome = field(default_factory=Outcome)
 
@@ -67,8 +67,12 @@ class ValuesPlan:
         """Return the GPU pods that these values end outside our rollout."""
         return self.gpu_pods_on({*self.impact.upgraded_by_operator, *self.impact.losing_drivers})
 
-    def gpu_pods_on(self, nodes: Iterable[str]) -> list[Pod]:
-        return [pod for name in nodes for pod in self.gpu_users.get(name, ())]
+    def gpu_pods_on(self, nodes: Collection[str]) -> list[Pod]:
+        """Return the pods that use GPUs there. A node's are read when they are first asked for."""
+        if unread := [name for name in nodes if name not in self.gpu_users]:
+            occupants = self.draft.context.reader.occupants_of_each(unread, fresh=False)
+            self.gpu_users.update({name: list(each.gpu_users()) for name, each in occupants.items()})
+        return [pod for name in nodes for pod in self.gpu_users[name]]
 
     @property
     def is_refused(self) -> bool:
@@ -104,9 +108,6 @@ def compare(draft: Draft) -> ValuesPlan:
         rolls_back,
         forces=undoes_drift or (request.force_conflicts and bool(drift.conflicts(draft.in_force, after))),
     )
-    if plan.impact.restarts_drivers:
-        occupants = draft.context.reader.occupants_of_each(plan.impact.driver_nodes)
-        plan.gpu_users = {name: list(each.gpu_users()) for name, each in occupants.items()}
     if plan.applies:
         plan.fleet = assuming_values(draft.fleet, before, after, plan.impact, request.namespace)
         # A value that only pins the chart's default changes nothing in force, but it is what the upgrade is for.
