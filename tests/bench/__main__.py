@@ -4,7 +4,7 @@ import argparse
 import signal
 import sys
 
-from . import converge, drain, mig, taints, watch
+from . import claims, converge, drain, mig, reserved, start, taints, watch
 from .busy import row as busy
 from .measure import Size
 
@@ -12,6 +12,9 @@ ROWS = {
     "taints": taints.run,
     "converge": converge.run_large,
     "converge-small": converge.run_small,
+    "claims": claims.run,
+    "reserved": reserved.run,
+    "start": start.run,
     "drain": drain.run,
     "mig": mig.run,
     "watch": watch.run,

@@ -75,9 +75,8 @@ def run(size):
         hardware = [cluster.world.machines[name].mig_seconds for name in timeline.asked]
     restart = statistics.median(whole - own for whole, own in zip(took, hardware, strict=True))
     print(f"         the hardware alone: {schedule(hardware, AT_ONCE):.0f} s; a node's operands add {restart:.1f} s")
-    ideals = {"": schedule(took, AT_ONCE), " with the first node alone": took[0] + schedule(took[1:], AT_ONCE)}
-    for kind, ideal in ideals.items():
-        over = f"{cost.wall / ideal - 1:.1%} over the ideal schedule{kind}, {ideal:.0f} s"
-        verdict(cost.wall <= 1.1 * ideal, f"{over}; target 10%")
+    ideal = took[0] + schedule(took[1:], AT_ONCE)  # the canary goes alone
+    over = f"{cost.wall / ideal - 1:.1%} over the ideal schedule with its canary, {ideal:.0f} s"
+    verdict(cost.wall <= 1.1 * ideal, f"{over}; target 10%")
     idle = statistics.median(timeline.released[name] - verified for name, verified in timeline.verified.items())
     verdict(idle < 1, f"a median of {idle:.2f} s from verified to uncordoned; target 1")

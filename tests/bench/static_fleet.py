@@ -7,6 +7,8 @@ import uuid
 from tests.sandbox.api import path_of
 from tests.sandbox.cluster import NAMESPACE, VALUES
 from tests.sandbox.hardware import MODELS
+from tests.sandbox.jobs import Jobs
+from tests.sandbox.simulator.training import JOB_LABEL
 from tests.sandbox.waiting import wait_until
 
 POOLS = 10
@@ -37,15 +39,20 @@ def add_realistic_node(cluster, number, model, **machine):
 
 
 class StaticFleet:
-    """Copies are made of the bytes in etcd, so they are stored as the API server itself would store them."""
+    """Copies are made of the bytes in etcd, so they are stored as the API server itself would store them.
 
-    def __init__(self, cluster, prepare=lambda: None):
+    In a `busy` fleet each node has a Job of its own, which uses all its GPUs.
+    """
+
+    def __init__(self, cluster, prepare=lambda: None, busy=False):
         self._api, self._store = cluster.api, cluster.sandbox.control_plane.store
         cluster.add_node("cpu")
         for number, model in enumerate(MODELS):
             add_realistic_node(cluster, number, model)
         cluster.install_operator(OPERATOR_VALUES)
-        (self._job,) = cluster.run_workload("job", {"kubernetes.io/hostname": node_name(0)})
+        (self._unrelated,) = cluster.run_workload("web", {"kubernetes.io/hostname": node_name(0)}, limits={"cpu": "1m"})
+        for name in map(node_name, range(len(MODELS)) if busy else ()):
+            Jobs(cluster).run(f"train-{name}", name, gpus=8)
         prepare()
         cluster.sandbox.simulator.freeze()
         cluster.sandbox.control_plane.stop_controllers()
@@ -62,7 +69,7 @@ class StaticFleet:
         self._copy("nodes", range(self.count))
 
     def add_unrelated_pods(self, count):
-        copies = (self._copy_of("pods", self._job, 0, number % self.count, number) for number in range(count))
+        copies = (self._copy_of("pods", self._unrelated, 0, number % self.count, number) for number in range(count))
         self._write("pods", dict(copies))
 
     def describe(self):
@@ -71,16 +78,13 @@ class StaticFleet:
             return sum(len(json.dumps(item, separators=(",", ":"))) for item in items) / len(items) / 1000
 
         pods = sum(len(self._originals[number % len(MODELS)]["pods"]) for number in range(self.count))
-        return (
-            f"{self.count:,} nodes of {kilobytes('nodes'):.1f} KB, {pods:,} operand pods of {kilobytes('pods'):.1f} KB"
-        )
+        return f"{self.count:,} nodes of {kilobytes('nodes'):.1f} KB, {pods:,} pods of {kilobytes('pods'):.1f} KB"
 
     def _objects_of(self, cluster, name):
+        operands = [p for p in cluster.pods(name, NAMESPACE) if p["metadata"]["labels"].get("app") != "gpu-operator"]
         return {
             "nodes": [cluster.node(name)],
-            "pods": [
-                pod for pod in cluster.pods(name, NAMESPACE) if pod["metadata"]["labels"].get("app") != "gpu-operator"
-            ],
+            "pods": operands + [pod for pod in cluster.pods(name) if JOB_LABEL in pod["metadata"]["labels"]],
             "configmaps": self._api.list("configmaps", NAMESPACE, labelSelector=f"nvidia.com/node-name={name}"),
         }
 
