@@ -93,12 +93,17 @@ class SimulatedCluster:
         return count
 
     def read_node(self, name):
+        found = self.read_occupied_node(name)
+        return found and found[0]
+
+    def read_occupied_node(self, name):
         operator = self._operator()
         self._request("list pods")
-        pods = tuple(machine.pods.values()) if (machine := self._world.machines.get(name)) else ()
+        machine = self._world.machines.get(name)
+        pods, everyone = (tuple(machine.pods.values()), machine.all_pods) if machine else ((), ())
         self._request("get node")
         machine = self._world.machines.get(name)
-        return machine and GpuNode(machine.node, pods, operator, self._queue.now())
+        return machine and (GpuNode(machine.node, pods, operator, self._queue.now()), self._occupants(everyone))
 
     def read_cordoned_nodes(self):
         self._request("list cordoned nodes")

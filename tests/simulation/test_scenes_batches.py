@@ -50,6 +50,7 @@ class TestJobs:
     def test_a_job_that_is_larger_than_the_budget_is_done_in_parts_with_a_warning(self, simulate):
         sim = simulate(3)
         Gang("wide", sim.machines)
+        sim.wait(1)  # a pod from the very second of an eviction counts as the job's return
         sim.person.declare_driver(NEW)
         run = sim.start(**BY_JOB, max_unavailable=2)
         assert max(sim.observe(run, lambda: sum(sim.cordons))) == 2

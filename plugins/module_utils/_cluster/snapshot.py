@@ -119,9 +119,16 @@ def _with_operands(client: Client, fleet: Fleet) -> Fleet:
     return replace(fleet, operator=operator, pods=dict(pods))
 
 
-def read_gpu_node(client: Client, name: str, fleet: Fleet, operator: Operator | None) -> GpuNode | None:
-    """Read one node of the fleet again, with its operand pods and slices. Return None if the node does not exist."""
-    pods = client.list(PODS, on_node(name, operator.namespace)) if operator else ()
+def read_gpu_node(
+    client: Client, name: str, fleet: Fleet, operator: Operator | None, just_read: Sequence[Pod] | None = None
+) -> GpuNode | None:
+    """Read one node of the fleet again, with its operand pods and slices. Return None if the node does not exist.
+
+    `just_read` are all of the node's pods, if the caller has listed them.
+    """
+    if operator and just_read is None:
+        just_read = client.list(PODS, on_node(name, operator.namespace))
+    pods = [pod for pod in just_read or () if operator and pod.namespace == operator.namespace]
     node = client.get(NODES, name)
     slices = read_slices_of(client, fleet.slices, name) if fleet.slices and node else ()
     return fleet.around(fleet.completed(node, slices), pods, operator, client.now()) if node else None

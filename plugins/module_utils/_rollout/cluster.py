@@ -133,6 +133,12 @@ class KubernetesCluster:
     def read_node(self, name: str) -> GpuNode | None:
         return read_gpu_node(self._client, name, self._first, self._live.operator())
 
+    def read_occupied_node(self, name: str) -> tuple[GpuNode, Occupants] | None:
+        self._reader.forget_budgets()
+        pods = self._reader.pods_on(name)
+        node = read_gpu_node(self._client, name, self._first, self._live.operator(), pods)
+        return (node, self._reader.occupants(pods)) if node else None
+
     def read_cordoned_nodes(self) -> Sequence[Node]:
         return list(map(self._live.completed, self._client.list(NODES, CORDONED)))
 

@@ -70,6 +70,9 @@ class Cluster(Protocol):
 
     def read_node(self, name: str) -> GpuNode | None: ...
 
+    def read_occupied_node(self, name: str) -> tuple[GpuNode, Occupants] | None:
+        """Return the node as `read_node` does, and its pods of every namespace, from one list of pods."""
+
     def read_cordoned_nodes(self) -> Sequence[Node]: ...
 
     def read_occupants(self, names: Collection[str]) -> Mapping[str, Occupants]: ...

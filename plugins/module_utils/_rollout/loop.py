@@ -79,7 +79,10 @@ class Loop:
         pending, runners = self._backlog.pending, self._visits.runners
         try:
             while pending or runners:
+                earlier = set(runners)
                 self._pass()
+                if runners.keys() - earlier:  # a new visit has its first step to take
+                    continue
                 if runners or (pending and self._next_round > self._clock.monotonic()):
                     self._cluster.wait()
         finally:

@@ -31,8 +31,10 @@ class Observer:
         node = self._cluster.read_node(name)
         return self.view_of(node, self.state()) if node else None
 
-    def with_occupants(self, node: NodeView) -> NodeView:
-        return replace(node, occupants=self._cluster.read_occupants([node.name])[node.name])
+    def fresh_with_occupants(self, name: str) -> NodeView | None:
+        if (found := self._cluster.read_occupied_node(name)) is None:
+            return None
+        return replace(self.view_of(found[0], self.state()), occupants=found[1])
 
     def with_heartbeats(self, node: NodeView) -> NodeView:
         return replace(node, heartbeats=self._cluster.heartbeats(node.name))

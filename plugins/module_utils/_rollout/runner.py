@@ -106,8 +106,8 @@ class VisitRunner:
         return command
 
     def _fresh_view(self) -> NodeView | None:
-        node = self._observer.fresh(self.visit.name)
-        return self._with_heartbeats(self._observer.with_occupants(node)) if node else None
+        node = self._observer.fresh_with_occupants(self.visit.name)
+        return self._with_heartbeats(node) if node else None
 
     def _with_heartbeats(self, node: NodeView) -> NodeView:
         return self._observer.with_heartbeats(node) if self._counts_heartbeats else node
