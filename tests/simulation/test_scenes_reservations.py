@@ -46,6 +46,17 @@ def test_a_node_is_changed_by_a_later_run_once_its_job_has_ended(simulate):
     assert job.evictions == 0
 
 
+def test_a_run_that_stays_starts_a_node_as_its_job_ends_also_while_it_works_on_another(simulate):
+    sim, jobs = full_fleet(simulate, 3)
+    run = sim.start(**RESERVE, max_unavailable=3, max_parallel=2, start_within="1h")
+    sim.until(lambda: sim.phases == [None, RESERVED, RESERVED])
+    for job, machine in zip(jobs, sim.machines[1:], strict=True):
+        job.end()
+        sim.wait(2)
+        assert machine.record.in_progress
+    assert sim.finish(run).codes == [Code.DRIVER_REPLACED] * 3
+
+
 def test_only_the_canary_is_reserved_until_the_goal_is_proven_and_that_proof_outlasts_the_run(simulate):
     sim, jobs = full_fleet(simulate, 4, idle=0)
     assert sim.converge(**ALL).codes == [Code.RESERVED, Code.CANARY, Code.CANARY, Code.CANARY]

@@ -12,7 +12,7 @@ from plugins.module_utils._config.settings import parse_settings
 from plugins.module_utils._config.targets import Targets
 from plugins.module_utils._gpu.occupants import Occupants, share_in_use
 from plugins.module_utils._kube.job_deadlines import parse_deadline
-from plugins.module_utils._kube.job_kinds import JOB_KINDS, gang_keys
+from plugins.module_utils._kube.job_kinds import JOB_KINDS, gang_keys, namespace_of
 from plugins.module_utils._kube.jobs import Jobs
 from plugins.module_utils._rollout.drain import plan_drain
 from tests.unit.builders import LONG_AGO, NOW, node, pod
@@ -174,3 +174,11 @@ def test_evict_after_without_reserve_is_refused():
 def test_a_mig_device_counts_for_its_part_of_a_gpu():
     offers = node(offers={"nvidia.com/gpu": 7, "nvidia.com/mig-1g.10gb": 7})
     assert share_in_use([replace(member("a"), amounts={"nvidia.com/mig-1g.10gb": 7})], offers, {}) == 1 / 8
+
+
+@pytest.mark.parametrize(
+    ("key", "namespace"),
+    [("Job ml/train", "ml"), ("Kueue pod group team-a/b c/d", "team-a"), ("edited by hand", None), ("Job ../x", None)],
+)
+def test_the_name_of_a_job_tells_its_namespace(key, namespace):
+    assert namespace_of(key) == namespace
