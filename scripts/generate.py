@@ -18,6 +18,7 @@ from plugins.module_utils._config.schema import Option
 from plugins.module_utils._config.settings import PER_POOL, default_of
 from plugins.module_utils._config.specs import groups_of, options_of
 from plugins.module_utils._config.variables import PREFIX
+from scripts.manual_tables import generated_pages
 
 ROOT = Path(__file__).parents[1]
 MARKER = "Written by `make generate` from here on. Edit plugins/module_utils/_config/options.py."
@@ -155,6 +156,7 @@ def generated_files() -> Iterator[tuple[Path, str]]:
         yield path, with_generated(path.read_text(), role_variables(path.parents[1].name))
     path = ROOT / "docs/fleet-file.md"
     yield path, with_generated(path.read_text(), pool_table(), END_OF_MARKDOWN)
+    yield from generated_pages()
 
 
 def main() -> None:
