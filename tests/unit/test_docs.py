@@ -16,7 +16,7 @@ from plugins.module_utils._config.variables import PREFIX, refuse_unknown
 from plugins.module_utils._operations.values.request import Request
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def spec_of(module):
@@ -79,7 +79,7 @@ def test_a_shell_example_names_what_exists(text):
     for program, *arguments in commands:
         if program == "make":
             assert f"\n{arguments[0]}:" in (ROOT / "Makefile").read_text()
-        if program == "ansible-playbook":
+        if program == "ansible-playbook" and arguments[0] != "-i":  # a runbook's own play, which its test runs
             assert (ROOT / "playbooks" / f"{arguments[0].removeprefix('gpuops.fleet.')}.yml").is_file()
             check_variables(dict(word.split("=", 1) for word in arguments if "=" in word))
 
@@ -92,3 +92,8 @@ def test_every_link_leads_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_readme_lists_every_page():
+    listed = {ROOT / path for path in re.findall(r"\]\((docs/[^)#]*\.md)\)", PAGES[0].read_text())}
+    assert listed == set(PAGES[1:])
