@@ -87,7 +87,7 @@ def options_read_by(role: str) -> list[Option]:
         of_drain = [option for option in options_of(table.DRAIN) if option.name not in ("nodes", "selector")]
         return [*table.MAINTENANCE_VARIABLES, *(replace(o, default=defaults.get(o.name, o.default)) for o in of_drain)]
     module = {"access": table.ACCESS, "report": table.INFO}.get(role, table.CONVERGE)
-    return [*options_of(module), *options_of(table.INFO), *table.REPORT_VARIABLES]
+    return [*options_of(table.INFO), *options_of(module), *table.REPORT_VARIABLES]
 
 
 def with_variable_names(option: Option) -> Option:

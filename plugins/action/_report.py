@@ -21,8 +21,9 @@ from ..module_utils._config.specs import argument_spec, option_names
 from ..module_utils._config.steps import Step
 from ..module_utils._config.variables import PREFIX
 from ..plugin_utils import _saved_plans as saved_plans
-from ..plugin_utils._report import data, files, maintenance, metrics, model, page, text, written
+from ..plugin_utils._report import data, files, maintenance, metrics, model, page, text
 from ..plugin_utils._report.model import Report
+from ..plugin_utils._report.next_steps import next_steps
 from ..plugin_utils._report.settings import FILES, SETTINGS, usable_settings
 from . import _shared
 
@@ -91,7 +92,7 @@ class ActionModule(_shared.ActionModule):
                 model.fail_on_drift(report)
         else:
             report = model.of_task(task, check_mode)
-            report.next = written.next_steps(subject["playbook"], task, check_mode, variables)
+            report.next = next_steps(subject["playbook"], task, check_mode, variables)
         wants_fleet = settings["fail_on"] != "never" or any(settings[name] for name in (*RENDERERS, "report_metrics"))
         if wants_fleet and task is not None:
             report.fleet = self._diagnosis(variables)

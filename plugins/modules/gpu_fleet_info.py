@@ -23,7 +23,7 @@ extends_documentation_fragment:
   - gpuops.fleet._health
 options:
   mig_config:
-    description: The declared MIG config, for the progress in RV(goals).
+    description: The declared MIG config, for the progress in C(goals).
     type: str
     version_added: 1.1.0
   warn:

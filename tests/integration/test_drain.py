@@ -83,14 +83,12 @@ class TestEmptyingANode:
         modules.fail(DRAIN, **ONE, drain={"force": True, "ignore_do_not_disrupt": True, "disable_eviction": True})
         assert audit.writes() == []
 
-    def test_check_mode_counts_pods_against_a_budget_and_a_real_run_waits_for_it(self, cluster, modules):
+    def test_pods_that_a_budget_lets_go_one_by_one_block_neither_check_mode_nor_a_real_run(self, cluster, modules):
         cluster.add_node("gpu-1")
         cluster.run_workload("serving", {}, replicas=2, min_available=1, limits=CPU)
         cluster.add_node("spare")
         audit = cluster.sandbox.audit()
-        predicted = modules.fail(DRAIN, check=True, **ONE)
-        assert code(predicted, "gpu-1") == "drain-blocked"
-        assert "default/serving " in reason(predicted, "gpu-1")
+        assert statuses(modules.succeed(DRAIN, check=True, **ONE)) == {"gpu-1": "changed"}
         assert audit.writes() == []
         modules.succeed(DRAIN, **ONE)
         assert cluster.pods("gpu-1") == []

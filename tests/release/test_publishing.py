@@ -80,7 +80,7 @@ def test_the_sanity_check_validate_modules_passes(tool, sandbox, tmp_path, kind)
     program = libraries / "ansible_test/_util/controller/sanity/validate-modules/validate.py"
     files = [path.relative_to(collection) for path in collection.glob(f"plugins/{kind}/*.py")]
     files = [path for path in files if path.stem != "_installed"]  # it has no AnsibleModule, and only starts another
-    options = ["--format=json", "--arg-spec", f"--collection={folder}", f"--plugin-type={kind.removesuffix('s')}"]
+    options = ["--format=json", "--arg-spec", "--collection", folder, f"--plugin-type={kind.removesuffix('s')}"]
     report = json.loads(
         tool("python", program, *options, *files, cwd=collection, ANSIBLE_COLLECTIONS_PATH=str(tmp_path))
     )

@@ -82,7 +82,7 @@ def test_every_connection_option_of_kubernetes_core_is_accepted():
 
 
 def test_every_variable_that_the_docs_and_roles_name_exists():
-    files = [ROOT / "README.md", *(ROOT / "docs").glob("*.md"), *(ROOT / "roles").rglob("*.yml")]
+    files = [ROOT / "README.md", *(ROOT / "docs").rglob("*.md"), *(ROOT / "roles").rglob("*.yml")]
     named = {name for file in files for name in re.findall(r"\bgpu_fleet_\w+", file.read_text())}
     assert named - set(MODULES) <= set(VARIABLES)
 

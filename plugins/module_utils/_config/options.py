@@ -1026,7 +1026,7 @@ TABLE = (
         modules=(INFO,),
         options=(
             replace(
-                MIG_CONFIG_OPTION, doc="The declared MIG config, for the progress in RV(goals).", version_added="1.1.0"
+                MIG_CONFIG_OPTION, doc="The declared MIG config, for the progress in C(goals).", version_added="1.1.0"
             ),
             Option(
                 "warn",

@@ -116,42 +116,6 @@ argument_specs:
       gpu_fleet_cluster_id:
         description: Refuse any cluster but this one. The id is the UID of the C(kube-system) namespace.
         type: str
-      gpu_fleet_access_tier:
-        description:
-          - V(read) allows diagnosis, the inventory and check mode.
-          - V(taints) adds taints, and the tolerations of the stand-alone GPU DaemonSets that exist
-            now.
-          - V(rollouts) adds drains, driver rollouts, MIG changes by label, repairs and acceptance
-            tests.
-          - V(exec) adds MIG changes by C(exec), and resets of GPUs.
-          - V(reboot) adds privileged pods, which amount to root on every node.
-        type: str
-        choices: [read, taints, rollouts, exec, reboot]
-        default: read
-      gpu_fleet_access_name:
-        description: The name of the account and of its roles. By default, C(gpuops-fleet-) and the
-          tier.
-        type: str
-      gpu_fleet_access_state:
-        description: Whether the account is to exist.
-        type: str
-        choices: [present, absent]
-        default: present
-      gpu_fleet_access_release:
-        description: Also allow reading the operator's Helm release, which a fleet file that declares
-          values or MIG configs needs. This opens every Secret in that namespace.
-        type: bool
-        default: false
-      gpu_fleet_taint_at_admission:
-        description: Above the tier V(read), also allow keeping the admission policy. An account that
-          may create such policies can rewrite any object in the cluster. It may also create nodes,
-          to try the policy out in a dry run.
-        type: bool
-      gpu_fleet_daemonsets:
-        description: The stand-alone DaemonSets whose tolerations it may patch, as C(namespace/name).
-          By default they are discovered.
-        type: list
-        elements: str
       gpu_fleet_nodes:
         description:
           - Exactly these nodes. An empty list picks none.
@@ -199,9 +163,45 @@ argument_specs:
         default: false
         version_added: 1.1.0
       gpu_fleet_mig_config:
-        description: The declared MIG config, for the progress in RV(goals).
+        description: The declared MIG config, for the progress in C(goals).
         type: str
         version_added: 1.1.0
+      gpu_fleet_access_tier:
+        description:
+          - V(read) allows diagnosis, the inventory and check mode.
+          - V(taints) adds taints, and the tolerations of the stand-alone GPU DaemonSets that exist
+            now.
+          - V(rollouts) adds drains, driver rollouts, MIG changes by label, repairs and acceptance
+            tests.
+          - V(exec) adds MIG changes by C(exec), and resets of GPUs.
+          - V(reboot) adds privileged pods, which amount to root on every node.
+        type: str
+        choices: [read, taints, rollouts, exec, reboot]
+        default: read
+      gpu_fleet_access_name:
+        description: The name of the account and of its roles. By default, C(gpuops-fleet-) and the
+          tier.
+        type: str
+      gpu_fleet_access_state:
+        description: Whether the account is to exist.
+        type: str
+        choices: [present, absent]
+        default: present
+      gpu_fleet_access_release:
+        description: Also allow reading the operator's Helm release, which a fleet file that declares
+          values or MIG configs needs. This opens every Secret in that namespace.
+        type: bool
+        default: false
+      gpu_fleet_taint_at_admission:
+        description: Above the tier V(read), also allow keeping the admission policy. An account that
+          may create such policies can rewrite any object in the cluster. It may also create nodes,
+          to try the policy out in a dry run.
+        type: bool
+      gpu_fleet_daemonsets:
+        description: The stand-alone DaemonSets whose tolerations it may patch, as C(namespace/name).
+          By default they are discovered.
+        type: list
+        elements: str
       gpu_fleet_report_json:
         description: A file on the controller to write the report to as JSON. It covers every cluster
           of the playbook.

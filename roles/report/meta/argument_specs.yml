@@ -158,7 +158,7 @@ argument_specs:
         default: false
         version_added: 1.1.0
       gpu_fleet_mig_config:
-        description: The declared MIG config, for the progress in RV(goals).
+        description: The declared MIG config, for the progress in C(goals).
         type: str
         version_added: 1.1.0
       gpu_fleet_report_json:

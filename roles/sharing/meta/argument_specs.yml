@@ -140,19 +140,31 @@ argument_specs:
         type: list
         elements: str
         version_added: 1.1.0
+      gpu_fleet_sharing:
+        description:
+          - How many pods share each GPU or MIG device, as C(time_slicing) or C(mps) with a number,
+            or V(none).
+          - Each node is drained first, and verified by the resources that it then offers.
+        type: raw
+        version_added: 1.1.0
+      gpu_fleet_deep_health:
+        description: Read the metrics of every node's dcgm-exporter, which takes a request for each
+          node and the Python library C(prometheus_client). Otherwise they are read only for nodes
+          that show another sign of a fault.
+        type: bool
+        default: false
+        version_added: 1.1.0
+      gpu_fleet_mig_config:
+        description:
+          - The MIG config, which is a stock one such as V(all-balanced) or one of C(mig_configs).
+          - A pool's own config replaces it.
+        type: str
       gpu_fleet_driver:
         description:
           - A pool's own driver, as fields of an NVIDIADriver with at least C(version). V(default)
             moves nodes back to the fleet's driver.
           - The other fields follow the operator's values, and nodes move one by one. Outside a pool,
             only V(default) is allowed.
-        type: raw
-        version_added: 1.1.0
-      gpu_fleet_sharing:
-        description:
-          - How many pods share each GPU or MIG device, as C(time_slicing) or C(mps) with a number,
-            or V(none).
-          - Each node is drained first, and verified by the resources that it then offers.
         type: raw
         version_added: 1.1.0
       gpu_fleet_taints:
@@ -355,13 +367,6 @@ argument_specs:
           - Without C(gpu_fleet_waves), the first node soaks before all the others.
         type: str
         version_added: 1.1.0
-      gpu_fleet_deep_health:
-        description: Read the metrics of every node's dcgm-exporter, which takes a request for each
-          node and the Python library C(prometheus_client). Otherwise they are read only for nodes
-          that show another sign of a fault.
-        type: bool
-        default: false
-        version_added: 1.1.0
       gpu_fleet_on_gpu_fault:
         description:
           - What to do about a node with a faulty GPU. V(quarantine) closes it to new pods, and evicts
@@ -514,10 +519,6 @@ argument_specs:
           - A revision that a killed run of this collection left pending needs no option.
         type: bool
         default: false
-      gpu_fleet_mig_config:
-        description: The declared MIG config, for the progress in RV(goals).
-        type: str
-        version_added: 1.1.0
       gpu_fleet_mig_configs:
         description:
           - MIG definitions by name. Each is a count by profile, for every GPU alike, or mig-parted's

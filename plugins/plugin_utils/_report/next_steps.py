@@ -1,6 +1,6 @@
 # Copyright: the gpuops.fleet contributors
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Says what to do with the file that the playbook export or support_bundle wrote."""
+"""Says what comes after the playbooks export, support_bundle and pause."""
 
 from __future__ import annotations
 
@@ -9,10 +9,17 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...module_utils._common.text import listed
+from ...module_utils._operations.converge.fleet_info import RESUME
 from .model import Result, failure_in
 
 
 def next_steps(playbook: str, result: Result, check_mode: bool, variables: Mapping[str, Any]) -> list[str]:
+    if playbook == "pause" and not (check_mode or failure_in(result)):
+        return (
+            ["To go on, run this for the same nodes: ansible-playbook gpuops.fleet.resume"]
+            if result["nodes"]
+            else [RESUME]
+        )
     if playbook not in ("export", "support_bundle") or failure_in(result):
         return []
     path, what = result["path"], result["path"]
