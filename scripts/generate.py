@@ -13,7 +13,9 @@ from typing import Any
 
 import yaml
 
-from plugins.module_utils._config import options as table
+from plugins.module_utils._config import module_names
+from plugins.module_utils._config.option_rows.of_roles import MAINTENANCE_VARIABLES, REPORT_VARIABLES
+from plugins.module_utils._config.options import TABLE
 from plugins.module_utils._config.schema import Option
 from plugins.module_utils._config.settings import PER_POOL, default_of
 from plugins.module_utils._config.specs import groups_of, options_of
@@ -21,7 +23,7 @@ from plugins.module_utils._config.variables import PREFIX
 from scripts.manual_tables import generated_pages
 
 ROOT = Path(__file__).parents[1]
-MARKER = "Written by `make generate` from here on. Edit plugins/module_utils/_config/options.py."
+MARKER = "Written by `make generate` from here on. Edit plugins/module_utils/_config/option_rows/."
 END_OF_STRING, END_OF_MARKDOWN = '"""', "<!-- End of what `make generate` writes. -->"
 NEW_FRAGMENT = f'''\
 # Copyright: the gpuops.fleet contributors
@@ -84,15 +86,15 @@ def options_read_by(role: str) -> list[Option]:
     if role == "node_maintenance":
         # The role names the node itself, and has defaults of its own.
         defaults = {"reason": "node maintenance", "restore_mig": True}
-        of_drain = [option for option in options_of(table.DRAIN) if option.name not in ("nodes", "selector")]
-        return [*table.MAINTENANCE_VARIABLES, *(replace(o, default=defaults.get(o.name, o.default)) for o in of_drain)]
-    module = {"access": table.ACCESS, "report": table.INFO}.get(role, table.CONVERGE)
-    return [*options_of(table.INFO), *options_of(module), *table.REPORT_VARIABLES]
+        of_drain = [option for option in options_of(module_names.DRAIN) if option.name not in ("nodes", "selector")]
+        return [*MAINTENANCE_VARIABLES, *(replace(o, default=defaults.get(o.name, o.default)) for o in of_drain)]
+    module = {"access": module_names.ACCESS, "report": module_names.INFO}.get(role, module_names.CONVERGE)
+    return [*options_of(module_names.INFO), *options_of(module), *REPORT_VARIABLES]
 
 
 def with_variable_names(option: Option) -> Option:
     """Return the option with documentation that refers to variables, where it referred to other options."""
-    variables = {o.name: o.variable_names[0] for group in table.TABLE for o in group.options if o.variable_names}
+    variables = {o.name: o.variable_names[0] for group in TABLE for o in group.options if o.variable_names}
 
     def reference(match: re.Match[str]) -> str:
         return f"C({PREFIX}{variables[match[1]]}{match[2]})" if match[1] in variables else f"C({match[1]}{match[2]})"
@@ -145,11 +147,11 @@ def with_generated(text: str, generated: str, end: str | None = None) -> str:
 
 def generated_files() -> Iterator[tuple[Path, str]]:
     """Yield each file that has a generated part, with the content that the file should have."""
-    for group in filter(lambda group: group.fragment, table.TABLE):
+    for group in filter(lambda group: group.fragment, TABLE):
         path = ROOT / f"plugins/doc_fragments/{group.fragment}.py"
         text = path.read_text() if path.exists() else NEW_FRAGMENT
         yield path, with_generated(text, as_yaml({"options": documented(group.options)}), END_OF_STRING)
-    for module in table.MODULES:
+    for module in module_names.MODULES:
         path = ROOT / f"plugins/modules/{module}.py"
         yield path, with_generated(path.read_text(), module_documentation(module), END_OF_STRING)
     for path in sorted(ROOT.glob("roles/*/meta/argument_specs.yml")):

@@ -16,7 +16,7 @@ from ansible.errors import AnsibleConnectionFailure, AnsibleError
 from ..module_utils._common.errors import FleetError, InputError
 from ..module_utils._common.text import printable
 from ..module_utils._common.times import format_timestamp
-from ..module_utils._config.options import INFO
+from ..module_utils._config.module_names import INFO
 from ..module_utils._config.specs import argument_spec, option_names
 from ..module_utils._config.steps import Step
 from ..module_utils._config.variables import PREFIX

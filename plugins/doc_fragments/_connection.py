@@ -13,7 +13,7 @@ notes:
     E(KUBECONFIG), C(~/.kube/config), and the pod's service account.
   - A kubeconfig gives the same cluster and identity as it gives kubectl.
   - Times are seconds, or durations such as V(20m).
-# Written by `make generate` from here on. Edit plugins/module_utils/_config/options.py.
+# Written by `make generate` from here on. Edit plugins/module_utils/_config/option_rows/.
 options:
   kubeconfig:
     description:

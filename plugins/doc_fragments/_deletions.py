@@ -7,7 +7,7 @@ class ModuleDocFragment:
 notes:
   - The module also returns C(force_deleted), the number of pods that have been force-deleted so far, including
     O(already_deleted). A plan does not.
-# Written by `make generate` from here on. Edit plugins/module_utils/_config/options.py.
+# Written by `make generate` from here on. Edit plugins/module_utils/_config/option_rows/.
 options:
   stuck_for:
     description: How far past its deletion deadline a pod must be, by the API server's clock, before

@@ -29,7 +29,7 @@ attributes:
   idempotent:
     description: A second run with the same options writes nothing.
     support: full
-# Written by `make generate` from here on. Edit plugins/module_utils/_config/options.py.
+# Written by `make generate` from here on. Edit plugins/module_utils/_config/option_rows/.
 options:
   fleet_variables:
     description:

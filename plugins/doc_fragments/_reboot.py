@@ -4,7 +4,7 @@
 
 class ModuleDocFragment:
     DOCUMENTATION = r"""
-# Written by `make generate` from here on. Edit plugins/module_utils/_config/options.py.
+# Written by `make generate` from here on. Edit plugins/module_utils/_config/option_rows/.
 options:
   reboot_method:
     description:

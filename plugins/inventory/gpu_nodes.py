@@ -59,7 +59,7 @@ from ..module_utils._cluster.context import Context
 from ..module_utils._common.errors import FleetError, InputError
 from ..module_utils._common.text import did_you_mean, printable
 from ..module_utils._config.declared_gpus import declared_gpus
-from ..module_utils._config.options import INFO
+from ..module_utils._config.module_names import INFO
 from ..module_utils._config.specs import argument_spec, option_names, require_selection
 from ..module_utils._config.targets import Targets
 from ..module_utils._gpu.mig.models import bare_product

@@ -12,7 +12,7 @@ description:
   - This module is private, and may change in any release. Use the role C(gpuops.fleet.converge).
 author:
   - The gpuops.fleet contributors (!UNKNOWN)
-# Written by `make generate` from here on. Edit plugins/module_utils/_config/options.py.
+# Written by `make generate` from here on. Edit plugins/module_utils/_config/option_rows/.
 extends_documentation_fragment:
   - gpuops.fleet._connection
   - gpuops.fleet._module

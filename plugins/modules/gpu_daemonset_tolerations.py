@@ -14,7 +14,7 @@ description:
   - It refuses a DaemonSet that the GPU Operator or a reconciler such as Flux owns, and gives the change to make there.
 author:
   - The gpuops.fleet contributors (!UNKNOWN)
-# Written by `make generate` from here on. Edit plugins/module_utils/_config/options.py.
+# Written by `make generate` from here on. Edit plugins/module_utils/_config/option_rows/.
 extends_documentation_fragment:
   - gpuops.fleet._connection
   - gpuops.fleet._module

@@ -18,7 +18,7 @@ description:
     deadlocks, restarts failed nodes whose cause is gone, and fails when the upgrade cannot move.
 author:
   - The gpuops.fleet contributors (!UNKNOWN)
-# Written by `make generate` from here on. Edit plugins/module_utils/_config/options.py.
+# Written by `make generate` from here on. Edit plugins/module_utils/_config/option_rows/.
 extends_documentation_fragment:
   - gpuops.fleet._connection
   - gpuops.fleet._module

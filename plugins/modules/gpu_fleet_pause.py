@@ -13,7 +13,7 @@ description:
   - A run gives back the nodes that it has not changed yet, and finishes the others. The next run lifts reservations.
 author:
   - The gpuops.fleet contributors (!UNKNOWN)
-# Written by `make generate` from here on. Edit plugins/module_utils/_config/options.py.
+# Written by `make generate` from here on. Edit plugins/module_utils/_config/option_rows/.
 extends_documentation_fragment:
   - gpuops.fleet._connection
   - gpuops.fleet._module

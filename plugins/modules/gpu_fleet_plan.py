@@ -14,7 +14,7 @@ description:
   - It never writes. In check mode it reports a change if a converge would make one.
 author:
   - The gpuops.fleet contributors (!UNKNOWN)
-# Written by `make generate` from here on. Edit plugins/module_utils/_config/options.py.
+# Written by `make generate` from here on. Edit plugins/module_utils/_config/option_rows/.
 extends_documentation_fragment:
   - gpuops.fleet._connection
   - gpuops.fleet._module

@@ -13,21 +13,21 @@ from typing import Any
 
 from ..module_utils._common.errors import InputError
 from ..module_utils._common.stored import FORMAT
-from ..module_utils._config import options
+from ..module_utils._config import module_names
 
 OPTIONS = ("plan_out", "plan_in")
 ARTIFACT = "artifact"  # as the value of either option
 # AWX merges artifacts by their top-level key, so each cluster has its own. A name in `gpu_fleet_` would be an option.
 ARTIFACT_PREFIX = "gpuops_fleet_plan_"
 # These modules change nothing that a plan is about, and must work while a plan is in the fleet file.
-INDIFFERENT = (options.INFO, options.PLAN, options.PAUSE, options.EXPORT, options.BUNDLE)
+INDIFFERENT = (module_names.INFO, module_names.PLAN, module_names.PAUSE, module_names.EXPORT, module_names.BUNDLE)
 NEW_PLAN = "save a new plan with --check and gpu_fleet_plan_out"
 
 
 def require_support(module: str, arguments: Mapping[str, Any], given: Mapping[str, Any]) -> None:
     """Refuse `plan_in` and `plan_out` for a module that would do its work regardless of them."""
-    evicts_nothing = module == options.DRAIN and arguments.get("state") in ("cordoned", "uncordoned")
-    if module not in (options.CONVERGE, *INDIFFERENT) and not evicts_nothing:
+    evicts_nothing = module == module_names.DRAIN and arguments.get("state") in ("cordoned", "uncordoned")
+    if module not in (module_names.CONVERGE, *INDIFFERENT) and not evicts_nothing:
         for name in (name for name, value in given.items() if value):
             raise InputError(
                 f"gpu_fleet_{name}: {module} works without a saved plan; only converge, driver_recovery and their "

@@ -19,7 +19,7 @@ from plugins.module_utils._ansible.module import connect, perform
 from plugins.module_utils._ansible.stop_signals import StopSignals
 from plugins.module_utils._cluster.context import Context
 from plugins.module_utils._common.documents import decode
-from plugins.module_utils._config.options import CONVERGE
+from plugins.module_utils._config.module_names import CONVERGE
 from plugins.module_utils._config.specs import argument_spec
 
 MARK = "STARTED_BY_THE_TEST_IN"

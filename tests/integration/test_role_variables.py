@@ -2,7 +2,7 @@
 
 import json
 
-from plugins.module_utils._config.options import PLAN
+from plugins.module_utils._config.module_names import PLAN
 from plugins.module_utils._config.specs import options_of
 
 TAINT = "dedicated=ml:NoSchedule"

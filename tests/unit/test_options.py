@@ -7,7 +7,7 @@ import pytest
 import yaml
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
-from plugins.module_utils._config import options
+from plugins.module_utils._config import module_names
 from plugins.module_utils._config.settings import PER_POOL, NodeSettings, build_settings, default_of, parse_settings
 from plugins.module_utils._config.specs import argument_spec, options_of
 from plugins.module_utils._config.variables import OTHER_NAMES, PREFIX, VARIABLES
@@ -33,7 +33,7 @@ def test_the_generated_files_are_current():
 
 
 def test_the_tables_defaults_are_those_of_the_settings():
-    params = ArgumentSpecValidator(argument_spec(options.PLAN)).validate({"drain": {}}).validated_parameters
+    params = ArgumentSpecValidator(argument_spec(module_names.PLAN)).validate({"drain": {}}).validated_parameters
     assert build_settings(parse_settings(params)) == NodeSettings()
 
 
@@ -44,13 +44,16 @@ def test_an_option_of_pools_has_a_parser_and_reaches_the_settings(name):
 
 
 def test_the_choice_of_tiers_is_complete():
-    assert argument_spec(options.ACCESS)["access_tier"]["choices"] == list(TIERS)
+    assert argument_spec(module_names.ACCESS)["access_tier"]["choices"] == list(TIERS)
 
 
 def test_every_variable_is_in_the_spec_of_a_role(role_specs):
     listed = {name for spec in role_specs.values() for name in spec["variables"]["options"]}
     of_playbooks = {
-        name for module in (options.EXPORT, options.BUNDLE) for o in options_of(module) for name in o.variable_names
+        name
+        for module in (module_names.EXPORT, module_names.BUNDLE)
+        for o in options_of(module)
+        for name in o.variable_names
     }
     assert listed <= set(VARIABLES) <= listed | {PREFIX + name for name in (*OTHER_NAMES, *of_playbooks)}
 

@@ -16,7 +16,7 @@ from .._common.codes import Code
 from .._common.errors import InputError
 from .._common.outcome import Outcome, Status
 from .._common.text import printable
-from .._config import options
+from .._config import module_names
 from .._config.specs import Spec, options_of
 from .._config.steps import ROLLOUT_STEPS, Step
 from .._gpu.health.verdict import OF_HARDWARE
@@ -45,13 +45,13 @@ class StepModule:
     doing: str  # for the progress line
 
 
-PLAN = StepModule(options.PLAN, fleet_plan.run, "")
-ROLLOUT = StepModule(options.NODE_ROLLOUT, node_rollout.run, "")  # it has a line for each node
+PLAN = StepModule(module_names.PLAN, fleet_plan.run, "")
+ROLLOUT = StepModule(module_names.NODE_ROLLOUT, node_rollout.run, "")  # it has a line for each node
 STEPS = {
-    Step.OPERATOR: StepModule(options.VALUES, operator_values.run, "applying the operator's settings"),
-    Step.TOLERATIONS: StepModule(options.TOLERATIONS, daemonset_tolerations.run, "adding tolerations"),
-    Step.TAINTS: StepModule(options.TAINT, node_taint.run, "setting taints and labels"),
-    Step.REPAIRS: StepModule(options.BREAKER, stuck_pods.run, "freeing stuck operands"),
+    Step.OPERATOR: StepModule(module_names.VALUES, operator_values.run, "applying the operator's settings"),
+    Step.TOLERATIONS: StepModule(module_names.TOLERATIONS, daemonset_tolerations.run, "adding tolerations"),
+    Step.TAINTS: StepModule(module_names.TAINT, node_taint.run, "setting taints and labels"),
+    Step.REPAIRS: StepModule(module_names.BREAKER, stuck_pods.run, "freeing stuck operands"),
     **dict.fromkeys(ROLLOUT_STEPS, ROLLOUT),
 }
 
@@ -72,7 +72,7 @@ class Converge:
 
     def run(self) -> Result:
         """Return the last plan and the result of each step. A step that fails on some nodes does not end the loop."""
-        params, plan = self._params, self._perform(StepModule(options.CONVERGE, self._first_plan, ""))
+        params, plan = self._params, self._perform(StepModule(module_names.CONVERGE, self._first_plan, ""))
         first = plan
         while plan.get("next_step") and not self._context.check_mode and not self._context.abandoned():
             params["started_at"], step = plan["started_at"], STEPS[Step(plan["next_step"])]

@@ -10,7 +10,7 @@ from .._common.errors import InputError, located
 from .._common.text import did_you_mean
 from .._gpu.sharing import Sharing
 from .._kube.taints import Taint
-from .options import PLAN
+from .module_names import PLAN
 from .parsers import one_of
 from .pool_options import PoolDriver
 from .rollout_options import DrainOptions, RolloutOptions

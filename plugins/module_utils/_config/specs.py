@@ -6,7 +6,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from .._common.errors import InputError
-from .options import CONVERGE, PLAN, TABLE
+from .module_names import CONVERGE, PLAN
+from .options import TABLE
 from .schema import Group, Option
 
 Spec = dict[str, dict[str, Any]]

@@ -7,7 +7,8 @@ from collections.abc import Collection
 
 from .._common.errors import InputError
 from .._common.text import near_matches
-from .options import MAINTENANCE_VARIABLES, REPORT_VARIABLES, TABLE
+from .option_rows.of_roles import MAINTENANCE_VARIABLES, REPORT_VARIABLES
+from .options import TABLE
 
 PREFIX = "gpu_fleet_"
 # The playbooks read `hosts`. In a workflow, AWX passes `report` on from the job before. The roles set `result`.

@@ -14,7 +14,8 @@ from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
 from ...module_utils._common.errors import InputError
 from ...module_utils._common.text import listed
-from ...module_utils._config.options import CONVERGE, REPORT_VARIABLES
+from ...module_utils._config.module_names import CONVERGE
+from ...module_utils._config.option_rows.of_roles import REPORT_VARIABLES
 from ...module_utils._config.specs import options_of
 from ...module_utils._config.variables import PREFIX
 

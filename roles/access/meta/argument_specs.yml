@@ -22,7 +22,7 @@ argument_specs:
         description: V(absent) removes the account and its roles.
         type: str
         choices: [present, absent]
-  # Written by `make generate` from here on. Edit plugins/module_utils/_config/options.py.
+  # Written by `make generate` from here on. Edit plugins/module_utils/_config/option_rows/.
   variables:
     short_description: Every variable that the role reads
     version_added: 1.1.0

@@ -23,7 +23,7 @@ argument_specs:
       gpu_fleet_mig_configs:
         description: MIG definitions by name, or a file that holds them.
         type: raw
-  # Written by `make generate` from here on. Edit plugins/module_utils/_config/options.py.
+  # Written by `make generate` from here on. Edit plugins/module_utils/_config/option_rows/.
   variables:
     short_description: Every variable that the role reads
     version_added: 1.1.0

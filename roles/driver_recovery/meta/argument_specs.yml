@@ -15,7 +15,7 @@ argument_specs:
       gpu_fleet_emergency_patch:
         description: Patch the curing values into the ClusterPolicy although something else owns it.
         type: raw
-  # Written by `make generate` from here on. Edit plugins/module_utils/_config/options.py.
+  # Written by `make generate` from here on. Edit plugins/module_utils/_config/option_rows/.
   variables:
     short_description: Every variable that the role reads
     version_added: 1.1.0

@@ -17,7 +17,7 @@ argument_specs:
       gpu_fleet_rollback_driver:
         description: If the canary fails, return to the driver's earlier values and repair it.
         type: raw
-  # Written by `make generate` from here on. Edit plugins/module_utils/_config/options.py.
+  # Written by `make generate` from here on. Edit plugins/module_utils/_config/option_rows/.
   variables:
     short_description: Every variable that the role reads
     version_added: 1.1.0

@@ -20,7 +20,7 @@ argument_specs:
       gpu_fleet_reason:
         description: Why the node is held. By default, C(node maintenance).
         type: str
-  # Written by `make generate` from here on. Edit plugins/module_utils/_config/options.py.
+  # Written by `make generate` from here on. Edit plugins/module_utils/_config/option_rows/.
   variables:
     short_description: Every variable that the role reads
     version_added: 1.1.0

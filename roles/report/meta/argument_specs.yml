@@ -17,7 +17,7 @@ argument_specs:
       gpu_fleet_report_html:
         description: A file on the controller to write it to as one HTML page.
         type: str
-  # Written by `make generate` from here on. Edit plugins/module_utils/_config/options.py.
+  # Written by `make generate` from here on. Edit plugins/module_utils/_config/option_rows/.
   variables:
     short_description: Every variable that the role reads
     version_added: 1.1.0

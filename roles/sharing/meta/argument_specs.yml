@@ -14,7 +14,7 @@ argument_specs:
       gpu_fleet_sharing:
         description: How the GPUs are shared on nodes whose pool does not say.
         type: raw
-  # Written by `make generate` from here on. Edit plugins/module_utils/_config/options.py.
+  # Written by `make generate` from here on. Edit plugins/module_utils/_config/option_rows/.
   variables:
     short_description: Every variable that the role reads
     version_added: 1.1.0

@@ -11,7 +11,8 @@ from ..._common.stored import TEXT, TIME, Place, Shape, require_shape
 from ..._common.text import listed
 from ..._common.times import format_timestamp
 from ..._config.approval import Approval, ApprovedNode, digest_of, workload_of
-from ..._config.options import PLAN, TABLE
+from ..._config.module_names import PLAN
+from ..._config.options import TABLE
 from ..._config.settings import NodeSettings
 from ..._config.specs import options_of
 from ..._gpu.driver import revision_of
