@@ -63,7 +63,7 @@ from ..module_utils._config.module_names import INFO
 from ..module_utils._config.specs import argument_spec, option_names, require_selection
 from ..module_utils._config.targets import Targets
 from ..module_utils._gpu.mig.models import bare_product
-from ..module_utils._kube import kubeconfig
+from ..module_utils._kube.auth import kubeconfig
 from ..module_utils._operations.converge.fleet_info import inspect
 from ..plugin_utils._kubeconfigs import decrypted
 

@@ -12,7 +12,7 @@ from ansible.errors import AnsibleParserError
 from ansible.parsing.vault import is_encrypted_file
 
 from ..module_utils._common.errors import InputError
-from ..module_utils._kube import kubeconfig
+from ..module_utils._kube.auth import kubeconfig
 
 
 def decrypted(given: Any, loader: Any) -> Any:

@@ -6,8 +6,8 @@ import os
 import sys
 from datetime import UTC, datetime, timedelta
 
-from plugins.module_utils._kube.connection import Connection
-from plugins.module_utils._kube.transport import Request, Transport
+from plugins.module_utils._kube.api.transport import Request, Transport
+from plugins.module_utils._kube.auth.connection import Connection
 
 REVIEW = Request(
     "create selfsubjectreviews",

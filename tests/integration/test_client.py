@@ -5,16 +5,16 @@ from contextlib import closing
 
 import pytest
 
-from plugins.module_utils._kube import client as client_module
-from plugins.module_utils._kube import mirror as mirror_module
-from plugins.module_utils._kube.client import EVERYTHING, Client
-from plugins.module_utils._kube.connection import Connection
-from plugins.module_utils._kube.errors import ApiError, Unreachable
-from plugins.module_utils._kube.lease import Lease
-from plugins.module_utils._kube.mirror import Changes, Mirror
-from plugins.module_utils._kube.resources import NODES
-from plugins.module_utils._kube.retry import RetryPolicy
-from plugins.module_utils._kube.transport import Transport
+from plugins.module_utils._kube.api import client as client_module
+from plugins.module_utils._kube.api import mirror as mirror_module
+from plugins.module_utils._kube.api.client import EVERYTHING, Client
+from plugins.module_utils._kube.api.errors import ApiError, Unreachable
+from plugins.module_utils._kube.api.lease import Lease
+from plugins.module_utils._kube.api.mirror import Changes, Mirror
+from plugins.module_utils._kube.api.resources import NODES
+from plugins.module_utils._kube.api.retry import RetryPolicy
+from plugins.module_utils._kube.api.transport import Transport
+from plugins.module_utils._kube.auth.connection import Connection
 from tests.integration import proxies
 from tests.sandbox.waiting import wait_until
 
@@ -167,7 +167,7 @@ def test_a_lease_admits_one_holder_at_a_time(cluster):
 
 
 def test_a_held_lease_is_renewed(cluster, monkeypatch):
-    monkeypatch.setattr("plugins.module_utils._kube.lease.DURATION", 1)
+    monkeypatch.setattr("plugins.module_utils._kube.api.lease.DURATION", 1)
 
     def renewed():
         return cluster.api.get("leases", "turn", "default")["spec"]["renewTime"]

@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from plugins.module_utils._kube.client import Client
-from plugins.module_utils._kube.resources import NODES
+from plugins.module_utils._kube.api.client import Client
+from plugins.module_utils._kube.api.resources import NODES
 from tests.integration import proxies
 from tests.integration.logins import Plugin, config_with, identity, log_in, user
 from tests.sandbox.control_plane import free_ports

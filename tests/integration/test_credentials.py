@@ -12,7 +12,7 @@ import pytest
 import yaml
 
 from plugins.module_utils._common.errors import FleetError
-from plugins.module_utils._kube import credentials
+from plugins.module_utils._kube.auth import credentials
 from tests.integration import proxies
 from tests.integration.logins import (
     Plugin,

@@ -7,10 +7,10 @@ from types import SimpleNamespace
 import pytest
 
 from plugins.module_utils._cluster import workloads as workloads_module
-from plugins.module_utils._kube import client as client_module
-from plugins.module_utils._kube import retry as retry_module
-from plugins.module_utils._kube.resources import NODES
-from plugins.module_utils._rollout import claim as claim_module
+from plugins.module_utils._kube.api import client as client_module
+from plugins.module_utils._kube.api import retry as retry_module
+from plugins.module_utils._kube.api.resources import NODES
+from plugins.module_utils._rollout.visiting import claim as claim_module
 from tests.integration import proxies
 from tests.integration.runners import codes
 from tests.integration.scenes import NEW_DRIVER, ROLL, bare_pod, on, working_nodes

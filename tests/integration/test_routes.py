@@ -5,10 +5,10 @@ import sys
 import pytest
 
 from plugins.module_utils._common.errors import FleetError
-from plugins.module_utils._kube import credentials
-from plugins.module_utils._kube.client import EVERYTHING, Client
-from plugins.module_utils._kube.remote_command import run_command
-from plugins.module_utils._kube.resources import NODES, PODS
+from plugins.module_utils._kube.api.client import EVERYTHING, Client
+from plugins.module_utils._kube.api.remote_command import run_command
+from plugins.module_utils._kube.api.resources import NODES, PODS
+from plugins.module_utils._kube.auth import credentials
 from tests.integration import proxies
 from tests.integration.logins import Plugin, config_with, embedded_certificate, log_in, same_as_kubectl, user, write
 from tests.integration.scenes import bare_pod

@@ -14,10 +14,10 @@ from plugins.module_utils._gpu.health.verdict import HardwareSource, joined, jud
 from plugins.module_utils._gpu.labels import MIG_CONFIG
 from plugins.module_utils._gpu.mig.manager import ManagerLog
 from plugins.module_utils._gpu.occupants import Occupants, is_launched_by_us
-from plugins.module_utils._kube.errors import Unreachable
-from plugins.module_utils._kube.jobs import Jobs
-from plugins.module_utils._kube.remote_command import Completed
-from plugins.module_utils._rollout.state import SharedState
+from plugins.module_utils._kube.api.errors import Unreachable
+from plugins.module_utils._kube.api.remote_command import Completed
+from plugins.module_utils._kube.workloads.jobs import Jobs
+from plugins.module_utils._rollout.stored.state import SharedState
 from tests.simulation.connection import Watches
 from tests.simulation.objects import MIG_MANAGER, NAMESPACE
 

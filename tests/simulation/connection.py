@@ -2,10 +2,10 @@
 
 import math
 
-from plugins.module_utils._kube.errors import Unreachable
-from plugins.module_utils._kube.lease import DURATION
-from plugins.module_utils._kube.retry import RetryPolicy
-from plugins.module_utils._rollout.cluster import CATCH_UP
+from plugins.module_utils._kube.api.errors import Unreachable
+from plugins.module_utils._kube.api.lease import DURATION
+from plugins.module_utils._kube.api.retry import RetryPolicy
+from plugins.module_utils._rollout.running.cluster import CATCH_UP
 from tests.simulation.events import Signal
 from tests.simulation.world import Observer
 

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from plugins.module_utils._common.stored import REBOOT_NAMESPACE, RUN_LABEL
+from plugins.module_utils._kube.api.remote_command import Completed
 from plugins.module_utils._kube.objects import Condition
-from plugins.module_utils._kube.remote_command import Completed
 from tests.simulation import objects
 from tests.simulation.objects import FAILED_EXIT, GFD, PLUGIN, WHOLE
 

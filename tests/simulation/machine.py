@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from plugins.module_utils._gpu import labels
-from plugins.module_utils._rollout.marks import patched
-from plugins.module_utils._rollout.record import readable_record
+from plugins.module_utils._rollout.stored.marks import patched
+from plugins.module_utils._rollout.stored.record import readable_record
 from tests.simulation import objects
 from tests.simulation.events import Signal
 from tests.simulation.gpus import Gpus

@@ -16,9 +16,9 @@ from plugins.module_utils._operations.maintenance.node_drain import HoldWork
 from plugins.module_utils._operations.mig.work import MigWork
 from plugins.module_utils._rollout.deletions import DeletionAllowance
 from plugins.module_utils._rollout.goals import DRIVER, REBOOT, Goal
-from plugins.module_utils._rollout.loop import Loop
-from plugins.module_utils._rollout.predict import Predictor
-from plugins.module_utils._rollout.progress import progress_of
+from plugins.module_utils._rollout.planning.predict import Predictor
+from plugins.module_utils._rollout.running.loop import Loop
+from plugins.module_utils._rollout.stored.progress import progress_of
 from plugins.module_utils._rollout.work import Rollout
 from tests.simulation.cluster import SimulatedCluster
 from tests.simulation.connection import Connection

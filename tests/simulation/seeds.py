@@ -2,8 +2,8 @@
 
 import random
 
-from plugins.module_utils._kube.lease import DURATION
-from plugins.module_utils._rollout.plan import MOST_ATTEMPTS
+from plugins.module_utils._kube.api.lease import DURATION
+from plugins.module_utils._rollout.planning.plan import MOST_ATTEMPTS
 from tests.simulation import calm
 from tests.simulation.actors import Autoscaler, Uncordoner, spoil
 from tests.simulation.jobs import Job, JobQueue

@@ -13,7 +13,7 @@ The simulation is for order and timing: what the API server, Helm or Ansible dec
 The promises are checked at every change. Any failure inside the `with` gets the seed and the history as a note.
 """
 
-from plugins.module_utils._rollout.record import ANNOTATION
+from plugins.module_utils._rollout.stored.record import ANNOTATION
 from tests.simulation.actors import Kured, Person
 from tests.simulation.promises.check import BrokenPromise
 from tests.simulation.promises.monitor import Monitor

@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
-from plugins.module_utils._rollout import rack_guard, reservations
-from plugins.module_utils._rollout.candidate import Candidate
-from plugins.module_utils._rollout.record import Phase
+from plugins.module_utils._rollout.running import rack_guard
+from plugins.module_utils._rollout.scheduling import reservations
+from plugins.module_utils._rollout.scheduling.candidate import Candidate
+from plugins.module_utils._rollout.stored.record import Phase
 from tests.simulation.gangs import Gang
 from tests.simulation.test_old_faults import breaks
 from tests.simulation.test_scenes_batches import BY_RACK, racks

@@ -10,12 +10,16 @@ import pytest
 from plugins.module_utils._gpu.driver import platform_of, target_of
 from plugins.module_utils._operations.driver.work import DriverWork
 from plugins.module_utils._operations.mig.work import MigWork
-from plugins.module_utils._rollout import advance, budget, claim, guard, marks, plan, results, schedule, verify
 from plugins.module_utils._rollout.deletions import DeletionAllowance
 from plugins.module_utils._rollout.goals import DRIVER, Goal
 from plugins.module_utils._rollout.model import Done
-from plugins.module_utils._rollout.record import Phase, Record
-from plugins.module_utils._rollout.visits import Visits
+from plugins.module_utils._rollout.planning import plan
+from plugins.module_utils._rollout.running import guard
+from plugins.module_utils._rollout.scheduling import budget, schedule
+from plugins.module_utils._rollout.stored import marks
+from plugins.module_utils._rollout.stored.record import Phase, Record
+from plugins.module_utils._rollout.visiting import advance, claim, results, verify
+from plugins.module_utils._rollout.visiting.visits import Visits
 from tests.simulation import calm, simulation
 from tests.simulation import test_scenes_budget as budgets
 from tests.simulation import test_scenes_canary as canaries

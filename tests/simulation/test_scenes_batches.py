@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from plugins.module_utils._common.codes import Code
-from plugins.module_utils._rollout.marks import steering_run
-from plugins.module_utils._rollout.record import Phase
+from plugins.module_utils._rollout.stored.marks import steering_run
+from plugins.module_utils._rollout.stored.record import Phase
 from tests.simulation.actors import spoil
 from tests.simulation.gangs import Gang, service
 from tests.simulation.promises.busy import RACK

@@ -4,7 +4,7 @@ import pytest
 
 from plugins.module_utils._common.codes import Code
 from plugins.module_utils._common.outcome import Status
-from plugins.module_utils._rollout.record import Phase
+from plugins.module_utils._rollout.stored.record import Phase
 from tests.simulation.jobs import Job, JobQueue
 from tests.simulation.objects import SEVENTHS
 from tests.simulation.simulation import HOUR

@@ -5,7 +5,7 @@ import pytest
 from plugins.module_utils._common.codes import Code
 from plugins.module_utils._common.outcome import Status
 from plugins.module_utils._rollout.goals import Goal
-from plugins.module_utils._rollout.record import Phase
+from plugins.module_utils._rollout.stored.record import Phase
 from tests.simulation.actors import Autoscaler, spoil
 from tests.simulation.jobs import Job
 from tests.simulation.objects import A100, DRIVER, H100, SEVENTHS

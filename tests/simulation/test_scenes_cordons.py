@@ -1,7 +1,7 @@
 """Whose cordon and whose marks a node has after a run, and what happens when others lift ours."""
 
 from plugins.module_utils._common.codes import Code
-from plugins.module_utils._rollout.record import ANNOTATION, Phase
+from plugins.module_utils._rollout.stored.record import ANNOTATION, Phase
 from tests.simulation.actors import DO_NOT_DISRUPT, PERSON, Uncordoner
 from tests.simulation.jobs import Job
 from tests.simulation.world import NEW, OLD

@@ -3,7 +3,7 @@
 import pytest
 
 from plugins.module_utils._common.codes import Code
-from plugins.module_utils._rollout.record import Phase
+from plugins.module_utils._rollout.stored.record import Phase
 from tests.simulation.actors import spoil
 from tests.simulation.gangs import Gang, GangQueue
 from tests.simulation.promises.busy import RACK

@@ -5,7 +5,7 @@ import pytest
 from plugins.module_utils._common.codes import Code
 from plugins.module_utils._common.outcome import Status
 from plugins.module_utils._common.times import DAY
-from plugins.module_utils._rollout.record import Phase
+from plugins.module_utils._rollout.stored.record import Phase
 from tests.simulation import hardware_interruptions
 from tests.simulation.gpus import BY_NOTHING, BY_REBOOT, BY_RESET
 from tests.simulation.jobs import Job

@@ -6,8 +6,8 @@ from plugins.module_utils._common.codes import Code
 from plugins.module_utils._common.outcome import Status
 from plugins.module_utils._common.times import DAY
 from plugins.module_utils._rollout.goals import HOLD
-from plugins.module_utils._rollout.record import QUARANTINE as QUARANTINE_HOLD
-from plugins.module_utils._rollout.record import Phase
+from plugins.module_utils._rollout.stored.record import QUARANTINE as QUARANTINE_HOLD
+from plugins.module_utils._rollout.stored.record import Phase
 from tests.simulation.gpus import BY_NOTHING, BY_REBOOT, BY_RESET
 from tests.simulation.jobs import Job
 from tests.simulation.objects import PLUGIN

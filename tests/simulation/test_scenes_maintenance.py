@@ -3,7 +3,7 @@
 from plugins.module_utils._common.codes import Code
 from plugins.module_utils._common.outcome import Status
 from plugins.module_utils._gpu.labels import MIG_STATE
-from plugins.module_utils._rollout.record import Phase
+from plugins.module_utils._rollout.stored.record import Phase
 from tests.simulation.actors import spoil
 from tests.simulation.jobs import Job
 from tests.simulation.objects import PLUGIN, SEVENTHS, WHOLE

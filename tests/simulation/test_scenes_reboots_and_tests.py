@@ -7,8 +7,8 @@ import pytest
 from plugins.module_utils._common.codes import Code
 from plugins.module_utils._common.outcome import Status
 from plugins.module_utils._rollout.goals import DRIVER
-from plugins.module_utils._rollout.progress import MOST_GOALS
-from plugins.module_utils._rollout.record import Phase
+from plugins.module_utils._rollout.stored.progress import MOST_GOALS
+from plugins.module_utils._rollout.stored.record import Phase
 from tests.simulation.actors import spoil
 from tests.simulation.gpus import BY_NOTHING
 from tests.simulation.jobs import Job

@@ -5,8 +5,8 @@ import pytest
 from plugins.module_utils._common.codes import Code
 from plugins.module_utils._common.outcome import Status
 from plugins.module_utils._gpu.mig.applied import recorded_layout
-from plugins.module_utils._rollout.plan import MOST_ATTEMPTS
-from plugins.module_utils._rollout.record import Phase
+from plugins.module_utils._rollout.planning.plan import MOST_ATTEMPTS
+from plugins.module_utils._rollout.stored.record import Phase
 from tests.simulation.actors import spoil
 from tests.simulation.jobs import Job
 from tests.simulation.objects import GFD, PLUGIN, SEVENTHS, THIRDS, VALIDATOR

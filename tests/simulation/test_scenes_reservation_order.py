@@ -2,7 +2,7 @@
 
 import pytest
 
-from plugins.module_utils._rollout.record import Phase
+from plugins.module_utils._rollout.stored.record import Phase
 from tests.simulation.gangs import Gang
 from tests.simulation.simulation import HOUR
 from tests.simulation.world import NEW

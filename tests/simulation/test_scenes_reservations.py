@@ -5,7 +5,7 @@ import pytest
 from plugins.module_utils._common.codes import Code
 from plugins.module_utils._common.outcome import Status
 from plugins.module_utils._common.times import format_timestamp
-from plugins.module_utils._rollout.record import Phase
+from plugins.module_utils._rollout.stored.record import Phase
 from tests.simulation.actors import spoil
 from tests.simulation.gangs import Gang, GangQueue, service
 from tests.simulation.objects import SEVENTHS

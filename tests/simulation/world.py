@@ -5,7 +5,7 @@ from collections import deque
 
 from plugins.module_utils._gpu.fleet import Fleet
 from plugins.module_utils._gpu.labels import MIG_CONFIG, MIG_STATE
-from plugins.module_utils._rollout.record import readable_record
+from plugins.module_utils._rollout.stored.record import readable_record
 from tests.simulation import objects
 from tests.simulation.events import EventQueue
 from tests.simulation.machine import Machine

@@ -19,7 +19,7 @@ from plugins.module_utils._gpu.values.additions import mig_values, toleration_va
 from plugins.module_utils._gpu.values.policy import as_spec, embedded_config_maps
 from plugins.module_utils._gpu.values.sharing_values import sharing_values
 from plugins.module_utils._gpu.values.tree import lookup, merge
-from plugins.module_utils._kube.helm_releases import Release
+from plugins.module_utils._kube.helm.helm_releases import Release
 from plugins.module_utils._kube.objects import parse_document
 from plugins.module_utils._kube.taints import Taint
 from plugins.module_utils._operations.export.fleet_export import installation_of

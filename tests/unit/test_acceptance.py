@@ -7,9 +7,9 @@ import pytest
 from plugins.module_utils._common.errors import InputError
 from plugins.module_utils._common.times import format_timestamp
 from plugins.module_utils._config.acceptance_tests import CUDA, DCGM, ON_EACH_GPU, parse_acceptance_test
-from plugins.module_utils._rollout.acceptance import launch_for, why_failed
-from plugins.module_utils._rollout.launched import why_not_started
-from plugins.module_utils._rollout.reboot import why_no_reboot
+from plugins.module_utils._rollout.visiting.acceptance import launch_for, why_failed
+from plugins.module_utils._rollout.visiting.launched import why_not_started
+from plugins.module_utils._rollout.visiting.reboot import why_no_reboot
 from tests.unit.builders import NOW, gpu_node, pod
 
 GPU = "nvidia.com/gpu"

@@ -9,12 +9,12 @@ from plugins.module_utils._common.outcome import Change
 from plugins.module_utils._common.times import format_timestamp
 from plugins.module_utils._config.rollout_options import DrainOptions
 from plugins.module_utils._gpu.occupants import Occupants
-from plugins.module_utils._kube.disruption import parse_budget
 from plugins.module_utils._kube.own_pod import OwnPod
-from plugins.module_utils._rollout.drain import plan_drain
+from plugins.module_utils._kube.workloads.disruption import parse_budget
 from plugins.module_utils._rollout.goals import REBOOT, Goal
 from plugins.module_utils._rollout.model import Action, drain_for
-from plugins.module_utils._rollout.others import has_foreign_cordon, other_controller
+from plugins.module_utils._rollout.planning.drain import plan_drain
+from plugins.module_utils._rollout.scheduling.others import has_foreign_cordon, other_controller
 from tests.unit.builders import LONG_AGO, NOW, node, pod
 
 READY = {"conditions": [{"type": "Ready", "status": "True"}]}

@@ -11,10 +11,10 @@ from plugins.module_utils._config.rollout_options import DrainOptions
 from plugins.module_utils._config.settings import parse_settings
 from plugins.module_utils._config.targets import Targets
 from plugins.module_utils._gpu.occupants import Occupants, share_in_use
-from plugins.module_utils._kube.job_deadlines import parse_deadline
-from plugins.module_utils._kube.job_kinds import JOB_KINDS, gang_keys, namespace_of
-from plugins.module_utils._kube.jobs import Jobs
-from plugins.module_utils._rollout.drain import plan_drain
+from plugins.module_utils._kube.workloads.job_deadlines import parse_deadline
+from plugins.module_utils._kube.workloads.job_kinds import JOB_KINDS, gang_keys, namespace_of
+from plugins.module_utils._kube.workloads.jobs import Jobs
+from plugins.module_utils._rollout.planning.drain import plan_drain
 from tests.unit.builders import LONG_AGO, NOW, node, pod
 
 START = parse_timestamp(LONG_AGO)

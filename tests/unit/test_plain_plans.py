@@ -10,8 +10,8 @@ from plugins.module_utils._operations.maintenance.node_drain import HoldWork
 from plugins.module_utils._operations.mig.work import MigWork
 from plugins.module_utils._rollout.deletions import DeletionAllowance
 from plugins.module_utils._rollout.model import NodePlan, NodeView, ReturnRequest
-from plugins.module_utils._rollout.plan import plan_node
-from plugins.module_utils._rollout.state import Failure, SharedState
+from plugins.module_utils._rollout.planning.plan import plan_node
+from plugins.module_utils._rollout.stored.state import Failure, SharedState
 from plugins.module_utils._rollout.work import Rollout
 from tests.unit.builders import LONG_AGO, NOW, driver_pod, gpu_node
 

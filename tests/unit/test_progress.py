@@ -1,7 +1,7 @@
 """What the stored progress keeps, and what it lets go."""
 
 from plugins.module_utils._rollout.goals import DRIVER, REBOOT, Goal
-from plugins.module_utils._rollout.progress import MOST_GOALS, MOST_REBOOT_ENTRIES, Progress, with_verified
+from plugins.module_utils._rollout.stored.progress import MOST_GOALS, MOST_REBOOT_ENTRIES, Progress, with_verified
 
 
 def test_other_goals_push_out_no_reason_of_a_reboot():

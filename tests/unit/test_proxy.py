@@ -3,8 +3,8 @@
 import pytest
 
 from plugins.module_utils._common.errors import InputError
-from plugins.module_utils._kube.connection import Connection
-from plugins.module_utils._kube.proxy import choose
+from plugins.module_utils._kube.auth.connection import Connection
+from plugins.module_utils._kube.auth.proxy import choose
 
 NAMED, NUMBERED = {"server": "https://api.prod.example:6443"}, {"server": "https://192.0.2.7"}
 WITH_URL = {**NAMED, "proxy-url": "socks5://file"}

@@ -11,14 +11,14 @@ from plugins.module_utils._gpu.mig.applied import recorded_layout
 from plugins.module_utils._gpu.mig.publishing import current_entries
 from plugins.module_utils._gpu.tainting import plan_present
 from plugins.module_utils._kube.objects import parse_document
-from plugins.module_utils._rollout.budget import Usage
 from plugins.module_utils._rollout.goals import DRIVER, Goal
-from plugins.module_utils._rollout.ledger import failures_in, rejections_in
-from plugins.module_utils._rollout.marks import Marks
 from plugins.module_utils._rollout.model import Action, NodePlan, NodeView, Run
-from plugins.module_utils._rollout.record import ANNOTATION, Phase, Record, record_of
-from plugins.module_utils._rollout.schedule import Candidate, admit
-from plugins.module_utils._rollout.state import Failure, Rejection, SharedState
+from plugins.module_utils._rollout.scheduling.budget import Usage
+from plugins.module_utils._rollout.scheduling.schedule import Candidate, admit
+from plugins.module_utils._rollout.stored.ledger import failures_in, rejections_in
+from plugins.module_utils._rollout.stored.marks import Marks
+from plugins.module_utils._rollout.stored.record import ANNOTATION, Phase, Record, record_of
+from plugins.module_utils._rollout.stored.state import Failure, Rejection, SharedState
 from tests.unit.builders import LONG_AGO, NOW, gpu_node, node
 
 

@@ -20,8 +20,8 @@ from plugins.module_utils._gpu.supply.kinds import kind_of
 from plugins.module_utils._gpu.supply.state import Supply, physical_gpus, supply_of
 from plugins.module_utils._kube.objects import parse_document
 from plugins.module_utils._operations.driver.auto_upgrade_plan import _why_not_emptied
-from plugins.module_utils._rollout.drain import plan_drain
-from plugins.module_utils._rollout.record import ANNOTATION, Phase, Record
+from plugins.module_utils._rollout.planning.drain import plan_drain
+from plugins.module_utils._rollout.stored.record import ANNOTATION, Phase, Record
 from tests.unit.builders import APPS, LONG_AGO, NOW, daemonset, driver_pod, gpu_node, node, operand, pod
 
 GPU, DEPLOY, PRODUCT = "nvidia.com/gpu", "nvidia.com/gpu.deploy.", "nvidia.com/gpu.product"

@@ -18,9 +18,9 @@ from .._common.text import printable
 from .._config.declared_gpus import declared_gpus
 from .._config.parsers import time_limit
 from .._config.specs import Spec
-from .._kube.client import Client
-from .._kube.connection import Connection
-from .._kube.transport import Transport
+from .._kube.api.client import Client
+from .._kube.api.transport import Transport
+from .._kube.auth.connection import Connection
 from .progress_file import ProgressWriter
 from .result import build_result, failure_of, warnings_of
 from .stop_signals import StopSignals

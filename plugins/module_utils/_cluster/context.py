@@ -8,7 +8,7 @@ from typing import Callable
 
 from .._common.outcome import Outcome
 from .._gpu.supply.declared import DeclaredGpus
-from .._kube.client import Client
+from .._kube.api.client import Client
 from .reader import ClusterReader
 
 ANNOUNCE_EVERY = 30  # seconds between progress lines during a wait

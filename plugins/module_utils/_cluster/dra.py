@@ -9,12 +9,12 @@ from dataclasses import replace
 from .._gpu.fleet import Fleet
 from .._gpu.supply.dra import DRIVER, gpus_held, has_admin_access
 from .._gpu.supply.resources import DRA
-from .._kube.client import Client, Scope
+from .._kube.api.client import Client, Scope
+from .._kube.api.errors import unless_forbidden
+from .._kube.api.resources import Resource, T
 from .._kube.dra import CLAIM_VERSIONS, SLICE_VERSIONS, ResourceClaim
-from .._kube.errors import unless_forbidden
 from .._kube.objects import ResourceSlice
 from .._kube.pods import Pod
-from .._kube.resources import Resource, T
 
 GPU_SLICES = Scope(fields=f"spec.driver={DRIVER}")
 MOST_GETS = 16  # more claims than this are read by one list of all

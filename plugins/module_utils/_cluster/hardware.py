@@ -19,7 +19,7 @@ from .._gpu.health.metrics import Sample
 from .._gpu.health.verdict import HardwareSource, Unreadable
 from .._gpu.operands import Operand
 from .._gpu.supply.kinds import stand_alone_plugins
-from .._kube.client import CONCURRENCY, Client
+from .._kube.api.client import CONCURRENCY, Client
 from .._kube.pods import Pod
 
 T = TypeVar("T")

@@ -5,11 +5,11 @@ For some time after a reboot a node's status still shows what ran before.
 
 from __future__ import annotations
 
-from .._kube.client import Client, Scope
-from .._kube.errors import unless_forbidden
-from .._kube.mirror import Changes, Mirror
+from .._kube.api.client import Client, Scope
+from .._kube.api.errors import unless_forbidden
+from .._kube.api.mirror import Changes, Mirror
+from .._kube.api.resources import LEASES
 from .._kube.objects import Document
-from .._kube.resources import LEASES
 
 NAMESPACE = "kube-node-lease"
 

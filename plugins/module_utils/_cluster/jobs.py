@@ -6,12 +6,12 @@ import time
 from collections.abc import Sequence
 
 from .._gpu.occupants import Occupants
-from .._kube.client import Client
-from .._kube.errors import unless_forbidden
-from .._kube.job_deadlines import DEADLINE_SOURCES
-from .._kube.job_kinds import job_keys
-from .._kube.jobs import Jobs
+from .._kube.api.client import Client
+from .._kube.api.errors import unless_forbidden
 from .._kube.pods import Pod
+from .._kube.workloads.job_deadlines import DEADLINE_SOURCES
+from .._kube.workloads.job_kinds import job_keys
+from .._kube.workloads.jobs import Jobs
 
 DEADLINES_FRESH_FOR = 300
 

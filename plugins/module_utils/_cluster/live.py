@@ -9,12 +9,12 @@ from typing import Any
 
 from .._gpu.fleet import Fleet, GpuNode, Operator, active_policy, uses_driver_objects
 from .._gpu.operands import DRIVER_SELECTOR
-from .._kube.client import EVERYTHING, Client, Scope
-from .._kube.errors import unless_forbidden
-from .._kube.mirror import Changes, Mirror
+from .._kube.api.client import EVERYTHING, Client, Scope
+from .._kube.api.errors import unless_forbidden
+from .._kube.api.mirror import Changes, Mirror
+from .._kube.api.resources import CONFIG_MAPS, DAEMONSETS, NODES, PODS, REVISIONS, Resource, T
 from .._kube.objects import Document, Node
 from .._kube.pods import Pod
-from .._kube.resources import CONFIG_MAPS, DAEMONSETS, NODES, PODS, REVISIONS, Resource, T
 from .dra import GPU_SLICES
 from .snapshot import CLUSTER_POLICIES, GPU_CLUSTERS, NVIDIA_DRIVERS
 

@@ -11,8 +11,8 @@ from .._gpu.labels import MIG_CONFIG, MIG_STATE
 from .._gpu.mig.manager import CONTAINER, ManagerLog
 from .._gpu.mig.sources import file_in_pod
 from .._gpu.operands import Operand
-from .._kube.client import Client
-from .._kube.remote_command import Completed, run_command
+from .._kube.api.client import Client
+from .._kube.api.remote_command import Completed, run_command
 
 FRESH_FOR = 5
 ASSERT_TIMEOUT = 30

@@ -24,15 +24,15 @@ from .._gpu.occupants import Occupants, is_launched_by_us
 from .._gpu.operands import operand_of
 from .._gpu.supply.kinds import unknown_resources
 from .._gpu.supply.resources import gpu_resources
-from .._kube.client import Client, Scope, on_node
-from .._kube.disruption import BUDGETS, Budget
-from .._kube.errors import unless_forbidden
-from .._kube.job_kinds import job_keys, namespace_of
-from .._kube.jobs import NO_JOBS, Jobs
+from .._kube.api.client import Client, Scope, on_node
+from .._kube.api.errors import unless_forbidden
+from .._kube.api.resources import DAEMONSETS, EVENTS, PODS, Resource
 from .._kube.objects import DaemonSet, Event, Object, parse_label_times
 from .._kube.own_pod import OwnPod
 from .._kube.pods import Container, Pod
-from .._kube.resources import DAEMONSETS, EVENTS, PODS, Resource
+from .._kube.workloads.disruption import BUDGETS, Budget
+from .._kube.workloads.job_kinds import job_keys, namespace_of
+from .._kube.workloads.jobs import NO_JOBS, Jobs
 from .dra import ClaimReader
 from .hardware import HardwareReader
 from .jobs import JobReader

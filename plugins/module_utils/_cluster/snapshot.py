@@ -19,14 +19,14 @@ from .._gpu.fleet import (
 )
 from .._gpu.operands import DRIVER_SELECTOR, is_operator_owned
 from .._gpu.values.tree import lookup
-from .._kube.client import Client, Scope, on_node
-from .._kube.errors import unless_forbidden
-from .._kube.helm_releases import Release
-from .._kube.helm_storage import read_revisions
+from .._kube.api.client import Client, Scope, on_node
+from .._kube.api.errors import unless_forbidden
+from .._kube.api.resources import CONFIG_MAPS, DAEMONSETS, NAMESPACES, NODES, PODS, REVISIONS, Resource
+from .._kube.helm.helm_releases import Release
+from .._kube.helm.helm_storage import read_revisions
 from .._kube.limits import LIMIT_RANGES, Limits
 from .._kube.objects import Document, Node, parse_document
 from .._kube.pods import Pod
-from .._kube.resources import CONFIG_MAPS, DAEMONSETS, NAMESPACES, NODES, PODS, REVISIONS, Resource
 from .context import Context
 from .dra import read_slices_of, with_slices
 

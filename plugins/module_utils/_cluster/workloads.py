@@ -8,9 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from .._gpu.fleet import Fleet
-from .._kube.client import CONCURRENCY, Client, Scope, on_node
+from .._kube.api.client import CONCURRENCY, Client, Scope, on_node
+from .._kube.api.resources import PODS
 from .._kube.pods import Pod
-from .._kube.resources import PODS
 
 UNFINISHED = Scope(fields="status.phase!=Succeeded,status.phase!=Failed")
 

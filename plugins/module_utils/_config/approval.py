@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 from .._common.codes import Code
 from .._common.outcome import Finding, NodeResult, Severity, Status
-from .._kube.job_kinds import is_service
-from .._kube.jobs import NO_JOBS
 from .._kube.objects import Node
 from .._kube.pods import Pod
+from .._kube.workloads.job_kinds import is_service
+from .._kube.workloads.jobs import NO_JOBS
 
 # The kinds of work in a saved plan that are not the engine's.
 TAINTS, DEADLOCKS = "taints", "deadlocks"

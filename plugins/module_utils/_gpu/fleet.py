@@ -8,9 +8,9 @@ from functools import cached_property, wraps
 from typing import Callable, TypeVar
 
 from .._common.stored import MANAGED
+from .._kube.api.resources import Resource
 from .._kube.objects import DaemonSet, Document, Json, Node, ResourceSlice, Revision
 from .._kube.pods import Pod
-from .._kube.resources import Resource
 from .._kube.selectors import may_run_on
 from . import labels
 from .operands import DEFAULT_DRIVER, SETTINGS_KEY, Operand, is_of_own_driver_object, is_operator_owned, operand_of

@@ -6,13 +6,13 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from .._common.stored import REBOOT_NAMESPACE, RUN_LABEL, TEST_NAMESPACE
-from .._kube.disruption import Budget
-from .._kube.job_kinds import has_slurm_state, is_slurmd
-from .._kube.jobs import NO_JOBS, Jobs
 from .._kube.objects import Node
 from .._kube.own_pod import OwnPod
 from .._kube.pods import Pod
 from .._kube.selectors import Selector
+from .._kube.workloads.disruption import Budget
+from .._kube.workloads.job_kinds import has_slurm_state, is_slurmd
+from .._kube.workloads.jobs import NO_JOBS, Jobs
 from .labels import DEPLOY
 from .operands import Operand, operand_of
 from .supply import dra

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from .api.resources import Resource
 from .interning import interned
 from .objects import Device, Json, Object, ResourceSlice
-from .resources import Resource
 
 VERSIONS = ("v1", "v1beta2", "v1beta1")  # the newest first
 

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 
+from .api.resources import Resource
 from .objects import Document, parse_document
 from .quantities import parse_quantity
-from .resources import Resource
 
 LIMIT_RANGES = Resource("v1", "limitranges", parse_document)
 Amounts = dict[str, Decimal]

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from .client import Client, Scope
-from .errors import unless_forbidden
-from .helm_releases import Release
+from .api.client import Client, Scope
+from .api.errors import unless_forbidden
+from .api.resources import Resource
+from .helm.helm_releases import Release
 from .objects import Object, parse_document
-from .resources import Resource
 
 HELM_CHARTS = Resource("helm.cattle.io/v1", "helmcharts", parse_document)
 K3S = "the Helm controller of k3s or RKE2"

@@ -13,13 +13,13 @@ from .._common.errors import InputError
 from .._common.outcome import Change, Finding, Severity
 from .._common.stored import NAMESPACE, PREFIX
 from .._gpu.fleet import HELM_NAMESPACE
-from .._kube.client import Client, Scope
+from .._kube.api.client import Client, Scope
+from .._kube.api.permissions import as_rules
+from .._kube.api.resources import NAMESPACES, Resource
 from .._kube.names import DNS_LABEL
 from .._kube.objects import Document, Json, parse_document
-from .._kube.permissions import as_rules
-from .._kube.resources import NAMESPACES, Resource
-from .._rollout.launched import POD_SECURITY, namespace_manifest
 from .._rollout.permissions import Permissions
+from .._rollout.visiting.launched import POD_SECURITY, namespace_manifest
 from . import access_tiers
 from .taints import daemonset_tolerations
 

@@ -7,14 +7,9 @@ from collections.abc import Iterable
 from .._cluster import heartbeats
 from .._cluster.snapshot import CLUSTER_POLICIES, GPU_CLUSTERS, NVIDIA_DRIVERS
 from .._common.stored import NAMESPACE, REBOOT_NAMESPACE, TEST_NAMESPACE
-from .._kube import events
-from .._kube.disruption import BUDGETS
-from .._kube.dra import CLAIM_VERSIONS
-from .._kube.job_deadlines import DEADLINE_SOURCES
-from .._kube.limits import LIMIT_RANGES
-from .._kube.objects import DaemonSet, parse_document
-from .._kube.permissions import allowing
-from .._kube.resources import (
+from .._kube.api import events
+from .._kube.api.permissions import allowing
+from .._kube.api.resources import (
     CONFIG_MAPS,
     DAEMONSETS,
     EVENTS,
@@ -26,6 +21,11 @@ from .._kube.resources import (
     SECRETS,
     Resource,
 )
+from .._kube.dra import CLAIM_VERSIONS
+from .._kube.limits import LIMIT_RANGES
+from .._kube.objects import DaemonSet, parse_document
+from .._kube.workloads.disruption import BUDGETS
+from .._kube.workloads.job_deadlines import DEADLINE_SOURCES
 from .._rollout.permissions import (
     Permissions,
     to_evict,

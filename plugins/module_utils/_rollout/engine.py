@@ -8,12 +8,12 @@ from functools import partial
 
 from .._cluster.context import Context
 from .._gpu.fleet import Fleet
-from .cluster import KubernetesCluster, ServerClock
-from .ledger import StateStore
-from .loop import Loop
-from .others import locked_nodes
-from .predict import Prediction, Predictor
-from .state import SharedState
+from .planning.predict import Prediction, Predictor
+from .running.cluster import KubernetesCluster, ServerClock
+from .running.loop import Loop
+from .scheduling.others import locked_nodes
+from .stored.ledger import StateStore
+from .stored.state import SharedState
 from .work import Rollout
 
 

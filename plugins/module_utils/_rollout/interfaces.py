@@ -11,11 +11,11 @@ from .._gpu.fleet import Fleet, GpuNode
 from .._gpu.occupants import Occupants
 from .._kube.objects import Json, Node
 from .._kube.pods import Pod
-from .candidate import Candidate
-from .launched import Launch
-from .progress import Progress
-from .record import Record
-from .state import Failure, SharedState
+from .scheduling.candidate import Candidate
+from .stored.progress import Progress
+from .stored.record import Record
+from .stored.state import Failure, SharedState
+from .visiting.launched import Launch
 
 R = TypeVar("R")
 R_co = TypeVar("R_co", covariant=True)

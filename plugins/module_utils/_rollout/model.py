@@ -14,8 +14,8 @@ from .._gpu.fleet import GpuNode
 from .._gpu.occupants import Occupants
 from .._kube.objects import Json, Node
 from .goals import HARDWARE, Goal
-from .record import Record, readable_record
-from .state import Failure, SharedState
+from .stored.record import Record, readable_record
+from .stored.state import Failure, SharedState
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,11 @@ from .._cluster.snapshot import CLUSTER_POLICIES
 from .._common.errors import FleetError
 from .._common.stored import NAMESPACE, REBOOT_NAMESPACE, TEST_NAMESPACE
 from .._common.text import listed
-from .._kube.client import Client
+from .._kube.api.client import Client
+from .._kube.api.permissions import Permission, allowing, missing_permissions
+from .._kube.api.resources import CONFIG_MAPS, DAEMONSETS, LEASES, NAMESPACES, NODES, PODS, REVISIONS
 from .._kube.dra import SLICE_VERSIONS
-from .._kube.permissions import Permission, allowing, missing_permissions
-from .._kube.resources import CONFIG_MAPS, DAEMONSETS, LEASES, NAMESPACES, NODES, PODS, REVISIONS
-from .candidate import Candidate
+from .scheduling.candidate import Candidate
 
 Permissions = frozenset[Permission]
 

@@ -1,6 +1,6 @@
 """The real planner, scheduler and loop on the workload, run as a schedule would run them."""
 
-from plugins.module_utils._rollout.loop import ROUND_WHILE_WORKING
+from plugins.module_utils._rollout.running.loop import ROUND_WHILE_WORKING
 from tests.simulation.cluster import BURST, SimulatedCluster
 from tests.simulation.objects import DriverTemplate
 from tests.simulation.runs import Converge

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from plugins.module_utils._gpu.labels import WHOLE_GPU
-from plugins.module_utils._rollout.record import readable_record
+from plugins.module_utils._rollout.stored.record import readable_record
 from tests.simulation.objects import GPUS
 from tests.simulation.promises.check import Check
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from plugins.module_utils._gpu.labels import MIG_CONFIG
 from plugins.module_utils._rollout.goals import DRIVER, MIG, Goal
-from plugins.module_utils._rollout.record import Phase
+from plugins.module_utils._rollout.stored.record import Phase
 from tests.simulation.objects import version_of
 from tests.simulation.promises.check import Check
 

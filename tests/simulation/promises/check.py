@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from plugins.module_utils._rollout.record import Record
+from plugins.module_utils._rollout.stored.record import Record
 
 NOTICE = 2  # seconds between a run's last fresh read and the request that rests on it
 

@@ -1,7 +1,7 @@
 """Turns the world's changes into the events that the checks are told of."""
 
 from plugins.module_utils._rollout.goals import Goal
-from plugins.module_utils._rollout.record import Phase, readable_record
+from plugins.module_utils._rollout.stored.record import Phase, readable_record
 from tests.simulation.promises.budget import Budget
 from tests.simulation.promises.busy import Racks, Reservations
 from tests.simulation.promises.canary import Canary

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from plugins.module_utils._common.stored import HELD_TAINT, PAUSED
-from plugins.module_utils._rollout.record import QUARANTINE, readable_record
+from plugins.module_utils._rollout.stored.record import QUARANTINE, readable_record
 from tests.simulation.actors import DO_NOT_DISRUPT, KURED, PERSON
 from tests.simulation.promises.check import Check
 from tests.simulation.runs import Drain

@@ -7,7 +7,7 @@ from plugins.module_utils._common.codes import Code
 from plugins.module_utils._common.outcome import Status
 from plugins.module_utils._gpu.labels import MIG_CONFIG
 from plugins.module_utils._rollout.goals import DRIVER, MIG
-from plugins.module_utils._rollout.record import Phase
+from plugins.module_utils._rollout.stored.record import Phase
 from tests.simulation.promises.check import Check
 from tests.simulation.runs import Converge, Drain
 

@@ -2,7 +2,7 @@
 
 import math
 
-from plugins.module_utils._rollout.record import Phase, readable_record
+from plugins.module_utils._rollout.stored.record import Phase, readable_record
 from tests.simulation.machine import HEARTBEAT_EVERY
 from tests.simulation.promises.check import Check
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..._kube.connection import ALIASES, REQUEST_TIMEOUT
+from ..._kube.auth.connection import ALIASES, REQUEST_TIMEOUT
 from .. import parsers, pool_options
 from .. import strictness as rules
 from ..module_names import (

@@ -10,7 +10,7 @@ from ..._common.documents import load_mapping
 from ..._common.outcome import Finding, Severity
 from ..._common.splicing import is_same
 from ..._common.text import as_text, listed
-from ..._kube.helm_releases import Release
+from ..._kube.helm.helm_releases import Release
 from ..._kube.objects import Document, Json
 from ..fleet import DRIVER_FIELDS, Operator, settings_of
 from ..operands import DEFAULT_DRIVER

@@ -19,8 +19,8 @@ from ..._common.text import counted, listed
 from ..._common.times import format_timestamp
 from ..._config.targets import Selection, Targets
 from ..._gpu.fleet import Fleet
-from ..._kube.client import CONCURRENCY
-from ..._kube.errors import ApiError
+from ..._kube.api.client import CONCURRENCY
+from ..._kube.api.errors import ApiError
 from ..._kube.pods import parse_pod
 from ..._kube.quantities import parse_quantity
 from ..converge.fleet_info import inspect

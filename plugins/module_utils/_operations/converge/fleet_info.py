@@ -35,10 +35,10 @@ from ..._gpu.upgrades import upgrade_findings
 from ..._gpu.values.propagation import lag_findings
 from ..._kube.objects import Json
 from ..._kube.taints import Taint
-from ..._rollout.ledger import StateStore
-from ..._rollout.marks import read_added
-from ..._rollout.record import QUARANTINE, Phase, Record, readable_record, record_of
-from ..._rollout.state import SharedState
+from ..._rollout.stored.ledger import StateStore
+from ..._rollout.stored.marks import read_added
+from ..._rollout.stored.record import QUARANTINE, Phase, Record, readable_record, record_of
+from ..._rollout.stored.state import SharedState
 from ..hardware.findings import Examined, examine_each
 from . import status
 

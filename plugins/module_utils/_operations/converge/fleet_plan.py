@@ -25,8 +25,8 @@ from ..._gpu.values.control_pods import operator_not_tolerating
 from ..._gpu.values.propagation import lag_findings
 from ..._rollout import engine
 from ..._rollout.goals import DRIVER, HARDWARE
-from ..._rollout.ledger import StateStore
-from ..._rollout.predict import PredictedVisit
+from ..._rollout.planning.predict import PredictedVisit
+from ..._rollout.stored.ledger import StateStore
 from ..driver import stuck_pods
 from ..driver.cures import needed_fixes
 from ..hardware.findings import examine_each

@@ -20,15 +20,15 @@ from ..._gpu.fleet import Fleet
 from ..._gpu.health.verdict import as_warning
 from ..._gpu.upgrades import assuming_upgraded
 from ..._gpu.values.propagation import lag_findings
-from ..._kube.remote_command import run_command
+from ..._kube.api.remote_command import run_command
 from ..._rollout import engine
 from ..._rollout.deletions import DeletionAllowance
 from ..._rollout.goals import DRIVER, HARDWARE, MIG, REPAIR, SHARING
-from ..._rollout.ledger import StateStore
-from ..._rollout.predict import PredictedVisit
-from ..._rollout.record import readable_record
-from ..._rollout.rounds import reserved_nodes
-from ..._rollout.state import SharedState
+from ..._rollout.planning.predict import PredictedVisit
+from ..._rollout.scheduling.rounds import reserved_nodes
+from ..._rollout.stored.ledger import StateStore
+from ..._rollout.stored.record import readable_record
+from ..._rollout.stored.state import SharedState
 from ..._rollout.work import Rollout
 from ..driver.auto_upgrade_plan import AutoUpgradePlanner, with_controller
 from ..driver.auto_upgrade_watch import AutoUpgradeWatcher

@@ -20,8 +20,8 @@ from ..._gpu.sharing import sharing_in_force
 from ..._gpu.upgrades import DONE, REQUIRED, has_outdated_pod
 from ..._kube.objects import Json
 from ..._rollout.goals import DRIVER, HOLD, MIG, PREFIXES, SHARING, Goal
-from ..._rollout.record import Phase, Record, readable_record
-from ..._rollout.state import SharedState
+from ..._rollout.stored.record import Phase, Record, readable_record
+from ..._rollout.stored.state import SharedState
 from ..driver.moves import destination, target_in
 
 STATES = ("done", "in_progress", "reserved", "failed", "pending")

@@ -13,10 +13,10 @@ from ..._gpu.driver import install_times
 from ..._gpu.supply.state import physical_gpus
 from ..._kube.objects import Json
 from ..._kube.pods import Pod
-from ..._rollout.candidate import Candidate
 from ..._rollout.goals import DRIVER, HARDWARE, MIG, REPAIR, SHARING, Goal
 from ..._rollout.model import Action
-from ..._rollout.predict import PredictedVisit
+from ..._rollout.planning.predict import PredictedVisit
+from ..._rollout.scheduling.candidate import Candidate
 
 # Assumed seconds, with what each stands for. They are round figures for planning, and were not measured.
 VISIT = 60, "a drain and its verification"

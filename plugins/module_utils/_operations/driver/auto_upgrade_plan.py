@@ -23,18 +23,18 @@ from ..._gpu.labels import MIG_RESOURCE, UPGRADE_STATE, WHOLE_GPU
 from ..._gpu.occupants import Occupants
 from ..._gpu.operands import Operand
 from ..._gpu.values.tree import lookup
+from ..._kube.api.resources import DAEMONSETS
 from ..._kube.pods import Pod
-from ..._kube.resources import DAEMONSETS
 from ..._rollout.deletions import DeletionAllowance
-from ..._rollout.drain import names, plan_drain
 from ..._rollout.goals import DRIVER
-from ..._rollout.ledger import StateStore
 from ..._rollout.model import Wait
-from ..._rollout.others import locked_nodes, why_hands_off
-from ..._rollout.record import ANNOTATION
-from ..._rollout.results import GONE, STOPPED
-from ..._rollout.schedule import window_closed
-from ..._rollout.state import SharedState
+from ..._rollout.planning.drain import names, plan_drain
+from ..._rollout.scheduling.others import locked_nodes, why_hands_off
+from ..._rollout.scheduling.schedule import window_closed
+from ..._rollout.stored.ledger import StateStore
+from ..._rollout.stored.record import ANNOTATION
+from ..._rollout.stored.state import SharedState
+from ..._rollout.visiting.results import GONE, STOPPED
 from .moves import destination
 from .work import can_cure
 

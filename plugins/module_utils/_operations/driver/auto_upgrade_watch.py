@@ -14,11 +14,11 @@ from ..._gpu import upgrades
 from ..._gpu.driver import running_version, target_of, time_to_working
 from ..._gpu.fleet import Fleet, GpuNode
 from ..._gpu.labels import UPGRADE_STATE
-from ..._kube.resources import NODES, PODS
-from ..._rollout.journal import Journal
+from ..._kube.api.resources import NODES, PODS
 from ..._rollout.model import Wait
-from ..._rollout.results import STOPPED
-from ..._rollout.schedule import window_closed
+from ..._rollout.running.journal import Journal
+from ..._rollout.scheduling.schedule import window_closed
+from ..._rollout.visiting.results import STOPPED
 from .auto_upgrade_plan import AutoUpgradePlanner, Intervention
 
 PAUSE = 0.5

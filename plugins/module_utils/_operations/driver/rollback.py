@@ -19,11 +19,11 @@ from ..._gpu.driver import platform_of, running_version, target_of
 from ..._gpu.fleet import Fleet, GpuNode
 from ..._gpu.operands import Operand
 from ..._gpu.values.tree import lookup, merge
-from ..._kube.helm_releases import Release
+from ..._kube.helm.helm_releases import Release
 from ..._kube.objects import Json
 from ..._rollout.goals import DRIVER, Goal
-from ..._rollout.record import readable_record
-from ..._rollout.state import Rejection, SharedState
+from ..._rollout.stored.record import readable_record
+from ..._rollout.stored.state import Rejection, SharedState
 
 REJECTED = "driver-rejected"
 OF_A_VERSION = (causes.IMAGE_MISSING, causes.BUILD_FAILED, causes.DRIVER_FAILED, causes.DRIVER_UNSUPPORTED)

@@ -21,15 +21,15 @@ from ..._gpu.deadlocks import blocked_manager, overdue_by, stuck_pods, why_not_f
 from ..._gpu.fleet import Fleet, GpuNode
 from ..._gpu.operands import Operand
 from ..._gpu.pauses import abandoned_pauses, paused_labels
+from ..._kube.api.resources import NODES, PODS
 from ..._kube.objects import Json, Node
 from ..._kube.pods import Pod
-from ..._kube.resources import NODES, PODS
 from ..._rollout.deletions import DeletionAllowance
-from ..._rollout.drain import names
-from ..._rollout.ledger import StateStore
-from ..._rollout.others import locked_nodes, why_hands_off
-from ..._rollout.results import STOPPED, force_deleted
-from ..._rollout.state import SharedState
+from ..._rollout.planning.drain import names
+from ..._rollout.scheduling.others import locked_nodes, why_hands_off
+from ..._rollout.stored.ledger import StateStore
+from ..._rollout.stored.state import SharedState
+from ..._rollout.visiting.results import STOPPED, force_deleted
 
 
 @dataclass(frozen=True)

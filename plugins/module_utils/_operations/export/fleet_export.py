@@ -15,9 +15,9 @@ from ..._common.files import create_file, start_of_file
 from ..._common.outcome import Change
 from ..._config.targets import Selection, Targets
 from ..._gpu.fleet import Operator
-from ..._kube.client import Client
-from ..._kube.errors import unless_forbidden
-from ..._kube.helm_releases import Release
+from ..._kube.api.client import Client
+from ..._kube.api.errors import unless_forbidden
+from ..._kube.helm.helm_releases import Release
 from ..._kube.reconcilers import K3S, has_helm_chart
 from ..pool_drivers.request import DriverRequest
 from ..values.owner import Installation, Route

@@ -15,7 +15,7 @@ from ..._gpu.tolerations import lasting_taints, operator_tolerates
 from ..._gpu.values.additions import toleration_values
 from ..._kube.objects import Json
 from ..._kube.taints import Taint, is_tolerated
-from ..._rollout.others import BY_TAINT
+from ..._rollout.scheduling.others import BY_TAINT
 from ..taints.daemonset_tolerations import choose
 from .model import ExportedPool
 

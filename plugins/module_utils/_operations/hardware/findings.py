@@ -15,7 +15,7 @@ from ..._gpu.fleet import Fleet, GpuNode
 from ..._gpu.health.history import Fault, read_faults
 from ..._gpu.health.signs import Hardware, Remedy, Sign
 from ..._gpu.health.verdict import finding_of
-from ..._rollout.quarantine import is_quarantined
+from ..._rollout.running.quarantine import is_quarantined
 
 QUARANTINED = "node-quarantined"
 

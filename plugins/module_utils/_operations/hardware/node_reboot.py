@@ -23,10 +23,10 @@ from ..._kube.objects import Node
 from ..._rollout.deletions import DeletionAllowance
 from ..._rollout.engine import roll
 from ..._rollout.goals import REBOOT, Goal
-from ..._rollout.ledger import StateStore
 from ..._rollout.model import Action, NodeView
-from ..._rollout.progress import Progress, progress_of
-from ..._rollout.record import readable_record
+from ..._rollout.stored.ledger import StateStore
+from ..._rollout.stored.progress import Progress, progress_of
+from ..._rollout.stored.record import readable_record
 from ..._rollout.work import ClaimedNode, Rollout, Work
 from ..mig.work import MigWork
 

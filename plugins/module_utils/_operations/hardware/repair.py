@@ -21,12 +21,12 @@ from ..._gpu.health import history
 from ..._gpu.health.history import Fault
 from ..._gpu.health.signs import Hardware, Remedy, heaviest
 from ..._gpu.operands import Operand
-from ..._rollout import quarantine
-from ..._rollout.faults import is_treated
 from ..._rollout.goals import HARDWARE, Goal
 from ..._rollout.model import Action, Done, Fail, NodeView, Verdict
-from ..._rollout.plan import failed_earlier
-from ..._rollout.record import QUARANTINE
+from ..._rollout.planning.faults import is_treated
+from ..._rollout.planning.plan import failed_earlier
+from ..._rollout.running import quarantine
+from ..._rollout.stored.record import QUARANTINE
 from ..._rollout.work import ActionFailed, ClaimedNode, Rollout, Work
 from ..mig.methods import restart
 from .findings import Examined

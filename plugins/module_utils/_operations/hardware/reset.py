@@ -11,8 +11,8 @@ from ..._gpu.driver import CONTAINER
 from ..._gpu.fleet import GpuNode
 from ..._gpu.operands import Operand
 from ..._gpu.supply.kinds import gets_operators_plugin
+from ..._kube.api.remote_command import Completed
 from ..._kube.pods import Pod
-from ..._kube.remote_command import Completed
 from ..._rollout.work import ClaimedNode
 from ..mig.methods import clients_paused, restart
 

@@ -22,15 +22,15 @@ from ..._common.times import format_timestamp
 from ..._config.targets import Targets
 from ..._gpu.fleet import Fleet
 from ..._gpu.gpu_counts import gpus_now
-from ..._kube.client import CONCURRENCY
+from ..._kube.api.client import CONCURRENCY
+from ..._kube.api.resources import DAEMONSETS, NODES
 from ..._kube.objects import DaemonSet, Json, Node
-from ..._kube.resources import DAEMONSETS, NODES
-from ..._rollout.cluster import record_transition
 from ..._rollout.goals import HOLD
-from ..._rollout.marks import Marks, change_of, patched
-from ..._rollout.others import has_foreign_cordon, other_controller
-from ..._rollout.record import ANNOTATION, Phase, Record, readable_record, record_of
-from ..._rollout.results import GONE
+from ..._rollout.running.cluster import record_transition
+from ..._rollout.scheduling.others import has_foreign_cordon, other_controller
+from ..._rollout.stored.marks import Marks, change_of, patched
+from ..._rollout.stored.record import ANNOTATION, Phase, Record, readable_record, record_of
+from ..._rollout.visiting.results import GONE
 
 
 def run(context: Context, targets: Targets, reason: str) -> None:

@@ -17,18 +17,18 @@ from ..._config.settings import NodeSettings
 from ..._config.targets import Targets
 from ..._gpu.fleet import Fleet
 from ..._gpu.labels import has_gpu
-from ..._kube.errors import ApiError
-from ..._kube.resources import NODES
-from ..._rollout.budget import Usage
+from ..._kube.api.errors import ApiError
+from ..._kube.api.resources import NODES
 from ..._rollout.deletions import DeletionAllowance
-from ..._rollout.drain import plan_drain
 from ..._rollout.engine import roll
 from ..._rollout.goals import HOLD, Goal
-from ..._rollout.ledger import StateStore
-from ..._rollout.marks import Marks, change_of
 from ..._rollout.model import Action, NodeView
-from ..._rollout.record import Phase
-from ..._rollout.results import holders_finding
+from ..._rollout.planning.drain import plan_drain
+from ..._rollout.scheduling.budget import Usage
+from ..._rollout.stored.ledger import StateStore
+from ..._rollout.stored.marks import Marks, change_of
+from ..._rollout.stored.record import Phase
+from ..._rollout.visiting.results import holders_finding
 from ..._rollout.work import Rollout, Work
 from . import brake, node_return
 

@@ -18,7 +18,7 @@ from ..._gpu.labels import MIG_CONFIG
 from ..._rollout.deletions import DeletionAllowance
 from ..._rollout.engine import roll
 from ..._rollout.model import ReturnRequest
-from ..._rollout.record import readable_record
+from ..._rollout.stored.record import readable_record
 from ..._rollout.work import Rollout
 from ..mig.work import MigWork
 

@@ -14,8 +14,8 @@ from ..._common.stored import NAMESPACE, PAUSED
 from ..._common.text import shortened
 from ..._config.targets import Selection, Targets
 from ..._gpu.fleet import Fleet
-from ..._kube.resources import NAMESPACES, NODES, Resource, T
-from ..._rollout.ledger import StateStore
+from ..._kube.api.resources import NAMESPACES, NODES, Resource, T
+from ..._rollout.stored.ledger import StateStore
 from ..converge.fleet_info import pauses
 from .node_drain import LONGEST_REASON, NO_REASON
 

@@ -14,7 +14,7 @@ from ..._gpu.labels import MIG_CONFIG, MIG_STATE
 from ..._gpu.mig import manager
 from ..._gpu.mig.sources import custom_config_map
 from ..._gpu.operands import Operand
-from ..._kube.remote_command import Completed
+from ..._kube.api.remote_command import Completed
 from ..._rollout.work import ActionFailed, ClaimedNode
 
 

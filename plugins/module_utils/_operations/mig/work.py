@@ -25,7 +25,7 @@ from ..._gpu.mig.sources import OUR_CONFIG_MAP, custom_config_map, manager_setti
 from ..._gpu.operands import Operand
 from ..._rollout.goals import MIG, Goal
 from ..._rollout.model import Action, Done, Fail, NodeView, Verdict, Wait
-from ..._rollout.record import readable_record
+from ..._rollout.stored.record import readable_record
 from ..._rollout.work import ActionFailed, ClaimedNode, Work
 from . import methods as mig_methods
 

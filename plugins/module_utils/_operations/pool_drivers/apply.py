@@ -15,13 +15,13 @@ from ..._common.text import listed
 from ..._gpu.fleet import Fleet
 from ..._gpu.pool_drivers import LABEL, declaration_of, has_unheeded_label, nodes_of, our_objects, spec_of
 from ..._gpu.values.drift import differing_fields
-from ..._kube.client import Scope
-from ..._kube.errors import unless_forbidden
+from ..._kube.api.client import Scope
+from ..._kube.api.errors import unless_forbidden
+from ..._kube.api.permissions import allowing, missing_permissions
+from ..._kube.api.resources import DAEMONSETS, NODES
 from ..._kube.objects import DaemonSet, Json, Node
-from ..._kube.permissions import allowing, missing_permissions
-from ..._kube.resources import DAEMONSETS, NODES
-from ..._rollout.ledger import StateStore
-from ..._rollout.record import readable_record
+from ..._rollout.stored.ledger import StateStore
+from ..._rollout.stored.record import readable_record
 from .plan import ObjectsPlan, plan_objects
 from .request import DriverRequest
 from .specs import ObjectWrite, comparable

@@ -20,7 +20,7 @@ from ..._gpu.values.checks.driver_objects import CRD
 from ..._gpu.values.effects import AUTO_UPGRADE
 from ..._gpu.values.tree import nested
 from ..._kube.objects import Document
-from ..._rollout.state import SharedState
+from ..._rollout.stored.state import SharedState
 from ..converge.fleet_info import pauses
 from ..values.consent import unpinned_nodes
 from .request import DriverRequest

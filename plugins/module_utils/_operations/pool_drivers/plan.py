@@ -15,8 +15,8 @@ from ..._gpu.fleet import Fleet, GpuNode, Operator
 from ..._gpu.operands import Operand
 from ..._gpu.pool_drivers import LABEL, declaration_of, has_unheeded_label, nodes_of, our_objects, owner_of
 from ..._gpu.values.tree import differences
-from ..._rollout.ledger import StateStore
-from ..._rollout.state import Rejection
+from ..._rollout.stored.ledger import StateStore
+from ..._rollout.stored.state import Rejection
 from ..driver.moves import destination
 from ..driver.rollback import REJECTED
 from . import conflicts, findings

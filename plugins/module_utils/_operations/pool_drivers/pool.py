@@ -19,7 +19,7 @@ from ..._gpu.values.checks.dra import too_old_for_dra
 from ..._gpu.values.checks.driver import driver_findings
 from ..._gpu.values.tree import changed_paths, lookup, merge
 from ..._kube.objects import Document, Json
-from ..._rollout.state import Rejection, SharedState
+from ..._rollout.stored.state import Rejection, SharedState
 from ..driver.cures import FORESEEN, needed_fixes
 from ..driver.rollback import version_of_ready_pod
 from . import conflicts, findings

@@ -12,7 +12,7 @@ from ..._common.outcome import Finding, Severity
 from ..._gpu.fleet import Fleet, GpuNode, Operator
 from ..._gpu.operands import DEFAULT_DRIVER
 from ..._gpu.pool_drivers import Declaration, foreign_objects, how_to_change, nodes_of, spec_of
-from ..._rollout.state import Rejection, SharedState
+from ..._rollout.stored.state import Rejection, SharedState
 from ..driver.rollback import REJECTED, judge_version, stored_rejection
 from .findings import NOT_OURS
 from .request import DriverRequest

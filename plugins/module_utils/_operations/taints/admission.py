@@ -18,11 +18,11 @@ from ..._gpu.operands import is_essential
 from ..._gpu.pool_drivers import LABEL as DRIVER_LABEL
 from ..._gpu.pool_drivers import object_of_pool
 from ..._gpu.tolerations import not_tolerated
-from ..._kube.client import Client
-from ..._kube.errors import ApiError
+from ..._kube.api.client import Client
+from ..._kube.api.errors import ApiError
+from ..._kube.api.permissions import allowing, missing_permissions
+from ..._kube.api.resources import NODES, Resource
 from ..._kube.objects import Document, Json, parse_document
-from ..._kube.permissions import allowing, missing_permissions
-from ..._kube.resources import NODES, Resource
 from ..._kube.taints import is_tolerated
 from .admission_policy import BINDING_SPEC, POLICY_NAME, RESERVED_LABEL, TRIAL_LABEL, fingerprint_of, policy_spec
 

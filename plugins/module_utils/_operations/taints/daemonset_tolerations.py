@@ -20,11 +20,11 @@ from ..._config.targets import Targets
 from ..._gpu.fleet import HELM_RELEASE, Fleet
 from ..._gpu.operands import is_essential, is_operator_owned
 from ..._gpu.tolerations import fixing_values, lasting_taints, set_by_values
-from ..._kube.client import EVERYTHING, Scope
-from ..._kube.mirror import Changes, Mirror
+from ..._kube.api.client import EVERYTHING, Scope
+from ..._kube.api.mirror import Changes, Mirror
+from ..._kube.api.resources import DAEMONSETS, NODES, PODS
 from ..._kube.objects import DaemonSet, Json, Node
 from ..._kube.reconcilers import reconciler_of
-from ..._kube.resources import DAEMONSETS, NODES, PODS
 from ..._kube.selectors import may_run_on
 from ..._kube.taints import Taint, covering, is_tolerated
 from .tolerated import Tolerated

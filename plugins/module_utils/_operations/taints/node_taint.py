@@ -25,13 +25,13 @@ from ..._gpu.operands import is_essential
 from ..._gpu.tainting import TaintPlan, plan_absent, plan_present
 from ..._gpu.tolerations import not_tolerated, not_tolerating
 from ..._gpu.values.tree import merge
-from ..._kube.client import CONCURRENCY
+from ..._kube.api.client import CONCURRENCY
+from ..._kube.api.resources import NODES
 from ..._kube.objects import DaemonSet, Json, Node
 from ..._kube.pods import Pod
-from ..._kube.resources import NODES
 from ..._kube.taints import Taint, is_tolerated, parse_taints
-from ..._rollout.drain import names
 from ..._rollout.goals import DRIVER, MIG, SHARING
+from ..._rollout.planning.drain import names
 from . import admission
 from .taint_watch import changed_nodes
 

@@ -9,10 +9,10 @@ from typing import Callable
 
 from ..._cluster.context import Context
 from ..._gpu.fleet import Fleet
-from ..._kube.client import EVERYTHING
-from ..._kube.mirror import Changes, Mirror
+from ..._kube.api.client import EVERYTHING
+from ..._kube.api.mirror import Changes, Mirror
+from ..._kube.api.resources import DAEMONSETS, NODES
 from ..._kube.objects import Node
-from ..._kube.resources import DAEMONSETS, NODES
 
 RETRY_EVERY = 10
 

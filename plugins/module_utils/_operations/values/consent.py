@@ -20,8 +20,8 @@ from ..._gpu.values.tree import lookup, nested
 from ..._kube.objects import Json
 from ..._kube.pods import Pod
 from ..._kube.selectors import parse_selector
-from ..._rollout.ledger import StateStore
-from ..._rollout.schedule import window_closed
+from ..._rollout.scheduling.schedule import window_closed
+from ..._rollout.stored.ledger import StateStore
 from ..converge.fleet_info import pauses
 from .plan import ValuesPlan
 

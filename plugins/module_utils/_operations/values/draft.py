@@ -23,11 +23,11 @@ from ..._gpu.values.policy import CHART_ONLY
 from ..._gpu.values.review import Review, raised_earlier
 from ..._gpu.values.sharing_values import sharing_values
 from ..._gpu.values.tree import lookup, merge, nested, pruned, untemplated, without
-from ..._kube.helm_storage import SUPERSEDED, read_revisions
+from ..._kube.helm.helm_storage import SUPERSEDED, read_revisions
 from ..._kube.objects import Json
 from ..._kube.reconcilers import K3S, has_helm_chart
 from ..._kube.taints import Taint, covering, is_tolerated
-from ..._rollout.ledger import StateStore
+from ..._rollout.stored.ledger import StateStore
 from ..driver.cures import cures
 from ..driver.rollback import Rollback, plan_rollback, stored_rejection
 from .owner import Installation, Route

@@ -13,11 +13,11 @@ from ..._common.documents import as_helm_input
 from ..._common.errors import FleetError
 from ..._common.secrets import redact
 from ..._common.text import shortened
-from ..._kube.helm_command import Helm, HelmFailed
-from ..._kube.helm_releases import Release
-from ..._kube.helm_storage import ANY, SUPERSEDED, mark_failed, preferred_storage, read_revisions, set_label
-from ..._kube.lease import Lease
-from ..._kube.resources import NAMESPACES
+from ..._kube.api.lease import Lease
+from ..._kube.api.resources import NAMESPACES
+from ..._kube.helm.helm_command import Helm, HelmFailed
+from ..._kube.helm.helm_releases import Release
+from ..._kube.helm.helm_storage import ANY, SUPERSEDED, mark_failed, preferred_storage, read_revisions, set_label
 from .owner import OUR_REVISION
 from .plan import ValuesPlan
 

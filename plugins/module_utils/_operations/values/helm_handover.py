@@ -10,7 +10,7 @@ from typing import Any
 from ..._cluster.context import Context
 from ..._common.documents import as_helm_input
 from ..._common.errors import InputError
-from ..._kube.helm_storage import preferred_storage
+from ..._kube.helm.helm_storage import preferred_storage
 from ..._kube.objects import Json
 from .plan import ValuesPlan
 from .request import Request

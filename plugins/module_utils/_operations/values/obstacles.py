@@ -13,9 +13,9 @@ from ..._gpu.mig.layout import has_selected_layout
 from ..._gpu.mig.manager import will_hang
 from ..._gpu.values.policy import CHART_ONLY, chart_path
 from ..._gpu.values.tree import Path, lookup
-from ..._kube.helm_chart import local_chart_version
+from ..._kube.helm.helm_chart import local_chart_version
 from ..._kube.objects import Json
-from ..._rollout.drain import names
+from ..._rollout.planning.drain import names
 from .owner import Installation
 from .request import Request
 

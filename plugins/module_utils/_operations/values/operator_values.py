@@ -11,7 +11,7 @@ from ..._common.errors import FleetError, InputError
 from ..._common.outcome import Finding, Outcome, Severity
 from ..._config.targets import Targets
 from ..._gpu.pool_drivers import our_objects
-from ..._rollout.ledger import StateStore
+from ..._rollout.stored.ledger import StateStore
 from ..pool_drivers.apply import carry_out, remove_unheeded_labels, require_permissions
 from ..pool_drivers.plan import ObjectsPlan, plan_objects
 from .draft import Draft

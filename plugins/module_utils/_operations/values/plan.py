@@ -13,7 +13,7 @@ from ..._gpu.fleet import Fleet
 from ..._gpu.values.drift import may_be_in_force
 from ..._gpu.values.effects import Impact, assuming_values, impact_of
 from ..._gpu.values.tree import differences, merge, merge_patch
-from ..._kube.helm_releases import Release
+from ..._kube.helm.helm_releases import Release
 from ..._kube.objects import Json
 from ..._kube.pods import Pod
 from ..driver.rollback import REJECTED

@@ -9,8 +9,8 @@ from ..._common.stored import MANAGED
 from ..._gpu.fleet import Operator
 from ..._gpu.values.drift import differing_fields, fields_dropped
 from ..._gpu.values.policy import as_spec, embedded_config_maps
+from ..._kube.api.resources import CONFIG_MAPS
 from ..._kube.objects import Json
-from ..._kube.resources import CONFIG_MAPS
 
 
 def apply_to_policy(context: Context, operator: Operator, values: Json, change: Json) -> None:

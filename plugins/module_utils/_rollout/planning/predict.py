@@ -1,0 +1,316 @@
+"""What a rollout would do if every node succeeded. It asks the same planner and scheduler as the real run."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Callable, Optional
+
+from ..._common.codes import Code
+from ..._common.outcome import OK, Finding, NodeResult, Outcome, Status, merged
+from ..._common.times import format_duration
+from ..._config.rollout_options import AcceptanceTest
+from ..._gpu.diagnosis.causes import KEPT_OFF_BY_HOLD, Diagnosis
+from ..._gpu.fleet import Fleet, GpuNode
+from ..._gpu.occupants import Occupants
+from ..._kube.objects import Node
+from ..goals import HARDWARE, Goal
+from ..model import NodePlan, NodeView, ReturnRequest, Run
+from ..running.quarantine import Limit, Quarantine, plan_quarantine
+from ..running.reserve import lifting, reservation_for, still_reserved
+from ..scheduling.arrange import Arrangement, arrange, needs_arranging
+from ..scheduling.budget import Usage
+from ..scheduling.candidate import Candidate, Refusal
+from ..scheduling.others import other_tool
+from ..scheduling.racks import guarded_rack, why_kept_closed
+from ..scheduling.restarts import restart_findings
+from ..scheduling.rounds import candidates_of, idle_shares, proven_earlier, reserved_nodes
+from ..scheduling.schedule import admit, drain_obstacle, is_worth_waiting, screen, window_closed
+from ..scheduling.waves import broken_while_soaking, soak_result
+from ..stored.marks import Marks, change_of, patched
+from ..stored.record import readable_record
+from ..stored.state import Failure, SharedState
+from ..visiting import results
+from ..visiting.acceptance import is_testable
+from ..visiting.advance_test import wants_test, why_no_test, why_still_quarantined
+from ..visiting.release import AFTER_WORK, Release, after_work, plan_release
+from ..work import Rollout
+from .plan import Decision, OwnedByOtherRun, Unreserve, plan_follow_up, plan_node, reached_kinds
+from .updates import RecordUpdate
+
+Diagnose = Callable[[GpuNode], Optional[Diagnosis]]
+ReadWorkloads = Callable[[Collection[str], Collection[str]], Mapping[str, Occupants]]  # from nodes and awaited jobs
+
+
+@dataclass(frozen=True)
+class PredictedVisit:
+    candidate: Candidate
+    waits: NodeResult | None  # why it would not start in this run
+
+
+@dataclass
+class Prediction:
+    outcome: Outcome = field(default_factory=Outcome)
+    candidates: list[Candidate] = field(default_factory=list)  # the nodes that a run would take, or may if room comes
+    kinds: set[str] = field(default_factory=set)  # of the work that a run would do, or wait to do
+    has_chores: bool = False  # whatever its kinds of work, a run would verify, clear away or wait for something
+    awaited_kinds: set[str] = field(default_factory=set)  # for which a run would stay, without a write so far
+    warnings: list[Finding] = field(default_factory=list)  # about the settings, which a real run repeats
+    visits: list[PredictedVisit] = field(default_factory=list)  # in the order in which they would start
+    quarantined: dict[str, Node] = field(default_factory=dict)  # the nodes as their new quarantines leave them
+
+    @property
+    def has_work(self) -> bool:
+        return self.writes or bool(self.awaited_kinds)
+
+    @property
+    def writes(self) -> bool:
+        return bool(self.kinds) or self.has_chores
+
+
+def ended_failures(
+    failures: Iterable[Failure], view: Callable[[str], NodeView | None], rollout: Rollout
+) -> list[Failure]:
+    """Return the failures whose node has reached what is declared for their kind of work.
+
+    Older entries name no kind.
+    """
+    selected = [failure for failure in failures if failure.node in rollout.targets]
+    views = {name: view(name) for name in sorted({failure.node for failure in selected})}
+    reached = {name: reached_kinds(node, rollout) if node else set() for name, node in views.items()}
+    return [f for f in selected if reached[f.node] and (f.work or Goal.parse(f.goal).kind) in {"", *reached[f.node]}]
+
+
+def room_may_come(fleet: Fleet, usage: Usage, diagnose: Diagnose) -> bool:
+    """Return whether a node that holds room is only starting up."""
+    holders = [fleet.gpu_node(name) for name in usage.out if name in fleet.nodes and not fleet.nodes[name].cordoned]
+    return any(found and found.is_transient for found in map(diagnose, holders))
+
+
+class Predictor:
+    def __init__(
+        self, rollout: Rollout, fleet: Fleet, state: SharedState, diagnose: Diagnose, read_workloads: ReadWorkloads
+    ) -> None:
+        self._rollout, self._fleet, self._state = rollout, fleet, state
+        self._diagnose, self._read_workloads = diagnose, read_workloads
+        self._marks, self._run = Marks(fleet.daemonsets), Run("", rollout.started, assumes_success=True)
+        self._prediction = Prediction()
+        self._unneeded: list[tuple[NodeView, NodeResult]] = []  # reservations
+        self._occupants: Mapping[str, Occupants] = {}
+        self._outcome = self._prediction.outcome
+
+    def predict(self) -> Prediction:
+        """Settle what earlier runs left first, since that may end a failure. Then schedule the nodes' actions."""
+        rollout, prediction = self._rollout, self._prediction
+        self._predict_quarantines()
+        if rollout.only_quarantines:
+            return prediction
+        if tested := [name for name, request in rollout.returns.items() if request.verify and self._test(name).image]:
+            self._occupants = self._read_workloads(tested, ())
+        settled = {name: self._settle(name) for name in rollout.targets}
+        ended = ended_failures(self._state.failures, lambda name: settled[name][0], rollout)
+        prediction.has_chores |= bool(ended) or (self._state.has_dead_leases and bool(settled) and not rollout.returns)
+        fleet = replace(self._fleet, nodes={**self._fleet.nodes, **{name: n.node for name, (n, _) in settled.items()}})
+        planned = [(plan, node) for node, plan in settled.values() if plan]
+        names, reserved = [plan.node for plan, _ in planned], reserved_nodes(fleet)
+        if names or self._unneeded:
+            records = filter(None, (readable_record(fleet.nodes[name]) for name in reserved))
+            self._occupants = self._read_workloads({*names, *reserved}, {job for r in records for job in r.jobs})
+        failures = [f for f in self._state.failures if f not in ended] + self._soak_failures(settled)
+        usage = Usage.count(fleet, replace(self._state, failures=failures), idle_shares(fleet, self._occupants))
+        usage.expect_back(fleet.nodes[name] for name in {*fleet.planned_repairs, *usage.in_progress})
+        for node, result in self._unneeded:
+            self._predict_lift(node, result, usage)
+        candidates = candidates_of(planned, self._occupants, rollout, fleet)
+        prediction.warnings = list(restart_findings(candidates, usage))
+        self._outcome.note(*prediction.warnings)
+        self._run = replace(self._run, proven=frozenset(proven_earlier(candidates, self._state)))
+        self._predict_rounds(candidates, fleet, usage)
+        return prediction
+
+    def _predict_quarantines(self) -> None:
+        """Predict the quarantines, and go on with the fleet as they leave it."""
+        if not self._rollout.faulty:
+            return
+        limit, nodes = Limit(self._fleet), self._prediction.quarantined
+        for name in self._rollout.faulty:
+            node = NodeView(self._fleet.gpu_node(name), None, self._state)
+            planned = plan_quarantine(node, self._rollout, limit)
+            self._outcome.add(name, planned if isinstance(planned, NodeResult) else planned.result)
+            if isinstance(planned, Quarantine):
+                limit.quarantined.add(name)
+                patch = planned.patch_for(self._marks, node.node, node.record)
+                nodes[name] = patched(node.node, patch)
+                self._outcome.diff.append(change_of(node.node, patch))
+                self._prediction.kinds.add(HARDWARE)
+        self._fleet = replace(self._fleet, nodes={**self._fleet.nodes, **nodes})
+
+    def _soak_failures(self, settled: Mapping[str, tuple[NodeView, NodePlan | None]]) -> list[Failure]:
+        failures = broken_while_soaking(self._state, lambda name: settled[name][0], self._rollout, "", self._fleet.now)
+        for failure in failures:
+            self._outcome.add(failure.node, soak_result(failure))
+            self._prediction.has_chores = True
+        return failures
+
+    def _predict_rounds(self, candidates: Sequence[Candidate], fleet: Fleet, usage: Usage) -> None:
+        """Predict every start that the earlier ones make possible, and then the reservations of the other nodes."""
+        while (arrangement := arrange(candidates, fleet, usage, self._run)).starts:
+            decide = screen if needs_arranging(candidates) else admit
+            for member in (member for batch in arrangement.starts for member in batch.members):
+                self._predict_actions(member, decide(member, usage, self._run), usage)
+            candidates = [each for each in candidates if each.name in arrangement.waits]
+            self._run = replace(self._run, proven=self._run.proven.union(*usage.done.values()))
+        for candidate in candidates:
+            self._predict_wait(candidate, arrangement, usage)
+
+    def _predict_wait(self, candidate: Candidate, arrangement: Arrangement, usage: Usage) -> None:
+        name, node, refusal = candidate.name, candidate.node, arrangement.waits[candidate.name]
+        if name in arrangement.reserved and (record := reservation_for(arrangement.reserved[name], usage)):
+            self._outcome.changed = True
+            self._outcome.diff.append(change_of(node.node, self._marks.recording(node.node, record)))
+            self._prediction.kinds.update(goal.kind for goal in candidate.plan.goals)
+        elif candidate.is_reserved and name not in arrangement.reserved:
+            self._predict_lift(node, merged(), usage)
+        self._predict_actions(candidate, refusal, usage)
+
+    def _predict_lift(self, node: NodeView, result: NodeResult, usage: Usage) -> None:
+        if (record := node.record) is None:
+            return
+        rack = guarded_rack(node.node, record, self._rollout.targets[node.name].rollout.rack_label)
+        if rack and (why := why_kept_closed(node.gpu, rack, self._fleet, self._occupants)):
+            self._outcome.add(node.name, merged(still_reserved(record, why), result))
+            return
+        update = lifting(record)
+        self._outcome.add(node.name, merged(update.result, result))
+        self._outcome.diff.append(change_of(node.node, update.patch_for(node.node, self._marks)))
+        self._outcome.changed = self._prediction.has_chores = True
+        usage.unreserve([node.name])
+
+    def _settle(self, name: str) -> tuple[NodeView, NodePlan | None]:
+        """Predict all that comes before the node's actions. Return the node as that leaves it, and its plan."""
+        gpu, options = self._fleet.gpu_node(name), self._rollout.targets[name].rollout
+        node = NodeView(gpu, self._diagnose(gpu), self._state)
+        while True:
+            decision: Decision = plan_node(node, self._rollout)
+            if isinstance(decision, NodePlan) and decision.returning:
+                return node, self._predict_return(node, decision.returning)
+            if isinstance(decision, NodePlan) and not decision.actions:
+                decision = self._verification(Candidate(decision, node, options))
+            if not isinstance(decision, RecordUpdate):
+                break
+            patch = decision.patch_for(node.node, self._marks)
+            self._outcome.add(name, decision.result)
+            self._outcome.diff.append(change_of(node.node, patch))
+            self._prediction.has_chores = True
+            node = node.with_node(patched(node.node, patch))
+            node = node.assuming_repaired() if decision.is_verification else node
+        if isinstance(decision, OwnedByOtherRun):
+            closed = window_closed(options, self._rollout.started, gpu.now)
+            self._outcome.add(name, closed or NodeResult.of(Status.SKIPPED, Code.OTHER_RUN, decision.reason))
+            self._prediction.has_chores |= not closed
+        elif isinstance(decision, Unreserve):
+            self._unneeded.append((node, decision.result))
+        elif isinstance(decision, NodeResult):
+            self._outcome.add(name, decision)
+        return node, decision if isinstance(decision, NodePlan) else None
+
+    def _verification(self, candidate: Candidate) -> RecordUpdate | NodeResult:
+        """Return the write that would end a visit that only verifies, or why there would be no such visit."""
+        admitted, record = admit(candidate, Usage(0, {}, {}, {}, []), self._run), candidate.node.record
+        release = plan_release(candidate.node.node, AFTER_WORK)
+        if isinstance(admitted, Refusal):
+            return admitted.result
+        if isinstance(release, NodeResult) or record is None:
+            return release if isinstance(release, NodeResult) else merged()
+        return RecordUpdate(record, release.after, Code.RELEASED, results.verified(record).reason, is_verification=True)
+
+    def _predict_return(self, node: NodeView, request: ReturnRequest) -> NodePlan | None:
+        """Predict a node that a person asks back. Return the plan that would restore its layout, if it needs one."""
+        self._prediction.has_chores = True
+        diagnosis, tool = (node.diagnosis, other_tool(node, for_a_person=True)) if request.verify else (None, None)
+        if diagnosis and diagnosis.cause is KEPT_OFF_BY_HOLD:  # a real run lifts the taint
+            diagnosis = None
+        restoration = plan_follow_up(node, self._rollout, ()) if diagnosis else merged()
+        restores = isinstance(restoration, NodePlan)
+        if isinstance(restoration, NodeResult) and restoration.status.fails:
+            self._outcome.add(node.name, restoration)
+        elif tool or (diagnosis and not diagnosis.is_transient and not restores):
+            text = f"it stays cordoned unless this passes: {tool or diagnosis}"
+            finding = diagnosis.finding if diagnosis else None
+            self._outcome.add(node.name, NodeResult.of(Status.BLOCKED, Code.NOT_VERIFIED, text, finding))
+        elif isinstance(release := plan_release(node.node, request), Release):
+            self._predict_release(replace(node, occupants=self._occupants.get(node.name)), request, release, restores)
+        return restoration if isinstance(restoration, NodePlan) else None
+
+    def _predict_release(self, node: NodeView, request: ReturnRequest, release: Release, restores: bool) -> None:
+        test = self._test(node.name)
+        obstacle = why_still_quarantined(node, test, release, restores)
+        obstacle = obstacle or (why_no_test(node) if wants_test(node, test, release, restores) else None)
+        if request.verify and obstacle:
+            text = f"it stays cordoned, because its GPUs are not verified ({obstacle})"
+            self._outcome.add(node.name, NodeResult.of(Status.BLOCKED, Code.NOT_VERIFIED, text))
+            return
+        tested = self._test_result(node, release, restores) if request.verify else OK
+        self._outcome.add(node.name, merged(release.result(node.name), tested))
+        self._outcome.diff.append(change_of(node.node, release.patch_for(node.node, self._marks)))
+
+    def _test(self, name: str) -> AcceptanceTest:
+        return self._rollout.targets[name].rollout.acceptance_test or AcceptanceTest()
+
+    def _test_result(self, node: NodeView, release: Release, is_changed: bool) -> NodeResult:
+        test = self._test(node.name)
+        runs = wants_test(node, test, release, is_changed) and is_testable(node.gpu)
+        return results.if_test_passes(test) if runs else OK
+
+    def _end_of_visit(self, candidate: Candidate) -> NodeResult:
+        """Return what the visit would say of the node's test, and of holds that keep the node closed."""
+        plan, node = candidate.plan, candidate.node
+        if plan.hold or node.name in self._rollout.returns:
+            return OK
+        holds = set(node.record.holds if node.record else ()) - set(after_work(plan.actions).holds)
+        after = replace(node.record, holds=tuple(sorted(holds))).finished() if node.record else None
+        release = Release(after, stays_cordoned=after is not None)
+        return merged(release.after_rollout(node.name), self._test_result(node, release, is_changed=True))
+
+    def _predict_actions(self, candidate: Candidate, admitted: NodePlan | Refusal, usage: Usage) -> None:
+        name, prediction = candidate.name, self._prediction
+        if isinstance(admitted, Refusal):
+            prediction.visits.append(PredictedVisit(candidate, admitted.result))
+            self._outcome.add(name, merged(admitted.result, *candidate.plan.left))
+            if admitted.may_pass and not drain_obstacle(candidate):
+                prediction.candidates.append(candidate)
+            if (
+                admitted.result.code is Code.MAX_UNAVAILABLE
+                and not candidate.jobs
+                and room_may_come(self._fleet, usage, self._diagnose)
+            ):
+                prediction.kinds.update(goal.kind for goal in candidate.plan.goals)
+            if is_worth_waiting(candidate, admitted, self._rollout.started):
+                prediction.awaited_kinds.update(goal.kind for goal in candidate.plan.goals)
+            return
+        candidate = replace(candidate, plan=admitted)
+        prediction.candidates.append(candidate)
+        prediction.visits.append(PredictedVisit(candidate, None))
+        prediction.kinds.update(goal.kind for goal in admitted.goals)
+        self._outcome.add(name, merged(self._result_of(candidate, usage), *admitted.left))
+
+    def _result_of(self, candidate: Candidate, usage: Usage) -> NodeResult:
+        """A real run tries even a hindered drain, because some budgets open only once the node is cordoned."""
+        plan, drain, node = candidate.plan, candidate.drain, candidate.node.node
+        if drain is None:
+            return merged()
+        limit = format_duration(candidate.options.drain.timeout)
+        if drain.hindrances != drain.in_turns:
+            text = f"the drain fails unless this changes within {limit}: {'; '.join(drain.hindrances)}"
+            return NodeResult.of(Status.BLOCKED, Code.DRAIN_BLOCKED, text)
+        self._outcome.diff += results.changes(plan.node, plan.actions, drain.to_evict)
+        kinds = {"", *(goal.kind for goal in plan.goals)}
+        usage.failures = [f for f in usage.failures if f.node != plan.node or f.work not in kinds]
+        usage.expect_done(node, plan)
+        findings = results.holders_finding(plan.node, drain.holders), results.tolerations_finding(plan.node, drain)
+        disturbed = results.disturbed(drain.to_evict, candidate.index, candidate.node.gpu.now)
+        awaited = results.awaited(drain.jobs, candidate.index, candidate.node.gpu.now, candidate.options.drain.timeout)
+        done, in_turns = results.performed(plan.actions, drain.to_evict), results.in_turns(drain, limit)
+        return merged(
+            done, disturbed, awaited, in_turns, self._end_of_visit(candidate), *map(NodeResult.noting, findings)
+        )

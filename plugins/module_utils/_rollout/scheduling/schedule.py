@@ -1,0 +1,265 @@
+"""The scheduler: which of the planned nodes may start now, and why each of the others may not.
+
+It is a pure function of the plans, the cluster's usage and the time in each node's view. A real run, a claim and a
+check-mode prediction all call it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+from typing import Callable, Optional
+
+from ..._common.codes import Code
+from ..._common.outcome import NodeResult, Status
+from ..._common.text import listed
+from ..._common.times import format_age, format_timestamp, parse_clock_time
+from ..._config.rollout_options import RolloutOptions
+from ..model import Action, NodePlan, NodeView, Run, without
+from ..planning.plan import failed_earlier
+from ..stored.state import Failure
+from .budget import Usage
+from .candidate import Candidate, Refusal
+from .others import other_tool, paused_because
+from .waves import current_wave
+
+SHORT_SOAK = 300  # seconds that a run waits for a soak without a maintenance window
+Rule = Callable[[Candidate, Usage, Run], Optional[Refusal]]
+
+
+def in_order(candidates: Iterable[Candidate], run: Run) -> list[Candidate]:
+    """Return the candidates in the order in which they are offered to `admit`."""
+    return sorted(candidates, key=lambda each: _priority(each, run))
+
+
+def screen(candidate: Candidate, usage: Usage, run: Run) -> NodePlan | Refusal:
+    """Return the plan without the actions whose goal is stopped, unless no budget would let it start."""
+    if refusal := _first_refusal(HANDS_OFF, candidate, usage, run):
+        return refusal
+    plan = candidate.plan
+    for action in plan.actions:
+        if action in plan.actions and (stop := _goal_stopped(action, candidate, usage, run)):
+            if stop.may_pass or not (remaining := without(plan.actions, action)):
+                return stop if candidate.options.reserves else _with_obstacle(stop, candidate)
+            plan = replace(plan, actions=remaining, left=(*plan.left, stop.result))
+    return plan
+
+
+def admit(candidate: Candidate, usage: Usage, run: Run) -> NodePlan | Refusal:
+    """Return the screened plan, if all the rules allow it to start."""
+    if isinstance(plan := screen(candidate, usage, run), Refusal):
+        return plan
+    if not plan.actions:  # verifying a node takes nothing from the budget
+        return plan
+    candidate = candidate if plan is candidate.plan else replace(candidate, plan=plan)
+    if refusal := _first_refusal(BUDGET, candidate, usage, run):
+        return _with_obstacle(refusal, candidate)
+    return Refusal(obstacle, rests_on_pods=True) if (obstacle := drain_obstacle(candidate)) else plan
+
+
+def drain_obstacle(candidate: Candidate) -> NodeResult | None:
+    """Return why the node cannot be drained now."""
+    drain, earlier = candidate.drain, candidate.plan.failed_drain
+    if drain and earlier:  # or the node's other pods would be evicted in vain, night after night
+        tolerating = drain.tolerations if earlier.code == Code.CORDON_TOLERATED else []
+        if hindrances := drain.hindrances + tolerating:
+            return failed_earlier(str(candidate.plan.goals[0]), f"not drained, and still {listed(hindrances)}")
+    if not drain or not drain.obstacle or drain.obstacle.code is not Code.BUSY or candidate.options.reserves:
+        return drain.obstacle if drain else None
+    action, now = candidate.plan.actions[0], candidate.node.gpu.now
+    waited = (
+        f"{action.goal.described} has been due for {format_age(now - action.declared_at)}" if action.declared_at else ""
+    )
+    return drain.obstacle.merged_with(NodeResult.of(Status.SKIPPED, Code.BUSY, waited))
+
+
+def stopping_failures(
+    action: Action, plan: NodePlan, failures: Sequence[Failure], options: RolloutOptions, run: Run
+) -> list[Failure]:
+    """Return the failures that stop an action's goal for this node. The list is empty while the goal may go on."""
+    counted = [f for f in failures if f.counts_against(action.goal) and (f.run == run.id or not options.retry_failed)]
+    if plan.failed_drain:  # earlier drains that failed say nothing against trying one of them again
+        counted = [failure for failure in counted if not failure.drains or failure.run == run.id]
+    own = [failure for failure in counted if failure.node == plan.node]
+    tries_new_revision = own and not any(failure.drains or failure.goal == str(action.goal) for failure in own)
+    return counted if len({f.node for f in counted}) > options.max_failures and not tries_new_revision else []
+
+
+def wave_refusal(candidate: Candidate, usage: Usage, mates: Collection[str], counts_reserved: bool) -> Refusal | None:
+    """Return why the goal's wave has no place for the node. A wave that has taken one of `mates` takes them all."""
+    reserved = {name: each.goals for name, each in usage.reserved.items()} if counts_reserved else {}
+    for goal in (goal for goal in candidate.plan.goals if str(goal) in candidate.audiences):
+        audience = candidate.audiences[str(goal)]
+        under_way = {**usage.unverified, **usage.in_progress, **reserved}
+        taken, done = (
+            {name for name, goals in nodes.items() if goal.is_among(goals) and name in audience.members}
+            for nodes in (under_way, usage.done)
+        )
+        taken.discard(candidate.name)
+        wave = current_wave(goal, audience, taken, done, candidate.node, candidate.options)
+        if wave is None or not (taken | done).isdisjoint(mates):
+            continue
+        if wave.soaks_until:
+            text = f"wave {wave.number} of {goal.described} soaks until {format_timestamp(wave.soaks_until)}"
+            return Refusal.for_now(Code.SOAKING, text, wave.soaks_until)
+        if wave.done + len(taken) >= wave.size:
+            return Refusal.for_now(
+                Code.SOAKING, f"wave {wave.number} of {goal.described} waits for {listed(sorted(taken))}"
+            )
+    return None
+
+
+def is_idle_already(candidate: Candidate, usage: Usage) -> bool:
+    """Return whether the node is reserved and wholly idle, so that it can start without lifting other reservations."""
+    plan = candidate.plan
+    starts_alone = not (plan.hold or (plan.batch and plan.batch.is_indivisible))
+    counts_idle_gpus = candidate.is_reserved and usage.counts_idle_gpus(candidate.options)
+    return starts_alone and counts_idle_gpus and candidate.idle_share == 1
+
+
+def is_worth_waiting(candidate: Candidate, refusal: Refusal, started: float) -> bool:
+    """Return whether a run with nothing else to do stays for this node: within its window, or for a short soak."""
+    now, end = candidate.node.gpu.now, window_end(candidate.options, started)
+    if not refusal.may_pass or (end is not None and now >= end):
+        return False
+    if refusal.until:
+        return refusal.until < (now + SHORT_SOAK if end is None else end)
+    return end is not None and candidate.options.reserves
+
+
+def window_end(options: RolloutOptions, started: float) -> float | None:
+    ends = [started + options.start_within] if options.start_within is not None else []
+    ends += [parse_clock_time(options.start_before, started)] if options.start_before else []
+    return min(ends, default=None)
+
+
+def window_closed(options: RolloutOptions, started: float, now: float) -> NodeResult | None:
+    if (end := window_end(options, started)) is not None and now >= end:
+        text = f"the maintenance window closed at {format_timestamp(end)}"
+        return NodeResult.of(Status.SKIPPED, Code.WINDOW_CLOSED, text)
+    return None
+
+
+def hands_off(node: NodeView, for_a_person: bool) -> NodeResult | None:
+    """Return why we must not begin anything on the node: a pause, or another tool."""
+    if pause := paused_because(node.node, node.state):
+        return NodeResult.of(Status.SKIPPED, Code.PAUSED, pause)
+    tool = other_tool(node, for_a_person)
+    return NodeResult.of(Status.SKIPPED, Code.OTHER_TOOL, tool) if tool else None
+
+
+def _priority(candidate: Candidate, run: Run) -> tuple[bool, bool, bool, int, str, str]:
+    """Order nodes: repairs first, since they make room; then canaries, retried drains, and the emptiest nodes.
+
+    The nodes of one job follow each other.
+    """
+    plan, occupants = candidate.plan, candidate.node.occupants
+    jobs = len(occupants.gpu_users()) if occupants else 0
+    job = next((job.name for job in candidate.shared_jobs if len(job.nodes) > 1), "")
+    return not plan.is_repair, run.proven.issuperset(plan.goals), not plan.failed_drain, jobs, job, plan.node
+
+
+def _first_refusal(rules: Sequence[Rule], candidate: Candidate, usage: Usage, run: Run) -> Refusal | None:
+    return next(filter(None, (rule(candidate, usage, run) for rule in rules)), None)
+
+
+def _with_obstacle(refusal: Refusal, candidate: Candidate) -> Refusal:
+    """Give the node's own obstacle as the reason where it has one, because more room would not help that node."""
+    obstacle = drain_obstacle(candidate)
+    return replace(refusal, result=obstacle, until=None) if obstacle else refusal
+
+
+def _has_nothing_to_lose(action: Action, candidate: Candidate, usage: Usage) -> bool:
+    return action.is_repair and candidate.plan.node in usage.out
+
+
+def _pause_or_other_tool(candidate: Candidate, usage: Usage, run: Run) -> Refusal | None:
+    plan = candidate.plan
+    if plan.returning and not plan.actions:  # a person asks for it, and the verifier waits for other tools
+        return None
+    result = hands_off(candidate.node, for_a_person=bool(plan.hold) or not plan.actions)
+    return Refusal(result) if result else None
+
+
+def _window(candidate: Candidate, usage: Usage, run: Run) -> Refusal | None:
+    closed = window_closed(candidate.options, run.started, candidate.node.gpu.now)
+    return Refusal(closed) if closed and candidate.plan.actions else None
+
+
+def _goal_stopped(action: Action, candidate: Candidate, usage: Usage, run: Run) -> Refusal | None:
+    failures = stopping_failures(action, candidate.plan, usage.failures, candidate.options, run)
+    if not failures or _has_nothing_to_lose(action, candidate, usage):
+        return None
+    failed = sorted({failure.node for failure in failures})
+    if retried := [name for name in failed if name in usage.in_progress or name in run.visiting]:
+        return Refusal.for_now(
+            Code.CANARY, f"{action.goal.described} failed on {listed(retried)}, which is being tried again"
+        )
+    text = f"not started, because {failures[0].described_goal} failed on {listed(failed)} ({failures[0].cause})"
+    return Refusal(
+        NodeResult.of(Status.BLOCKED, Code.GOAL_STOPPED, f"{text}; mend that, or set retry_failed or max_failures")
+    )
+
+
+def _max_unavailable(candidate: Candidate, usage: Usage, run: Run) -> Refusal | None:
+    if is_idle_already(candidate, usage) and len(usage.out) < candidate.options.max_unavailable.of(usage.total):
+        return None
+    lack = usage.lack_of_room([candidate.node.node], candidate.options)
+    return Refusal.for_now(Code.MAX_UNAVAILABLE, lack) if lack else None
+
+
+def _mates(candidate: Candidate, usage: Usage) -> set[str]:
+    """Return the nodes in progress that cannot go without this one."""
+    batch = candidate.plan.batch
+    return {name for name, key in usage.batches.items() if batch and batch.is_indivisible and key == batch.key}
+
+
+def _max_parallel(candidate: Candidate, usage: Usage, run: Run) -> Refusal | None:
+    others, batch = sorted(usage.in_progress.keys() - {candidate.name}), candidate.plan.batch
+    slots = {usage.batches.get(name, name) for name in others}
+    has_slot = candidate.name in usage.in_progress or (batch is not None and batch.key in slots)
+    if has_slot or len(slots) < candidate.options.max_parallel:
+        return None
+    return Refusal.for_now(Code.MAX_PARALLEL, f"max_parallel is taken by {listed(others)}")
+
+
+def _wave(candidate: Candidate, usage: Usage, run: Run) -> Refusal | None:
+    return (
+        wave_refusal(candidate, usage, _mates(candidate, usage), counts_reserved=False) if candidate.audiences else None
+    )
+
+
+def _mates_with_same_goal(action: Action, candidate: Candidate, usage: Usage, run: Run) -> set[str]:
+    """Return the other nodes of the batch that this run takes for the action's goal.
+
+    The node may be claimed beside these, because its visit waits until the first of them has proved the goal. A visit
+    cannot wait in that way for another run's node, or for a node that was taken for another goal.
+    """
+    return {
+        name
+        for name in _mates(candidate, usage)
+        if (action.goal.is_among(run.visiting[name]) if name in run.visiting else name not in usage.claimed)
+    }
+
+
+def _canary(candidate: Candidate, usage: Usage, run: Run) -> Refusal | None:
+    """Give an unproven goal to one node at a time. While a canary is out, its target waits in every cohort.
+
+    The canary's batch is claimed along with it, and waits in its visits.
+    """
+    canaries = {name: [goal for goal in goals if goal not in run.proven] for name, goals in run.visiting.items()}
+    for action in (action for action in candidate.plan.actions if not action.hold):
+        own = {candidate.name, *_mates_with_same_goal(action, candidate, usage, run)}
+        abandoned = {} if _has_nothing_to_lose(action, candidate, usage) else usage.unverified
+        # A node that has just been removed has no record, but its visit has yet to store the loss.
+        on_trial = canaries if action.goal in run.proven else {**abandoned, **run.visiting, **usage.in_progress}
+        for name, goals in sorted(on_trial.items()):
+            if name not in own and action.goal.is_among(goals):
+                return Refusal.for_now(
+                    Code.CANARY, f"{action.goal.described} has yet to prove itself on its first node, {name}"
+                )
+    return None
+
+
+HANDS_OFF: Sequence[Rule] = (_pause_or_other_tool, _window)
+BUDGET: Sequence[Rule] = (_wave, _max_unavailable, _max_parallel, _canary)
