@@ -62,7 +62,8 @@ def in_file(content: bytes) -> list[Any]:
 
 def in_document(document: Any) -> list[Any]:
     """Return the plan of each cluster that has one."""
-    if not (isinstance(document, Mapping) and isinstance(document.get("clusters"), Mapping)):
+    kinds = {"format": int, "clusters": Mapping}
+    if not (isinstance(document, Mapping) and all(isinstance(document.get(key), kinds[key]) for key in kinds)):
         raise InputError(f"is not a saved plan; {NEW_PLAN}.")
     if document.get("format") != FORMAT:
         raise InputError(f"has format {document.get('format')}, not {FORMAT}; upgrade the collection, or {NEW_PLAN}.")

@@ -33,6 +33,7 @@ def test_a_plan_file_opens_as_editors_save_it(encoding):
         ("", "not JSON"),
         (FILE[:-9], "not JSON"),
         ("[]", "not a saved plan"),
+        (FILE.replace('"format": 1', '"format": "1"'), "not a saved plan"),
         (FILE.replace('"format": 1', '"format": 2'), "format 2"),
         ('{"format": 1, "clusters": {"paris": {"verdict": "Healthy"}}}', "a report"),
     ],

@@ -28,7 +28,6 @@ GENERAL = (
     *(causes.DRIVER_STALLED, causes.CANNOT_START, causes.SIDECAR_FAILING, causes.NO_HOST_DRIVER),
     *(causes.FABRIC_NOT_READY, causes.MIG_OVERDUE),
 )
-FINDING_IDS = frozenset(cause.id for cause in (*OF_HARDWARE, causes.GPU_SUSPECT))
 ADVICE = {
     Remedy.NONE: f"If its number of GPUs is meant, declare that as gpus in its pool. Otherwise look at them: {SMI}",
     Remedy.RESTART_PLUGIN: (
