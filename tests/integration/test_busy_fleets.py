@@ -87,7 +87,7 @@ def test_a_skipped_node_says_how_long_its_driver_has_been_due(cluster, modules, 
     jobs.run("train", *outdated_nodes(cluster, 1))
     result = modules.succeed(DRIVER, **ROLL)
     assert codes(result) == {"gpu-1": "busy"}
-    assert re.search(rf"{NEW_DRIVER} .* has been due for (less than a minute|\d+m)", reason(result, "gpu-1"))
+    assert re.search(rf"{NEW_DRIVER} has been due for (less than a minute|\d+m)", reason(result, "gpu-1"))
 
 
 class TestReserving:

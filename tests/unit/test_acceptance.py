@@ -1,13 +1,16 @@
 import json
 import subprocess
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
 from plugins.module_utils._common.errors import InputError
 from plugins.module_utils._common.times import format_timestamp
 from plugins.module_utils._config.acceptance_tests import CUDA, DCGM, ON_EACH_GPU, parse_acceptance_test
+from plugins.module_utils._rollout.model import Wait
 from plugins.module_utils._rollout.visiting.acceptance import launch_for, why_failed
+from plugins.module_utils._rollout.visiting.advance_test import follow_test
 from plugins.module_utils._rollout.visiting.launched import why_not_started
 from plugins.module_utils._rollout.visiting.reboot import why_no_reboot
 from tests.unit.builders import NOW, gpu_node, pod
@@ -151,3 +154,13 @@ def test_the_fields_of_a_preset_can_be_replaced():
 def test_a_mistake_is_named(given, said):
     with pytest.raises(InputError, match=said):
         parse_acceptance_test(given)
+
+
+@pytest.mark.parametrize(
+    ("node", "age", "problem"), [("", 1, None), ("", 600, "was not scheduled"), ("gpu-1", 1, "someone deleted")]
+)
+def test_a_test_pod_that_is_not_on_its_node_counts_as_deleted_only_if_it_was_bound(node, age, problem):
+    visit = SimpleNamespace(test_pod=replace(pod(), node=node, created=NOW - age))
+    view = SimpleNamespace(occupants=SimpleNamespace(launched=[]), gpu=SimpleNamespace(now=NOW))
+    command = follow_test(visit, view, 0)
+    assert problem in command.problem if problem else isinstance(command, Wait)

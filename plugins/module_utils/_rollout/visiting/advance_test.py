@@ -5,11 +5,12 @@ from __future__ import annotations
 from ..._common.stored import RUN_LABEL
 from ..._common.times import format_duration
 from ..._config.rollout_options import AcceptanceTest
+from ..._kube.pods import Pod
 from ..model import Fail, NodeView, Run, Wait
 from ..planning.drain import names
 from ..planning.faults import why_untreated
 from .acceptance import is_testable
-from .launched import why_not_started
+from .launched import START_ALLOWANCE, why_not_started
 from .release import Release
 from .visit import EndTest, RemoveLeftovers, StartTest, Visit
 
@@ -62,9 +63,18 @@ def follow_test(visit: Visit, node: NodeView, now: float) -> EndTest | Wait:
     pod = next((pod for pod in node.occupants.launched if pod.uid == visit.test_pod.uid), None)
     if pod and pod.finished:
         return EndTest(pod)
+    if pod is None and not visit.test_pod.node:
+        return _await_scheduler(visit.test_pod, node.gpu.now)
     if pod is None or pod.terminating:
         return EndTest(None, f"someone deleted {visit.test_pod.key}")
     late = f"{pod.key} did not end within {format_duration(visit.test.timeout)}" if now >= visit.deadline else None
     if problem := why_not_started(pod, node.gpu.now) or late:
         return EndTest(None, problem)
     return Wait(f"{pod.key} to end")
+
+
+def _await_scheduler(pod: Pod, now: float) -> EndTest | Wait:
+    """A view of a node has only the pods that are bound to it."""
+    if now - pod.created < START_ALLOWANCE:
+        return Wait(f"{pod.key} to be scheduled")
+    return EndTest(None, f"{pod.key} was not scheduled; `kubectl get events -n {pod.namespace}` says why")

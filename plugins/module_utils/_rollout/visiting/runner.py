@@ -92,6 +92,8 @@ class VisitRunner:
         visit, now = self.visit, self._engine.clock.monotonic()
         if node:
             visit.baseline = visit.baseline.updated(node)
+            if node.occupants and (test_pod := visit.test_pod):  # once it is bound, its absence means a deletion
+                visit.test_pod = next((pod for pod in node.occupants.launched if pod.uid == test_pod.uid), test_pod)
             if node.occupants and any(pod.uid in visit.evictions.evicted for pod in node.occupants.pods):
                 visit.evictions.last_occupied = now
             if node.occupants and visit.is_untouched and visit.plan.batch and visit.plan.batch.is_rack:
