@@ -201,7 +201,7 @@ class TestTheRole:
         cluster.deadlock("gpu-1")
         assert "error [operand-stuck-terminating] gpu-1" in playbooks.run("gpuops.fleet.diagnose", {"a": 1}).output
         output = playbooks.run("gpuops.fleet.driver_recovery", {"a": 1}).output
-        assert "driver-probe-timeout" in output
+        assert all(part in output for part in ("[driver-cured]", "failureThreshold")), output
         assert (cluster.is_working("gpu-1"), cluster.cordoned(), leftovers(cluster)) == (True, set(), [])
         assert (uids(cluster.workload_pods("job")), exists(cluster, healthy)) == (uids(job), True)
         driver = cluster.release_values()["driver"]
