@@ -96,7 +96,12 @@ def test_the_page(cluster, modules, playbooks, opened):
     report, copies = document["clusters"]["localhost"], range(143)
     report["gpu_nodes"] = [{**node, "name": f"{node['name']}.{n}"} for n in copies for node in report["gpu_nodes"]]
     report["findings"] = [
-        {**found, "subject": f"{found['subject']}.{n}"} for n in copies for found in report["findings"]
+        {
+            **found,
+            **{key: found[key].replace(found["subject"], f"{found['subject']}.{n}") for key in ("subject", "remedy")},
+        }
+        for n in copies
+        for found in report["findings"]
     ]
     large = playbooks.write("large.html", report_page.render(document))
     page = opened(large)
