@@ -12,17 +12,21 @@ from ...module_utils._common.text import listed
 from ...module_utils._operations.converge.fleet_info import RESUME
 from .model import Result, failure_in
 
+RESUME_NODES = "To go on, run this for the same nodes: ansible-playbook gpuops.fleet.resume"
+
 
 def next_steps(playbook: str, result: Result, check_mode: bool, variables: Mapping[str, Any]) -> list[str]:
-    if playbook == "pause" and not (check_mode or failure_in(result)):
-        return (
-            ["To go on, run this for the same nodes: ansible-playbook gpuops.fleet.resume"]
-            if result["nodes"]
-            else [RESUME]
-        )
-    if playbook not in ("export", "support_bundle") or failure_in(result):
+    if failure_in(result):
         return []
-    path, what = result["path"], result["path"]
+    if playbook == "pause" and not check_mode:
+        return [RESUME_NODES if result["nodes"] else RESUME]
+    if playbook in ("export", "support_bundle"):
+        return _after_writing_file(playbook, result, check_mode, variables)
+    return []
+
+
+def _after_writing_file(playbook: str, result: Result, check_mode: bool, variables: Mapping[str, Any]) -> list[str]:
+    path = what = result["path"]
     if playbook == "support_bundle":
         nodes = result["bundled_nodes"]
         what += f" for {listed(nodes)}" if nodes else " with no node; name some in gpu_fleet_nodes"

@@ -60,7 +60,8 @@ def inspect(context: Context, targets: Targets, detailed: bool) -> Fleet:
     )
     state, settings = StateStore(client).read_leniently(), targets.resolve(fleet.nodes)
     names = list(settings)
-    outcome.note(*status.rollouts_under_way(fleet, state), *status.stopped_findings(state, settings, fleet))
+    goals = status.goal_progress(fleet, state, settings)
+    outcome.note(*status.rollouts_under_way(fleet, state), *status.stopped_findings(state, settings, fleet, goals))
     outcome.note(*(targets.gaps(fleet.nodes) if targets.selection.names != frozenset() else ()))
     outcome.note(*pauses(fleet, state, names), *holds(fleet, names), *_unreadable_state(fleet, state, names))
     context.reader.learn_from(fleet)
@@ -78,7 +79,7 @@ def inspect(context: Context, targets: Targets, detailed: bool) -> Fleet:
         facts.append({**_node_facts(each), **(_details(each, targets) if detailed else {})})
         if detailed and (record := readable_record(each.node.node)):
             facts[-1]["rollout"]["waits_for"] = status.awaited_by(record, each.diagnosis, occupants[name], state)
-    outcome.returns.update(goals=status.goal_progress(fleet, state, settings), runs=status.live_runs(fleet, state))
+    outcome.returns.update(goals=goals, runs=status.live_runs(fleet, state))
     outcome.returns.update(
         gpu_nodes=facts, operator=_operator_facts(fleet.operator), cluster_id=read_cluster_id(client)
     )

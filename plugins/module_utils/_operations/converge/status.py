@@ -1,4 +1,4 @@
-"""What is under way in a cluster: each goal's progress, what each closed node waits for, and the runs that live."""
+"""What is under way in a cluster: each goal's progress, what each closed node waits for, and the live runs."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from ..._gpu.mig.layout import has_selected_layout
 from ..._gpu.mig.request import MigRequest, request_for
 from ..._gpu.occupants import Occupants
 from ..._gpu.sharing import sharing_in_force
-from ..._gpu.upgrades import DONE, REQUIRED, has_outdated_pod
+from ..._gpu.upgrades import DONE, FAILED, REQUIRED, has_outdated_pod
 from ..._kube.objects import Json
 from ..._rollout.goals import DRIVER, HOLD, MIG, PREFIXES, SHARING, Goal
 from ..._rollout.stored.record import Phase, Record, readable_record
@@ -32,11 +32,11 @@ def rollouts_under_way(fleet: Fleet, state: SharedState) -> Iterator[Finding]:
     remedy = "To follow it, run: ansible-playbook gpuops.fleet.status"
     for run in live_runs(fleet, state):
         if run["nodes"]:
-            message = f"It is working on {listed(run['nodes'])}."
+            message = f"The run is working on {listed(run['nodes'])}."
             yield Finding("rollout-in-progress", Severity.WARNING, f"run {run['id']}", message, remedy)
-    idle = (None, "", DONE, REQUIRED, "upgrade-failed")
+    idle = (None, "", DONE, REQUIRED, FAILED)
     if names := [name for name, node in fleet.nodes.items() if node.labels.get(UPGRADE_STATE) not in idle]:
-        message = f"Its upgrade controller is working on {listed(names)}."
+        message = f"NVIDIA's upgrade controller is working on {listed(names)}."
         yield Finding("rollout-in-progress", Severity.WARNING, "operator", message, remedy)
 
 
@@ -58,14 +58,19 @@ def stopped_goals(state: SharedState, settings: Mapping[str, NodeSettings]) -> d
     return {goal: sorted(names) for goal, names in failed.items() if len(names) > most}
 
 
-def stopped_findings(state: SharedState, settings: Mapping[str, NodeSettings], fleet: Fleet) -> Iterator[Finding]:
-    """Yield an error for each stopped goal that no failed node reports, as after a drain failed or a node was lost."""
+def stopped_findings(
+    state: SharedState, settings: Mapping[str, NodeSettings], fleet: Fleet, progress: list[Json]
+) -> Iterator[Finding]:
+    """Yield an error for each stopped goal that no failed node reports, as after a drain failed or a node was lost.
+
+    `progress` is the result of `goal_progress`.
+    """
+    pending = {each["goal"] for each in progress if each["pending"]}
     for goal, names in stopped_goals(state, settings).items():
         records = (readable_record(fleet.nodes[name]) for name in names if name in fleet.nodes)
-        is_wanted = any(each["goal"] == goal and each["pending"] for each in goal_progress(fleet, state, settings))
-        if is_wanted and not any(record and record.phase is Phase.FAILED for record in records):
+        if goal in pending and not any(record and record.phase is Phase.FAILED for record in records):
             cause = next(each.cause for each in state.failures if each.described_goal == goal)
-            message = f"No further node gets it, because it failed on {listed(names)} ({cause})."
+            message = f"No further node gets this change, because the change failed on {listed(names)} ({cause})."
             remedy = "Mend the cause, and converge with -e gpu_fleet_retry_failed=true."
             yield Finding("rollout-stopped", Severity.ERROR, goal, message, remedy)
 

@@ -61,8 +61,6 @@ def why_not_started(pod: Pod, now: float) -> str | None:
     container = pod.containers[-1]
     if pod.phase != "Pending" or now - pod.created < START_ALLOWANCE:
         return None
-    if pod.is_unschedulable:
-        return f'{pod.key} is not scheduled: "{shortened(pod.message)}"'
     if container.waiting_for not in IN_PROGRESS:
         return f'{pod.key} waits with {container.waiting_for}: "{shortened(container.waiting_message)}"'
     return None
