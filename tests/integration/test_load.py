@@ -12,9 +12,9 @@ from plugins.module_utils._kube.api import retry as retry_module
 from plugins.module_utils._kube.api.resources import NODES
 from plugins.module_utils._rollout.visiting import claim as claim_module
 from tests.integration import proxies
+from tests.integration.connection.test_client import connect
 from tests.integration.runners import codes
 from tests.integration.scenes import NEW_DRIVER, ROLL, bare_pod, on, working_nodes
-from tests.integration.test_client import connect
 from tests.sandbox.cluster import VALUES
 
 BY_PRODUCT = [{"key": "model", "value_from_label": "nvidia.com/gpu.product", "effect": "NoSchedule"}]

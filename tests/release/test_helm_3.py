@@ -3,7 +3,7 @@
 import pytest
 
 from tests.integration.scenes import working_nodes
-from tests.integration.test_helm import (  # noqa: F401
+from tests.integration.values.test_helm import (  # noqa: F401
     APPLY,
     MODULE,
     TOOLKIT,

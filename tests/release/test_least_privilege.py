@@ -1,7 +1,7 @@
 """Each playbook, with nothing but the token of its tier."""
 
 from tests.integration.scenes import NEW_DRIVER, account, as_credential, leftovers, on, working_nodes
-from tests.integration.test_tolerations import daemonset, tolerated
+from tests.integration.taints.test_tolerations import daemonset, tolerated
 from tests.sandbox.cluster import OLD_DRIVER
 from tests.sandbox.hardware import Fault
 from tests.sandbox.waiting import wait_until

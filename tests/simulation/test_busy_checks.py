@@ -7,10 +7,10 @@ from plugins.module_utils._rollout.scheduling import reservations
 from plugins.module_utils._rollout.scheduling.candidate import Candidate
 from plugins.module_utils._rollout.stored.record import Phase
 from tests.simulation.gangs import Gang
+from tests.simulation.scenes.test_batches import BY_RACK, racks
+from tests.simulation.scenes.test_ended_jobs import OPTIONS, reserved_fleet
+from tests.simulation.scenes.test_reservations import ALL, RESERVE, full_fleet
 from tests.simulation.test_old_faults import breaks
-from tests.simulation.test_scenes_batches import BY_RACK, racks
-from tests.simulation.test_scenes_ended_jobs import OPTIONS, reserved_fleet
-from tests.simulation.test_scenes_reservations import ALL, RESERVE, full_fleet
 from tests.simulation.world import NEW
 
 

@@ -21,16 +21,16 @@ from plugins.module_utils._rollout.stored.record import Phase, Record
 from plugins.module_utils._rollout.visiting import advance, claim, results, verify
 from plugins.module_utils._rollout.visiting.visits import Visits
 from tests.simulation import calm, simulation
-from tests.simulation import test_scenes_budget as budgets
-from tests.simulation import test_scenes_canary as canaries
-from tests.simulation import test_scenes_cordons as cordons
-from tests.simulation import test_scenes_hands_off as hands_off
-from tests.simulation import test_scenes_maintenance as maintenance
-from tests.simulation import test_scenes_recovery as recovery
 from tests.simulation.jobs import Job
 from tests.simulation.objects import SEVENTHS
 from tests.simulation.operands import Fault
 from tests.simulation.promises.check import BrokenPromise
+from tests.simulation.scenes import test_budget as budgets
+from tests.simulation.scenes import test_canary as canaries
+from tests.simulation.scenes import test_cordons as cordons
+from tests.simulation.scenes import test_hands_off as hands_off
+from tests.simulation.scenes import test_maintenance as maintenance
+from tests.simulation.scenes import test_recovery as recovery
 from tests.simulation.world import BAD, NEW
 
 

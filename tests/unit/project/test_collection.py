@@ -18,7 +18,7 @@ from plugins.module_utils._common.outcome import Outcome
 from plugins.module_utils._config.targets import Targets
 from plugins.module_utils._config.variables import VARIABLES
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 MODULES = sorted(path.stem for path in (ROOT / "plugins/modules").glob("*.py") if path.stem != "_installed")
 SOURCES = sorted((ROOT / "plugins").rglob("*.py"))
 

@@ -15,7 +15,7 @@ from plugins.module_utils._config.targets import Targets
 from plugins.module_utils._config.variables import PREFIX, refuse_unknown
 from plugins.module_utils._operations.values.request import Request
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 

@@ -1,4 +1,4 @@
-"""gpu_fleet_export and its playbook. tests/unit/test_export.py tries many more fleets."""
+"""gpu_fleet_export and its playbook. tests/unit/operations/test_export.py tries many more fleets."""
 
 import json
 

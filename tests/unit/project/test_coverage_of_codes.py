@@ -7,7 +7,7 @@ from pathlib import Path
 
 from plugins.module_utils._common.codes import Code
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 SUITES = ("unit", "simulation", "integration", "release")
 # An id alone, in a report's brackets, or after its severity. A word in a sentence does not count.
 MENTION = re.compile(r"^([a-z-]+)$|\[([a-z-]+)\]|^(?:error|warning|info) ([a-z-]+)")

@@ -11,7 +11,7 @@ from plugins.module_utils._rollout.stored.record import Phase
 from tests.simulation.gpus import BY_NOTHING, BY_REBOOT, BY_RESET
 from tests.simulation.jobs import Job
 from tests.simulation.objects import PLUGIN
-from tests.simulation.test_scenes_hardware import QUARANTINE, REBOOTING, REPAIR, TEST, remedies
+from tests.simulation.scenes.test_hardware import QUARANTINE, REBOOTING, REPAIR, TEST, remedies
 from tests.simulation.world import NEW, OLD
 
 

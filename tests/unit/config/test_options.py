@@ -14,7 +14,7 @@ from plugins.module_utils._config.variables import OTHER_NAMES, PREFIX, VARIABLE
 from plugins.module_utils._operations.access_tiers import TIERS
 from scripts.generate import generated_files
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 ROLES = sorted(path.name for path in (ROOT / "roles").iterdir())
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-main = runpy.run_path(str(Path(__file__).parents[2] / "extensions/eda/plugins/event_filter/node_alerts.py"))["main"]
+main = runpy.run_path(str(Path(__file__).parents[3] / "extensions/eda/plugins/event_filter/node_alerts.py"))["main"]
 NOT_NAMES = [
     "{{ 1 + 1 }}",
     "a,b",

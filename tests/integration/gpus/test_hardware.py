@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.integration.playbooks.test_maintenance import PATCH, maintain
 from tests.integration.runners import all_codes, code, codes, finding, finding_ids, reason
 from tests.integration.scenes import (
     NEW_DRIVER,
@@ -20,7 +21,6 @@ from tests.integration.scenes import (
     uids,
     working_nodes,
 )
-from tests.integration.test_maintenance import PATCH, maintain
 from tests.sandbox import stacks
 from tests.sandbox.cluster import OLD_DRIVER, WITH_DRA
 from tests.sandbox.hardware import Fault

@@ -11,8 +11,8 @@ import yaml
 
 from plugins.module_utils._cluster.context import Context
 from plugins.module_utils._cluster.snapshot import read_fleet
+from tests.integration.connection.test_client import connect
 from tests.integration.runners import statuses
-from tests.integration.test_client import connect
 from tests.sandbox.cluster import NAMESPACE
 from tests.sandbox.sandbox import CHART
 from tests.sandbox.simulator import kubelet_server

@@ -12,7 +12,7 @@ from plugins.module_utils._gpu.diagnosis.remedies import filled
 from plugins.module_utils._gpu.diagnosis.signs import CRITICAL_QUOTA, SIGNS
 from tests.unit.builders import gpu_node
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 ROWS = (*(each for each in vars(causes).values() if isinstance(each, causes.Cause)), *SIGNS)
 REMEDIES = sorted({filled(row.remedy, gpu_node()) for row in ROWS})
 NEEDS = {
