@@ -5,6 +5,7 @@ from contextlib import closing
 
 import pytest
 
+from plugins.module_utils._cluster.snapshot import NVIDIA_DRIVERS
 from plugins.module_utils._kube.api import client as client_module
 from plugins.module_utils._kube.api import mirror as mirror_module
 from plugins.module_utils._kube.api.client import EVERYTHING, Client
@@ -38,6 +39,28 @@ def test_a_list_is_read_in_pages(cluster, monkeypatch):
     audit = cluster.sandbox.audit()
     assert names(connect().list(NODES)) == list("abcde")
     assert [request.verb for request in audit.requests()] == ["list"] * 3
+
+
+def test_the_next_page_is_asked_for_before_a_page_is_decoded(cluster, monkeypatch):
+    add_nodes(cluster, *"abc")
+    monkeypatch.setattr(client_module, "PAGE_SIZE", 2)
+    client, audit = connect(), cluster.sandbox.audit()
+    decode = client._decoded
+
+    def decode_late(answer):
+        wait_until(lambda: len(audit.requests()) == 2, "the request for the second page")
+        return decode(answer)
+
+    monkeypatch.setattr(client, "_decoded", decode_late)
+    assert names(client.list(NODES)) == list("abc")
+
+
+def test_a_list_of_custom_resources_is_read_in_pages_whatever_its_items_hold(cluster, monkeypatch):
+    cluster.install_operator()
+    for name in "abc":
+        cluster.add_driver_object(name, "580.126.20", {"continue": "no-token"})
+    monkeypatch.setattr(client_module, "PAGE_SIZE", 2)
+    assert names(connect().list(NVIDIA_DRIVERS)) == list("abc")
 
 
 def test_a_list_starts_again_when_its_token_expires(cluster, monkeypatch):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -21,6 +22,8 @@ CONCURRENCY = 16  # requests that one batch has in flight
 LIST_RESTARTS = 3
 BYTES_PER_LINE = 330  # of a log, on average, before the answer is cut
 FIELD_MANAGER = "gpuops.fleet"
+# A list of a built-in kind has its metadata before its items. A list of a custom resource has it after them.
+TOKEN_BEFORE_ITEMS = re.compile(rb'[^\[]*"continue":"([\w-]+)"')
 
 
 @dataclass(frozen=True)
@@ -186,28 +189,38 @@ class Client:
             return in_background(lambda: self.transport.send(request))
 
         items: list[T] = []
-        asked = ask("")
-        while page := self._decoded(asked.result, absent=(404,) if "/" in resource.api_version else ()):
-            if token := page["metadata"].get("continue"):
-                asked = ask(token)  # the server works on the next page while we trim this one
+        asked, absent = ask(""), (404,) if "/" in resource.api_version else ()
+        while (answer := _unless_absent(asked.result, absent)) is not None:
+            if early := TOKEN_BEFORE_ITEMS.match(answer):
+                asked = ask(early[1].decode())  # the server works on the next page while we decode this one
+            page = self._decoded(answer)
             items += map(resource.parse, page.pop("items", None) or ())
-            if not token:
+            if not (token := page["metadata"].get("continue")):
                 return items, page["metadata"]["resourceVersion"]
+            if not early:
+                asked = ask(token)
         return [], ""
 
     def _json(self, request: Request, absent: tuple[int, ...] = ()) -> Any:
-        return self._decoded(lambda: self.transport.send(request), absent)
+        answer = _unless_absent(lambda: self.transport.send(request), absent)
+        return None if answer is None else self._decoded(answer)
 
-    def _decoded(self, answer: Callable[[], bytes], absent: tuple[int, ...]) -> Any:
+    def _decoded(self, answer: bytes) -> Any:
         try:
-            return json.loads(answer())
-        except ApiError as error:
-            if error.status in absent:
-                return None
-            raise
+            return json.loads(answer)
         except ValueError:
             host = self.transport.session.host
             raise FleetError(f"The server at {host} is not a Kubernetes API server; check the address.") from None
+
+
+def _unless_absent(answer: Callable[[], bytes], absent: tuple[int, ...]) -> bytes | None:
+    """Return the answer, or None if the server gives one of the `absent` statuses."""
+    try:
+        return answer()
+    except ApiError as error:
+        if error.status in absent:
+            return None
+        raise
 
 
 def _is_refusal(error: ApiError) -> bool:
