@@ -26,7 +26,7 @@ from .._operations.driver import stuck_pods
 from .._operations.hardware.findings import QUARANTINED
 from .._operations.taints import daemonset_tolerations, node_taint
 from .._operations.values import operator_values
-from .module import Operation, perform, start_module
+from .module import Operation, exit_module, perform, start_module
 from .result import left_undone
 from .stop_signals import StopSignals
 
@@ -61,7 +61,7 @@ def run_converge(argument_spec: Spec) -> None:
     result = Converge(context, module.params, signals, module._diff).run()
     if skipped := [node["name"] for node in result["plan"].get("nodes", ()) if node["status"] == Status.SKIPPED]:
         module.warn(printable(left_undone(skipped)))
-    (module.fail_json if result["failed"] else module.exit_json)(**result)
+    exit_module(module, result)
 
 
 class Converge:
@@ -101,8 +101,8 @@ class Converge:
         params = {option.name: given.get(option.name, option.default) for option in options_of(step.name)}
         context = replace(self._context, outcome=Outcome(may_be_cut=False))
         self._signals.interrupts = step is not ROLLOUT
+        gc.collect()  # the previous step's snapshot, so that a large fleet is not held twice
         result = perform(step.operation, context, {**params, "approval": given.get("approval")}, self._with_diff)
-        gc.collect()  # a large fleet is not to be held twice
         return {"aborted": False, **result, "failure": result["msg"] if result["failed"] else None}
 
 

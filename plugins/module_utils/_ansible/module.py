@@ -45,11 +45,13 @@ def run_module(argument_spec: Spec, operation: Operation, takes_nodes: bool = Fa
     result = perform(operation, context, module.params, with_diff=module._diff)
     for warning in warnings_of(context.outcome, result["truncated"]) if module.params.get("warn", True) else ():
         module.warn(warning)
-    (module.fail_json if result["failed"] else module.exit_json)(**result)
+    exit_module(module, result)
 
 
 def start_module(argument_spec: Spec, takes_nodes: bool) -> tuple[AnsibleModule, Context, StopSignals]:
+    """Validate the arguments and catch the stop signals. The context connects when an operation first needs it."""
     gc.set_threshold(100_000)  # the default would search every page of JSON for cycles, again and again
+    gc.freeze()  # what was imported is no garbage
     module = FleetModule(argument_spec=argument_spec, supports_check_mode=True)
     signals = StopSignals(interrupts=not takes_nodes)
     signals.install()
@@ -58,6 +60,11 @@ def start_module(argument_spec: Spec, takes_nodes: bool) -> tuple[AnsibleModule,
         writer = ProgressWriter(module.params["progress_file"])
         context.progress, context.abandoned = writer.say, lambda: signals.received or writer.is_abandoned()
     return module, context, signals
+
+
+def exit_module(module: AnsibleModule, result: Mapping[str, Any]) -> None:
+    gc.freeze()  # or Python would free a large fleet object by object, while Ansible waits for the process to end
+    (module.fail_json if result["failed"] else module.exit_json)(**result)
 
 
 def perform(operation: Operation, context: Context, params: Mapping[str, Any], with_diff: bool) -> dict[str, Any]:

@@ -25,6 +25,9 @@ class Status(str, Enum):
         return self in (Status.BLOCKED, Status.FAILED)
 
 
+CONCERN = {status: rank for rank, status in enumerate(Status)}
+
+
 class Severity(str, Enum):
     ERROR = "error"
     WARNING = "warning"
@@ -86,7 +89,9 @@ class NodeResult:
 
     def merged_with(self, later: NodeResult) -> NodeResult:
         """Return the worse status of the two, with the reasons and findings of both."""
-        worst = max(self, later, key=lambda result: (list(Status).index(result.status), not result.is_preliminary))
+        if later is OK:
+            return self
+        worst = max(self, later, key=lambda result: (CONCERN[result.status], not result.is_preliminary))
         reasons = tuple(dict.fromkeys(self.reasons + later.reasons))
         findings = self.findings + tuple(finding for finding in later.findings if finding not in self.findings)
         return NodeResult(worst.status, worst.code or later.code, reasons, findings)
@@ -140,7 +145,9 @@ class Outcome:
 
     def add(self, name: str, result: NodeResult) -> None:
         """Add a result. A node takes the worst status that it is given, and every reason."""
-        self.nodes[name] = self.nodes.get(name, OK).merged_with(replace(result, findings=()))
+        self.nodes[name] = self.nodes.get(name, OK).merged_with(
+            replace(result, findings=()) if result.findings else result
+        )
         self.changed |= result.has_changes
         self.note(*result.findings)
 
@@ -160,7 +167,7 @@ class Outcome:
         return [finding for finding in self.findings if finding.severity is Severity.ERROR]
 
     def worst_first(self) -> list[tuple[str, NodeResult]]:
-        return sorted(self.nodes.items(), key=lambda item: (-list(Status).index(item[1].status), item[0]))
+        return sorted(self.nodes.items(), key=lambda item: (-CONCERN[item[1].status], item[0]))
 
     def drop(self, finding_ids: Collection[str]) -> None:
         self._findings = {key: finding for key, finding in self._findings.items() if finding.id not in finding_ids}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from .._common.errors import InputError, located
@@ -52,14 +53,14 @@ class Selection:
             return node.name in self.names
         return self.selector is None or self.selector.matches(self._labels_of(node))
 
-    @property
+    @cached_property
     def keys(self) -> set[str]:
         """Return the labels that the selector reads."""
         return {requirement.key for requirement in (self.selector.requirements if self.selector else ())}
 
     def _labels_of(self, node: Node) -> Mapping[str, str]:
         """Return the node's labels. Where our sharing renames the product, it is spelt as the selector spells it."""
-        if self.selector is None or PRODUCT not in node.labels or not is_shared_by_us(node):
+        if self.selector is None or PRODUCT not in self.keys or PRODUCT not in node.labels or not is_shared_by_us(node):
             return node.labels
         product = node.labels[PRODUCT].removesuffix(SHARED_SUFFIX)
         named = {value for each in self.selector.requirements if each.key == PRODUCT for value in each.values}
@@ -68,10 +69,12 @@ class Selection:
 
     def is_undecided(self, node: Node) -> bool:
         """Return whether a match depends on a GPU label that the node lacks just now, as while its driver is down."""
-        requirements = self.selector.requirements if self.selector else ()
+        if self.selector is None or PRODUCT in node.labels:
+            return False
+        requirements = self.selector.requirements
         lost = [r for r in requirements if DISCOVERED.match(r.key) and r.key not in node.labels]
         may_match = bool(lost) and all(r.matches(node.labels) for r in requirements if r not in lost)
-        return may_match and PRODUCT not in node.labels and has_gpu(node)
+        return may_match and has_gpu(node)
 
     def require_names(self, nodes: Mapping[str, Node]) -> None:
         """Refuse a selected name that is not a node of the cluster."""

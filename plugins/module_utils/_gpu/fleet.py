@@ -130,7 +130,7 @@ class Operator:
     def uses_dra(self) -> bool:
         return self.policy is not None and is_gpu_cluster(self.policy)
 
-    @property
+    @cached_property
     def uses_driver_objects(self) -> bool:
         return bool(lookup(self.spec, "driver.useNvidiaDriverCRD"))
 
@@ -141,11 +141,11 @@ class Operator:
     def driver_named(self, name: str) -> Document | None:
         return next((driver for driver in self.drivers or () if driver.name == name), None)
 
-    @property
+    @cached_property
     def mig_strategy(self) -> str:
         return str(lookup(self.spec, "mig.strategy") or "single")
 
-    @property
+    @cached_property
     def upgrades_drivers(self) -> bool:
         """Return whether the operator's upgrade controller is on. Sandbox workloads always turn that controller off."""
         is_on = lookup(self.spec, "driver.upgradePolicy.autoUpgrade")
@@ -157,12 +157,20 @@ class Operator:
 
     def enables(self, operand: Operand) -> bool:
         """Return whether the settings have the operand on. One with no switch is on if it has a DaemonSet."""
-        if operand not in SETTINGS_KEY:
-            return bool(self.daemonsets_of(operand))
-        return lookup(self.spec, f"{SETTINGS_KEY[operand]}.enabled") is not False
+        return operand in self._enabled
+
+    @cached_property
+    def _enabled(self) -> frozenset[Operand]:
+        switched_on = (each for each, key in SETTINGS_KEY.items() if lookup(self.spec, f"{key}.enabled") is not False)
+        deployed = (each for each in Operand if each not in SETTINGS_KEY and self.daemonsets_of(each))
+        return frozenset((*switched_on, *deployed))
 
     def daemonsets_of(self, operand: Operand) -> list[DaemonSet]:
-        return [daemonset for daemonset in self.daemonsets if operand_of(daemonset.pod_labels) is operand]
+        return [daemonset for own, daemonset in self._with_operands if own is operand]
+
+    @cached_property
+    def _with_operands(self) -> list[tuple[Operand | None, DaemonSet]]:
+        return [(operand_of(daemonset.pod_labels), daemonset) for daemonset in self.daemonsets]
 
     @property
     def owned_daemonsets(self) -> list[DaemonSet]:

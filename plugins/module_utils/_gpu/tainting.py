@@ -82,7 +82,7 @@ def plan_absent(node: Node, unwanted: Sequence[Taint]) -> TaintPlan:
 
 def _plan(node: Node, added: list[Taint], removed: list[Taint], awaited: list[str]) -> TaintPlan:
     replaced = {taint.identity for taint in (*added, *removed)}
-    kept = {Taint.from_api(raw).identity: raw for raw in node.taints if Taint.from_api(raw).identity not in replaced}
+    kept = {identity: raw for raw in node.taints if (identity := Taint.from_api(raw).identity) not in replaced}
     ours = sorted({*(kept.keys() & recorded_taints(node)), *(taint.identity for taint in added)})
     return TaintPlan([*kept.values(), *(taint.to_api() for taint in added)], ours, added, removed, awaited)
 

@@ -39,7 +39,10 @@ class Selector:
     requirements: tuple[Requirement, ...]
 
     def matches(self, labels: Mapping[str, str]) -> bool:
-        return all(requirement.matches(labels) for requirement in self.requirements)
+        for requirement in self.requirements:  # noqa: SIM110 (all() takes twice as long, for each node and pool)
+            if not requirement.matches(labels):
+                return False
+        return True
 
 
 def parse_selector(given: object) -> Selector:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 from ..._common.errors import InputError, located
@@ -68,13 +69,17 @@ class Tolerated:
     def _undeclared(self, fleet: Fleet) -> dict[Taint, tuple[list[str], dict[str, DaemonSet]]]:
         essential = [ds for ds in fleet.daemonsets if is_essential(ds)]
         planned = {ds.key: covering(ds.tolerations, self.declared) for ds in essential}
+
+        @cache
+        def lacking(taint: Taint) -> list[DaemonSet]:
+            return [daemonset for daemonset in essential if not is_tolerated(taint, planned[daemonset.key])]
+
         found: dict[Taint, tuple[list[str], dict[str, DaemonSet]]] = {}
-        for node in map(fleet.nodes.__getitem__, self.targets.resolve(fleet.nodes)):
-            for taint in lasting_taints(node):
-                if kept_off := [
-                    ds for ds in not_tolerating(essential, node, taint) if not is_tolerated(taint, planned[ds.key])
-                ]:
+        tainted = {name: node for name, node in fleet.nodes.items() if any(map(lacking, lasting_taints(node)))}
+        for name in self.targets.resolve(tainted, are_all=False):
+            for taint in lasting_taints(tainted[name]):
+                if kept_off := not_tolerating(lacking(taint), tainted[name], taint):
                     nodes, daemonsets = found.setdefault(taint, ([], {}))
-                    nodes.append(node.name)
+                    nodes.append(name)
                     daemonsets.update({daemonset.key: daemonset for daemonset in kept_off})
         return found
