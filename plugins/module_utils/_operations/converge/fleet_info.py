@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import asdict
 from itertools import groupby, product
 from typing import Any
 
@@ -12,35 +11,24 @@ from ..._cluster.settling import read_after_propagation
 from ..._cluster.snapshot import read_cluster_id, read_policy
 from ..._common.outcome import OK, Finding, Severity
 from ..._common.stored import NAMESPACE, PAUSED, collecting
-from ..._common.text import pairs
 from ..._config.targets import Targets
-from ..._gpu import labels
-from ..._gpu.clouds import cloud_pool
 from ..._gpu.diagnosis import causes
 from ..._gpu.diagnosis.causes import Diagnosis
 from ..._gpu.diagnosis.dra import gpu_cluster_error
-from ..._gpu.driver import configured_version, is_outdated, target_of, working_version
-from ..._gpu.fleet import HELM_RELEASE, Fleet, GpuNode, Operator
+from ..._gpu.fleet import Fleet, GpuNode, Operator
 from ..._gpu.health.history import read_faults
 from ..._gpu.mig import applied
-from ..._gpu.mig.layout import has_selected_layout
-from ..._gpu.mig.slices import slices_by_gpu
 from ..._gpu.mig.sources import published_entries
-from ..._gpu.operands import Operand
-from ..._gpu.supply import dra
-from ..._gpu.supply.kinds import kind_of, unknown_resources
-from ..._gpu.supply.state import physical_gpus
 from ..._gpu.tainting import recorded_taints
 from ..._gpu.upgrades import upgrade_findings
 from ..._gpu.values.propagation import lag_findings
-from ..._kube.objects import Json
-from ..._kube.taints import Taint
 from ..._rollout.stored.ledger import StateStore
 from ..._rollout.stored.marks import read_added
-from ..._rollout.stored.record import QUARANTINE, Phase, Record, readable_record, record_of
+from ..._rollout.stored.record import QUARANTINE, Phase, readable_record, record_of
 from ..._rollout.stored.state import SharedState
-from ..hardware.findings import Examined, examine_each
+from ..hardware.findings import examine_each
 from . import status
+from .node_facts import node_details, node_facts, operator_facts
 
 UNCORDON = "ansible-playbook gpuops.fleet.uncordon -e gpu_fleet_nodes="
 RESUME = "To go on, run: ansible-playbook gpuops.fleet.resume"
@@ -76,13 +64,11 @@ def inspect(context: Context, targets: Targets, detailed: bool) -> Fleet:
         outcome.add(name, OK)
         outcome.note(*([each.diagnosis.finding] if each.diagnosis else []), *each.findings)
         outcome.note(*_unfinished_work(each.node, state))
-        facts.append({**_node_facts(each), **(_details(each, targets) if detailed else {})})
+        facts.append({**node_facts(each), **(node_details(each, targets) if detailed else {})})
         if detailed and (record := readable_record(each.node.node)):
             facts[-1]["rollout"]["waits_for"] = status.awaited_by(record, each.diagnosis, occupants[name], state)
     outcome.returns.update(goals=goals, runs=status.live_runs(fleet, state))
-    outcome.returns.update(
-        gpu_nodes=facts, operator=_operator_facts(fleet.operator), cluster_id=read_cluster_id(client)
-    )
+    outcome.returns.update(gpu_nodes=facts, operator=operator_facts(fleet.operator), cluster_id=read_cluster_id(client))
     return fleet
 
 
@@ -138,80 +124,8 @@ def _unfinished_work(node: GpuNode, state: SharedState) -> Iterator[Finding]:
         yield Finding("rollout-interrupted", Severity.WARNING, node.name, message, remedy)
 
 
-def _node_facts(examined: Examined) -> Json:
-    node, diagnosis, hardware = examined.node, examined.diagnosis, examined.verdict
-    pod, target, record = node.pod(Operand.DRIVER), target_of(node), readable_record(node.node)
-    ids = [diagnosis.cause.id] if diagnosis else [finding.id for finding in examined.findings]
-    return {
-        "name": node.name,
-        "health": ids[0] if ids else "healthy" if node.has_gpu else "no-gpu",
-        "hardware": hardware.state.value,
-        "ready": node.node.ready,
-        "cordoned": node.node.cordoned,
-        "product": node.labels.get(labels.PRODUCT) or _product_in_slices(node),
-        "supply": kind_of(node).name if node.has_gpu else None,
-        "gpus": physical_gpus(node),
-        "resources": node.resources or _unknown_offers(node),
-        "driver_version": working_version(node),
-        "driver_outdated": bool(pod and target and is_outdated(pod, target)),
-        "mig_config": node.labels.get(labels.MIG_CONFIG),
-        "taints": [str(Taint.from_api(taint)) for taint in node.node.taints],
-        "rollout": _record_facts(record) if record else None,
-    }
-
-
-def _unknown_offers(node: GpuNode) -> dict[str, int]:
-    return {name: node.node.allocatable[name] for name in unknown_resources(node, node.node.allocatable)}
-
-
-def _product_in_slices(node: GpuNode) -> str | None:
-    """Return the product's name as GPU feature discovery would spell it."""
-    return next((name.replace(" ", "-") for name in dra.attribute(node.node, "productName")), None)
-
-
 def _gpu_cluster_findings(operator: Operator | None, diagnoses: Iterable[Diagnosis | None]) -> Iterator[Finding]:
     """Yield the GPUCluster's error, unless a node's finding has it."""
     cause, error = causes.GPU_CLUSTER_ERROR, gpu_cluster_error(operator)
     if error and not any(diagnosis and diagnosis.cause is cause for diagnosis in diagnoses):
         yield Finding(cause.id, cause.severity, "operator", error, cause.remedy)
-
-
-def _record_facts(record: Record) -> Json:
-    goals = list(record.goals or [record.goal])
-    return {
-        **asdict(record),
-        "phase": record.phase.value,
-        "holds": list(record.holds),
-        "jobs": list(record.jobs),
-        "goals": goals,
-        "state": record.state,
-    }
-
-
-def _details(examined: Examined, targets: Targets) -> Json:
-    node = examined.node
-    declared = [pool.name for pool in targets.pools if pool.selection.covers(node.node)]
-    return {
-        "pools": declared or list(filter(None, [cloud_pool(node.labels)])),
-        "address": node.node.address or None,
-        "os": node.node.os_image or labels.system_of(node.node) or None,
-        "kernel": node.node.kernel or node.labels.get(labels.KERNEL),
-        "hardware_evidence": examined.verdict.evidence
-        or [f"It offers {pairs(node.resources)}, with no sign of a fault."],
-        "mig_layout": slices_by_gpu(node),
-        "mig_in_place": has_selected_layout(node),
-    }
-
-
-def _operator_facts(operator: Operator | None) -> Json:
-    if operator is None or operator.policy is None:
-        return {"installed": False}
-    return {
-        "installed": True,
-        "namespace": operator.namespace,
-        "release": operator.policy.annotations.get(HELM_RELEASE),
-        "version": operator.policy.labels.get("app.kubernetes.io/version"),
-        "driver_version": configured_version(operator) if operator.enables(Operand.DRIVER) else None,
-        "auto_upgrade": operator.upgrades_drivers,
-        "mig_strategy": operator.mig_strategy,
-    }

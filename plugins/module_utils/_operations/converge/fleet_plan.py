@@ -35,7 +35,8 @@ from ..pool_drivers.conflicts import pending_moves
 from ..pool_drivers.plan import plan_objects
 from ..pool_drivers.request import DriverRequest
 from ..sharing.checks import check_sharing
-from ..taints import admission, daemonset_tolerations, node_taint
+from ..taints import admission, daemonset_tolerations
+from ..taints import prediction as taint_prediction
 from ..taints.tolerated import Tolerated
 from ..values.draft import Draft
 from ..values.plan import VALUES_SUBJECT
@@ -173,13 +174,15 @@ class Planner:
             self._fleet = daemonset_tolerations.assuming(fleet, lacking, taints)
 
     def taints(self, at_admission: bool | None) -> None:
-        prediction = node_taint.predict(self._context, self._fleet, self._settings)
+        prediction = taint_prediction.predict(self._context, self._fleet, self._settings)
         for name, result in prediction.nodes.items():
             if result.has_changes or result.code in (Code.LABELS_AWAITED, Code.TOLERATION_AWAITED):
                 self.record.add_work(name, TAINTS)
             if any(reason.code in (Code.PODS_EVICTED, Code.TOLERATION_AWAITED) for reason in result.reasons):
                 node = self._fleet.nodes[name]
-                self.record.add_evictions(node_taint.declared_evictions(self._context, node, self._settings[name]))
+                self.record.add_evictions(
+                    taint_prediction.declared_evictions(self._context, node, self._settings[name])
+                )
         prediction.absorb(admission.predict(self._context.client, self._fleet, self._targets, at_admission)[0])
         self._add_unless_refused(Step.TAINTS, prediction)
 

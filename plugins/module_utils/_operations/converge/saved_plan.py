@@ -20,7 +20,7 @@ from ..._gpu.fleet import Fleet, GpuNode
 from ..._gpu.operands import Operand
 from ..._kube.objects import Json
 from ..._kube.pods import Pod
-from ..taints.node_taint import taints_digest
+from ..taints.prediction import taints_digest
 
 SHAPE: Shape = {
     "cluster_id": TEXT,
