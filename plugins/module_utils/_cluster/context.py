@@ -1,4 +1,4 @@
-"""What an operation works with."""
+"""What every operation is given: the cluster's client, check mode, the progress line and the outcome to fill in."""
 
 from __future__ import annotations
 

@@ -24,9 +24,7 @@ class Heartbeats:
             self._leases = Mirror(client, LEASES, Scope(NAMESPACE), Changes(), group_by=lambda lease: lease.name)
 
     def renewals(self, node: str) -> int | None:
-        """Return how often these calls have found the node's lease renewed, or None if it has no lease that we
-        can see.
-        """
+        """Return how often these calls have found the node's lease renewed, or None if no lease can be read."""
         for lease in self._leases.group(node) if self._leases else ():
             version, count = self._seen.get(node, (lease.version, 0))
             self._seen[node] = lease.version, count + (lease.version != version)

@@ -51,7 +51,7 @@ def settle(context: Context, watches: Callable[[Node], bool] | None, seconds: fl
         context.outcome.note(operator_lagging(fleet.operator, message))
     elif awaited := _awaited(context, fleet, watches):
         message = f"{after} we were still waiting for {listed(awaited)}."
-        remedy = "A later run takes it from there; or add -e gpu_fleet_settle_timeout=30m."
+        remedy = "Run again later, or wait longer with -e gpu_fleet_settle_timeout=30m."
         context.outcome.note(Finding("not-settled", Severity.WARNING, policy.name, message, remedy))
 
 

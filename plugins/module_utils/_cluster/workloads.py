@@ -16,7 +16,7 @@ UNFINISHED = Scope(fields="status.phase!=Succeeded,status.phase!=Failed")
 
 
 class Workloads:
-    """Makes each list once, so one of these serves one plan or one fresh read.
+    """Lists pods by node or by namespace, and makes each list once. An instance serves one plan or one fresh read.
 
     The operator's pods, which are most of a GPU node's, are taken from `snapshot` if that is given.
     """

@@ -56,6 +56,7 @@ def workload_of(pod: Pod) -> str:
 
 
 def stale(what: str) -> NodeResult:
+    """Return the result for a node that is skipped, because it needs more than the saved plan allows."""
     return NodeResult.of(Status.SKIPPED, Code.PLAN_STALE, f"the saved plan does not include {what}")
 
 

@@ -1,4 +1,4 @@
-"""The types of the table in options.py."""
+"""The types of the table of options."""
 
 from __future__ import annotations
 

@@ -19,6 +19,7 @@ def options_of(module: str) -> list[Option]:
 
 
 def groups_of(module: str) -> list[Group]:
+    """Return the groups of options that a module takes."""
     names = {module, PLAN} if module == CONVERGE else {module}
     return [group for group in TABLE if not names.isdisjoint(group.modules)]
 

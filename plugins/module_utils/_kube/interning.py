@@ -32,9 +32,8 @@ def interned(value: T) -> T:
 
 def interned_json(value: T) -> T:
     """Return the shared copy of a JSON value, which need not be hashable."""
-    return _shared_copy(
-        (marshal.dumps(cast(Any, value), 2),), value
-    )  # quicker than repr; later formats depend on identity
+    # marshal is quicker than repr. In its later formats, equal values can give different bytes.
+    return _shared_copy((marshal.dumps(cast(Any, value), 2),), value)
 
 
 def interned_texts(mapping: dict[str, str]) -> dict[str, str]:

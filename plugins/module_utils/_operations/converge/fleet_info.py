@@ -1,4 +1,4 @@
-"""gpu_fleet_info."""
+"""gpu_fleet_info: diagnoses the selected nodes, and reports the work that is paused, held or unfinished."""
 
 from __future__ import annotations
 
@@ -39,18 +39,16 @@ def run(context: Context, params: Mapping[str, Any]) -> None:
 
 
 def inspect(context: Context, targets: Targets, detailed: bool) -> Fleet:
+    """Fill the context's outcome with the findings and the facts, and return the fleet that was read."""
     outcome, client = context.outcome, context.client
     outcome.errors_fail, outcome.may_be_cut = False, not detailed
-    fleet = (
-        read_policy(client)
-        if targets.selection.names == frozenset()
-        else targets.marking_members(read_after_propagation(context))
-    )
+    has_no_nodes = targets.selection.names == frozenset()  # the task asks only about the cluster and its operator
+    fleet = read_policy(client) if has_no_nodes else targets.marking_members(read_after_propagation(context))
     state, settings = StateStore(client).read_leniently(), targets.resolve(fleet.nodes)
     names = list(settings)
     goals = status.goal_progress(fleet, state, settings)
     outcome.note(*status.rollouts_under_way(fleet, state), *status.stopped_findings(state, settings, fleet, goals))
-    outcome.note(*(targets.gaps(fleet.nodes) if targets.selection.names != frozenset() else ()))
+    outcome.note(*(() if has_no_nodes else targets.gaps(fleet.nodes)))
     outcome.note(*pauses(fleet, state, names), *holds(fleet, names), *_unreadable_state(fleet, state, names))
     context.reader.learn_from(fleet)
     facts, examined = [], examine_each(context.reader, fleet, names)
@@ -84,8 +82,8 @@ def pauses(fleet: Fleet, state: SharedState, names: Iterable[str]) -> Iterator[F
 def holds(fleet: Fleet, names: Iterable[str]) -> Iterator[Finding]:
     for name in names:
         if (record := readable_record(fleet.nodes[name])) and set(record.holds) - {QUARANTINE}:
-            message = f"It is held out of service: {', '.join(record.holds)}."
-            remedy = f"To return it, run: {UNCORDON}{name}"
+            message = f"The node is held out of service: {', '.join(record.holds)}."
+            remedy = f"To return the node, run: {UNCORDON}{name}"
             yield Finding("node-held", Severity.INFO, name, message, remedy)
 
 
@@ -115,11 +113,11 @@ def _unfinished_work(node: GpuNode, state: SharedState) -> Iterator[Finding]:
             remedy = f"Mend the cause, and run: {UNCORDON}{node.name}"
         yield Finding("rollout-failed", Severity.ERROR, node.name, message, remedy)
     elif record and record.is_reservation:
-        message = f"It takes no new pods: it has been reserved for {record.described_goal} since {record.since}."
-        remedy = f"A run takes it once its jobs have ended. To lift the reservation, run: {UNCORDON}{node.name}"
+        message = f"The node takes no new pods: it has been reserved for {record.described_goal} since {record.since}."
+        remedy = f"A run takes the node once its jobs have ended. To lift the reservation, run: {UNCORDON}{node.name}"
         yield Finding("node-reserved", Severity.INFO, node.name, message, remedy)
     elif record and record.in_progress and record.run not in state.live_runs:
-        message = f"A run ended while {record.phase.value} it for {record.described_goal}."
+        message = f"A run ended while {record.phase.value} the node for {record.described_goal}."
         remedy = "To finish the work, run this with your fleet file: ansible-playbook gpuops.fleet.converge"
         yield Finding("rollout-interrupted", Severity.WARNING, node.name, message, remedy)
 

@@ -1,4 +1,4 @@
-"""gpu_fleet_plan: every step's own deciding code over one snapshot, each assuming the steps before it."""
+"""gpu_fleet_plan: predicts each step of a converge from one snapshot, and names the step to run next."""
 
 from __future__ import annotations
 
@@ -60,9 +60,9 @@ def run(context: Context, params: Mapping[str, Any]) -> None:
     concerns_drivers = Step.OPERATOR in steps or Step.DRIVER in steps
     fleet = read_after_propagation(context, patience) if concerns_drivers else read_fleet(context)
     planner = Planner(context, targets, targets.marking_members(fleet), params["started_at"])
-    planner.quarantine(limits)
+    planner.plan_quarantines(limits)
     if is_recovery(params):
-        planner.recovery(request, limits, done)
+        planner.plan_recovery(request, limits, done)
     else:
         _plan_steps(planner, params, request, limits, fleet)
     planner.conclude(done)
@@ -76,22 +76,24 @@ def _plan_steps(
     planner: Planner, params: Mapping[str, Any], request: Request, limits: stuck_pods.Limits, fleet: Fleet
 ) -> None:
     steps = parse_steps(params)
-    planner.operator(request, has_upgraded=Step.OPERATOR in (params["done"] or ()))
+    planner.plan_operator(request, has_upgraded=Step.OPERATOR in (params["done"] or ()))
     if Step.OPERATOR in steps or Step.DRIVER in steps:
-        planner.propagation(fleet, request.ignore_findings)
+        planner.note_lagging_drivers(fleet, request.ignore_findings)
     if Step.TOLERATIONS in steps and request.tolerated:
-        planner.tolerations(request.tolerated, params["daemonsets"])
+        planner.plan_tolerations(request.tolerated, params["daemonsets"])
     if Step.TAINTS in steps:
-        planner.taints(params["taint_at_admission"])
+        planner.plan_taints(params["taint_at_admission"])
     if Step.REPAIRS in steps:
-        planner.repairs(limits)
+        planner.plan_repairs(limits)
     if any(step in steps for step in ROLLOUT_STEPS):
-        planner.rollout(steps, limits)
+        planner.plan_rollout(steps, limits)
     else:
-        planner.hardware()
+        planner.note_gpu_faults()
 
 
 class Planner:
+    """Predicts each step with that step's own code, on the fleet as the earlier steps would leave it."""
+
     def __init__(self, context: Context, targets: Targets, fleet: Fleet, started: float | None) -> None:
         self._context, self._targets, self._fleet, self._outcome = context, targets, fleet, context.outcome
         self._started = started or fleet.now
@@ -111,7 +113,7 @@ class Planner:
         )
         self._outcome.note(*rollouts_under_way(fleet, self._state))
 
-    def quarantine(self, limits: stuck_pods.Limits) -> None:
+    def plan_quarantines(self, limits: stuck_pods.Limits) -> None:
         """Plan the quarantines, whichever steps are asked for: any of them may hide a fault's signs."""
         rollout = quarantining(self._context, self._fleet, self._settings, limits.deletions)
         if not rollout.faulty:
@@ -123,12 +125,13 @@ class Planner:
         for name in prediction.quarantined:
             self.record.add_work(name, HARDWARE, name)
 
-    def operator(self, request: Request, has_upgraded: bool) -> None:
+    def plan_operator(self, request: Request, has_upgraded: bool) -> None:
+        """Plan the operator's values and the pools' NVIDIADrivers. Helm's release is read only if it may change."""
         fleet = self._fleet
         tolerated = not fleet.operator or operator_tolerates(fleet.operator, request.taints(fleet))
         if tolerated and not request.declares_operator and not (fleet.operator and request.concerns_operator):
             self._warn_of_shut_out_operator(request)
-            self._pool_drivers(request.drivers)
+            self._plan_pool_drivers(request.drivers)
             return
         plan = plan_values(Draft(self._context, request, fleet, will_apply=True), has_upgraded)
         self._awaits_commit = plan.awaits_commit
@@ -142,29 +145,29 @@ class Planner:
             self._fleet, self._losing_drivers = plan.fleet, frozenset(plan.impact.losing_drivers)
         else:
             self._warn_of_shut_out_operator(request)
-        self._pool_drivers(plan.driver_request)
+        self._plan_pool_drivers(plan.driver_request)
         if plan.applies and fleet.operator is None:
             message = "Which nodes have GPUs, and what their drivers and MIG need, is known only once it runs."
             remedy = "A real run plans again then. A saved plan covers only the install, so save another afterwards."
             self._outcome.note(Finding("not-known-yet", Severity.INFO, "operator", message, remedy))
 
-    def propagation(self, live: Fleet, ignored: Sequence[str]) -> None:
+    def note_lagging_drivers(self, live: Fleet, ignored: Sequence[str]) -> None:
         """Report driver settings that have not reached the nodes. They stop no other work; new values may help."""
         for finding in (finding for finding in lag_findings(live) if finding.id not in ignored):
             self._outcome.note(replace(finding, severity=Severity.WARNING) if self._with_work else finding)
 
-    def recovery(self, request: Request, limits: stuck_pods.Limits, done: list[str]) -> None:
+    def plan_recovery(self, request: Request, limits: stuck_pods.Limits, done: list[str]) -> None:
         """Plan a recovery. Deadlocks come first, since they hide whatever else is wrong with a node."""
         self._only_broken = True
-        self.repairs(limits)
+        self.plan_repairs(limits)
         if not self._with_work or Step.REPAIRS in done or self._context.check_mode:
             # Otherwise the release stays unread, and a recovery needs no right to its Secrets.
             nodes = map(self._fleet.gpu_node, self._settings)
             if Step.OPERATOR in done or needed_fixes(self._context.reader, nodes):
-                self.operator(request, has_upgraded=Step.OPERATOR in done)
-            self.rollout([Step.DRIVER], limits)
+                self.plan_operator(request, has_upgraded=Step.OPERATOR in done)
+            self.plan_rollout([Step.DRIVER], limits)
 
-    def tolerations(self, tolerated: Tolerated, named: list[str] | None) -> None:
+    def plan_tolerations(self, tolerated: Tolerated, named: list[str] | None) -> None:
         fleet, taints = self._fleet, tolerated.taints(self._fleet)
         prediction, lacking = daemonset_tolerations.predict(fleet, daemonset_tolerations.choose(fleet, named), taints)
         self._outcome.note(*tolerated.findings(fleet))
@@ -173,7 +176,7 @@ class Planner:
         if not prediction.errors and not self._unapproved(prediction):
             self._fleet = daemonset_tolerations.assuming(fleet, lacking, taints)
 
-    def taints(self, at_admission: bool | None) -> None:
+    def plan_taints(self, at_admission: bool | None) -> None:
         prediction = taint_prediction.predict(self._context, self._fleet, self._settings)
         for name, result in prediction.nodes.items():
             if result.has_changes or result.code in (Code.LABELS_AWAITED, Code.TOLERATION_AWAITED):
@@ -186,7 +189,7 @@ class Planner:
         prediction.absorb(admission.predict(self._context.client, self._fleet, self._targets, at_admission)[0])
         self._add_unless_refused(Step.TAINTS, prediction)
 
-    def repairs(self, limits: stuck_pods.Limits) -> None:
+    def plan_repairs(self, limits: stuck_pods.Limits) -> None:
         repairs = stuck_pods.StuckPodDeleter(self._context, self._state, limits).predict(self._fleet, self._settings)
         self._add(Step.REPAIRS, repairs.outcome)
         self._fleet = replace(self._fleet, planned_repairs=frozenset({*repairs.to_delete, *repairs.resumed}))
@@ -194,7 +197,7 @@ class Planner:
             self.record.add_work(name, DEADLOCKS)
         limits.deletions.used += sum(map(len, repairs.to_delete.values()))
 
-    def rollout(self, steps: Sequence[Step], limits: stuck_pods.Limits) -> None:
+    def plan_rollout(self, steps: Sequence[Step], limits: stuck_pods.Limits) -> None:
         """Predict the drivers, the MIG layouts and the sharing together, since a node gets them in one visit."""
         whole = Scope.of(self._settings, steps)
         checks = {
@@ -217,7 +220,7 @@ class Planner:
             self._outcome.note(*(pending := list(pending_moves(self._fleet))))
             self._refused |= bool(pending)
 
-    def hardware(self) -> None:
+    def note_gpu_faults(self) -> None:
         """Report the GPU faults in a plan that has no rollout to report them."""
         for examined in examine_each(self._context.reader, self._fleet, self._settings).values():
             self._outcome.note(*map(as_warning, examined.findings))
@@ -235,6 +238,7 @@ class Planner:
                 self.record.add_work(name, DRIVER)
 
     def conclude(self, done: list[str]) -> None:
+        """Put the predictions into the outcome, with the next step to run after those that are `done`."""
         for prediction in self._predictions:  # after a refusal, no node may be said to get its change
             self._outcome.absorb(
                 replace(prediction.as_refused(), diff=prediction.diff) if self._refused else prediction
@@ -260,7 +264,7 @@ class Planner:
             estimate = ticket.estimate(batches, sum(map(has_gpu, self._fleet.nodes.values())))
             self._outcome.returns.update(batches=list(map(ticket.describe_batch, batches)), estimate=estimate)
 
-    def _pool_drivers(self, request: DriverRequest) -> None:
+    def _plan_pool_drivers(self, request: DriverRequest) -> None:
         objects = plan_objects(self._context, request, self._fleet)
         if objects.is_refused:
             self._add_unless_refused(Step.OPERATOR, objects.outcome)

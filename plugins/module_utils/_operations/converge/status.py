@@ -29,7 +29,7 @@ STATES = ("done", "in_progress", "reserved", "failed", "pending")
 
 def rollouts_under_way(fleet: Fleet, state: SharedState) -> Iterator[Finding]:
     """Yield a warning for each live run that has nodes, and one if NVIDIA's controller is upgrading some."""
-    remedy = "To follow it, run: ansible-playbook gpuops.fleet.status"
+    remedy = "To follow the rollout, run: ansible-playbook gpuops.fleet.status"
     for run in live_runs(fleet, state):
         if run["nodes"]:
             message = f"The run is working on {listed(run['nodes'])}."

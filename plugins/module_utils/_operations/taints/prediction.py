@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Callable
@@ -43,6 +44,7 @@ Planner = Callable[[Node, NodeSettings], NodeChange]
 
 
 def plan_declared(node: Node, settings: NodeSettings) -> NodeChange:
+    """Return the change that gives the node its declared labels, and then its taints, which may follow a label."""
     labels = plan_labels(node, settings.labels or {}, settings.prune)
     labelled = replace(node, labels=labels.applied_to(node.labels)) if labels.changes else node
     return NodeChange(plan_present(labelled, settings.taints or (), settings.prune), labels)
@@ -57,7 +59,7 @@ def predict(
 ) -> Outcome:
     """Return the outcome that tainting these nodes would have, without writing anything."""
     outcome = Outcome()
-    excluded: dict[tuple[Taint, Severity], dict[str, DaemonSet]] = {}
+    excluded: dict[tuple[Taint, Severity], dict[str, DaemonSet]] = defaultdict(dict)
     for name, own in settings.items():
         if own.taints is None and own.labels is None and not own.prune:
             continue
@@ -73,17 +75,12 @@ def predict(
         for taint in plan.taints.added if own.toleration_check != "skip" else ():
             for daemonset in not_tolerating(fleet.daemonsets, node, taint):
                 refuses = is_essential(daemonset) and own.toleration_check == "fail"
-                excluded.setdefault((taint, Severity.ERROR if refuses else Severity.WARNING), {})[daemonset.key] = (
-                    daemonset
-                )
+                excluded[taint, Severity.ERROR if refuses else Severity.WARNING][daemonset.key] = daemonset
                 if refuses:
-                    outcome.add(
-                        name,
-                        NodeResult.of(Status.BLOCKED, Code.TAINT_REFUSED, f"the GPU stack does not tolerate {taint}"),
-                    )
-        side_effects = _evictions(context, fleet, node, plan.taints, own).merged_with(
-            _stack_at_risk(node, plan.labels, fleet)
-        )
+                    reason = f"the GPU stack does not tolerate {taint}"
+                    outcome.add(name, NodeResult.of(Status.BLOCKED, Code.TAINT_REFUSED, reason))
+        evictions = _evictions(context, fleet, node, plan.taints, own)
+        side_effects = evictions.merged_with(_stack_at_risk(node, plan.labels, fleet))
         if side_effects.code in (Code.PLAN_STALE, Code.TOLERATION_AWAITED):
             outcome.add(name, side_effects)
         else:
@@ -159,6 +156,7 @@ def _stack_at_risk(node: Node, plan: LabelPlan, fleet: Fleet) -> NodeResult:
 
 
 def record_change(outcome: Outcome, node: Node, change: NodeChange, side_effects: NodeResult = OK) -> None:
+    """Add the node's result and its diff to the outcome."""
     plan, labels = change.taints, change.labels
     is_refused = side_effects.status.fails or outcome.nodes.get(node.name, OK).status is Status.BLOCKED
     for code, summary in ((Code.TAINTS_CHANGED, plan.summary), (Code.LABELS_CHANGED, labels.summary)):
