@@ -1,4 +1,4 @@
-"""Every example in the manual goes through the code that would read it."""
+"""The manual agrees with the code: its examples are accepted, its links lead somewhere, and its lists are complete."""
 
 import importlib
 import re
@@ -13,6 +13,8 @@ from plugins.inventory import gpu_nodes
 from plugins.module_utils._config.specs import option_names
 from plugins.module_utils._config.targets import Targets
 from plugins.module_utils._config.variables import PREFIX, refuse_unknown
+from plugins.module_utils._gpu.supply import kinds
+from plugins.module_utils._operations.access_tiers import TIERS
 from plugins.module_utils._operations.values.request import Request
 
 ROOT = Path(__file__).parents[3]
@@ -97,3 +99,21 @@ def test_every_link_leads_somewhere(page):
 def test_the_readme_lists_every_page():
     listed = {ROOT / path for path in re.findall(r"\]\((docs/[^)#]*\.md)\)", PAGES[0].read_text())}
     assert listed == set(PAGES[1:])
+
+
+def first_column(page, header):
+    """Return the names in the first column of the table whose first heading is `header`."""
+    rows = (ROOT / "docs" / page).read_text().partition(f"\n| {header} |")[2].partition("\n\n")[0]
+    return re.findall(r"^\| `([\w-]+)` \|", rows, re.M)
+
+
+def test_the_manual_lists_the_access_tiers_in_their_order():
+    assert first_column("access.md", "Tier") == list(TIERS)
+
+
+def test_the_manual_lists_every_kind_of_supply():
+    assert set(first_column("stacks.md", "`supply`")) == {kind.name for kind in (*kinds.KINDS, kinds.UNKNOWN)}
+
+
+def test_the_manual_lists_every_role():
+    assert set(first_column("fleet-file.md", "Role")) == {path.name for path in (ROOT / "roles").iterdir()}
