@@ -1,5 +1,6 @@
 """One node's kubelet: runs its pods, and reports their status and the node's resources."""
 
+import threading
 import time
 
 from ..hardware import Fault
@@ -189,6 +190,7 @@ class Kubelet:
     def __init__(self, host):
         self.host = host
         self.runs = {}
+        self.stepping = threading.Lock()
         self._boots = host.machine.boots
         self._down_since = None
         self._last_offered = {}  # resource name to (count, when)

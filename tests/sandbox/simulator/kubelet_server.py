@@ -17,6 +17,7 @@ STDOUT, STDERR, STATUS = 1, 2, 3
 
 class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True  # as in Go; otherwise each body would wait 40 ms for its headers' acknowledgement
 
     def do_GET(self):
         url = urlsplit(self.path)

@@ -77,7 +77,8 @@ class Simulator:
 
     def _step(self, kubelet, pods):
         try:
-            kubelet.step(pods)
+            with kubelet.stepping:
+                kubelet.step(pods)
         except urllib3.exceptions.HTTPError:
             pass  # the API server is restarting; a program that was cut short restarts too
         except Exception as error:
@@ -85,9 +86,10 @@ class Simulator:
                 self.crashes.append(traceback.format_exc())
 
     def _find_container(self, namespace, pod, name):
-        with self._lock:
-            for kubelet in self._kubelets.values():
-                for run in kubelet.runs.values():
-                    if (run.meta["namespace"], run.meta["name"]) == (namespace, pod):
+        """Wait for the step of the pod's own kubelet only, as one node does not keep another's requests waiting."""
+        for kubelet in list(self._kubelets.values()):
+            for run in list(kubelet.runs.values()):
+                if (run.meta["namespace"], run.meta["name"]) == (namespace, pod):
+                    with kubelet.stepping:
                         return next((c for c in run.init + run.main if c.spec["name"] == name), None)
         return None
