@@ -8,10 +8,11 @@ class ModuleDocFragment:
 options:
   batch_by:
     description:
-      - Which nodes go out together, as one of O(max_parallel). V(job), V(node), or the key of a node
-        label, such as a rack's. By default V(job) under O(drain.busy=reserve), and otherwise V(node).
+      - Which nodes leave service together, as a batch that counts once against O(max_parallel). V(job),
+        V(node), or the key of a node label, such as a rack's. By default V(job) under O(drain.busy=reserve),
+        and otherwise V(node).
       - A job that is larger than O(max_unavailable) is done in parts. A label's group that is larger
-        is blocked, and no such group serves with two driver versions.
+        is blocked. A label's group is never in service with two driver versions.
     type: str
     version_added: 1.1.0
 """

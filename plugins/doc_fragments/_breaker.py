@@ -11,7 +11,8 @@ options:
     type: str
     default: '60'
   remove_finalizers:
-    description: Remove a stuck pod's finalizers. Whatever their owner had yet to clean up is left.
+    description: Remove a stuck pod's finalizers. The cleanup that those finalizers stand for is then
+      not done.
     type: bool
     default: false
   force_driver_pods:

@@ -54,7 +54,7 @@ options:
     aliases: [key_file]
   proxy:
     description:
-      - The URL of a proxy. It beats the kubeconfig's C(proxy-url), which beats E(HTTPS_PROXY).
+      - The URL of a proxy. It overrides the kubeconfig's C(proxy-url), which overrides E(HTTPS_PROXY).
       - Running a command in a pod needs an C(http://) proxy. A C(socks5://) proxy needs the Python
         library PySocks.
     type: str

@@ -8,7 +8,7 @@ class ModuleDocFragment:
 options:
   allow_driver_restart:
     description:
-      - Allow a working driver to be restarted, whatever outdated it.
+      - Allow a working driver to be restarted when its pod is out of date, for whatever reason.
       - A change of values that restarts drivers needs this for the whole fleet.
     type: bool
     default: false

@@ -35,7 +35,7 @@ options:
     description:
       - Take each option that the task leaves out from the variable C(gpu_fleet_) plus its name, as
         the roles do, and refuse unknown variables with that prefix.
-      - A kubeconfig or context given this way also beats the credentials in the environment.
+      - A kubeconfig or context given this way also overrides the credentials in the environment.
     type: bool
     default: false
   progress_file:

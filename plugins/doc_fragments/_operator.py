@@ -22,22 +22,22 @@ options:
     elements: raw
     aliases: [operator_values_files]
   values_key:
-    description: The umbrella chart's key or the manifest's name, for a file in which several could
-      be meant.
+    description: For a values file that holds several charts or manifests, the key or the name of
+      the one that is the GPU Operator's.
     type: str
   dest:
     description:
       - A file to write the values to, unless a finding is an error. Only the lines that have to change
         are touched.
-      - A new file, or one that O(src) does not list, gets the whole result. One of O(src), or any
-        existing file when there is no O(src), gets just the overrides and what we add.
+      - A file that O(src) lists gets only your overrides and the values that the collection adds.
+        So does an existing file when there is no O(src). Any other file gets the complete values.
       - A file whose tool would not use the change, as for values inside a string, is not edited,
         and a finding holds the change.
     type: path
     aliases: [operator_values_dest]
   fix:
-    description: Apply the remedies that only allow more, which are tolerations, the driver's memory
-      and its probe.
+    description: Apply the remedies that only loosen a limit, which are more tolerations, more memory
+      for the driver, and a longer startup probe.
     type: bool
     default: false
   cuda_version:
@@ -65,8 +65,8 @@ options:
     type: bool
     default: false
   emergency_patch:
-    description: In a recovery, patch the curing values into the ClusterPolicy although something
-      else owns it.
+    description: In a recovery, patch the values that repair the driver into the ClusterPolicy, even
+      if another tool owns the ClusterPolicy.
     type: bool
     default: false
   rollback_pending:

@@ -9,28 +9,29 @@ options:
   max_parallel:
     description:
       - How many nodes all runs together may be working on.
-      - Each goal starts on one node, and spreads only once it has worked there.
+      - Each change starts on one node, and goes on to others only once it has worked there.
     type: int
     default: 1
   max_unavailable:
     description:
       - How many GPU nodes may be out of service for any reason, in the whole cluster. A percentage
         is rounded up.
-      - A node that is already out needs no room. With no room to come, nodes are skipped.
+      - A node that is already out of service can be worked on at the limit. If the limit is reached
+        and no node is about to return, the remaining nodes are skipped.
     type: str
     default: 25%
   max_reserved:
     description:
-      - How many busy nodes may be reserved at once. By default, the room that O(max_unavailable)
-        leaves.
-      - Above that, a reserved node counts only for its idle GPUs, and each run lifts reservations
-        until those are within O(max_unavailable). The nodes of one ended job do not count while the
-        run changes them.
+      - How many busy nodes may be reserved at once. By default, as many as O(max_unavailable) allows
+        beside the nodes that are already out of service.
+      - With a larger number, a reserved node counts only for its idle GPUs, and each run lifts reservations
+        until the idle GPUs are within O(max_unavailable). The nodes of one ended job do not count
+        while the run changes them.
     type: str
     version_added: 1.1.0
   max_failures:
-    description: How many nodes may fail, counted across runs, before a change stops and takes no
-      further working node.
+    description: How many nodes may fail, counted across runs, before a change stops. A stopped change
+      is not applied to any further node that still works.
     type: int
     default: 0
   retry_failed:
@@ -38,8 +39,9 @@ options:
     type: bool
     default: false
   node_timeout:
-    description: How long a drained node may take until its GPUs are verified. By default 15 minutes
-      for MIG, and for a driver the startup probe's budget plus 10 minutes.
+    description: How long a drained node may take until its GPUs are verified. The default is 15 minutes
+      for MIG, 10 minutes for sharing, and for a driver the time that its startup probe allows plus
+      10 minutes.
     type: str
   start_within:
     description: Take no new node after this long.
@@ -83,8 +85,8 @@ options:
         default: false
         version_added: 1.1.0
       timeout:
-        description: How long the drain may take. Jobs that outlast it make the node skipped, and
-          evictions that do make it failed.
+        description: How long the drain may take. If jobs are still running by then, the node is skipped.
+          If evictions have not finished, the node fails.
         type: str
         default: '600'
       force:
@@ -92,8 +94,8 @@ options:
         type: bool
         default: false
       delete_emptydir_data:
-        description: Evict pods that have an C(emptyDir) volume, whose data is lost. One that is in
-          memory and mounted at C(/dev/shm) needs no consent.
+        description: Evict pods that have an C(emptyDir) volume, whose data is lost. A volume that
+          is in memory and mounted at C(/dev/shm) does not need this option.
         type: bool
         default: false
       ignore_do_not_disrupt:

@@ -8,20 +8,21 @@ class ModuleDocFragment:
 options:
   nodes:
     description:
-      - Exactly these nodes. An empty list picks none.
+      - The names of the nodes to work on. An empty list selects none.
       - With neither O(nodes) nor O(selector), the task covers all GPU nodes and the members of O(pools).
     type: list
     elements: str
   selector:
-    description: Exactly the nodes that match this label selector, in kubectl's syntax or as a mapping.
-      It must not be empty.
+    description: A label selector for the nodes to work on, in kubectl's syntax or as a mapping. It
+      must not be empty.
     type: raw
   pools:
     description:
       - Groups of nodes with options of their own. Each has a C(name), a C(selector) or C(nodes),
         and any of the taint, label, driver, MIG, sharing, health and rollout options, which replace
         the task's. The MIG options are C(mig_config) and C(mig_method).
-      - Pools may overlap, so long as they do not want different things of one node.
+      - Pools may overlap, as long as they do not set one option to different values for the same
+        node.
     type: list
     elements: raw
   gpus:

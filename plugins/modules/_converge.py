@@ -47,7 +47,7 @@ options:
     default: 30m
   plan_out:
     description: In check mode, a file on the controller to save the plan to. The plan also becomes
-      an artifact of the AWX job, and with V(artifact) it is only that.
+      an artifact of the AWX job. With V(artifact), no file is written.
     type: str
   plan_in:
     description:

@@ -32,8 +32,8 @@ options:
     default: true
     version_added: 1.1.0
   detailed:
-    description: Say more of each node, and cut no list. On a large fleet the result can outgrow an
-      AWX event, so use it with C(no_log).
+    description: Return more facts about each node, and do not shorten long lists. On a large fleet
+      the result can outgrow an AWX event, so use it with C(no_log).
     type: bool
     default: false
 """

@@ -19,12 +19,12 @@ extends_documentation_fragment:
   - gpuops.fleet._module
 options:
   nodes:
-    description: Exactly these nodes. With neither O(nodes) nor O(selector), the whole cluster.
+    description: The nodes to pause. With neither O(nodes) nor O(selector), the whole cluster.
     type: list
     elements: str
   selector:
-    description: Exactly the nodes that match this label selector, in kubectl's syntax or as a mapping.
-      It must not be empty.
+    description: A label selector for the nodes to work on, in kubectl's syntax or as a mapping. It
+      must not be empty.
     type: raw
   state:
     description: Whether to set the pause or to lift it.

@@ -70,8 +70,8 @@ options:
         default: false
         version_added: 1.1.0
       timeout:
-        description: How long the drain may take. Jobs that outlast it make the node skipped, and
-          evictions that do make it failed.
+        description: How long the drain may take. If jobs are still running by then, the node is skipped.
+          If evictions have not finished, the node fails.
         type: str
         default: '600'
       force:
@@ -79,8 +79,8 @@ options:
         type: bool
         default: false
       delete_emptydir_data:
-        description: Evict pods that have an C(emptyDir) volume, whose data is lost. One that is in
-          memory and mounted at C(/dev/shm) needs no consent.
+        description: Evict pods that have an C(emptyDir) volume, whose data is lost. A volume that
+          is in memory and mounted at C(/dev/shm) does not need this option.
         type: bool
         default: false
       ignore_do_not_disrupt:
@@ -125,12 +125,12 @@ options:
   reason:
     description:
       - Why the nodes are held. Every report shows it, and a node can be held for several reasons.
-      - Giving one for a failed node acknowledges the failure, so that the rollout can go on with
-        the rest.
+      - Giving a reason for a failed node acknowledges the failure, so that the rollout can go on
+        with the rest.
     type: str
   at_once:
     description: How many nodes this task and others beside it drain together, as under C(serial).
-      More than O(max_unavailable) is refused in each of them.
+      If that is more than O(max_unavailable), each of the tasks is refused.
     type: int
     default: 1
   verify:

@@ -32,8 +32,8 @@ extends_documentation_fragment:
 options:
   reason:
     description:
-      - Why the nodes are rebooted. No node is rebooted twice in a row for the same reason, so the
-        task can run on a schedule.
+      - Why the nodes are rebooted. No node is rebooted twice for the same reason, so the task can
+        run on a schedule.
       - Without a reason, runs with the same selection count as one until all of its nodes are done.
         The next run then reboots them again.
     type: str

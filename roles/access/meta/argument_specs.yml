@@ -78,7 +78,7 @@ argument_specs:
         type: path
       gpu_fleet_proxy:
         description:
-          - The URL of a proxy. It beats the kubeconfig's C(proxy-url), which beats E(HTTPS_PROXY).
+          - The URL of a proxy. It overrides the kubeconfig's C(proxy-url), which overrides E(HTTPS_PROXY).
           - Running a command in a pod needs an C(http://) proxy. A C(socks5://) proxy needs the Python
             library PySocks.
         type: str
@@ -118,21 +118,22 @@ argument_specs:
         type: str
       gpu_fleet_nodes:
         description:
-          - Exactly these nodes. An empty list picks none.
+          - The names of the nodes to work on. An empty list selects none.
           - With neither C(gpu_fleet_nodes) nor C(gpu_fleet_selector), the task covers all GPU nodes
             and the members of C(gpu_fleet_pools).
         type: list
         elements: str
       gpu_fleet_selector:
-        description: Exactly the nodes that match this label selector, in kubectl's syntax or as a
-          mapping. It must not be empty.
+        description: A label selector for the nodes to work on, in kubectl's syntax or as a mapping.
+          It must not be empty.
         type: raw
       gpu_fleet_pools:
         description:
           - Groups of nodes with options of their own. Each has a C(name), a C(selector) or C(nodes),
             and any of the taint, label, driver, MIG, sharing, health and rollout options, which replace
             the task's. The MIG options are C(mig_config) and C(mig_method).
-          - Pools may overlap, so long as they do not want different things of one node.
+          - Pools may overlap, as long as they do not set one option to different values for the same
+            node.
         type: list
         elements: raw
       gpu_fleet_gpus:

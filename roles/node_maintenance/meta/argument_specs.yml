@@ -82,7 +82,7 @@ argument_specs:
         type: path
       gpu_fleet_proxy:
         description:
-          - The URL of a proxy. It beats the kubeconfig's C(proxy-url), which beats E(HTTPS_PROXY).
+          - The URL of a proxy. It overrides the kubeconfig's C(proxy-url), which overrides E(HTTPS_PROXY).
           - Running a command in a pod needs an C(http://) proxy. A C(socks5://) proxy needs the Python
             library PySocks.
         type: str
@@ -125,7 +125,8 @@ argument_specs:
           - Groups of nodes with options of their own. Each has a C(name), a C(selector) or C(nodes),
             and any of the taint, label, driver, MIG, sharing, health and rollout options, which replace
             the task's. The MIG options are C(mig_config) and C(mig_method).
-          - Pools may overlap, so long as they do not want different things of one node.
+          - Pools may overlap, as long as they do not set one option to different values for the same
+            node.
         type: list
         elements: raw
       gpu_fleet_gpus:
@@ -144,28 +145,29 @@ argument_specs:
       gpu_fleet_max_parallel:
         description:
           - How many nodes all runs together may be working on.
-          - Each goal starts on one node, and spreads only once it has worked there.
+          - Each change starts on one node, and goes on to others only once it has worked there.
         type: int
         default: 1
       gpu_fleet_max_unavailable:
         description:
           - How many GPU nodes may be out of service for any reason, in the whole cluster. A percentage
             is rounded up.
-          - A node that is already out needs no room. With no room to come, nodes are skipped.
+          - A node that is already out of service can be worked on at the limit. If the limit is reached
+            and no node is about to return, the remaining nodes are skipped.
         type: str
         default: 25%
       gpu_fleet_max_reserved:
         description:
-          - How many busy nodes may be reserved at once. By default, the room that C(gpu_fleet_max_unavailable)
-            leaves.
-          - Above that, a reserved node counts only for its idle GPUs, and each run lifts reservations
-            until those are within C(gpu_fleet_max_unavailable). The nodes of one ended job do not
-            count while the run changes them.
+          - How many busy nodes may be reserved at once. By default, as many as C(gpu_fleet_max_unavailable)
+            allows beside the nodes that are already out of service.
+          - With a larger number, a reserved node counts only for its idle GPUs, and each run lifts
+            reservations until the idle GPUs are within C(gpu_fleet_max_unavailable). The nodes of
+            one ended job do not count while the run changes them.
         type: str
         version_added: 1.1.0
       gpu_fleet_max_failures:
-        description: How many nodes may fail, counted across runs, before a change stops and takes
-          no further working node.
+        description: How many nodes may fail, counted across runs, before a change stops. A stopped
+          change is not applied to any further node that still works.
         type: int
         default: 0
       gpu_fleet_retry_failed:
@@ -173,8 +175,9 @@ argument_specs:
         type: bool
         default: false
       gpu_fleet_node_timeout:
-        description: How long a drained node may take until its GPUs are verified. By default 15 minutes
-          for MIG, and for a driver the startup probe's budget plus 10 minutes.
+        description: How long a drained node may take until its GPUs are verified. The default is
+          15 minutes for MIG, 10 minutes for sharing, and for a driver the time that its startup probe
+          allows plus 10 minutes.
         type: str
       gpu_fleet_start_within:
         description: Take no new node after this long.
@@ -215,8 +218,8 @@ argument_specs:
             default: false
             version_added: 1.1.0
           timeout:
-            description: How long the drain may take. Jobs that outlast it make the node skipped,
-              and evictions that do make it failed.
+            description: How long the drain may take. If jobs are still running by then, the node
+              is skipped. If evictions have not finished, the node fails.
             type: str
             default: '600'
           force:
@@ -224,8 +227,8 @@ argument_specs:
             type: bool
             default: false
           delete_emptydir_data:
-            description: Evict pods that have an C(emptyDir) volume, whose data is lost. One that
-              is in memory and mounted at C(/dev/shm) needs no consent.
+            description: Evict pods that have an C(emptyDir) volume, whose data is lost. A volume
+              that is in memory and mounted at C(/dev/shm) does not need this option.
             type: bool
             default: false
           ignore_do_not_disrupt:
@@ -260,11 +263,11 @@ argument_specs:
             type: raw
       gpu_fleet_batch_by:
         description:
-          - Which nodes go out together, as one of C(gpu_fleet_max_parallel). V(job), V(node), or
-            the key of a node label, such as a rack's. By default V(job) under C(gpu_fleet_drain.busy=reserve),
-            and otherwise V(node).
+          - Which nodes leave service together, as a batch that counts once against C(gpu_fleet_max_parallel).
+            V(job), V(node), or the key of a node label, such as a rack's. By default V(job) under
+            C(gpu_fleet_drain.busy=reserve), and otherwise V(node).
           - A job that is larger than C(gpu_fleet_max_unavailable) is done in parts. A label's group
-            that is larger is blocked, and no such group serves with two driver versions.
+            that is larger is blocked. A label's group is never in service with two driver versions.
         type: str
         version_added: 1.1.0
       gpu_fleet_deep_health:
@@ -305,8 +308,8 @@ argument_specs:
       gpu_fleet_reason:
         description:
           - Why the nodes are held. Every report shows it, and a node can be held for several reasons.
-          - Giving one for a failed node acknowledges the failure, so that the rollout can go on with
-            the rest.
+          - Giving a reason for a failed node acknowledges the failure, so that the rollout can go
+            on with the rest.
         type: str
         default: node maintenance
       gpu_fleet_verify:

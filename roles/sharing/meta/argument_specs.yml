@@ -70,7 +70,7 @@ argument_specs:
         type: path
       gpu_fleet_proxy:
         description:
-          - The URL of a proxy. It beats the kubeconfig's C(proxy-url), which beats E(HTTPS_PROXY).
+          - The URL of a proxy. It overrides the kubeconfig's C(proxy-url), which overrides E(HTTPS_PROXY).
           - Running a command in a pod needs an C(http://) proxy. A C(socks5://) proxy needs the Python
             library PySocks.
         type: str
@@ -110,21 +110,22 @@ argument_specs:
         type: str
       gpu_fleet_nodes:
         description:
-          - Exactly these nodes. An empty list picks none.
+          - The names of the nodes to work on. An empty list selects none.
           - With neither C(gpu_fleet_nodes) nor C(gpu_fleet_selector), the task covers all GPU nodes
             and the members of C(gpu_fleet_pools).
         type: list
         elements: str
       gpu_fleet_selector:
-        description: Exactly the nodes that match this label selector, in kubectl's syntax or as a
-          mapping. It must not be empty.
+        description: A label selector for the nodes to work on, in kubectl's syntax or as a mapping.
+          It must not be empty.
         type: raw
       gpu_fleet_pools:
         description:
           - Groups of nodes with options of their own. Each has a C(name), a C(selector) or C(nodes),
             and any of the taint, label, driver, MIG, sharing, health and rollout options, which replace
             the task's. The MIG options are C(mig_config) and C(mig_method).
-          - Pools may overlap, so long as they do not want different things of one node.
+          - Pools may overlap, as long as they do not set one option to different values for the same
+            node.
         type: list
         elements: raw
       gpu_fleet_gpus:
@@ -230,28 +231,29 @@ argument_specs:
       gpu_fleet_max_parallel:
         description:
           - How many nodes all runs together may be working on.
-          - Each goal starts on one node, and spreads only once it has worked there.
+          - Each change starts on one node, and goes on to others only once it has worked there.
         type: int
         default: 1
       gpu_fleet_max_unavailable:
         description:
           - How many GPU nodes may be out of service for any reason, in the whole cluster. A percentage
             is rounded up.
-          - A node that is already out needs no room. With no room to come, nodes are skipped.
+          - A node that is already out of service can be worked on at the limit. If the limit is reached
+            and no node is about to return, the remaining nodes are skipped.
         type: str
         default: 25%
       gpu_fleet_max_reserved:
         description:
-          - How many busy nodes may be reserved at once. By default, the room that C(gpu_fleet_max_unavailable)
-            leaves.
-          - Above that, a reserved node counts only for its idle GPUs, and each run lifts reservations
-            until those are within C(gpu_fleet_max_unavailable). The nodes of one ended job do not
-            count while the run changes them.
+          - How many busy nodes may be reserved at once. By default, as many as C(gpu_fleet_max_unavailable)
+            allows beside the nodes that are already out of service.
+          - With a larger number, a reserved node counts only for its idle GPUs, and each run lifts
+            reservations until the idle GPUs are within C(gpu_fleet_max_unavailable). The nodes of
+            one ended job do not count while the run changes them.
         type: str
         version_added: 1.1.0
       gpu_fleet_max_failures:
-        description: How many nodes may fail, counted across runs, before a change stops and takes
-          no further working node.
+        description: How many nodes may fail, counted across runs, before a change stops. A stopped
+          change is not applied to any further node that still works.
         type: int
         default: 0
       gpu_fleet_retry_failed:
@@ -259,8 +261,9 @@ argument_specs:
         type: bool
         default: false
       gpu_fleet_node_timeout:
-        description: How long a drained node may take until its GPUs are verified. By default 15 minutes
-          for MIG, and for a driver the startup probe's budget plus 10 minutes.
+        description: How long a drained node may take until its GPUs are verified. The default is
+          15 minutes for MIG, 10 minutes for sharing, and for a driver the time that its startup probe
+          allows plus 10 minutes.
         type: str
       gpu_fleet_start_within:
         description: Take no new node after this long.
@@ -300,8 +303,8 @@ argument_specs:
             default: false
             version_added: 1.1.0
           timeout:
-            description: How long the drain may take. Jobs that outlast it make the node skipped,
-              and evictions that do make it failed.
+            description: How long the drain may take. If jobs are still running by then, the node
+              is skipped. If evictions have not finished, the node fails.
             type: str
             default: '600'
           force:
@@ -309,8 +312,8 @@ argument_specs:
             type: bool
             default: false
           delete_emptydir_data:
-            description: Evict pods that have an C(emptyDir) volume, whose data is lost. One that
-              is in memory and mounted at C(/dev/shm) needs no consent.
+            description: Evict pods that have an C(emptyDir) volume, whose data is lost. A volume
+              that is in memory and mounted at C(/dev/shm) does not need this option.
             type: bool
             default: false
           ignore_do_not_disrupt:
@@ -345,11 +348,11 @@ argument_specs:
             type: raw
       gpu_fleet_batch_by:
         description:
-          - Which nodes go out together, as one of C(gpu_fleet_max_parallel). V(job), V(node), or
-            the key of a node label, such as a rack's. By default V(job) under C(gpu_fleet_drain.busy=reserve),
-            and otherwise V(node).
+          - Which nodes leave service together, as a batch that counts once against C(gpu_fleet_max_parallel).
+            V(job), V(node), or the key of a node label, such as a rack's. By default V(job) under
+            C(gpu_fleet_drain.busy=reserve), and otherwise V(node).
           - A job that is larger than C(gpu_fleet_max_unavailable) is done in parts. A label's group
-            that is larger is blocked, and no such group serves with two driver versions.
+            that is larger is blocked. A label's group is never in service with two driver versions.
         type: str
         version_added: 1.1.0
       gpu_fleet_waves:
@@ -411,7 +414,7 @@ argument_specs:
         version_added: 1.1.0
       gpu_fleet_allow_driver_restart:
         description:
-          - Allow a working driver to be restarted, whatever outdated it.
+          - Allow a working driver to be restarted when its pod is out of date, for whatever reason.
           - A change of values that restarts drivers needs this for the whole fleet.
         type: bool
         default: false
@@ -437,8 +440,8 @@ argument_specs:
         type: str
         default: '60'
       gpu_fleet_remove_finalizers:
-        description: Remove a stuck pod's finalizers. Whatever their owner had yet to clean up is
-          left.
+        description: Remove a stuck pod's finalizers. The cleanup that those finalizers stand for
+          is then not done.
         type: bool
         default: false
       gpu_fleet_force_driver_pods:
@@ -465,22 +468,22 @@ argument_specs:
         type: list
         elements: raw
       gpu_fleet_values_key:
-        description: The umbrella chart's key or the manifest's name, for a file in which several
-          could be meant.
+        description: For a values file that holds several charts or manifests, the key or the name
+          of the one that is the GPU Operator's.
         type: str
       gpu_fleet_operator_values_dest:
         description:
           - A file to write the values to, unless a finding is an error. Only the lines that have
             to change are touched.
-          - A new file, or one that C(gpu_fleet_operator_values_files) does not list, gets the whole
-            result. One of C(gpu_fleet_operator_values_files), or any existing file when there is
-            no C(gpu_fleet_operator_values_files), gets just the overrides and what we add.
+          - A file that C(gpu_fleet_operator_values_files) lists gets only your overrides and the
+            values that the collection adds. So does an existing file when there is no C(gpu_fleet_operator_values_files).
+            Any other file gets the complete values.
           - A file whose tool would not use the change, as for values inside a string, is not edited,
             and a finding holds the change.
         type: path
       gpu_fleet_fix:
-        description: Apply the remedies that only allow more, which are tolerations, the driver's
-          memory and its probe.
+        description: Apply the remedies that only loosen a limit, which are more tolerations, more
+          memory for the driver, and a longer startup probe.
         type: bool
         default: false
       gpu_fleet_cuda_version:
@@ -508,8 +511,8 @@ argument_specs:
         type: bool
         default: false
       gpu_fleet_emergency_patch:
-        description: In a recovery, patch the curing values into the ClusterPolicy although something
-          else owns it.
+        description: In a recovery, patch the values that repair the driver into the ClusterPolicy,
+          even if another tool owns the ClusterPolicy.
         type: bool
         default: false
       gpu_fleet_rollback_pending:
@@ -569,7 +572,7 @@ argument_specs:
         default: 30m
       gpu_fleet_plan_out:
         description: In check mode, a file on the controller to save the plan to. The plan also becomes
-          an artifact of the AWX job, and with V(artifact) it is only that.
+          an artifact of the AWX job. With V(artifact), no file is written.
         type: str
       gpu_fleet_plan_in:
         description:

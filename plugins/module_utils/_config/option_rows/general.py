@@ -21,10 +21,7 @@ from ..module_names import (
     VALUES,
 )
 from ..schema import Group, Option
-from .shared import (
-    NODES_OPTION,
-    SELECTOR_OPTION,
-)
+from .shared import NODES_OPTION, SELECTOR_OPTION
 
 GROUPS = (
     Group(
@@ -66,9 +63,9 @@ GROUPS = (
             Option(
                 "proxy",
                 "str",
-                "The URL of a proxy. It beats the kubeconfig's C(proxy-url), which beats E(HTTPS_PROXY).\n"
-                "Running a command in a pod needs an C(http://) proxy. A C(socks5://) proxy needs the Python library "
-                "PySocks.",
+                "The URL of a proxy. It overrides the kubeconfig's C(proxy-url), which overrides E(HTTPS_PROXY).\n"
+                "Running a command in a pod needs an C(http://) proxy. A C(socks5://) proxy needs the Python "
+                "library PySocks.",
             ),
             Option(
                 "no_proxy",
@@ -115,7 +112,7 @@ GROUPS = (
                 "bool",
                 "Take each option that the task leaves out from the variable C(gpu_fleet_) plus its name, as the "
                 "roles do, and refuse unknown variables with that prefix.\n"
-                "A kubeconfig or context given this way also beats the credentials in the environment.",
+                "A kubeconfig or context given this way also overrides the credentials in the environment.",
                 default=False,
                 variables=(),
             ),
@@ -139,7 +136,7 @@ GROUPS = (
                 "Groups of nodes with options of their own. Each has a C(name), a C(selector) or C(nodes), and any "
                 "of the taint, label, driver, MIG, sharing, health and rollout options, which replace the task's. "
                 "The MIG options are C(mig_config) and C(mig_method).\n"
-                "Pools may overlap, so long as they do not want different things of one node.",
+                "Pools may overlap, as long as they do not set one option to different values for the same node.",
                 elements="raw",
                 never_blank=True,
             ),

@@ -5,15 +5,7 @@ from __future__ import annotations
 from .. import parsers
 from .. import strictness as rules
 from ..acceptance_tests import parse_acceptance_test
-from ..module_names import (
-    DRAIN,
-    DRIVER,
-    INFO,
-    MIG,
-    NODE_ROLLOUT,
-    PLAN,
-    REBOOT,
-)
+from ..module_names import DRAIN, DRIVER, INFO, MIG, NODE_ROLLOUT, PLAN, REBOOT
 from ..rollout_options import REBOOT_IMAGE
 from ..schema import Group, Option
 

@@ -127,8 +127,8 @@ GROUPS = (
             Option(
                 "detailed",
                 "bool",
-                "Say more of each node, and cut no list. On a large fleet the result can outgrow an AWX event, so "
-                "use it with C(no_log).",
+                "Return more facts about each node, and do not shorten long lists. On a large fleet the result can "
+                "outgrow an AWX event, so use it with C(no_log).",
                 default=False,
                 variables=(),
             ),
@@ -171,13 +171,14 @@ GROUPS = (
                 "reason",
                 "str",
                 "Why the nodes are held. Every report shows it, and a node can be held for several reasons.\n"
-                "Giving one for a failed node acknowledges the failure, so that the rollout can go on with the rest.",
+                "Giving a reason for a failed node acknowledges the failure, so that the rollout can go on with the "
+                "rest.",
             ),
             Option(
                 "at_once",
                 "int",
-                "How many nodes this task and others beside it drain together, as under C(serial). More than "
-                "O(max_unavailable) is refused in each of them.",
+                "How many nodes this task and others beside it drain together, as under C(serial). If that is more "
+                "than O(max_unavailable), each of the tasks is refused.",
                 default=1,
                 variables=(),
             ),
@@ -217,8 +218,8 @@ GROUPS = (
             Option(
                 "plan_out",
                 "str",
-                "In check mode, a file on the controller to save the plan to. The plan also becomes an artifact of the "
-                "AWX job, and with V(artifact) it is only that.",
+                "In check mode, a file on the controller to save the plan to. The plan also becomes an artifact of "
+                "the AWX job. With V(artifact), no file is written.",
             ),
             Option(
                 "plan_in",
@@ -234,7 +235,7 @@ GROUPS = (
     Group(
         modules=(PAUSE,),
         options=(
-            replace(NODES_OPTION, doc="Exactly these nodes. With neither O(nodes) nor O(selector), the whole cluster."),
+            replace(NODES_OPTION, doc="The nodes to pause. With neither O(nodes) nor O(selector), the whole cluster."),
             SELECTOR_OPTION,
             Option(
                 "state", "str", "Whether to set the pause or to lift it.", "paused", ("paused", "resumed"), variables=()
@@ -248,8 +249,8 @@ GROUPS = (
             Option(
                 "reason",
                 "str",
-                "Why the nodes are rebooted. No node is rebooted twice in a row for the same reason, so the task can "
-                "run on a schedule.\n"
+                "Why the nodes are rebooted. No node is rebooted twice for the same reason, so the task can run on "
+                "a schedule.\n"
                 "Without a reason, runs with the same selection count as one until all of its nodes are done. The "
                 "next run then reboots them again.",
             ),

@@ -4,21 +4,9 @@ from __future__ import annotations
 
 from .. import parsers
 from .. import strictness as rules
-from ..module_names import (
-    BREAKER,
-    DRAIN,
-    DRIVER,
-    MIG,
-    NODE_ROLLOUT,
-    PLAN,
-    REBOOT,
-    VALUES,
-)
+from ..module_names import BREAKER, DRAIN, DRIVER, MIG, NODE_ROLLOUT, PLAN, REBOOT, VALUES
 from ..schema import Group, Option
-from .shared import (
-    MAX_DELETIONS_OPTION,
-    STUCK_FOR_OPTION,
-)
+from .shared import MAX_DELETIONS_OPTION, STUCK_FOR_OPTION
 
 GROUPS = (
     Group(
@@ -28,7 +16,7 @@ GROUPS = (
             Option(
                 "allow_driver_restart",
                 "bool",
-                "Allow a working driver to be restarted, whatever outdated it.\n"
+                "Allow a working driver to be restarted when its pod is out of date, for whatever reason.\n"
                 "A change of values that restarts drivers needs this for the whole fleet.",
                 default=False,
                 parse=parsers.boolean,
@@ -80,7 +68,7 @@ GROUPS = (
             Option(
                 "remove_finalizers",
                 "bool",
-                "Remove a stuck pod's finalizers. Whatever their owner had yet to clean up is left.",
+                "Remove a stuck pod's finalizers. The cleanup that those finalizers stand for is then not done.",
                 default=False,
             ),
             Option(

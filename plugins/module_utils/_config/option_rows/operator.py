@@ -3,15 +3,9 @@
 from __future__ import annotations
 
 from ..._gpu.fleet import DEFAULT_NAMESPACE
-from ..module_names import (
-    PLAN,
-    VALUES,
-)
+from ..module_names import PLAN, VALUES
 from ..schema import Group, Option
-from .shared import (
-    MIG_CONFIG_OPTION,
-    STEPS,
-)
+from .shared import MIG_CONFIG_OPTION, STEPS
 
 GROUPS = (
     Group(
@@ -42,16 +36,17 @@ GROUPS = (
             Option(
                 "values_key",
                 "str",
-                "The umbrella chart's key or the manifest's name, for a file in which several could be meant.",
+                "For a values file that holds several charts or manifests, the key or the name of the one that is "
+                "the GPU Operator's.",
                 no_log=False,
             ),
             Option(
                 "dest",
                 "path",
-                "A file to write the values to, unless a finding is an error. Only the lines that have to change are "
-                "touched.\n"
-                "A new file, or one that O(src) does not list, gets the whole result. One of O(src), or any existing "
-                "file when there is no O(src), gets just the overrides and what we add.\n"
+                "A file to write the values to, unless a finding is an error. Only the lines that have to change "
+                "are touched.\n"
+                "A file that O(src) lists gets only your overrides and the values that the collection adds. So does "
+                "an existing file when there is no O(src). Any other file gets the complete values.\n"
                 "A file whose tool would not use the change, as for values inside a string, is not edited, and a "
                 "finding holds the change.",
                 aliases=("operator_values_dest",),
@@ -60,7 +55,8 @@ GROUPS = (
             Option(
                 "fix",
                 "bool",
-                "Apply the remedies that only allow more, which are tolerations, the driver's memory and its probe.",
+                "Apply the remedies that only loosen a limit, which are more tolerations, more memory for the "
+                "driver, and a longer startup probe.",
                 default=False,
             ),
             Option(
@@ -95,7 +91,8 @@ GROUPS = (
             Option(
                 "emergency_patch",
                 "bool",
-                "In a recovery, patch the curing values into the ClusterPolicy although something else owns it.",
+                "In a recovery, patch the values that repair the driver into the ClusterPolicy, even if another "
+                "tool owns the ClusterPolicy.",
                 default=False,
             ),
             Option(

@@ -5,19 +5,9 @@ from __future__ import annotations
 from ..._common.times import parse_duration
 from .. import parsers
 from .. import strictness as rules
-from ..module_names import (
-    DRAIN,
-    DRIVER,
-    MIG,
-    NODE_ROLLOUT,
-    PLAN,
-    REBOOT,
-    VALUES,
-)
+from ..module_names import DRAIN, DRIVER, MIG, NODE_ROLLOUT, PLAN, REBOOT, VALUES
 from ..schema import Group, Option
-from .shared import (
-    DRAIN_OPTION,
-)
+from .shared import DRAIN_OPTION
 
 GROUPS = (
     Group(
@@ -28,7 +18,7 @@ GROUPS = (
                 "max_parallel",
                 "int",
                 "How many nodes all runs together may be working on.\n"
-                "Each goal starts on one node, and spreads only once it has worked there.",
+                "Each change starts on one node, and goes on to others only once it has worked there.",
                 default=1,
                 parse=parsers.at_least(1),
                 strictest=rules.SMALLEST,
@@ -38,7 +28,8 @@ GROUPS = (
                 "str",
                 "How many GPU nodes may be out of service for any reason, in the whole cluster. A percentage is "
                 "rounded up.\n"
-                "A node that is already out needs no room. With no room to come, nodes are skipped.",
+                "A node that is already out of service can be worked on at the limit. If the limit is reached and "
+                "no node is about to return, the remaining nodes are skipped.",
                 default="25%",
                 parse=parsers.allowance,
                 strictest=rules.SMALLEST_ALLOWANCE,
@@ -46,10 +37,11 @@ GROUPS = (
             Option(
                 "max_reserved",
                 "str",
-                "How many busy nodes may be reserved at once. By default, the room that O(max_unavailable) leaves.\n"
-                "Above that, a reserved node counts only for its idle GPUs, and each run lifts reservations until "
-                "those are within O(max_unavailable). The nodes of one ended job do not count while the run changes "
-                "them.",
+                "How many busy nodes may be reserved at once. By default, as many as O(max_unavailable) allows "
+                "beside the nodes that are already out of service.\n"
+                "With a larger number, a reserved node counts only for its idle GPUs, and each run lifts "
+                "reservations until the idle GPUs are within O(max_unavailable). The nodes of one ended job do not "
+                "count while the run changes them.",
                 version_added="1.1.0",
                 parse=parsers.allowance,
                 strictest=rules.UNSET_OR_SMALLEST,
@@ -57,8 +49,8 @@ GROUPS = (
             Option(
                 "max_failures",
                 "int",
-                "How many nodes may fail, counted across runs, before a change stops and takes no further working "
-                "node.",
+                "How many nodes may fail, counted across runs, before a change stops. A stopped change is not "
+                "applied to any further node that still works.",
                 default=0,
                 parse=parsers.at_least(0),
                 strictest=rules.SMALLEST,
@@ -74,8 +66,8 @@ GROUPS = (
             Option(
                 "node_timeout",
                 "str",
-                "How long a drained node may take until its GPUs are verified. By default 15 minutes for MIG, and "
-                "for a driver the startup probe's budget plus 10 minutes.",
+                "How long a drained node may take until its GPUs are verified. The default is 15 minutes for MIG, "
+                "10 minutes for sharing, and for a driver the time that its startup probe allows plus 10 minutes.",
                 parse=parsers.time_limit,
                 strictest=rules.LONGEST,
             ),
@@ -110,10 +102,11 @@ GROUPS = (
             Option(
                 "batch_by",
                 "str",
-                "Which nodes go out together, as one of O(max_parallel). V(job), V(node), or the key of a node label, "
-                "such as a rack's. By default V(job) under O(drain.busy=reserve), and otherwise V(node).\n"
+                "Which nodes leave service together, as a batch that counts once against O(max_parallel). V(job), "
+                "V(node), or the key of a node label, such as a rack's. By default V(job) under "
+                "O(drain.busy=reserve), and otherwise V(node).\n"
                 "A job that is larger than O(max_unavailable) is done in parts. A label's group that is larger is "
-                "blocked, and no such group serves with two driver versions.",
+                "blocked. A label's group is never in service with two driver versions.",
                 version_added="1.1.0",
                 parse=parsers.batch_by,
                 strictest=rules.ONLY_ONE_SET,

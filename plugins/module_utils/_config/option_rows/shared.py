@@ -70,8 +70,8 @@ DRAIN_OPTION = Option(
         Option(
             "timeout",
             "str",
-            "How long the drain may take. Jobs that outlast it make the node skipped, and evictions that do make it "
-            "failed.",
+            "How long the drain may take. If jobs are still running by then, the node is skipped. If evictions have "
+            "not finished, the node fails.",
             default="600",
             parse=parsers.time_limit,
             strictest=rules.LONGEST,
@@ -87,8 +87,8 @@ DRAIN_OPTION = Option(
         Option(
             "delete_emptydir_data",
             "bool",
-            "Evict pods that have an C(emptyDir) volume, whose data is lost. One that is in memory and mounted at "
-            "C(/dev/shm) needs no consent.",
+            "Evict pods that have an C(emptyDir) volume, whose data is lost. A volume that is in memory and mounted "
+            "at C(/dev/shm) does not need this option.",
             default=False,
             parse=parsers.boolean,
             strictest=rules.FALSE,
@@ -148,7 +148,7 @@ DRAIN_OPTION = Option(
 NODES_OPTION = Option(
     "nodes",
     "list",
-    "Exactly these nodes. An empty list picks none.\n"
+    "The names of the nodes to work on. An empty list selects none.\n"
     "With neither O(nodes) nor O(selector), the task covers all GPU nodes and the members of O(pools).",
     elements="str",
     from_text="words",
@@ -158,7 +158,7 @@ NODES_OPTION = Option(
 SELECTOR_OPTION = Option(
     "selector",
     "raw",
-    "Exactly the nodes that match this label selector, in kubectl's syntax or as a mapping. It must not be empty.",
+    "A label selector for the nodes to work on, in kubectl's syntax or as a mapping. It must not be empty.",
     never_blank=True,
 )
 

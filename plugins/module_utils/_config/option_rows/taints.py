@@ -5,12 +5,7 @@ from __future__ import annotations
 from ..._kube.taints import parse_taints
 from .. import parsers, pool_options
 from .. import strictness as rules
-from ..module_names import (
-    PLAN,
-    TAINT,
-    TOLERATIONS,
-    VALUES,
-)
+from ..module_names import PLAN, TAINT, TOLERATIONS, VALUES
 from ..schema import Group, Option
 
 GROUPS = (
