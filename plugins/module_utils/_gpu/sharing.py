@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -47,7 +48,7 @@ def without_sharing(node: GpuNode, resources: Mapping[str, int]) -> dict[str, in
     """Return the devices behind these resources, under the config that the node selects."""
     replicas = _replicas(_selected(node)[1])
     named = {name.removesuffix(".shared"): count for name, count in resources.items()}
-    return {name: count // max(replicas.get(name, 1), 1) for name, count in named.items()}
+    return {name: count // replicas.get(name, 1) for name, count in named.items()}
 
 
 def sharing_in_force(node: GpuNode) -> Sharing | None:
@@ -115,21 +116,31 @@ def _selected(node: GpuNode) -> tuple[str, Json]:
     if files is None or node.operator is None:
         return "", {}
     key = node.labels.get(PLUGIN_CONFIG) or lookup(node.operator.spec, "devicePlugin.config.default")
-    return _parse(str(files.data.get(key, "")))
+    return _sharing_in(str(files.data.get(key, "")))
 
 
 @lru_cache(maxsize=64)
-def _parse(text: str) -> tuple[str, Json]:
+def read_config(text: str) -> Json:
+    """Return a device plugin config, which callers share and must not change. It is empty if the YAML is invalid."""
+    with suppress(InputError):
+        return load_mapping(text)
+    return {}
+
+
+@lru_cache(maxsize=64)
+def _sharing_in(text: str) -> tuple[str, Json]:
     """Return the method and the sharing section of a device plugin config, or nothing if the config is invalid.
 
     The plugin cannot start with an invalid config, which the values checks and the diagnosis report.
     """
-    try:
-        config = load_mapping(text)
-    except InputError:
-        return "", {}
+    config = read_config(text)
     method = MPS if lookup(config, "sharing.mps") else TIME_SLICING
     sharing = lookup(config, f"sharing.{METHODS[method]}")
     resources = lookup(sharing, "resources")
-    is_valid = isinstance(resources, list) and all(isinstance(lookup(each, "replicas"), int) for each in resources)
+    is_valid = isinstance(resources, list) and all(map(_has_valid_replicas, resources))
     return (method, dict(sharing)) if is_valid else ("", {})
+
+
+def _has_valid_replicas(resource: Json) -> bool:
+    replicas = lookup(resource, "replicas")
+    return isinstance(replicas, int) and replicas > 0

@@ -8,14 +8,12 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Collection, Iterable, Mapping
-from contextlib import suppress
 
-from .._common.documents import dump, load_mapping
-from .._common.errors import InputError
+from .._common.documents import dump
 from .._kube.objects import Json
 from .labels import MIG_RESOURCE, WHOLE_GPU
 from .mig.models import MODELS
-from .sharing import METHODS, OUR_KEYS, TIME_SLICING, Sharing, device_kinds
+from .sharing import METHODS, OUR_KEYS, TIME_SLICING, Sharing, device_kinds, read_config
 from .values.tree import lookup, without
 
 OUR_CONFIG_MAP = "gpuops-fleet-sharing"
@@ -42,10 +40,10 @@ def new_entry(sharing: Sharing, default: str, resources: Collection[str]) -> tup
 def find_entry(sharing: Sharing, data: Mapping[str, str], default_key: str, resources: Collection[str]) -> str | None:
     """Return the key of a published config of ours that shares these resources in this way, NO_LABEL, or None."""
     default = str(data.get(default_key) or "")
-    if not sharing.method and not _read(default).get("sharing"):
+    if not sharing.method and not read_config(default).get("sharing"):
         return NO_LABEL
     for key in sorted(key for key in data if key.startswith(f"{OUR_KEYS}{sharing}-")):
-        config = _read(str(data[key]))
+        config = read_config(str(data[key]))
         listed = lookup(config, f"sharing.{METHODS[sharing.method]}.resources") if sharing.method else ()
         names = [lookup(resource, "name") for resource in listed] if isinstance(listed, list) else []
         if config == _config(sharing, default, names) and (not sharing.method or set(resources) <= set(names)):
@@ -55,7 +53,7 @@ def find_entry(sharing: Sharing, data: Mapping[str, str], default_key: str, reso
 
 def _config(sharing: Sharing, default: str, resources: Iterable[str]) -> Json:
     """Keep the default's other settings, and its options for the same method, such as `renameByDefault`."""
-    base = _read(default)
+    base = read_config(default)
     config = {"version": "v1", **without(base, "sharing")}
     if not sharing.method:
         return config
@@ -63,10 +61,3 @@ def _config(sharing: Sharing, default: str, resources: Iterable[str]) -> Json:
     options = lookup(base, f"sharing.{section}")
     shared = [{"name": name, "replicas": sharing.replicas} for name in resources]
     return {**config, "sharing": {section: {**(options if isinstance(options, dict) else {}), "resources": shared}}}
-
-
-def _read(text: str) -> Json:
-    """Return a config, or nothing if it is invalid, which the checks of the values report."""
-    with suppress(InputError):
-        return dict(load_mapping(text))
-    return {}

@@ -320,6 +320,12 @@ class TestCounts:
     def test_a_node_must_offer_what_its_sharing_config_means(self, offered, capacity, expected):
         assert cause(self.sliced_in_time(offered, capacity=capacity)) == expected
 
+    @pytest.mark.parametrize("replicas", [0, -1, False, "4", None])
+    @pytest.mark.parametrize("labels", [{}, {"nvidia.com/mig.config": "all-disabled"}])
+    def test_a_config_with_impossible_replicas_shares_nothing(self, replicas, labels):
+        gpu = self.sliced_in_time(2, replicas, labels=labels)
+        assert (cause(gpu), physical_gpus(gpu)) == (None, 2)
+
     def test_replicas_are_not_taken_for_gpus(self):
         assert cause(declaring(self.sliced_in_time(16), gpus=4)) == "gpu-missing"
 
