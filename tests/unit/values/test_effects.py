@@ -105,6 +105,22 @@ def test_a_dropped_toleration_takes_the_driver_only_under_no_execute(effect, los
     assert (found.outage_nodes, found.losing_drivers) == (["n"], losing_drivers)
 
 
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"allocatable": {"nvidia.com/gpu": 2}},
+        {"allocatable": {"volcano.sh/vgpu-number": 20}},
+        {"allocatable": {"example.com/gpu-slice": 8}},
+        {"allocatable": {"example.com/accelerator": 8}, "declared_resources": frozenset({"example.com/accelerator"})},
+    ],
+    ids=["NVIDIA's plugin", "Volcano", "unknown", "declared"],
+)
+def test_a_node_with_a_driver_on_its_host_needs_the_toolkit_under_any_resource_name(fields):
+    on_host = gpu_node(pods={"driver": None})
+    fleet = replace(FLEET, nodes={"n": replace(on_host.node, **fields)}, pods={"n": on_host.pods})
+    assert impact({"toolkit.enabled": False}, {"driver.enabled": False}, fleet=fleet).outage_nodes == ["n"]
+
+
 def test_a_fleet_with_nothing_to_lose_has_no_outage():
     assert impact({"driver.enabled": False}, fleet=Fleet({}, NOW, operator=NODE.operator)).outage_nodes == []
 

@@ -16,6 +16,7 @@ from ..._kube.taints import is_tolerated
 from ..fleet import Fleet, GpuNode
 from ..labels import DEPLOY, has_gpu
 from ..operands import Operand, is_operator_owned, operand_of
+from ..supply.resources import may_be_gpu
 from ..tolerations import NFD_LIST, OPERAND_LIST, lasting_taints
 from .additions import toleration_lists
 from .chart_keys import KEYS_BY_SECTION, NFD
@@ -58,13 +59,13 @@ class Transition:
     @cached_property
     def working(self) -> list[GpuNode]:
         """Return the nodes that an outage would affect: those that have a driver or may be offering GPUs."""
-        return [
-            node
-            for node in map(self.fleet.gpu_node, self.fleet.nodes)
-            if node.has_ready_driver_pod
-            or any(name.startswith("nvidia.com/") for name in node.node.allocatable)
-            or _has_dra_plugin(node)
-        ]
+        nodes = map(self.fleet.gpu_node, self.fleet.nodes)
+        return [node for node in nodes if node.has_ready_driver_pod or _may_offer_gpus(node)]
+
+
+def _may_offer_gpus(node: GpuNode) -> bool:
+    is_named_so = any(name.startswith("nvidia.com/") or may_be_gpu(name) for name in node.node.allocatable)
+    return is_named_so or bool(node.resources) or _has_dra_plugin(node)
 
 
 def _has_dra_plugin(node: GpuNode) -> bool:
