@@ -255,6 +255,19 @@ def test_a_generated_config_in_use_is_carried_over_as_its_node_has_it(product):
     assert expected_resources(gpu_node(), carried["all-balanced"])["nvidia.com/mig-3g.40gb"] == 2
 
 
+def test_generated_configs_that_differ_on_one_model_do_not_grow_with_the_fleet():
+    def carried(size):
+        layouts = {f"n{number}": definition({f"1g.{23 + number % 2}gb": 2}) for number in range(size)}
+        files = {
+            f"{name}-mig-config": {"config.yaml": render_file({"all-balanced": own})} for name, own in layouts.items()
+        }
+        gpu = gpu_node("NVIDIA-GB200", labels={"nvidia.com/mig.config": "all-balanced"}, files=files)
+        fleet = Fleet({name: replace(gpu.node, name=name) for name in layouts}, NOW, operator=gpu.operator)
+        return published(mig_values({}, {}, {"other": definition(SPLIT)}, [], fleet, tidy=False)).definitions
+
+    assert carried(100) == carried(2)
+
+
 @pytest.mark.parametrize(
     ("given", "strategy", "resources"),
     [

@@ -13,6 +13,7 @@ from ..fleet import Fleet, GpuNode
 from ..labels import MIG_CONFIG
 from ..mig.config import FILE_KEY, Definition
 from ..mig.layout import gives_same_layout, model_for
+from ..mig.models import Model
 from ..mig.publishing import Publication
 from ..mig.sources import OUR_CONFIG_MAP, STOCK_CONFIG_MAP, custom_config_map, definitions_for, stock_definition
 from ..tolerations import CHART_DEFAULTS, NFD_LIST
@@ -124,8 +125,16 @@ def _stock_with_generated(name: str, fleet: Fleet, nodes: Sequence[GpuNode]) -> 
     for node in nodes:
         own = definitions_for(fleet.operator, node.name).get(name)
         if own and not (stock and (node.labels[MIG_CONFIG] != name or gives_same_layout(node, stock, own))):
-            if model := model_for(node):  # append the entries, because the last match wins
-                stock = (*(stock or ()), *(replace(entry, pci_ids=entry.pci_ids or model.pci_ids) for entry in own))
-            else:
-                stock = (*own, *(entry for entry in stock or () if entry.pci_ids))
+            stock = _overridden_for(model_for(node), stock or (), own)
     return stock
+
+
+def _overridden_for(model: Model | None, stock: Definition, own: Definition) -> Definition:
+    """Return a definition that gives this GPU model the entries of `own`, and other models those of `stock`.
+
+    The last entry that matches a GPU wins. An unknown model has no PCI id to filter on, so its entries go first.
+    """
+    if model is None:
+        return (*own, *(entry for entry in stock if entry.pci_ids))
+    added = [replace(entry, pci_ids=entry.pci_ids or model.pci_ids) for entry in own]
+    return (*(entry for entry in stock if entry not in added), *added)
