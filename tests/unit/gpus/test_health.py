@@ -12,7 +12,7 @@ from plugins.module_utils._gpu.health.verdict import HardwareSource, Unreadable,
 from plugins.module_utils._gpu.supply.declared import DeclaredGpus
 from plugins.module_utils._kube.objects import Condition
 from tests.unit.builders import NOW, gpu_node, operand
-from tests.unit.gpus.test_diagnosis_rules import Seen, crashing, unready
+from tests.unit.gpus.broken_pods import Seen, crashing, unready
 
 GPU, INSTANCE_TYPE = "nvidia.com/gpu", "node.kubernetes.io/instance-type"
 UNREADABLE = Unreadable("no route")

@@ -100,3 +100,31 @@ def test_a_megabyte_of_anything_is_searched_to_its_end(unit):
 def test_many_secrets_are_hidden_in_many_texts():
     secrets = Secrets({f"token{number}": f"s3cret-{number}" for number in range(50_000)})
     assert {secrets.redact(f"bad s3cret-{number}.") for number in range(50_000)} == {"bad <hidden>."}
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        {"extraObjects": [{"kind": "Secret", "stringData": {"gridd.conf": "s3cret"}}]},
+        {"env": [{"name": "NGC_KEY", "value": "s3cret"}]},
+        {"env": [{"name": "HTTPS_PROXY", "value": "me:s3cret@proxy:3128"}]},
+        {"args": ["--token=s3cret"]},
+    ],
+)
+def test_secrets_in_other_places(values):
+    harmless = {"tolerations": [{"key": "team"}], "image": "driver:1@sha256:ab", "url": "https://me@host"}
+    assert ("s3cret" in str(redact(values, values)), redact(harmless, harmless)) == (False, harmless)
+
+
+def test_redaction():
+    values = {
+        "env": [{"name": "API_KEY", "value": "abcdef"}, {"name": "PROXY", "value": "http://me:p4ss@proxy"}],
+        "auth": {"password": 123456},
+        "imagePullSecrets": ["registry"],
+    }
+    assert redact(values, values) == {
+        "env": [{"name": "API_KEY", "value": "<hidden>"}, {"name": "PROXY", "value": "http://me:<hidden>@proxy"}],
+        "auth": {"password": "<hidden>"},
+        "imagePullSecrets": ["registry"],
+    }
+    assert redact("bad value abcdef", values) == "bad value <hidden>"

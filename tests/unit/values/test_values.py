@@ -3,7 +3,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from plugins.module_utils._common.errors import InputError
-from plugins.module_utils._common.secrets import redact
 from plugins.module_utils._gpu.fleet import Fleet
 from plugins.module_utils._gpu.values.additions import mig_values, toleration_values
 from plugins.module_utils._gpu.values.chart_versions import NEWEST
@@ -83,31 +82,3 @@ def test_a_limit_that_was_raised_earlier_stays_unless_it_is_overridden():
 def test_someone_elses_mig_config_map_is_not_taken_over():
     with pytest.raises(InputError, match="the ConfigMap theirs"):
         mig_values({}, {"migManager": {"config": {"name": "theirs"}}}, {}, [], Fleet({}, 0), tidy=False)
-
-
-@pytest.mark.parametrize(
-    "values",
-    [
-        {"extraObjects": [{"kind": "Secret", "stringData": {"gridd.conf": "s3cret"}}]},
-        {"env": [{"name": "NGC_KEY", "value": "s3cret"}]},
-        {"env": [{"name": "HTTPS_PROXY", "value": "me:s3cret@proxy:3128"}]},
-        {"args": ["--token=s3cret"]},
-    ],
-)
-def test_secrets_in_other_places(values):
-    harmless = {"tolerations": [{"key": "team"}], "image": "driver:1@sha256:ab", "url": "https://me@host"}
-    assert ("s3cret" in str(redact(values, values)), redact(harmless, harmless)) == (False, harmless)
-
-
-def test_redaction():
-    values = {
-        "env": [{"name": "API_KEY", "value": "abcdef"}, {"name": "PROXY", "value": "http://me:p4ss@proxy"}],
-        "auth": {"password": 123456},
-        "imagePullSecrets": ["registry"],
-    }
-    assert redact(values, values) == {
-        "env": [{"name": "API_KEY", "value": "<hidden>"}, {"name": "PROXY", "value": "http://me:<hidden>@proxy"}],
-        "auth": {"password": "<hidden>"},
-        "imagePullSecrets": ["registry"],
-    }
-    assert redact("bad value abcdef", values) == "bad value <hidden>"

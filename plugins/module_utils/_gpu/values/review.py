@@ -11,11 +11,12 @@ from ..._kube.limits import Limits
 from ..._kube.objects import Json
 from ..._kube.quantities import parse_quantity
 from ..fleet import ConfigFiles, Fleet
-from .checks.configs import mig_file_findings, sharing_findings
 from .checks.dra import dra_findings
 from .checks.driver import driver_findings
 from .checks.driver_objects import immutable_changes
+from .checks.mig import mig_file_findings
 from .checks.nfd import nfd_hides_gpus
+from .checks.sharing import sharing_findings
 from .checks.tolerations import uneven_tolerations
 from .tree import lookup, merge, nested, untemplated
 

@@ -1,23 +1,19 @@
-"""Checks that the driver has an image for the nodes, supports their CUDA version, and has memory and time to build."""
+"""Checks the driver's values: that its version has an image for the nodes, and supports their CUDA version."""
 
 from __future__ import annotations
 
-import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from decimal import Decimal
 
 from ...._common.outcome import Finding, Severity
 from ...._common.text import listed
-from ...._common.times import format_duration
 from ...._kube.limits import Limits
 from ...._kube.objects import Json, Node
-from ...._kube.quantities import format_memory, parse_quantity
 from ... import labels
-from ...driver import BUILD_MEMORY, LONGEST_BUILD, install_times, longer_probe
-from ...fleet import Fleet, probe_budget
-from ..tree import lookup, merge, nested
+from ...fleet import Fleet
+from ..tree import lookup, nested
+from .driver_pod import limit_range_findings, memory_findings, probe_findings
 
 DRIVER_FOR_CUDA = {10: "440.33", 11: "450.80.02", 12: "525", 13: "580"}
 BAD_WITH_MIXED_MIG = ("570.124.06", "570.133.20", "570.148.08", "570.158.01")
@@ -25,10 +21,6 @@ OLDEST_IMAGE = {"ubuntu24.04": "535", "ubuntu26.04": "595"}  # the oldest driver
 WITHOUT_IMAGES = ("debian", "talos", "cos", "bottlerocket")
 WORKLOAD_CONFIG = "nvidia.com/gpu.workload.config"
 TAGGED_BY_MAJOR = ("rhel", "rocky", "ol", "rhcos")
-
-BUILD_PEAK, BUILD_SAFE_MEMORY = parse_quantity("1400Mi"), parse_quantity("2Gi")
-SMALL_NODE, SMALL_NODE_BUDGET = 8, 3000  # CPUs and seconds; a build has been seen to take 21 minutes on six CPUs
-MIN_PROBE_BUDGET = 600
 
 
 def driver_findings(values: Json, fleet: Fleet, limits: Limits, cuda_version: str | None) -> Iterator[Finding]:
@@ -46,12 +38,12 @@ def driver_findings(values: Json, fleet: Fleet, limits: Limits, cuda_version: st
     if _numbers(version):
         yield from _version_findings(values, version, cuda_version)
     yield from _os_findings(values, version, nodes)
-    yield from _limit_range_findings(values, limits)
+    yield from limit_range_findings(values, limits)
     if lookup(values, "driver.usePrecompiled"):
         yield from _precompiled_findings(values, version)
     else:
-        yield from _memory_findings(values, limits)
-        yield from _probe_findings(values, fleet, nodes, limits)
+        yield from memory_findings(values, limits)
+        yield from probe_findings(values, fleet, nodes, limits)
 
 
 def _is_for_virtual_machines(node: Node, values: Json) -> bool:
@@ -123,97 +115,3 @@ def _precompiled_findings(values: Json, version: str) -> Iterator[Finding]:
         message = f"NVIDIA tags its precompiled images by branch, so {version} is unlikely to have one."
         remedy, fix = f'Set driver.version: "{branch}".', nested("driver.version", branch)
         yield Finding("driver-image-missing", Severity.WARNING, "driver.version", message, remedy, fix)
-
-
-def _declared_quantity(values: Json, kind: str, resource: str) -> Decimal | None:
-    quantity = lookup(values, f"driver.resources.{kind}.{resource}")
-    return parse_quantity(quantity) if quantity else None
-
-
-def _limit_range_findings(values: Json, limits: Limits) -> Iterator[Finding]:
-    """Yield a finding if the API server would reject the driver pod's resources.
-
-    Such a pod is never created, and only an Event on the DaemonSet says why.
-    """
-    for resource in ("cpu", "memory"):
-        request, limit = limits.applied(
-            resource, _declared_quantity(values, "requests", resource), _declared_quantity(values, "limits", resource)
-        )
-        # `_memory_findings` reports this case, with a fix.
-        is_low_memory = resource == "memory" and request and limit and request > limit
-        if not is_low_memory and (problem := limits.objection(resource, request, limit)):
-            message = f"The driver pod would be refused: {problem}."
-            remedy = f"Change it, or the LimitRange {limits.names}."
-            yield Finding(
-                "driver-resources-forbidden", Severity.ERROR, f"driver.resources ({resource})", message, remedy
-            )
-
-
-def _memory_findings(values: Json, limits: Limits) -> Iterator[Finding]:
-    own = _declared_quantity(values, "limits", "memory")
-    request, limit = limits.applied("memory", _declared_quantity(values, "requests", "memory"), own)
-    if limit is None or limit >= max(BUILD_SAFE_MEMORY, request or 0):
-        return
-    source = "" if own else f" by the LimitRange {limits.names}"
-    is_refused = request is not None and request > limit
-    effect = "its request is above that, so no pod is created" if is_refused else "a build can take 1.4Gi"
-    raised = min(max(parse_quantity(BUILD_MEMORY), request or limit), limits.most.get("memory", Decimal("inf")))
-    fix = nested("driver.resources.limits.memory", format_memory(raised))
-    if (
-        request
-        and not _declared_quantity(values, "requests", "memory")
-        and not limits.objection("memory", request, raised)
-    ):
-        # An unset request defaults to the limit, and the driver pod may preempt jobs to get that much.
-        fix = merge(fix, nested("driver.resources.requests.memory", format_memory(request)))
-    is_fixable = raised > limit and raised >= max(BUILD_PEAK, request or 0)
-    yield Finding(
-        "driver-memory-low",
-        Severity.ERROR if limit < BUILD_PEAK or is_refused else Severity.WARNING,
-        "driver.resources.limits.memory",
-        f"The driver is limited to {format_memory(limit)}{source}, and {effect}.",
-        "Apply fix_values, or set gpu_fleet_fix: true."
-        if is_fixable
-        else f"Raise the maximum of the LimitRange {limits.names}.",
-        fix if is_fixable else None,
-    )
-
-
-def _probe_findings(values: Json, fleet: Fleet, nodes: Sequence[Node], limits: Limits) -> Iterator[Finding]:
-    budget = probe_budget(values)
-    cpu_limit = limits.applied("cpu", None, _declared_quantity(values, "limits", "cpu"))[1] or math.inf
-    small = [node.name for node in nodes if 0 < min(node.cpus, cpu_limit) <= SMALL_NODE]
-    needs = [(MIN_PROBE_BUDGET, "a build takes minutes on any node", Severity.WARNING)]
-    needs += (
-        [(SMALL_NODE_BUDGET, f"{listed(small, 3)} builds with {SMALL_NODE} CPUs or fewer", Severity.WARNING)]
-        if small
-        else []
-    )
-    for node in nodes:
-        finished, killed = install_times(fleet.gpu_node(node.name))
-        if killed and killed < LONGEST_BUILD:
-            needs.append(
-                (
-                    2 * math.ceil(killed),
-                    f"a build on {node.name} was killed after {format_duration(killed)}",
-                    Severity.ERROR,
-                )
-            )
-        if finished and finished > 0.75 * budget:
-            needs.append(
-                (
-                    2 * math.ceil(finished),
-                    f"the build on {node.name} took {format_duration(finished)}",
-                    Severity.WARNING,
-                )
-            )
-    if unmet := [need for need in needs if need[0] > budget]:
-        _, why, severity = max(unmet, key=lambda need: (need[2] is Severity.ERROR, need[0]))
-        yield Finding(
-            "probe-budget-short",
-            severity,
-            "driver.startupProbe.failureThreshold",
-            f"The startup probe kills a build after {format_duration(budget)}, and {why}.",
-            "Apply fix_values, or set gpu_fleet_fix: true.",
-            longer_probe(values, max(need[0] for need in unmet)),
-        )

@@ -1,8 +1,8 @@
-"""Checks the device plugin's sharing configs and the MIG configs that the values embed or name."""
+"""Checks the device plugin's time-slicing and MPS configs that the values embed or name."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 from ...._common.documents import load_mapping
@@ -10,16 +10,13 @@ from ...._common.errors import InputError
 from ...._common.outcome import Finding, Severity
 from ...._common.text import as_text, did_you_mean, listed
 from ...._kube.objects import Json
-from ...fleet import ConfigFiles, Fleet
+from ...fleet import Fleet
 from ...labels import MIG_RESOURCE, PLUGIN_CONFIG
-from ...mig.checks import clash_with_strategy
-from ...mig.config import FILE_KEY, parse_file
-from ...mig.sources import STOCK_CONFIG_MAP, stock_definition
 from ...sharing import MOST_MPS_REPLICAS, OUR_KEYS
 from ..tree import lookup, nested
+from .config_maps import ConfigMaps, config_map_problem, files_of
 
-SHARING, MIG = "devicePlugin.config", "migManager.config"
-ConfigMaps = Mapping[str, ConfigFiles]
+SHARING = "devicePlugin.config"
 
 
 def sharing_findings(values: Json, fleet: Fleet, config_maps: ConfigMaps | None) -> Iterator[Finding]:
@@ -27,9 +24,9 @@ def sharing_findings(values: Json, fleet: Fleet, config_maps: ConfigMaps | None)
     config = lookup(values, SHARING) or {}
     if lookup(values, "devicePlugin.enabled") is False:
         return
-    if problem := _config_map_problem(config, config_maps):
+    if problem := config_map_problem(config, config_maps):
         yield Finding("sharing-inactive", problem[0], SHARING, *problem[1:])
-    files = _files(config, config_maps)
+    files = files_of(config, config_maps)
     ours = {key for key in files if key.startswith(OUR_KEYS)}  # they are checked against each node that is to get them
     labelled = {key for node in fleet.nodes.values() if (key := node.labels.get(PLUGIN_CONFIG))}
     if config.get("name") and not problem and not config.get("default") and not labelled and not ours:
@@ -84,59 +81,3 @@ def _resource_problems(method: str, resources: Any, strategy: str) -> Iterator[t
             yield Severity.ERROR, f"The replicas of {name} must be a number, at least 2{most}."
         elif name.startswith(MIG_RESOURCE) and strategy != "mixed":
             yield Severity.WARNING, f"No node offers {name} unless mig.strategy is mixed."
-
-
-def mig_file_findings(values: Json, config_maps: ConfigMaps | None, wanted: Collection[str]) -> Iterator[Finding]:
-    """Yield the findings about a custom file of MIG configs. `wanted` names the configs that nodes are to use."""
-    config = lookup(values, MIG) or {}
-    if lookup(values, "migManager.enabled") is False or config.get("name") == STOCK_CONFIG_MAP:
-        return
-    if problem := _config_map_problem(config, config_maps):
-        yield Finding("mig-layout-invalid", problem[0], MIG, *problem[1:])
-    if not (files := _files(config, config_maps)):
-        return
-    try:
-        definitions = parse_file(files.get(FILE_KEY) or "")
-    except InputError as error:
-        message = f"The MIG manager cannot read {FILE_KEY} of {config['name']}: {error}"
-        yield Finding("mig-layout-invalid", Severity.ERROR, f"{MIG}.data", message, "Correct it.")
-        return
-    if config.get("default", "all-disabled") and "all-disabled" not in definitions:
-        message = "It lacks all-disabled, which the operator selects on every new node."
-        yield Finding("mig-layout-invalid", Severity.WARNING, f"{MIG}.data", message, "Define it.")
-    for name, definition in definitions.items():
-        # Check each model's entries separately: one file serves several models, and often begins as a copy of NVIDIA's.
-        by_model = ([entry for entry in definition if entry.pci_ids == ids] for ids in {e.pci_ids for e in definition})
-        clash = next(
-            filter(None, (clash_with_strategy(lookup(values, "mig.strategy") or "single", e) for e in by_model)), None
-        )
-        if clash and (name in wanted or not stock_definition(None, name)):
-            severity = Severity.ERROR if name in wanted and config_maps is None else Severity.WARNING
-            yield Finding(
-                "mig-layout-invalid",
-                severity,
-                f"{MIG}.data ({name})",
-                f"It cannot be used: {clash}.",
-                "Correct one of them.",
-            )
-
-
-def _files(config: Json, config_maps: ConfigMaps | None) -> Mapping[str, str]:
-    if not config.get("name"):
-        return {}
-    live = (config_maps or {}).get(config["name"])
-    data = config.get("data") or {} if config.get("create") else live.data if live else {}
-    return {as_text(key): text for key, text in data.items() if text is not None}
-
-
-def _config_map_problem(config: Json, config_maps: ConfigMaps | None) -> tuple[Severity, str, str] | None:
-    """Return severity, message and remedy if `name`, `create` and `data` do not give a usable ConfigMap, or None."""
-    name, creates = config.get("name"), bool(config.get("create") and config.get("data"))
-    if creates and not name:
-        return Severity.ERROR, "The ConfigMap that it creates has no name.", "Set its name."
-    if config.get("data") and not config.get("create"):
-        return Severity.WARNING, "Its data is ignored, because create is not true.", "Set create and name."
-    if name and not creates and config_maps is not None and name not in config_maps:
-        message = f"The operator's namespace has no ConfigMap {name}, so the pods that mount it cannot start."
-        return Severity.ERROR, message, "Create it first, or give create and data here."
-    return None
