@@ -17,10 +17,10 @@ from . import causes
 from .causes import Cause, Diagnosis
 from .pace import SETUP_ALLOWANCE, START_ALLOWANCE, seconds_without_progress
 from .source import DiagnosisSource
-from .trouble import Trouble, find_trouble, last_step
+from .trouble import Trouble, find_trouble, last_advance
 
 LONGEST_CREATE_BACKOFF = 1200  # the most seconds that the DaemonSet controller waits before it retries
-OPERATOR = "app=gpu-operator"
+OPERATOR_SELECTOR = "app=gpu-operator"
 NFD_MASTERS = ("app.kubernetes.io/name=node-feature-discovery,role=master", "app=nfd-master")
 
 
@@ -29,7 +29,7 @@ def refusal(daemonset: DaemonSet, source: DiagnosisSource, since: float) -> Trou
     event = source.event_matching(daemonset, "Error creating", "is forbidden")
     if event is None or event.last_seen < since:
         return None
-    return Trouble.told_by(f"{daemonset.name} reports", event.message, daemonset.namespace, "")
+    return Trouble.from_message(f"{daemonset.name} reports", event.message, daemonset.namespace, "")
 
 
 def why_no_pod(node: GpuNode, daemonset: DaemonSet, source: DiagnosisSource, is_overdue: bool) -> Diagnosis | None:
@@ -41,44 +41,44 @@ def why_no_pod(node: GpuNode, daemonset: DaemonSet, source: DiagnosisSource, is_
     return refused.on(node, causes.POD_REFUSED) if refused else None
 
 
-def diagnose_missing_pod(node: GpuNode, operand: Operand, passing: Cause, source: DiagnosisSource) -> Diagnosis:
-    """Return the transient cause `passing`, until there is a reason for the pod's absence or it has taken too long."""
+def diagnose_missing_pod(node: GpuNode, operand: Operand, transient: Cause, source: DiagnosisSource) -> Diagnosis:
+    """Return the transient cause `transient`, until there is a reason for the pod's absence or it has taken too long."""
     waited, evidence = seconds_without_progress(node), f"It has no {operand.value} pod."
     if waited <= SETUP_ALLOWANCE or not node.operator:
-        return passing.on(node, evidence)
+        return transient.on(node, evidence)
     is_overdue = waited > START_ALLOWANCE
     own = next((each for each in node.operator.daemonsets_of(operand) if may_run_on(each.pod_spec, node.node)), None)
     found = why_no_pod(node, own, source, is_overdue) if own else check_operator(node, source, evidence, is_overdue)
     if found or not is_overdue:
-        return found or passing.on(node, evidence)
+        return found or transient.on(node, evidence)
     namespace = node.operator.namespace
     if own:
         remedy = f"See why: kubectl -n {namespace} describe daemonset {own.name}"
         return causes.OPERAND_NOT_READY.on(node, f"{evidence} {own.name} has not created one.", remedy=remedy)
     return causes.OPERAND_NOT_READY.on(
-        node, f"{evidence} No DaemonSet for it selects the node.", remedy=_ask(namespace)
+        node, f"{evidence} No DaemonSet for it selects the node.", remedy=_how_to_read_operator(namespace)
     )
 
 
 def check_operator(node: GpuNode, source: DiagnosisSource, awaited: str, is_overdue: bool) -> Diagnosis | None:
     """Return a diagnosis if the operator's own pod is why the node waits. `awaited` says for what."""
-    if node.operator is None or (pods := source.pods_labelled(node.operator.namespace, OPERATOR)) is None:
+    if node.operator is None or (pods := source.pods_labelled(node.operator.namespace, OPERATOR_SELECTOR)) is None:
         return None
     if not pods and is_overdue:
         remedy = f"See why: kubectl -n {node.operator.namespace} describe deployment,replicaset"
         return causes.OPERATOR_DOWN.on(node, f"{awaited} The operator has no pod.", remedy=remedy)
-    if trouble := trouble_of_all(pods, source, node.now):
+    if trouble := trouble_of_deployment(pods, source, node.now):
         remedy = trouble.remedy or (trouble.cause or causes.OPERATOR_DOWN).remedy
         return causes.OPERATOR_DOWN.on(node, f"{awaited} The operator is down. {trouble.evidence}", trouble.fix, remedy)
     return None
 
 
-def trouble_of_all(replicas: Sequence[Pod], source: DiagnosisSource, now: float) -> Trouble | None:
+def trouble_of_deployment(replicas: Sequence[Pod], source: DiagnosisSource, now: float) -> Trouble | None:
     """Return what is wrong with the newest of a Deployment's pods, unless one of them is Ready."""
     if not replicas or any(pod.ready for pod in replicas):
         return None
     pod = max(replicas, key=lambda pod: (not pod.finished, pod.created))
-    return find_trouble(pod, source, now, now - last_step(pod) > START_ALLOWANCE)
+    return find_trouble(pod, source, now, now - last_advance(pod) > START_ALLOWANCE)
 
 
 def check_nfd_labels(node: GpuNode, source: DiagnosisSource) -> Diagnosis | None:
@@ -99,28 +99,30 @@ def check_nfd_labels(node: GpuNode, source: DiagnosisSource) -> Diagnosis | None
         return found
     if waited > SETUP_ALLOWANCE:
         masters = [each for selector in NFD_MASTERS for each in source.pods_labelled(worker.namespace, selector) or ()]
-        if trouble := trouble_of_all(masters, source, node.now):
+        if trouble := trouble_of_deployment(masters, source, node.now):
             return trouble.after(f"{awaited}, because its master is down.").on(node, causes.LABELS_OVERDUE)
     if not is_overdue:
         return causes.LABELS_PENDING.on(node, f"{awaited} yet.")
-    said = source.told_by_running(pod) if pod else f"{worker.name} has no pod there"
+    said = source.describe_running(pod) if pod else f"{worker.name} has no pod there"
     remedy = f"Read the logs of its worker and its master: kubectl -n {worker.namespace} logs daemonset/{worker.name}"
     return causes.LABELS_OVERDUE.on(node, f"{awaited} in {format_duration(waited)}; {said}.", remedy=remedy)
 
 
-def await_operators_labels(node: GpuNode, source: DiagnosisSource) -> Diagnosis:
+def diagnose_missing_deploy_labels(node: GpuNode, source: DiagnosisSource) -> Diagnosis:
     """Return the diagnosis of a node on which NFD has found a GPU, but which has no deploy label."""
     operator, awaited = node.operator, "The operator has not labelled it"
     namespace = operator.namespace if operator else ""
-    ready = [pod for pod in source.pods_labelled(namespace, OPERATOR) or () if pod.ready]
+    ready = [pod for pod in source.pods_labelled(namespace, OPERATOR_SELECTOR) or () if pod.ready]
     waited = _waited(node, *(pod.created for pod in ready))
     is_overdue = waited > START_ALLOWANCE
     if found := check_operator(node, source, f"{awaited}.", is_overdue):
         return found
     if not is_overdue:
         return causes.LABELS_PENDING.on(node, f"{awaited} yet.")
-    said = f"; {source.told_by_running(ready[0])}" if ready else ""
-    return causes.LABELS_OVERDUE.on(node, f"{awaited} in {format_duration(waited)}{said}.", remedy=_ask(namespace))
+    said = f"; {source.describe_running(ready[0])}" if ready else ""
+    return causes.LABELS_OVERDUE.on(
+        node, f"{awaited} in {format_duration(waited)}{said}.", remedy=_how_to_read_operator(namespace)
+    )
 
 
 def _nfd_worker(node: GpuNode, source: DiagnosisSource) -> DaemonSet | None:
@@ -141,5 +143,5 @@ def _waited(node: GpuNode, *beginnings: float) -> float:
     return min(seconds_without_progress(node), node.now - begun)
 
 
-def _ask(namespace: str) -> str:
-    return f"Read the operator's log: kubectl -n {namespace} logs -l {OPERATOR} --tail=100"
+def _how_to_read_operator(namespace: str) -> str:
+    return f"Read the operator's log: kubectl -n {namespace} logs -l {OPERATOR_SELECTOR} --tail=100"

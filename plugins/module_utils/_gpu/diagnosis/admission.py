@@ -41,7 +41,7 @@ def admission_findings(
             f"Its kubelet has rejected {counted(len(pods), 'GPU pod')}. The last was {last.key}, "
             f"{format_age(node.now - _rejected_at(last))} ago, with {last.reason}:"
         )
-        trouble = Trouble.told_by(subject, last.message, last.namespace, "")
+        trouble = Trouble.from_message(subject, last.message, last.namespace, "")
         finding = causes.ADMISSION_FAILING.on(node, trouble.evidence, remedy=trouble.remedy).finding
         if _has_recovered(node, last, pods_on):
             yield replace(finding, severity=Severity.INFO, remedy=LEFTOVERS)

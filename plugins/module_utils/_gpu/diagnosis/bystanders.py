@@ -12,7 +12,7 @@ from ..._common.outcome import Finding
 from ..fleet import Fleet, GpuNode
 from ..operands import Operand, is_operator_pod, operand_of
 from . import causes
-from .absences import trouble_of_all
+from .absences import trouble_of_deployment
 from .causes import Cause, Diagnosis
 from .pace import START_ALLOWANCE, VALIDATORS_PODS, seconds_without_progress
 from .remedies import filled
@@ -25,7 +25,7 @@ def bystander_findings(
 ) -> Iterator[Finding]:
     if not any(found and found.cause is causes.OPERATOR_DOWN for found in diagnoses.values()):
         replicas = [pod for pods in fleet.pods.values() for pod in pods if is_operator_pod(pod.labels)]
-        if trouble := trouble_of_all(replicas, source, fleet.now):
+        if trouble := trouble_of_deployment(replicas, source, fleet.now):
             host = next((pod.node for pod in replicas if pod.node in fleet.nodes), None)
             found = _finding(causes.OPERATOR_DOWN, "operator", trouble.after("The operator is down."))
             remedy = found.remedy.replace("{namespace}", replicas[0].namespace)

@@ -20,9 +20,9 @@ from ..values.tree import lookup
 from . import causes
 from .absences import (
     LONGEST_CREATE_BACKOFF,
-    await_operators_labels,
     check_nfd_labels,
     check_operator,
+    diagnose_missing_deploy_labels,
     diagnose_missing_pod,
     refusal,
 )
@@ -103,7 +103,7 @@ def _check_deploy_labels(node: GpuNode, source: DiagnosisSource) -> Diagnosis | 
     if not node.operator or any(label.startswith(labels.DEPLOY) for label in node.labels):
         return None
     if any(node.labels.get(label) == "true" for label in labels.PCI_PRESENT):
-        return await_operators_labels(node, source)
+        return diagnose_missing_deploy_labels(node, source)
     return check_nfd_labels(node, source)
 
 
@@ -165,7 +165,7 @@ def _check_operands(node: GpuNode, source: DiagnosisSource) -> Diagnosis | None:
     if node.expects(Operand.GFD) and not labels.is_discovered(node.node):
         awaited, pod = "GPU feature discovery has not labelled it", node.pod(Operand.GFD)
         is_overdue = seconds_without_progress(node) > START_ALLOWANCE
-        said = f"; {source.told_by_running(pod)}" if pod and is_overdue else ""
+        said = f"; {source.describe_running(pod)}" if pod and is_overdue else ""
         return slow_or_stalled(node, causes.LABELS_PENDING, f"{awaited}{said}.")
     awaits_manager = node.labels.get(labels.MIG_CAPABLE) == "true" and labels.DEPLOY + "mig-manager" not in node.labels
     if (

@@ -19,7 +19,16 @@ from .pace import CRASH_LOOP_RESTARTS, START_ALLOWANCE
 from .quoting import quoted
 from .signs import find_sign
 from .source import DiagnosisSource
-from .trouble import CANNOT_PULL, CRASH_LOOP, NEVER_PULLED, Trouble, crash, obstacle, outdated_by_reboot, standstill
+from .trouble import (
+    CANNOT_PULL,
+    CRASH_LOOP,
+    NEVER_PULLED,
+    Trouble,
+    outdated_by_reboot,
+    why_crashed,
+    why_not_started,
+    why_stalled,
+)
 
 BUILDER = "openshift-driver-toolkit-ctr"  # the one sidecar that the driver waits for; the others wait for the driver
 NO_SUCH_TAG = ("not found", "manifest unknown")
@@ -33,24 +42,24 @@ def failing_container(pod: Pod) -> Container | None:
 
     Sidecars count only once the driver is ready: their fixed probes kill them while they wait for a long build.
     """
-    main = _main(pod)
+    main = _main_container(pod)
     counted = (c for c in pod.containers if main.ready or not _is_sidecar(pod, c))
     return next((container for container in counted if container.last_exit and not container.ready), None)
 
 
-def _main(pod: Pod) -> Container:
+def _main_container(pod: Pod) -> Container:
     return min(pod.containers, key=lambda container: (container.name != CONTAINER, container.is_init))
 
 
 def _is_sidecar(pod: Pod, container: Container) -> bool:
-    return not container.is_init and container.name not in (_main(pod).name, BUILDER)
+    return not container.is_init and container.name not in (_main_container(pod).name, BUILDER)
 
 
 def diagnose_driver_pod(node: GpuNode, pod: Pod, source: DiagnosisSource) -> Diagnosis:
     if unpulled := next((container for container in pod.containers if container.waiting_for in CANNOT_PULL), None):
         return _diagnose_image_pull(node, pod, unpulled, source)
     failing = failing_container(pod)
-    if blocked := obstacle(pod, source, node.now, _waited(node, pod) > START_ALLOWANCE, node.node.ready_changed):
+    if blocked := why_not_started(pod, source, node.now, _waited(node, pod) > START_ALLOWANCE, node.node.ready_changed):
         return blocked.on(node, causes.CANNOT_START)
     if failing and _is_sidecar(pod, failing):
         return _diagnose_sidecar(node, pod, failing, source)
@@ -79,8 +88,8 @@ def _has_outlasted_failed_run(container: Container, now: float) -> bool:
     return now - started > 1.25 * lifetime + 30
 
 
-def _budget(node: GpuNode, pod: Pod) -> float:
-    return _main(pod).probe_budget or (node.operator.probe_budget if node.operator else 0)
+def _probe_budget(node: GpuNode, pod: Pod) -> float:
+    return _main_container(pod).probe_budget or (node.operator.probe_budget if node.operator else 0)
 
 
 def _waited(node: GpuNode, pod: Pod) -> float:
@@ -94,13 +103,13 @@ def _installing_or_stalled(node: GpuNode, pod: Pod, source: DiagnosisSource) -> 
 
     No probe limits the init container, so a known reason for its wait counts sooner.
     """
-    main, budget, waited = _main(pod), _budget(node, pod), _waited(node, pod)
+    main, budget, waited = _main_container(pod), _probe_budget(node, pod), _waited(node, pod)
     if main.waiting_for == CRASH_LOOP and main.restarts >= CRASH_LOOP_RESTARTS:
-        return crash(pod, main, source).on(node, causes.DRIVER_FAILED)
+        return why_crashed(pod, main, source).on(node, causes.DRIVER_FAILED)
     is_overdue = waited > budget + START_ALLOWANCE * (main.state != "waiting")
     is_preparing = any(container.is_init and container.state == "running" for container in pod.containers)
     if is_overdue or (is_preparing and waited > START_ALLOWANCE):
-        trouble = standstill(pod, source, node.now, (causes.DRIVER_IN_USE,))
+        trouble = why_stalled(pod, source, node.now, (causes.DRIVER_IN_USE,))
         if is_overdue or trouble.sign:
             return trouble.on(node, causes.SIDECAR_FAILING if main.ready else causes.DRIVER_STALLED)
     age = format_duration(node.now - main.running_since if main.running_since else waited)
@@ -113,8 +122,8 @@ def _diagnose_sidecar(node: GpuNode, pod: Pod, sidecar: Container, source: Diagn
     """Return why a sidecar fails beside a ready driver. A kill by its probe may date from the build."""
     was_probed = node.operator is not None and seconds_until_probe_kill(sidecar, node.operator)
     keeps_crashing = sidecar.restarts >= CRASH_LOOP_RESTARTS and not was_probed
-    if keeps_crashing or _waited(node, pod) > _budget(node, pod) + START_ALLOWANCE:
-        return replace(crash(pod, sidecar, source), cause=None).on(node, causes.SIDECAR_FAILING)
+    if keeps_crashing or _waited(node, pod) > _probe_budget(node, pod) + START_ALLOWANCE:
+        return replace(why_crashed(pod, sidecar, source), cause=None).on(node, causes.SIDECAR_FAILING)
     return causes.DRIVER_INSTALLING.on(node, f"The driver is loaded, and {sidecar.name} is starting again.")
 
 
@@ -127,17 +136,17 @@ def _diagnose_image_pull(node: GpuNode, pod: Pod, container: Container, source: 
         message = event.message
     if any(text in message for text in NO_SUCH_TAG) or container.waiting_for in NEVER_PULLED:
         said = f"There is no image {container.image} for {system_of(node.node)}: {quoted(message)}."
-        is_drivers = container.image == _main(pod).image
+        is_drivers = container.image == _main_container(pod).image
         return causes.IMAGE_MISSING.on(
             node, said, remedy="" if is_drivers else f"Correct the image of {container.name}."
         )
-    trouble = Trouble.told_by(f"{container.image} cannot be pulled:", message, pod.namespace, "")
+    trouble = Trouble.from_message(f"{container.image} cannot be pulled:", message, pod.namespace, "")
     return trouble.on(node, causes.IMAGE_PULL_FAILING)
 
 
 def _diagnose_probe_kill(node: GpuNode, pod: Pod, container: Container, source: DiagnosisSource) -> Diagnosis | None:
     """Return a diagnosis if the startup probe killed the container's last run, or else None."""
-    if node.operator is None or container.name != _main(pod).name:
+    if node.operator is None or container.name != _main_container(pod).name:
         return None
     lifetime, ended = seconds_until_probe_kill(container, node.operator), container.last_exit.get("finishedAt")
     event = source.event_matching(pod, f"{container.name} {PROBE_KILL}")
@@ -148,7 +157,9 @@ def _diagnose_probe_kill(node: GpuNode, pod: Pod, container: Container, source: 
     if any(INSTALLED in line for line in source.useful_lines(pod, container)):
         verdict = source.event_matching(pod, "Startup probe failed")
         said = "The driver was installed, yet its probe never passed"
-        trouble = Trouble.told_by(f"{said}:", verdict.message, pod.namespace, "") if verdict else Trouble(f"{said}.")
+        trouble = (
+            Trouble.from_message(f"{said}:", verdict.message, pod.namespace, "") if verdict else Trouble(f"{said}.")
+        )
         return trouble.on(node, causes.PROBE_FAILING)
     budget = container.probe_budget or node.operator.probe_budget
     evidence = quoted(event.message) if event else f"it exited with {container.last_exit['exitCode']}"
@@ -161,7 +172,7 @@ def _diagnose_from_log(node: GpuNode, pod: Pod, container: Container, source: Di
     lines = source.useful_lines(pod, container)
     if container.is_init and (line := next((line for line in lines if GAVE_UP_WAITING in line), None)):
         return _after_giving_up(node, container, line)
-    trouble = crash(pod, container, source, outdated_by_reboot(node, container))
+    trouble = why_crashed(pod, container, source, outdated_by_reboot(node, container))
     if trouble.cause in (causes.HEADERS_MISSING, causes.BUILD_FAILED, causes.SECURE_BOOT):
         kernel = node.labels.get(KERNEL) or node.node.kernel
         others = [each for each in source.kernels_that_run(version_of_image(container.image)) if each != kernel]

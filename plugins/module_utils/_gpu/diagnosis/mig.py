@@ -51,7 +51,7 @@ def _changing_or_overdue(node: GpuNode, state: str, source: DiagnosisSource) -> 
         return causes.MIG_CHANGING.on(node, f"The MIG manager reports {state}.")
     pod = node.pod(Operand.MIG_MANAGER)
     trouble = find_trouble(pod, source, node.now, True) if pod and not pod.ready else None
-    trouble = trouble or Trouble(f"{source.told_by_running(pod)}." if pod else "It has no MIG manager pod.")
+    trouble = trouble or Trouble(f"{source.describe_running(pod)}." if pod else "It has no MIG manager pod.")
     return trouble.after(f"Its MIG state has been {state} for {format_duration(waited)}.").on(node, causes.MIG_OVERDUE)
 
 

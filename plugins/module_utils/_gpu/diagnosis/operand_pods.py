@@ -17,7 +17,7 @@ from .quoting import quoted
 from .remedies import in_values
 from .signs import find_sign
 from .source import DiagnosisSource
-from .trouble import Trouble, find_trouble, first_failing, last_step, outdated_by_reboot
+from .trouble import Trouble, find_trouble, first_failing, last_advance, outdated_by_reboot
 
 CHAIN = (Operand.TOOLKIT, Operand.VALIDATOR, Operand.PLUGIN, Operand.GFD, Operand.MIG_MANAGER)
 NO_RUNTIME = 'no runtime for "nvidia" is configured'
@@ -35,7 +35,7 @@ def earliest_unready(node: GpuNode) -> Operand | None:
     chain = (*kind_of(node).operands, *CHAIN)
     unready = [operand for operand in chain if node.expects(operand) and not node.is_running(operand)]
     validator = node.pod(Operand.VALIDATOR)
-    if validator and _step(validator) in (PLUGIN_STEP, None):
+    if validator and _init_step(validator) in (PLUGIN_STEP, None):
         unready.sort(key=lambda operand: operand is Operand.VALIDATOR)
     return unready[0] if unready else None
 
@@ -51,13 +51,13 @@ def diagnose_operand(node: GpuNode, operand: Operand, source: DiagnosisSource) -
     if found := _check_runtime(node, pod, source, max(since, pod.created) + SETUP_ALLOWANCE):
         return found
     trouble = find_trouble(pod, source, node.now, is_overdue, since)
-    if not (trouble and trouble.cause) and _step(pod) not in (DRIVER_STEP, TOOLKIT_STEP):
+    if not (trouble and trouble.cause) and _init_step(pod) not in (DRIVER_STEP, TOOLKIT_STEP):
         trouble = _trouble_of_helpers(node, operand, source, is_overdue or trouble is not None) or trouble
     if trouble is None:
         return causes.OPERAND_STARTING.on(node, f"{pod.name} is not Ready.")
-    if trouble.cause is None and operand is Operand.VALIDATOR and _step(pod) == PLUGIN_STEP and not node.resources:
+    if trouble.cause is None and operand is Operand.VALIDATOR and _init_step(pod) == PLUGIN_STEP and not node.resources:
         trouble = _trouble_of_ready_plugin(node.pod(Operand.PLUGIN), source) or trouble
-    return _weighed(node, pod, trouble, source)
+    return _diagnosis_of(node, pod, trouble, source)
 
 
 def check_stand_alone_plugin(node: GpuNode, source: DiagnosisSource) -> Diagnosis | None:
@@ -71,10 +71,10 @@ def check_stand_alone_plugin(node: GpuNode, source: DiagnosisSource) -> Diagnosi
             if found := why_no_pod(node, daemonset, source, is_overdue):
                 return found
         elif not pod.ready:
-            trouble = find_trouble(pod, source, node.now, node.now - last_step(pod) > START_ALLOWANCE)
+            trouble = find_trouble(pod, source, node.now, node.now - last_advance(pod) > START_ALLOWANCE)
             if trouble is None:
                 return causes.OPERAND_STARTING.on(node, f"{pod.name} is not Ready.")
-            return _weighed(node, pod, trouble, source)
+            return _diagnosis_of(node, pod, trouble, source)
     return None
 
 
@@ -89,7 +89,7 @@ def explain_no_offers(node: GpuNode, found: Diagnosis, source: DiagnosisSource) 
     if trouble:
         return trouble.after(found.finding.message).on(node, found.cause)
     if plugin:
-        return found.cause.on(node, f"{found.finding.message} Its plugin is up; {source.told_by_running(plugin)}.")
+        return found.cause.on(node, f"{found.finding.message} Its plugin is up; {source.describe_running(plugin)}.")
     if node.operator and not any(label.startswith((labels.DEPLOY, *labels.PCI_PRESENT)) for label in node.labels):
         message = f"{found.finding.message} The operator ignores it, as it lacks the label {labels.PCI_PRESENT[0]}."
         remedy = f"Check that lspci shows the GPU. If no node feature discovery runs, {in_values('nfd.enabled', True)}."
@@ -97,7 +97,7 @@ def explain_no_offers(node: GpuNode, found: Diagnosis, source: DiagnosisSource) 
     return found
 
 
-def _step(pod: Pod) -> str | None:
+def _init_step(pod: Pod) -> str | None:
     """Return the name of the init container that the pod has reached."""
     return next((container.name for container in pod.containers if container.is_init and not container.ready), None)
 
@@ -118,7 +118,7 @@ def _trouble_of_helpers(node: GpuNode, operand: Operand, source: DiagnosisSource
     newest = {pod.labels["app"]: pod for pod in sorted(helpers, key=lambda pod: pod.created)}
     for pod in (pod for pod in newest.values() if not pod.ready and pod.phase != "Succeeded"):
         # The validator replaces its pod at each attempt, so that pod may be young however long it has been failing.
-        is_late = is_overdue and (bool(first_failing(pod)) or node.now - last_step(pod) > SETUP_ALLOWANCE)
+        is_late = is_overdue and (bool(first_failing(pod)) or node.now - last_advance(pod) > SETUP_ALLOWANCE)
         if trouble := find_trouble(pod, source, node.now, is_late):
             return trouble
     return None
@@ -128,17 +128,17 @@ def _trouble_of_ready_plugin(plugin: Pod | None, source: DiagnosisSource) -> Tro
     found = find_sign(source.lines_of_running(plugin)) if plugin and plugin.ready else None
     if plugin is None or found is None:
         return None
-    return Trouble.shown_by(found[0], f"{plugin.name} logged {quoted(found[1], found[0].pattern)}.", plugin.namespace)
+    return Trouble.from_sign(found[0], f"{plugin.name} logged {quoted(found[1], found[0].pattern)}.", plugin.namespace)
 
 
-def _weighed(node: GpuNode, pod: Pod, trouble: Trouble, source: DiagnosisSource) -> Diagnosis:
+def _diagnosis_of(node: GpuNode, pod: Pod, trouble: Trouble, source: DiagnosisSource) -> Diagnosis:
     """Return the diagnosis, in the light of the step at which the pod is and of the rest of the node."""
     failing = first_failing(pod)
     if trouble.cause in outdated_by_reboot(node, failing):
         return causes.OPERAND_STARTING.on(node, f"{pod.name} has not yet run since the node came back.")
     if trouble.cause is None and failing and _is_stale(node, pod, failing, trouble, source):
         return causes.TOOLKIT_STALE.on(node, trouble.evidence)
-    waits_for_host = _step(pod) == DRIVER_STEP and not failing and not node.expects(Operand.DRIVER)
+    waits_for_host = _init_step(pod) == DRIVER_STEP and not failing and not node.expects(Operand.DRIVER)
     if trouble.cause is None and waits_for_host and any(c.state == "running" for c in pod.containers):
         return (
             replace(trouble, remedy="").after("The operator installs no driver there.").on(node, causes.NO_HOST_DRIVER)

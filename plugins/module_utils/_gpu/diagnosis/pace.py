@@ -15,10 +15,10 @@ CRASH_LOOP_RESTARTS = 3  # operands fail once or twice while their dependencies 
 VALIDATORS_PODS = ("nvidia-cuda-validator", "nvidia-device-plugin-validator")  # by their app
 
 
-def slow_or_stalled(node: GpuNode, passing: Cause, evidence: str) -> Diagnosis:
-    """Return the transient cause `passing`, or `operand-not-ready` if the node has made no progress for too long."""
+def slow_or_stalled(node: GpuNode, transient: Cause, evidence: str) -> Diagnosis:
+    """Return the transient cause `transient`, or `operand-not-ready` if the node has made no progress for too long."""
     is_stalled = seconds_without_progress(node) > START_ALLOWANCE
-    return (causes.OPERAND_NOT_READY if is_stalled else passing).on(node, evidence)
+    return (causes.OPERAND_NOT_READY if is_stalled else transient).on(node, evidence)
 
 
 def may_lag(node: GpuNode) -> bool:

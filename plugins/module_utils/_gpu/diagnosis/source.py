@@ -67,7 +67,7 @@ class DiagnosisSource:
         ordered = sorted(running, key=lambda container: "config" not in container.name)
         return [line for container in ordered for line in self.useful_lines(pod, container)]
 
-    def told_by_running(self, pod: Pod) -> str:
+    def describe_running(self, pod: Pod) -> str:
         """Return a clause with the end of the log of a pod that is up, but does not do its job."""
         return f"{pod.name} runs, and {log_ending(self.lines_of_running(pod))}"
 

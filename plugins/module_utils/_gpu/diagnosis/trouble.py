@@ -40,15 +40,15 @@ class Trouble:
     sign: Sign | None = None
 
     @classmethod
-    def shown_by(cls, sign: Sign, evidence: str, namespace: str) -> Trouble:
+    def from_sign(cls, sign: Sign, evidence: str, namespace: str) -> Trouble:
         remedy = sign.remedy or (sign.cause.remedy if sign.cause else "")
         return cls(evidence, remedy.replace("{namespace}", namespace), sign.cause, sign.fix, sign)
 
     @classmethod
-    def told_by(cls, subject: str, text: str, namespace: str, otherwise: str) -> Trouble:
+    def from_message(cls, subject: str, text: str, namespace: str, otherwise: str) -> Trouble:
         """Return the trouble that one message tells of. `otherwise` is the remedy if the table has none."""
         if found := find_sign([text]):
-            return cls.shown_by(found[0], f"{subject} {quoted(text, found[0].pattern)}.", namespace)
+            return cls.from_sign(found[0], f"{subject} {quoted(text, found[0].pattern)}.", namespace)
         return cls(f"{subject} {quoted(text)}.", advice_in([text]) or otherwise)
 
     def on(self, node: GpuNode, general: Cause) -> Diagnosis:
@@ -63,7 +63,7 @@ def first_failing(pod: Pod) -> Container | None:
     return next((container for container in pod.containers if container.last_exit and not container.ready), None)
 
 
-def last_step(pod: Pod) -> float:
+def last_advance(pod: Pod) -> float:
     """Return when the pod last came a step further, or lost its readiness. A restart after a failure is no step."""
     starts = (c.progressed_at for c in pod.containers if c.restarts < CRASH_LOOP_RESTARTS)
     return max(pod.created, pod.ready_changed, *starts)
@@ -76,14 +76,14 @@ def find_trouble(pod: Pod, source: DiagnosisSource, now: float, is_overdue: bool
     """
     failing = first_failing(pod) or next((c for c in pod.containers if c.waiting_for == CRASH_LOOP), None)
     has_crashed = failing and (failing.restarts >= CRASH_LOOP_RESTARTS or is_overdue or pod.finished)
-    if blocked := obstacle(pod, source, now, is_overdue and not failing, since):
+    if blocked := why_not_started(pod, source, now, is_overdue and not failing, since):
         return replace(blocked, cause=blocked.cause or causes.CANNOT_START)
     if failing and has_crashed:
-        return crash(pod, failing, source)
+        return why_crashed(pod, failing, source)
     if unpulled := next((container for container in pod.containers if container.waiting_for in CANNOT_PULL), None):
         subject, otherwise = f"{pod.name} cannot pull {unpulled.image}:", "Check the image's name and its pull secret."
-        return Trouble.told_by(subject, pull_error(pod, unpulled, source), pod.namespace, otherwise)
-    return standstill(pod, source, now) if is_overdue else None
+        return Trouble.from_message(subject, pull_error(pod, unpulled, source), pod.namespace, otherwise)
+    return why_stalled(pod, source, now) if is_overdue else None
 
 
 def pull_error(pod: Pod, container: Container, source: DiagnosisSource) -> str:
@@ -92,17 +92,19 @@ def pull_error(pod: Pod, container: Container, source: DiagnosisSource) -> str:
     return event.message if event and "ErrImagePull" not in container.waiting_message else container.waiting_message
 
 
-def obstacle(pod: Pod, source: DiagnosisSource, now: float, is_overdue: bool, since: float = 0) -> Trouble | None:
+def why_not_started(
+    pod: Pod, source: DiagnosisSource, now: float, is_overdue: bool, since: float = 0
+) -> Trouble | None:
     """Return what keeps the scheduler or the kubelet from starting the pod or one of its containers."""
-    settled, otherwise = max(last_step(pod), since) + SETUP_ALLOWANCE, how_to_describe(pod)
+    settled, otherwise = max(last_advance(pod), since) + SETUP_ALLOWANCE, how_to_describe(pod)
     if pod.message and (pod.phase == "Failed" or (pod.is_unschedulable and now > settled)):
         subject = f"{pod.name} is {pod.reason or ('Unschedulable' if pod.is_unschedulable else pod.phase)}:"
-        return Trouble.told_by(subject, pod.message, pod.namespace, otherwise)
+        return Trouble.from_message(subject, pod.message, pod.namespace, otherwise)
     for container in pod.containers:
         is_crash = container.waiting_for == "RunContainerError" and container.last_exit
         if container.waiting_for not in ORDINARY_WAITS and not is_crash:
             subject = f"In {pod.name}, {container.name} waits with {container.waiting_for}:"
-            found = Trouble.told_by(subject, container.waiting_message, pod.namespace, otherwise)
+            found = Trouble.from_message(subject, container.waiting_message, pod.namespace, otherwise)
             if found.sign or is_overdue or now > settled:
                 return found
     has_begun = any(c.state == "running" or c.waiting_for in (CRASH_LOOP, *CANNOT_PULL) for c in pod.containers)
@@ -110,17 +112,23 @@ def obstacle(pod: Pod, source: DiagnosisSource, now: float, is_overdue: bool, si
         return None
     events = source.events(pod)
     begun = max((event.last_seen for event in events if event.reason in ("Pulling", "Started")), default=0)
-    warning = telling_warning([event for event in events if event.last_seen > max(begun, 0 if is_overdue else settled)])
-    return Trouble.told_by(f"{pod.name} cannot start:", warning.message, pod.namespace, otherwise) if warning else None
+    warning = most_useful_warning(
+        [event for event in events if event.last_seen > max(begun, 0 if is_overdue else settled)]
+    )
+    return (
+        Trouble.from_message(f"{pod.name} cannot start:", warning.message, pod.namespace, otherwise)
+        if warning
+        else None
+    )
 
 
-def telling_warning(events: Sequence[Event]) -> Event | None:
+def most_useful_warning(events: Sequence[Event]) -> Event | None:
     """Return the newest warning, but one that names a cause before one that only reports a timeout."""
     warnings = [event for event in reversed(events) if event.is_warning and event.reason not in SAYS_NOTHING]
     return min(warnings, key=lambda event: event.message.rstrip().endswith(TIMED_OUT), default=None)
 
 
-def crash(pod: Pod, container: Container, source: DiagnosisSource, but: Sequence[Cause] = ()) -> Trouble:
+def why_crashed(pod: Pod, container: Container, source: DiagnosisSource, but: Sequence[Cause] = ()) -> Trouble:
     """Return why the container has ended. If it never ran, the reason is in its status or an Event, not in a log."""
     ended = container.last_exit
     if ended.get("reason") == "OOMKilled":
@@ -128,7 +136,7 @@ def crash(pod: Pod, container: Container, source: DiagnosisSource, but: Sequence
     lines, message = source.useful_lines(pod, container), ended.get("message", "")
     if (
         not message
-        and (warning := telling_warning(source.events(pod)))
+        and (warning := most_useful_warning(source.events(pod)))
         and (not lines or warning.reason == "Unhealthy")
     ):
         message = warning.message
@@ -141,14 +149,14 @@ def crash(pod: Pod, container: Container, source: DiagnosisSource, but: Sequence
     return Trouble(f"{subject}, {', '.join(said)}.", advice_in([message, *lines]) or how_to_read(pod, container))
 
 
-def standstill(pod: Pod, source: DiagnosisSource, now: float, but: Sequence[Cause] = ()) -> Trouble:
+def why_stalled(pod: Pod, source: DiagnosisSource, now: float, but: Sequence[Cause] = ()) -> Trouble:
     """Return what an overdue pod is waiting for: the end of the log of the container that runs, and its last Event."""
     running = next((c for c in pod.containers if c.state == "running" and not c.ready), None)
     events = source.events(pod)
-    event = telling_warning(events) or (events[-1] if events and not running else None)
+    event = most_useful_warning(events) or (events[-1] if events and not running else None)
     told = f" Its last Event is {quoted(event.message)}." if event and event.message else ""
     if running is None:
-        waited = format_duration(now - last_step(pod))
+        waited = format_duration(now - last_advance(pod))
         return Trouble(f"{pod.name} has not been Ready for {waited}.{told}", how_to_describe(pod))
     lines, waited = source.useful_lines(pod, running), format_duration(now - (running.running_since or pod.created))
     subject = (
@@ -171,7 +179,7 @@ def _from_signs(pod: Pod, subject: str, lines: Sequence[str], but: Sequence[Caus
     found = find_sign(lines, operand_of(pod.labels) is Operand.DRIVER, but)
     if found is None:
         return None
-    return Trouble.shown_by(found[0], f"{subject} {quoted(found[1], found[0].pattern)}.", pod.namespace)
+    return Trouble.from_sign(found[0], f"{subject} {quoted(found[1], found[0].pattern)}.", pod.namespace)
 
 
 def _out_of_memory(pod: Pod, container: Container) -> Trouble:
@@ -195,13 +203,13 @@ def _values_key(pod: Pod) -> str | None:
 
 
 def how_to_read(pod: Pod, container: Container) -> str:
-    return f"Read its log: kubectl -n {pod.namespace} logs {_and_its_like(pod)} -c {container.name} --tail=100"
+    return f"Read its log: kubectl -n {pod.namespace} logs {_kubectl_selection(pod)} -c {container.name} --tail=100"
 
 
 def how_to_describe(pod: Pod) -> str:
-    return f"Mend what its status and Events name: kubectl -n {pod.namespace} describe pods {_and_its_like(pod)}"
+    return f"Mend what its status and Events name: kubectl -n {pod.namespace} describe pods {_kubectl_selection(pod)}"
 
 
-def _and_its_like(pod: Pod) -> str:
+def _kubectl_selection(pod: Pod) -> str:
     """Return kubectl's arguments for the pod. A label is alike on all nodes, so their findings can be grouped."""
     return next((f"-l {key}={pod.labels[key]}" for key in NAMING_LABELS if key in pod.labels), pod.name)

@@ -34,7 +34,7 @@ class Sign:
     evidence: str
     remedy: Remedy = Remedy.NONE
     xids: frozenset[int] = frozenset()
-    as_echo: str = ""  # the sentence in its place, if an earlier one has told of its XIDs
+    brief_evidence: str = ""  # the sentence in its place, if an earlier one has told of its XIDs
 
     @property
     def is_fault(self) -> bool:
@@ -72,6 +72,6 @@ class Hardware:
         told: set[int] = set()
         sentences = []
         for sign in dict.fromkeys(worst_first):
-            sentences.append(sign.as_echo if sign.xids and sign.xids <= told else sign.evidence)
+            sentences.append(sign.brief_evidence if sign.xids and sign.xids <= told else sign.evidence)
             told |= sign.xids
         return list(dict.fromkeys(sentences)) or list(filter(None, [self.why_unknown]))

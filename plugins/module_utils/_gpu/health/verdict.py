@@ -17,7 +17,7 @@ from .conditions import condition_signs
 from .like_nodes import LikeNodes
 from .metrics import Sample, metric_signs
 from .signs import Hardware, Remedy, Sign
-from .withdrawn import idle_slices_sign, lacking, logged_signs, withdrawn_signs
+from .withdrawn import logged_signs, short_resources, unoffered_mig_sign, withdrawn_signs
 
 # The diagnoses that are about the hardware themselves.
 OF_HARDWARE = (causes.DEVICE_UNHEALTHY, causes.GPU_MISSING, causes.GPU_FAULT, causes.GPU_NEEDS_RESET)
@@ -71,7 +71,7 @@ def judge(node: GpuNode, software: Diagnosis | None, source: HardwareSource) -> 
     signs = list(condition_signs(node.node, is_up)) if node.has_gpu else []
     if not node.node.ready:
         return Hardware(tuple(signs), "The node is not Ready.")
-    withdrawn = withdrawn_signs(node, source.plugin_log(node)) if lacking(node) else []
+    withdrawn = withdrawn_signs(node, source.plugin_log(node)) if short_resources(node) else []
     unoffered = None if withdrawn else _unoffered_sign(node, software)
     if unoffered:
         logged = logged_signs("Its device plugin has withdrawn a GPU", source.plugin_log(node))
@@ -96,9 +96,13 @@ def judge(node: GpuNode, software: Diagnosis | None, source: HardwareSource) -> 
 def _unoffered_sign(node: GpuNode, software: Diagnosis | None) -> Sign | None:
     """Return a sign if GPUs are not offered although none is marked unhealthy, which may be on purpose."""
     if software is None:
-        return idle_slices_sign(node)
+        return unoffered_mig_sign(node)
     is_of_plugin = software.cause is causes.DEVICE_UNHEALTHY and kinds.kind_of(node) is kinds.DEVICE_PLUGIN
-    return Sign(software.finding.message) if is_of_plugin and (gpus_in_capacity(node) or not lacking(node)) else None
+    return (
+        Sign(software.finding.message)
+        if is_of_plugin and (gpus_in_capacity(node) or not short_resources(node))
+        else None
+    )
 
 
 def _diagnosed_signs(node: GpuNode, software: Diagnosis | None, withdrawn: Sequence[Sign]) -> list[Sign]:

@@ -22,7 +22,7 @@ LOST = re.compile(r"GPU is lost|GPU_IS_LOST")
 DEVICE = re.compile(r"on Device=([\w-]+)")
 
 
-def lacking(node: GpuNode) -> dict[str, int]:
+def short_resources(node: GpuNode) -> dict[str, int]:
     """Return the capacity of each GPU resource that is not all allocatable."""
     capacity, offered = gpu_resources(node.node.capacity, node.node), node.allocatable_gpus
     return {name: count for name, count in capacity.items() if offered.get(name, 0) < count}
@@ -34,14 +34,14 @@ def withdrawn_signs(node: GpuNode, log: str) -> list[Sign]:
     A plugin that is down or registers again withdraws all of a resource too, and the kubelet keeps the capacity of one
     that is gone for some minutes. So a resource of which nothing is offered is a fault only if the log says why.
     """
-    short, offered = lacking(node), node.allocatable_gpus
+    short, offered = short_resources(node), node.allocatable_gpus
     in_part = {name: count for name, count in short.items() if name in offered}
     counts = listed([f"{count - offered.get(name, 0)} of {count} {name}" for name, count in (in_part or short).items()])
     start = f"Its device plugin has marked {counts} as unhealthy"
     signs = list(logged_signs(start, log))
     if in_part and not signs:
         return [Sign(f"{start}.", Remedy.RESET)]
-    if in_part and not any(sign.is_fault for sign in signs) and _explains_too_few(node, log):
+    if in_part and not any(sign.is_fault for sign in signs) and _has_unexplained_gpus(node, log):
         signs.append(Sign("Its log does not say why for each of those GPUs.", Remedy.RESET))
     return signs
 
@@ -59,22 +59,22 @@ def logged_signs(start: str, log: str) -> Iterator[Sign]:
         yield Sign(evidence, Remedy.REBOOT if lost else Remedy.RESET)
 
 
-def idle_slices_sign(node: GpuNode) -> Sign | None:
+def unoffered_mig_sign(node: GpuNode) -> Sign | None:
     """Return a sign if a MIG node offers nothing of one resource, and no known layout shows that to be a leftover."""
-    short = lacking(node)
+    short = short_resources(node)
     is_sliced = any(name.startswith(MIG_RESOURCE) for name in node.node.capacity)
     if not (short and is_sliced and node.resources) or may_lag(node) or has_selected_layout(node):
         return None
     return Sign(f"It offers none of its {listed([f'{count} {name}' for name, count in short.items()])}.")
 
 
-def _explains_too_few(node: GpuNode, log: str) -> bool:
+def _has_unexplained_gpus(node: GpuNode, log: str) -> bool:
     """Return whether more whole GPUs are withdrawn than the log names."""
     expected, named = expected_whole_gpus(node), set(DEVICE.findall(log))
     if not expected or not named:
         return False
     replicas = sum(expected.values()) // int(node.labels[COUNT])
     withdrawn = sum(
-        count - node.allocatable_gpus.get(name, 0) for name, count in lacking(node).items() if name in expected
+        count - node.allocatable_gpus.get(name, 0) for name, count in short_resources(node).items() if name in expected
     )
     return withdrawn > len(named) * replicas

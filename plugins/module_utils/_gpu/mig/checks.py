@@ -28,15 +28,15 @@ class ConfigProblem:
 
 def problems(node: GpuNode, definition: Definition) -> list[str]:
     """Return the reasons why the definition certainly cannot work on the node."""
-    return [objection.text for objection in _objections(node, definition) if objection.is_certain]
+    return [problem.text for problem in _all_problems(node, definition) if problem.is_certain]
 
 
 def config_warnings(node: GpuNode, definition: Definition) -> list[str]:
     """Return the reasons why the definition may not work on the node, or is probably a mistake."""
-    return [objection.text for objection in _objections(node, definition) if not objection.is_certain]
+    return [problem.text for problem in _all_problems(node, definition) if not problem.is_certain]
 
 
-def _objections(node: GpuNode, definition: Definition) -> Iterator[ConfigProblem]:
+def _all_problems(node: GpuNode, definition: Definition) -> Iterator[ConfigProblem]:
     model, count = model_for(node), gpu_count(node)
     product = node.labels.get(labels.PRODUCT, "this GPU")
     relevant, used = [entry for entry in definition if suits_model(entry, model)], entries_by_gpu(node, definition)
@@ -74,7 +74,7 @@ def clash_with_strategy(strategy: str, used: Iterable[Entry]) -> str | None:
 
 
 def _check_profiles(entry: Entry, model: Model, product: str) -> Iterator[ConfigProblem]:
-    """Yield an objection if the GPU model lacks one of the entry's profiles, or has no room for its instances."""
+    """Yield a problem if the GPU model lacks one of the entry's profiles, or has no room for its instances."""
     compute: Counter[tuple[str, int, Shape]] = Counter()  # partial compute instances share a GPU instance
     for name, count in entry.instances.items():
         profile = Profile.parse(name)

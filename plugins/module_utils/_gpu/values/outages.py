@@ -77,7 +77,7 @@ def _every_node(change: Transition) -> list[GpuNode]:
     return change.working
 
 
-def _with_the_charts_driver(change: Transition) -> list[GpuNode]:
+def _with_charts_driver(change: Transition) -> list[GpuNode]:
     return [node for node in change.working if node.pod(Operand.DRIVER) and not node.has_own_driver_object]
 
 
@@ -123,7 +123,7 @@ def _changes_driver_placement(change: Transition) -> bool:
     return before != after
 
 
-def _while(path: str) -> Callable[[Transition], bool]:
+def _if_ever_on(path: str) -> Callable[[Transition], bool]:
     return lambda change: change.is_ever_on(path)
 
 
@@ -138,9 +138,9 @@ class Rule:
 
 
 UNKNOWN = "has an effect that we cannot tell, and may remove the driver"
-NEW_DAEMONSET = Rule("replaces the driver's DaemonSet", nodes=_with_the_charts_driver)
+NEW_DAEMONSET = Rule("replaces the driver's DaemonSet", nodes=_with_charts_driver)
 NEW_MODE = Rule("changes the operator's mode, which replaces or removes the driver")
-NEW_SANDBOX_MODE = Rule(NEW_MODE.effect, _while("sandboxWorkloads.enabled"))
+NEW_SANDBOX_MODE = Rule(NEW_MODE.effect, _if_ever_on("sandboxWorkloads.enabled"))
 POD_SETTINGS = (
     "annotations",
     "labels",
@@ -161,19 +161,19 @@ NFD_KEEPS_LABELS = (
 # take GPUs from any node.
 RULES: PathTable[Rule | tuple[Rule, ...] | None] = PathTable(
     {
-        "driver": Rule(UNKNOWN, nodes=_with_the_charts_driver),
+        "driver": Rule(UNKNOWN, nodes=_with_charts_driver),
         **{f"driver.{key.partition('.')[0]}": None for key in KEYS_BY_SECTION["driver"].split()},
         **dict.fromkeys(NEVER_READ),
         "driver.enabled": Rule("removes the driver, or puts the operator's in the place of the host's"),
         "driver.usePrecompiled": NEW_DAEMONSET,
-        CRD: Rule(NEW_DAEMONSET.effect, _while(f"{CRD}.enabled"), _with_the_charts_driver),
+        CRD: Rule(NEW_DAEMONSET.effect, _if_ever_on(f"{CRD}.enabled"), _with_charts_driver),
         f"{CRD}.enabled": Rule(NEW_DAEMONSET.effect, _replaces_the_daemonset, _running(Operand.DRIVER)),
         CHART_VERSION: (
             Rule("goes back to a chart that knows neither a GPUCluster nor a default NVIDIADriver", _is_too_old),
             Rule(
                 "may remove the NVIDIADriver that older charts create although driver.enabled is false",
                 lambda change: change.is_ever_on(f"{CRD}.enabled") and not lookup(change.after, "driver.enabled"),
-                _with_the_charts_driver,
+                _with_charts_driver,
             ),
         ),
         "operator.use_ocp_driver_toolkit": Rule(NEW_DAEMONSET.effect, nodes=_running(Operand.DRIVER)),
@@ -185,7 +185,7 @@ RULES: PathTable[Rule | tuple[Rule, ...] | None] = PathTable(
         "extraObjects": Rule("changes objects that decide where the driver runs", _changes_driver_placement),
         "nfd": Rule("changes who labels the GPU nodes, and the operator removes the driver of a node with no label"),
         "nfd.nodefeaturerules": None,
-        NFD: Rule(UNKNOWN, _while("nfd.enabled")),
+        NFD: Rule(UNKNOWN, _if_ever_on("nfd.enabled")),
         **{f"{NFD}.{path}": None for path in NFD_KEEPS_LABELS},
         PCI: Rule(
             "changes the label by which the operator knows a GPU node, so that the operator removes the driver",
