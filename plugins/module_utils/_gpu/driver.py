@@ -53,24 +53,28 @@ def configured_version(operator: Operator) -> str | None:
 
 def running_version(node: GpuNode) -> str | None:
     """Return the driver version in the image of the node's driver pod, or else the version that the node reports."""
+    container = _running_container(node)
+    if container and container.image:
+        return version_of_image(container.image)
+    return next(iter(loaded_versions(node)), None)
+
+
+def _running_container(node: GpuNode) -> Container | None:
     pod = node.pod(Operand.DRIVER)
-    image = (
-        next((container.image for container in pod.containers if container.name == CONTAINER), None) if pod else None
-    )
-    return version_of_image(image) if image else next(iter(loaded_versions(node)), None)
+    return next((container for container in pod.containers if container.name == CONTAINER), None) if pod else None
 
 
 def loaded_versions(node: GpuNode) -> list[str]:
-    """Return the driver versions that the node's ResourceSlices and labels report. Once it is settled, they agree.
+    """Return the driver versions that the node's ResourceSlices and labels report. They differ during an upgrade.
 
-    A label can be left from a time when GPU feature discovery ran, so the slices alone count where it does not.
+    Where GPU feature discovery no longer runs, its label may be stale, so the ResourceSlices take precedence.
     """
     published, labelled = dra.attribute(node.node, "driverVersion"), node.labels.get(DRIVER_VERSION)
     return [labelled, *published] if labelled and (not published or node.expects(Operand.GFD)) else published
 
 
 def working_version(node: GpuNode) -> str | None:
-    """Return the driver version that is loaded. The pod's image may name only a branch, or one that never loaded."""
+    """Return the driver version that is loaded. The pod's image may name only a branch, or a version that failed."""
     declared = running_version(node) if node.has_ready_driver_pod else None
     loaded = next(iter(loaded_versions(node)), declared)
     return declared if declared and loaded and _numbers(declared) == _numbers(loaded) else loaded
@@ -99,9 +103,11 @@ def target_of(node: GpuNode) -> DriverTarget | None:
         return None
     version = version_of_image(driver_container(daemonset)["image"])
     if daemonset.name in operator.planned_templates:
-        own = operator.driver_named(daemonset.controller_name) if node.has_own_driver_object else None
-        declared = lookup(own.body, "spec.version") if own else None
-        declared = declared if node.has_own_driver_object else lookup(operator.spec, "driver.version")
+        if node.has_own_driver_object:
+            own = operator.driver_named(daemonset.controller_name)
+            declared = lookup(own.body, "spec.version") if own else None
+        else:
+            declared = lookup(operator.spec, "driver.version")
         return DriverTarget(str(declared or version), "planned")
     revision = operator.revision_of(daemonset)
     return DriverTarget(version, revision) if revision else None
@@ -110,7 +116,7 @@ def target_of(node: GpuNode) -> DriverTarget | None:
 def declared_at(node: GpuNode, target: DriverTarget) -> float | None:
     """Return when the DaemonSet got this template, or None if that is unknown.
 
-    A template that is declared again keeps its old ControllerRevision, whose time then says nothing.
+    A DaemonSet that returns to an earlier template reuses that ControllerRevision, with its old creation time.
     """
     daemonset, revisions = node.driver_daemonset, node.operator.revisions if node.operator else ()
     newest = max(
@@ -147,16 +153,20 @@ def install_times(node: GpuNode) -> tuple[float | None, float | None]:
 
     Each is None if there was no such build, or if its duration is unknown.
     """
-    pod = node.pod(Operand.DRIVER)
-    container = next((each for each in pod.containers if each.name == CONTAINER), None) if pod else None
+    pod, container = node.pod(Operand.DRIVER), _running_container(node)
     if not pod or not container or not node.operator:
         return None, None
     started = container.running_since
     finished = pod.ready_changed - started if pod.ready and started else None
     # Readiness also changes when a kubelet restarts, so a time longer than the probe allows was not a build.
-    return finished if finished and finished <= node.operator.probe_budget else None, seconds_until_probe_kill(
-        container, node.operator
-    )
+    built_in = finished if finished and finished <= node.operator.probe_budget else None
+    return built_in, seconds_until_probe_kill(container, node.operator)
+
+
+def failed_run_seconds(container: Container) -> float | None:
+    """Return how long the container's last failed run lasted, or None if that is unknown."""
+    started, finished = container.last_exit.get("startedAt"), container.last_exit.get("finishedAt")
+    return parse_timestamp(finished) - parse_timestamp(started) if started and finished else None
 
 
 def seconds_until_probe_kill(container: Container, operator: Operator) -> float | None:
@@ -165,14 +175,9 @@ def seconds_until_probe_kill(container: Container, operator: Operator) -> float 
     The kill is recognised by the length of the run. The exit code does not show it: the script may trap the signal, and
     137 is also the exit code of an out-of-memory kill.
     """
-    ended = container.last_exit
-    if (
-        container.ready
-        or ended.get("reason") == "OOMKilled"
-        or not (ended.get("startedAt") and ended.get("finishedAt"))
-    ):
+    lifetime = failed_run_seconds(container)
+    if lifetime is None or container.ready or container.last_exit.get("reason") == "OOMKilled":
         return None
-    lifetime = parse_timestamp(ended["finishedAt"]) - parse_timestamp(ended["startedAt"])
     budget = container.probe_budget or operator.probe_budget
     return lifetime if 0.95 * budget <= lifetime <= budget + 300 else None
 

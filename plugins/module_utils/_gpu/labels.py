@@ -29,6 +29,7 @@ MIG_CAPABLE = "nvidia.com/mig.capable"
 MIG_STRATEGY = "nvidia.com/mig.strategy"
 MIG_CONFIG = "nvidia.com/mig.config"
 MIG_STATE = "nvidia.com/mig.config.state"
+MIG_DISABLED = "all-disabled"  # the config that the operator selects on a new node
 
 # GPU feature discovery writes these labels, so they appear late and vanish during every MIG change and driver restart.
 DISCOVERED = re.compile(r"nvidia\.com/(gpu\.(?!present|deploy|workload)|cuda\.|mig-|mig\.(capable|strategy)|mps\.)")
@@ -57,8 +58,12 @@ def counts_mig_devices(node: Node) -> bool:
     """Return whether the count label counts MIG devices, as it does for sliced GPUs under the strategy `single`."""
     if PRODUCT in node.labels or COUNT not in node.labels:
         return "-MIG-" in node.labels.get(PRODUCT, "")
-    is_sliced = node.labels.get(MIG_CONFIG, "all-disabled") != "all-disabled"
-    return GPU_INSTANCE_SLICES in node.labels or (is_sliced and node.labels.get(MIG_STRATEGY) == "single")
+    return GPU_INSTANCE_SLICES in node.labels or (selects_mig(node) and node.labels.get(MIG_STRATEGY) == "single")
+
+
+def selects_mig(node: Node) -> bool:
+    """Return whether the node's label selects a MIG config other than `all-disabled`."""
+    return node.labels.get(MIG_CONFIG, MIG_DISABLED) != MIG_DISABLED
 
 
 def is_inspected(node: Node) -> bool:

@@ -37,7 +37,7 @@ class Occupants:
     budgets: Sequence[Budget] = ()
     own: OwnPod = field(default_factory=OwnPod)
     jobs: Jobs = field(default=NO_JOBS, compare=False)  # of the whole cluster, where that has been read
-    further_resources: frozenset[str] = frozenset()  # which count as GPUs here, though their names do not show it
+    further_resources: frozenset[str] = frozenset()  # resources that are GPUs here, though their names do not show it
     admin_claims: frozenset[str] = frozenset()  # the ResourceClaims that have admin access to a GPU
     launched: Sequence[Pod] = ()  # our own test and reboot pods, also finished ones, which `pods` leaves out
 
@@ -67,7 +67,7 @@ class Occupants:
     def monitors(self) -> list[Pod]:
         """Return the pods with admin access to a GPU, if the node's driver comes from the operator.
 
-        They are no jobs, but NVIDIA's driver manager evicts them, and fails while one remains.
+        They are not jobs, but NVIDIA's driver manager evicts them, and fails while one remains.
         """
         found = [pod for pod in self.pods if not pod.claims.isdisjoint(self.admin_claims) and not _is_of_gpu_stack(pod)]
         return found if found and any(operand_of(pod.labels) is Operand.DRIVER for pod in self.pods) else []

@@ -19,9 +19,12 @@ def abandoned_pauses(node: GpuNode, mig_manager: ManagerLog) -> dict[str, str]:
     """Return the paused deploy labels that no manager or rollout will restore, each with its value before the pause."""
     if not node.node.ready or _driver_manager_at_work(node):
         return {}
-    mig_is_over = mig_manager.is_idle or mig_manager.is_hung or not node.pod(Operand.MIG_MANAGER)
-    pauses = [PAUSED_BY_MANAGER] * (mig_is_over and node.labels.get(MIG_STATE) != "rebooting")
-    pauses += [PAUSED_BY_US] * (ROLLOUT not in node.node.annotations)
+    is_manager_done = mig_manager.has_stopped or not node.pod(Operand.MIG_MANAGER)
+    pauses = []
+    if is_manager_done and node.labels.get(MIG_STATE) != "rebooting":
+        pauses.append(PAUSED_BY_MANAGER)
+    if ROLLOUT not in node.node.annotations:
+        pauses.append(PAUSED_BY_US)
     for_driver = {key: node.labels[key] for key in paused_labels(node) if node.labels[key].endswith(FOR_DRIVER)}
     earlier = {key: value.removesuffix(FOR_DRIVER).removesuffix("_") or "true" for key, value in for_driver.items()}
     return {**earlier, **resuming(node.node, *pauses)}

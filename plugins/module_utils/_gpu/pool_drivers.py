@@ -1,4 +1,4 @@
-"""What NVIDIADriver objects mean for a node, and what we note on those that we keep for pools."""
+"""Finds the NVIDIADriver of a node or a pool, and reads the annotation on the objects that we manage for pools."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ SHAPE: dict[str, Shape] = {"pool": TEXT, "fields?": {"version": TEXT}, "earlier?
 
 @dataclass(frozen=True)
 class Declaration:
-    """What an NVIDIADriver of ours was made from. Without `fields` it is retired, and goes with its last node."""
+    """What an NVIDIADriver of ours was made from. Without `fields`, it is deleted once it has no node."""
 
     pool: str
     fields: Json | None = None
@@ -53,7 +53,7 @@ def our_objects(operator: Operator | None) -> list[Document]:
 
 
 def foreign_objects(operator: Operator) -> list[Document]:
-    """Return the objects that someone else keeps for some of the nodes."""
+    """Return the NVIDIADriver objects that someone else manages, apart from the fallback."""
     return [driver for driver in operator.drivers or () if not is_ours(driver) and not _is_fallback(driver)]
 
 
@@ -90,7 +90,8 @@ def gets_operators_driver(node: Node) -> bool:
 def owner_of(node: GpuNode) -> str | None:
     """Return the name of the node's NVIDIADriver, or None while the operator has yet to choose it.
 
-    A driver pod with neither label is from a ClusterPolicy, and its node goes to the fallback.
+    A node with a driver pod but with neither the operator's owner label nor ours got that pod from a ClusterPolicy. The
+    operator will give such a node to the fallback object.
     """
     if DRIVER_OWNER in node.labels or LABEL in node.labels or not (node.operator and node.pod(Operand.DRIVER)):
         return node.labels.get(DRIVER_OWNER)

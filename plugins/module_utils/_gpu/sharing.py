@@ -54,7 +54,7 @@ def without_sharing(node: GpuNode, resources: Mapping[str, int]) -> dict[str, in
 def sharing_in_force(node: GpuNode) -> Sharing | None:
     """Return how the selected config shares the node's devices, or None if it does not treat them all alike.
 
-    That is also None if the node selects a config that does not exist.
+    The result is also None if the node selects a config that does not exist.
     """
     method, settings = _selected(node)
     files, key, replicas = plugin_files(node), node.labels.get(PLUGIN_CONFIG), _replicas(settings)
@@ -71,7 +71,7 @@ def allows_one_replica_only(node: GpuNode) -> bool:
 
 
 def is_shared_by_us(node: Node) -> bool:
-    """Return whether a config of ours is selected, and so we may be why the product label has or lacks its suffix."""
+    """Return whether the node's label selects a device plugin config that we have published."""
     return node.labels.get(PLUGIN_CONFIG, "").startswith(OUR_KEYS)
 
 

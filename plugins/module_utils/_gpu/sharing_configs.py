@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterable, Mapping
 from .._common.documents import dump
 from .._kube.objects import Json
 from .labels import MIG_RESOURCE, WHOLE_GPU
-from .mig.models import MODELS
+from .mig.models import MODELS, label_spelling
 from .sharing import METHODS, OUR_KEYS, TIME_SLICING, Sharing, device_kinds, read_config
 from .values.tree import lookup, without
 
@@ -27,12 +27,12 @@ def resources_to_share(sharing: Sharing, mig_strategy: str, offered: Iterable[st
     """
     if sharing.method != TIME_SLICING or mig_strategy != "mixed":
         return [WHOLE_GPU]
-    known = (MIG_RESOURCE + profile.replace("+", ".") for model in MODELS for profile in model.profiles)
+    known = (MIG_RESOURCE + label_spelling(profile) for model in MODELS for profile in model.profiles)
     return [WHOLE_GPU, *sorted({*known, *(name for name in device_kinds(offered) if name.startswith(MIG_RESOURCE))})]
 
 
 def new_entry(sharing: Sharing, default: str, resources: Collection[str]) -> tuple[str, str]:
-    """Return the key and the text of a config that is the `default` one, but for how it shares these resources."""
+    """Return the key and the text of a config that shares these resources, and is otherwise like `default`."""
     text = dump(_config(sharing, default, resources))
     return f"{OUR_KEYS}{sharing}-{hashlib.sha256(text.encode()).hexdigest()[:8]}", text
 
@@ -52,7 +52,7 @@ def find_entry(sharing: Sharing, data: Mapping[str, str], default_key: str, reso
 
 
 def _config(sharing: Sharing, default: str, resources: Iterable[str]) -> Json:
-    """Keep the default's other settings, and its options for the same method, such as `renameByDefault`."""
+    """Return the default config with this sharing. Its options for the same method, such as `renameByDefault`, stay."""
     base = read_config(default)
     config = {"version": "v1", **without(base, "sharing")}
     if not sharing.method:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from .._common.outcome import Finding, Severity
 from .._common.stored import HELD_TAINT
@@ -82,9 +82,11 @@ def operator_tolerates(operator: Operator, taints: Sequence[Taint]) -> bool:
 def lasting_taints(node: Node) -> list[Taint]:
     """Return the node's taints, without the temporary ones that go away by themselves."""
     taints = map(Taint.from_api, node.taints)
-    return [
-        taint for taint in taints if not (taint.key.startswith(TEMPORARY_TAINTS) or taint.key.endswith(AGENT_NOT_READY))
-    ]
+    return [taint for taint in taints if not _is_temporary(taint)]
+
+
+def _is_temporary(taint: Taint) -> bool:
+    return taint.key.startswith(TEMPORARY_TAINTS) or taint.key.endswith(AGENT_NOT_READY)
 
 
 def has_held_taint(node: Node) -> bool:
@@ -107,9 +109,8 @@ def should_run_on(daemonset: DaemonSet, node: Node) -> bool:
     switched_off = {key: value for key, value in node.labels.items() if value in ("false", "pre-installed")}
     if labels.DRIVER_OWNER in node.labels:
         future_labels.pop(labels.DRIVER_OWNER, None)
-    return may_run_on(
-        daemonset.pod_spec, node, {**node.labels, labels.PCI_PRESENT[0]: "true", **future_labels, **switched_off}
-    )
+    settled_labels = {**node.labels, labels.PCI_PRESENT[0]: "true", **future_labels, **switched_off}
+    return may_run_on(daemonset.pod_spec, node, settled_labels)
 
 
 def not_tolerating(daemonsets: Iterable[DaemonSet], node: Node, taint: Taint) -> list[DaemonSet]:
@@ -140,23 +141,21 @@ def not_tolerated(
 ) -> Finding:
     """Return the finding that `taint` keeps these DaemonSets off its nodes. Its `fix_values` cover all `taints`."""
     message = f"This taint would keep {listed(daemonset.key for daemonset in daemonsets)} off its nodes."
-    remedies = []
+    remedy = " ".join(_remedies(daemonsets, taints, operator))
+    fix = fixing_values(daemonsets, taints, operator)
+    return Finding("taint-not-tolerated", severity, str(taint), message, remedy, fix)
+
+
+def _remedies(daemonsets: Collection[DaemonSet], taints: Sequence[Taint], operator: Operator | None) -> Iterator[str]:
+    """Yield a sentence for each place in which the tolerations of these DaemonSets have to be added."""
     if any(set_by_values(daemonset, operator) for daemonset in daemonsets):
-        remedies.append("Apply fix_values to the operator first, as converge does.")
+        yield "Apply fix_values to the operator first, as converge does."
     elif not all(map(is_operator_owned, daemonsets)):
-        remedies.append(
-            "Add the toleration first, in its chart's values, or declare the taint and run gpuops.fleet.converge."
-        )
+        yield "Add the toleration first, in its chart's values, or declare the taint and run gpuops.fleet.converge."
     if any(daemonset.controller == "NodeFeatureDiscovery" for daemonset in daemonsets):
-        remedies.append("The NFD worker needs it in spec.operand.workerTolerations of its NodeFeatureDiscovery object.")
+        yield "The NFD worker needs it in spec.operand.workerTolerations of its NodeFeatureDiscovery object."
     theirs = {ds.controller_name for ds in daemonsets if is_operator_owned(ds) and not set_by_values(ds, operator)}
     for name in sorted(theirs):
-        remedies.append(f"The NVIDIADriver {name} needs it in its own spec.tolerations.")
+        yield f"The NVIDIADriver {name} needs it in its own spec.tolerations."
         if driver := operator.driver_named(name) if operator else None:
-            remedies.append(
-                how_to_change(driver, {"tolerations": covering(spec_of(driver).get("tolerations") or (), taints)})
-            )
-    remedy = " ".join(remedies)
-    return Finding(
-        "taint-not-tolerated", severity, str(taint), message, remedy, fixing_values(daemonsets, taints, operator)
-    )
+            yield how_to_change(driver, {"tolerations": covering(spec_of(driver).get("tolerations") or (), taints)})

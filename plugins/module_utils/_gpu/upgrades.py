@@ -66,9 +66,8 @@ def nodes_blocking_upgrades(fleet: Fleet, diagnoses: Mapping[str, Diagnosis | No
     nodes = [fleet.gpu_node(name) for name, node in fleet.nodes.items() if UPGRADE_STATE in node.labels]
     waiting = [node for node in nodes if state_of(node) == REQUIRED and node.labels.get(SKIP) != "true"]
     upgrading = [node for node in nodes if state_of(node) not in (REQUIRED, DONE)]
-    can_move = any(node.node.cordoned for node in waiting) or not all(
-        is_stuck(n, diagnoses.get(n.name)) for n in upgrading
-    )
+    are_all_stuck = all(is_stuck(node, diagnoses.get(node.name)) for node in upgrading)
+    can_move = not are_all_stuck or any(node.node.cordoned for node in waiting)  # a cordoned node needs no slot
     if not waiting or can_move or fleet.operator is None:
         return {}
     policy = lookup(fleet.operator.spec, "driver.upgradePolicy") or {}
@@ -115,9 +114,8 @@ def failed_finding(node: GpuNode, diagnosis: Diagnosis | None) -> Finding:
 
 
 def blocked_finding(holders: Mapping[str, str]) -> Finding:
-    message = (
-        f"The operator's driver upgrade is held up by {listed(f'{n} ({why})' for n, why in sorted(holders.items()))}."
-    )
+    blockers = listed(f"{name} ({why})" for name, why in sorted(holders.items()))
+    message = f"The operator's driver upgrade is held up by {blockers}."
     remedy = "Mend or uncordon those, or raise maxParallelUpgrades and maxUnavailable."
     return Finding("upgrade-blocked", Severity.ERROR, "driver.upgradePolicy", message, remedy)
 

@@ -31,6 +31,11 @@ def test_only_a_mistake_in_the_request_blocks_a_node(state, config, expected):
     assert (result.status, result.code, [found.id for found in result.findings]) == expected
 
 
+def test_a_model_without_mig_and_without_a_product_label_is_named_by_its_node():
+    unnamed = node_with_layouts(labels={"nvidia.com/mig.capable": "false", "nvidia.com/gpu.product": None})
+    assert [found.subject for found in request_for(unnamed, "halves").findings] == [unnamed.name]
+
+
 def test_a_model_that_we_do_not_know_goes_ahead_with_a_warning():
     known, unknown = (request_for(node_with_layouts(**state), "halves") for state in ({}, {"product": "NVIDIA-Z9"}))
     assert (known.entry, known.warnings) == ("halves", ())

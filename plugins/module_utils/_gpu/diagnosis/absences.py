@@ -25,11 +25,11 @@ NFD_MASTERS = ("app.kubernetes.io/name=node-feature-discovery,role=master", "app
 
 
 def refusal(daemonset: DaemonSet, source: DiagnosisSource, since: float) -> Trouble | None:
-    """Return why the API server has refused the DaemonSet's pods, if it has done so since then."""
+    """Return why the API server has refused the DaemonSet's pods, if it has done so after the time `since`."""
     event = source.event_matching(daemonset, "Error creating", "is forbidden")
     if event is None or event.last_seen < since:
         return None
-    return Trouble.from_message(f"{daemonset.name} reports", event.message, daemonset.namespace, "")
+    return Trouble.from_message(f"{daemonset.name} reports", event.message, daemonset.namespace)
 
 
 def why_no_pod(node: GpuNode, daemonset: DaemonSet, source: DiagnosisSource, is_overdue: bool) -> Diagnosis | None:
@@ -42,7 +42,7 @@ def why_no_pod(node: GpuNode, daemonset: DaemonSet, source: DiagnosisSource, is_
 
 
 def diagnose_missing_pod(node: GpuNode, operand: Operand, transient: Cause, source: DiagnosisSource) -> Diagnosis:
-    """Return the transient cause `transient`, until there is a reason for the pod's absence or it has taken too long."""
+    """Return why the node has no pod of this operand: `transient`, unless a reason shows or the pod is overdue."""
     waited, evidence = seconds_without_progress(node), f"It has no {operand.value} pod."
     if waited <= SETUP_ALLOWANCE or not node.operator:
         return transient.on(node, evidence)
@@ -55,20 +55,19 @@ def diagnose_missing_pod(node: GpuNode, operand: Operand, transient: Cause, sour
     if own:
         remedy = f"See why: kubectl -n {namespace} describe daemonset {own.name}"
         return causes.OPERAND_NOT_READY.on(node, f"{evidence} {own.name} has not created one.", remedy=remedy)
-    return causes.OPERAND_NOT_READY.on(
-        node, f"{evidence} No DaemonSet for it selects the node.", remedy=_how_to_read_operator(namespace)
-    )
+    remedy = _how_to_read_operator(namespace)
+    return causes.OPERAND_NOT_READY.on(node, f"{evidence} No DaemonSet for it selects the node.", remedy=remedy)
 
 
 def check_operator(node: GpuNode, source: DiagnosisSource, awaited: str, is_overdue: bool) -> Diagnosis | None:
-    """Return a diagnosis if the operator's own pod is why the node waits. `awaited` says for what."""
+    """Return a diagnosis if the operator's own pod is why the node waits. The evidence begins with `awaited`."""
     if node.operator is None or (pods := source.pods_labelled(node.operator.namespace, OPERATOR_SELECTOR)) is None:
         return None
     if not pods and is_overdue:
         remedy = f"See why: kubectl -n {node.operator.namespace} describe deployment,replicaset"
         return causes.OPERATOR_DOWN.on(node, f"{awaited} The operator has no pod.", remedy=remedy)
     if trouble := trouble_of_deployment(pods, source, node.now):
-        remedy = trouble.remedy or (trouble.cause or causes.OPERATOR_DOWN).remedy
+        remedy = trouble.remedy_or(causes.OPERATOR_DOWN)
         return causes.OPERATOR_DOWN.on(node, f"{awaited} The operator is down. {trouble.evidence}", trouble.fix, remedy)
     return None
 
@@ -126,7 +125,10 @@ def diagnose_missing_deploy_labels(node: GpuNode, source: DiagnosisSource) -> Di
 
 
 def _nfd_worker(node: GpuNode, source: DiagnosisSource) -> DaemonSet | None:
-    """Return the DaemonSet whose worker belongs on the node. One that is installed apart counts only on GPU nodes."""
+    """Return the NFD worker DaemonSet that should run on the node, or None.
+
+    An NFD that is installed apart from the operator is looked for only if the node has GPUs and offers none.
+    """
     own = node.operator.daemonsets_of(Operand.NFD_WORKER) if node.operator else []
     everywhere = source.daemonsets() if node.has_gpu and not own and not node.resources else ()
     for worker in own or (each for each in everywhere if operand_of(each.pod_labels) is Operand.NFD_WORKER):
@@ -137,7 +139,7 @@ def _nfd_worker(node: GpuNode, source: DiagnosisSource) -> DaemonSet | None:
 
 
 def _waited(node: GpuNode, *beginnings: float) -> float:
-    """Return the seconds for which a label could have been set: since the node, the policy and these have existed."""
+    """Return the seconds since the node's last progress, its readiness, the policy's creation and all `beginnings`."""
     policy = node.operator.policy if node.operator else None
     begun = max(node.node.ready_changed, policy.created if policy else 0, *beginnings)
     return min(seconds_without_progress(node), node.now - begun)

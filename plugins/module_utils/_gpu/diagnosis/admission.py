@@ -13,9 +13,9 @@ from ..._common.times import DAY, format_age
 from ..._kube.pods import Pod
 from ..fleet import Fleet, GpuNode
 from ..operands import Operand, operand_of
+from ..supply.plugins import REPORT_ALLOWANCE
 from ..supply.resources import gpu_resources
 from . import causes
-from .pace import REPORT_ALLOWANCE
 from .trouble import Trouble
 
 REJECTED, OUT_OF = "UnexpectedAdmissionError", "OutOf"
@@ -30,7 +30,7 @@ LEFTOVERS = (
 def admission_findings(
     fleet: Fleet, names: Iterable[str], failed: Iterable[Pod], pods_on: Callable[[str], Sequence[Pod]]
 ) -> Iterator[Finding]:
-    """Yield a finding for each of these nodes that has rejected GPU pods. It is only a note once that is over."""
+    """Yield a finding for each of these nodes that has rejected GPU pods, or only a note if the node has recovered."""
     wanted, rejected = set(names) & fleet.nodes.keys(), defaultdict(list)
     for pod in failed:
         if pod.node in wanted and not operand_of(pod.labels) and _was_denied_a_gpu(pod, fleet):
@@ -41,12 +41,14 @@ def admission_findings(
             f"Its kubelet has rejected {counted(len(pods), 'GPU pod')}. The last was {last.key}, "
             f"{format_age(node.now - _rejected_at(last))} ago, with {last.reason}:"
         )
-        trouble = Trouble.from_message(subject, last.message, last.namespace, "")
+        trouble = Trouble.from_message(subject, last.message, last.namespace)
         finding = causes.ADMISSION_FAILING.on(node, trouble.evidence, remedy=trouble.remedy).finding
         if _has_recovered(node, last, pods_on):
             yield replace(finding, severity=Severity.INFO, remedy=LEFTOVERS)
-        else:  # a pod that found the GPUs taken has lost a race, or has gone round the scheduler
-            yield finding if last.reason == REJECTED else replace(finding, severity=Severity.WARNING)
+        elif last.reason == REJECTED:
+            yield finding
+        else:  # a pod that found the GPUs taken has lost a race, or has bypassed the scheduler
+            yield replace(finding, severity=Severity.WARNING)
 
 
 def _was_denied_a_gpu(pod: Pod, fleet: Fleet) -> bool:
@@ -59,7 +61,10 @@ def _rejected_at(pod: Pod) -> float:
 
 
 def _has_recovered(node: GpuNode, last: Pod, pods_on: Callable[[str], Sequence[Pod]]) -> bool:
-    """Return whether the rejection is old, or the node or its plugin has restarted, or a like pod has started since."""
+    """Return whether the last rejection no longer matters.
+
+    That is so if it is old, if the node or its plugin has restarted since, or if a pod with as many GPUs has started.
+    """
     at, plugin = _rejected_at(last), node.pod(Operand.PLUGIN)
     restarted = max(node.node.ready_changed, plugin.ready_changed if plugin and plugin.ready else 0)
     margin = 0 if any(text in last.message for text in BEFORE_THE_PLUGIN) else REPORT_ALLOWANCE

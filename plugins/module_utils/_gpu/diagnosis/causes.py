@@ -55,7 +55,7 @@ class Cause:
     def on(self, node: GpuNode, evidence: str, fix_values: Json | None = None, remedy: str = "") -> Diagnosis:
         """Return the diagnosis that this cause applies to the node, with `evidence` as its message.
 
-        Driver values do not define a driver that comes from another NVIDIADriver, so the remedy then names that object.
+        If the node has its own NVIDIADriver, the `driver` values do not reach it, so the remedy names that object.
         """
         finding = Finding(self.id, self.severity, node.name, evidence, filled(remedy or self.remedy, node), fix_values)
         if re.search(r"(?<![\w.])driver\.[a-z]", finding.remedy) and (driver := own_object(node)):
@@ -72,7 +72,7 @@ class Diagnosis:
 
     cause: Cause
     finding: Finding
-    cure: Json | None = None  # as Helm values, also where the finding gives it for an NVIDIADriver
+    cure: Json | None = None  # the Helm values that fix it, even if the finding's remedy is for an NVIDIADriver
 
     @property
     def outlook(self) -> Outlook:

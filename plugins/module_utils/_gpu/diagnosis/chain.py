@@ -14,9 +14,10 @@ from ..deadlocks import overdue_by, stuck_pods
 from ..fleet import GpuNode, uses_driver_objects
 from ..operands import Operand, is_essential, operand_of
 from ..pauses import abandoned_pauses, paused_labels
+from ..pool_drivers import gets_operators_driver, selects
 from ..supply.kinds import stand_alone_plugins
+from ..supply.plugins import REPORT_ALLOWANCE
 from ..tolerations import HELD, fixing_values, has_held_taint, lasting_taints
-from ..values.tree import lookup
 from . import causes
 from .absences import (
     LONGEST_CREATE_BACKOFF,
@@ -32,7 +33,7 @@ from .driver_pod import diagnose_driver_pod
 from .mig import check_mig_layout, check_mig_manager
 from .offers import check_offers, check_without_gpu
 from .operand_pods import check_stand_alone_plugin, diagnose_operand, earliest_unready, explain_no_offers
-from .pace import REPORT_ALLOWANCE, START_ALLOWANCE, seconds_without_progress, slow_or_stalled
+from .pace import START_ALLOWANCE, seconds_without_progress, slow_or_stalled
 from .source import DiagnosisSource
 
 NO_SOURCE = DiagnosisSource()
@@ -108,10 +109,10 @@ def _check_deploy_labels(node: GpuNode, source: DiagnosisSource) -> Diagnosis | 
 
 
 def _check_stuck_pods(node: GpuNode) -> Diagnosis | None:
-    for pod in stuck_pods(node):
-        late = format_duration(overdue_by(pod, node.now))
-        return causes.STUCK_TERMINATING.on(node, f"{pod.name} is still Terminating, {late} after its deadline.")
-    return None
+    if not (stuck := stuck_pods(node)):
+        return None
+    late = format_duration(overdue_by(stuck[0], node.now))
+    return causes.STUCK_TERMINATING.on(node, f"{stuck[0].name} is still Terminating, {late} after its deadline.")
 
 
 def _check_driver_object(node: GpuNode, source: DiagnosisSource) -> Diagnosis | None:
@@ -120,21 +121,20 @@ def _check_driver_object(node: GpuNode, source: DiagnosisSource) -> Diagnosis | 
     Its GPUs may work until the next reboot. A GPUCluster with no NVIDIADriver at all relies on the hosts' drivers,
     unless its Helm values say otherwise.
     """
-    operator, is_wanted = node.operator, node.labels.get(labels.DEPLOY + Operand.DRIVER.value) == "true"
+    operator, is_wanted = node.operator, gets_operators_driver(node.node)
     if not is_wanted or not operator or not operator.policy or not uses_driver_objects(operator.policy):
         return None
     relies_on_hosts = operator.uses_dra and not operator.drivers and not operator.lacks_drivers
     if not operator.enables(Operand.DRIVER) or node.driver_daemonset or relies_on_hosts:
         return None
-    selectors = [lookup(driver.body, "spec.nodeSelector") or {} for driver in operator.drivers or ()]
-    if operator.drivers is not None and not any(wanted.items() <= node.labels.items() for wanted in selectors):
+    if operator.drivers is not None and not any(selects(driver, node.node) for driver in operator.drivers):
         message = f"It has the label {labels.DEPLOY}driver=true, but no NVIDIADriver selects it."
         return causes.DRIVER_UNOWNED.on(node, message)
     if node.has_ready_driver_pod:
         return None
     awaited = "No NVIDIADriver has a DaemonSet for it."
     found = slow_or_stalled(node, causes.DRIVER_INSTALLING, awaited)
-    return found if found.is_transient else check_operator(node, source, awaited, True) or found
+    return found if found.is_transient else check_operator(node, source, awaited, is_overdue=True) or found
 
 
 def _check_driver(node: GpuNode, source: DiagnosisSource) -> Diagnosis | None:
@@ -151,12 +151,11 @@ def _check_driver(node: GpuNode, source: DiagnosisSource) -> Diagnosis | None:
 
 
 def _check_paused_operands(node: GpuNode, source: DiagnosisSource) -> Diagnosis | None:
-    paused = paused_labels(node)
-    if paused and (
-        abandoned_pauses(node, source.manager_log(node)) or seconds_without_progress(node) > REPORT_ALLOWANCE
-    ):
+    if not (paused := paused_labels(node)):
+        return None
+    if abandoned_pauses(node, source.manager_log(node)) or seconds_without_progress(node) > REPORT_ALLOWANCE:
         return causes.LABELS_PAUSED.on(node, f"No manager is at work, yet {listed(paused, 3)} remain paused.")
-    return causes.OPERAND_STARTING.on(node, "Its operands are paused.") if paused else None
+    return causes.OPERAND_STARTING.on(node, "Its operands are paused.")
 
 
 def _check_operands(node: GpuNode, source: DiagnosisSource) -> Diagnosis | None:
@@ -167,15 +166,15 @@ def _check_operands(node: GpuNode, source: DiagnosisSource) -> Diagnosis | None:
         is_overdue = seconds_without_progress(node) > START_ALLOWANCE
         said = f"; {source.describe_running(pod)}" if pod and is_overdue else ""
         return slow_or_stalled(node, causes.LABELS_PENDING, f"{awaited}{said}.")
-    awaits_manager = node.labels.get(labels.MIG_CAPABLE) == "true" and labels.DEPLOY + "mig-manager" not in node.labels
-    if (
-        awaits_manager
-        and node.operator
-        and node.operator.enables(Operand.MIG_MANAGER)
-        and seconds_without_progress(node) < REPORT_ALLOWANCE
-    ):
+    if _awaits_mig_manager(node) and seconds_without_progress(node) < REPORT_ALLOWANCE:
         return causes.LABELS_PENDING.on(node, "The operator has not started its MIG manager yet.")
     return None
+
+
+def _awaits_mig_manager(node: GpuNode) -> bool:
+    is_enabled = node.operator is not None and node.operator.enables(Operand.MIG_MANAGER)
+    is_labelled = labels.DEPLOY + Operand.MIG_MANAGER.value in node.labels
+    return is_enabled and not is_labelled and node.labels.get(labels.MIG_CAPABLE) == "true"
 
 
 def _check_offers(node: GpuNode, source: DiagnosisSource) -> Diagnosis | None:

@@ -1,13 +1,13 @@
-"""The links of the chain that only DRA has: the GPUCluster, and the node's ResourceSlices."""
+"""The checks of a diagnosis that concern DRA: the GPUCluster, and the node's ResourceSlices."""
 
 from __future__ import annotations
 
 from ..._common.text import listed
+from ..._kube.objects import condition
 from ..driver import other_loaded_version, running_version
 from ..fleet import GpuNode, Operator
 from ..operands import Operand
 from ..supply import dra
-from ..values.tree import lookup
 from . import causes
 from .causes import Diagnosis
 from .pace import may_lag, slow_or_stalled
@@ -20,12 +20,11 @@ def gpu_cluster_error(operator: Operator | None) -> str | None:
     """Return a sentence with the error that the GPUCluster reports, or None."""
     if not operator or not operator.policy or not operator.uses_dra:
         return None
-    for condition in lookup(operator.policy.body, "status.conditions") or ():
-        is_error = (condition.get("type"), condition.get("status")) == ("Error", "True")
-        if is_error and condition.get("reason") != WAITS_FOR_PODS:
-            said = quoted(str(condition.get("message", "")))
-            return f"The GPUCluster {operator.policy.name} reports {condition.get('reason')}: {said}."
-    return None
+    error = condition(operator.policy.body, "Error")
+    if error.get("status") != "True" or error.get("reason") == WAITS_FOR_PODS:
+        return None
+    said = quoted(str(error.get("message", "")))
+    return f"The GPUCluster {operator.policy.name} reports {error.get('reason')}: {said}."
 
 
 def check_gpu_cluster(node: GpuNode) -> Diagnosis | None:

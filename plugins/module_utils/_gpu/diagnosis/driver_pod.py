@@ -9,7 +9,15 @@ from ..._common.times import format_duration, parse_timestamp
 from ..._kube.objects import moment
 from ..._kube.pods import Container, Pod
 from ..._kube.quantities import format_memory, parse_quantity
-from ..driver import BUILD_MEMORY, CONTAINER, LONGEST_BUILD, longer_probe, seconds_until_probe_kill, version_of_image
+from ..driver import (
+    BUILD_MEMORY,
+    CONTAINER,
+    LONGEST_BUILD,
+    failed_run_seconds,
+    longer_probe,
+    seconds_until_probe_kill,
+    version_of_image,
+)
 from ..fleet import GpuNode
 from ..labels import KERNEL, system_of
 from ..values.tree import nested
@@ -48,6 +56,7 @@ def failing_container(pod: Pod) -> Container | None:
 
 
 def _main_container(pod: Pod) -> Container:
+    """Return the driver's container, or else the first that is not an init container."""
     return min(pod.containers, key=lambda container: (container.name != CONTAINER, container.is_init))
 
 
@@ -56,6 +65,7 @@ def _is_sidecar(pod: Pod, container: Container) -> bool:
 
 
 def diagnose_driver_pod(node: GpuNode, pod: Pod, source: DiagnosisSource) -> Diagnosis:
+    """Return why the driver pod is not Ready, which may be that the driver is still installing."""
     if unpulled := next((container for container in pod.containers if container.waiting_for in CANNOT_PULL), None):
         return _diagnose_image_pull(node, pod, unpulled, source)
     failing = failing_container(pod)
@@ -66,26 +76,26 @@ def diagnose_driver_pod(node: GpuNode, pod: Pod, source: DiagnosisSource) -> Dia
     if failing is None or _has_outlasted_failed_run(failing, node.now):
         return _installing_or_stalled(node, pod, source)
     if failing.last_exit.get("reason") == "OOMKilled":  # exit code 137 alone may also be a kill by the probe
-        limit = failing.memory_limit
-        fix = nested("driver.resources.limits.memory", format_memory(max(parse_quantity(BUILD_MEMORY), 2 * limit)))
-        message = f"{failing.name} was OOMKilled " + (
-            f"at its limit of {format_memory(limit)}." if limit else "with no limit set, so the node itself is short."
-        )
-        return causes.DRIVER_OOM.on(node, message, fix if limit else None)
+        return _diagnose_oom(node, failing)
     # A kill by the probe interrupts `make`, which then logs an error of its own. Any other known cause is why the
     # probe's time ran out.
-    sign = find_sign(source.useful_lines(pod, failing), True, (causes.BUILD_FAILED,))
+    sign = find_sign(source.useful_lines(pod, failing), in_driver=True, but=(causes.BUILD_FAILED,))
     killed = None if sign and sign[0].cause else _diagnose_probe_kill(node, pod, failing, source)
     return killed or _diagnose_from_log(node, pod, failing, source)
 
 
+def _diagnose_oom(node: GpuNode, container: Container) -> Diagnosis:
+    killed, limit = f"{container.name} was OOMKilled", container.memory_limit
+    if not limit:
+        return causes.DRIVER_OOM.on(node, f"{killed} with no limit set, so the node itself is short.")
+    fix = nested("driver.resources.limits.memory", format_memory(max(parse_quantity(BUILD_MEMORY), 2 * limit)))
+    return causes.DRIVER_OOM.on(node, f"{killed} at its limit of {format_memory(limit)}.", fix)
+
+
 def _has_outlasted_failed_run(container: Container, now: float) -> bool:
     """Return whether the container's current run has lasted clearly longer than the run that failed."""
-    ended, started = container.last_exit, container.running_since
-    if not (started and ended.get("startedAt") and ended.get("finishedAt")):
-        return False
-    lifetime = parse_timestamp(ended["finishedAt"]) - parse_timestamp(ended["startedAt"])
-    return now - started > 1.25 * lifetime + 30
+    lifetime, started = failed_run_seconds(container), container.running_since
+    return lifetime is not None and started is not None and now - started > 1.25 * lifetime + 30
 
 
 def _probe_budget(node: GpuNode, pod: Pod) -> float:
@@ -93,20 +103,20 @@ def _probe_budget(node: GpuNode, pod: Pod) -> float:
 
 
 def _waited(node: GpuNode, pod: Pod) -> float:
-    """Return the seconds since the node came up, or the pod was created, fell or moved on. Sidecars do not count."""
+    """Return the seconds since the node or the pod last changed readiness, or a container but a sidecar started."""
     starts = (c.progressed_at for c in pod.containers if not _is_sidecar(pod, c))
     return node.now - max(node.node.ready_changed, pod.created, pod.ready_changed, *starts)
 
 
 def _installing_or_stalled(node: GpuNode, pod: Pod, source: DiagnosisSource) -> Diagnosis:
-    """Return that the driver is installing, for as long as its probe allows and then some, or else what it waits for.
+    """Return `driver-installing` until the startup probe's time is clearly over, and then what the pod waits for.
 
-    No probe limits the init container, so a known reason for its wait counts sooner.
+    No probe limits the init container, so a known reason for its wait is reported sooner.
     """
     main, budget, waited = _main_container(pod), _probe_budget(node, pod), _waited(node, pod)
     if main.waiting_for == CRASH_LOOP and main.restarts >= CRASH_LOOP_RESTARTS:
         return why_crashed(pod, main, source).on(node, causes.DRIVER_FAILED)
-    is_overdue = waited > budget + START_ALLOWANCE * (main.state != "waiting")
+    is_overdue = waited > budget + (0 if main.state == "waiting" else START_ALLOWANCE)
     is_preparing = any(container.is_init and container.state == "running" for container in pod.containers)
     if is_overdue or (is_preparing and waited > START_ALLOWANCE):
         trouble = why_stalled(pod, source, node.now, (causes.DRIVER_IN_USE,))
@@ -119,7 +129,7 @@ def _installing_or_stalled(node: GpuNode, pod: Pod, source: DiagnosisSource) -> 
 
 
 def _diagnose_sidecar(node: GpuNode, pod: Pod, sidecar: Container, source: DiagnosisSource) -> Diagnosis:
-    """Return why a sidecar fails beside a ready driver. A kill by its probe may date from the build."""
+    """Return why a sidecar fails beside a ready driver. Kills by its probe are excused, as the build causes them."""
     was_probed = node.operator is not None and seconds_until_probe_kill(sidecar, node.operator)
     keeps_crashing = sidecar.restarts >= CRASH_LOOP_RESTARTS and not was_probed
     if keeps_crashing or _waited(node, pod) > _probe_budget(node, pod) + START_ALLOWANCE:
@@ -136,11 +146,9 @@ def _diagnose_image_pull(node: GpuNode, pod: Pod, container: Container, source: 
         message = event.message
     if any(text in message for text in NO_SUCH_TAG) or container.waiting_for in NEVER_PULLED:
         said = f"There is no image {container.image} for {system_of(node.node)}: {quoted(message)}."
-        is_drivers = container.image == _main_container(pod).image
-        return causes.IMAGE_MISSING.on(
-            node, said, remedy="" if is_drivers else f"Correct the image of {container.name}."
-        )
-    trouble = Trouble.from_message(f"{container.image} cannot be pulled:", message, pod.namespace, "")
+        remedy = "" if container.image == _main_container(pod).image else f"Correct the image of {container.name}."
+        return causes.IMAGE_MISSING.on(node, said, remedy=remedy)
+    trouble = Trouble.from_message(f"{container.image} cannot be pulled:", message, pod.namespace)
     return trouble.on(node, causes.IMAGE_PULL_FAILING)
 
 
@@ -157,9 +165,7 @@ def _diagnose_probe_kill(node: GpuNode, pod: Pod, container: Container, source: 
     if any(INSTALLED in line for line in source.useful_lines(pod, container)):
         verdict = source.event_matching(pod, "Startup probe failed")
         said = "The driver was installed, yet its probe never passed"
-        trouble = (
-            Trouble.from_message(f"{said}:", verdict.message, pod.namespace, "") if verdict else Trouble(f"{said}.")
-        )
+        trouble = Trouble.from_message(f"{said}:", verdict.message, pod.namespace) if verdict else Trouble(f"{said}.")
         return trouble.on(node, causes.PROBE_FAILING)
     budget = container.probe_budget or node.operator.probe_budget
     evidence = quoted(event.message) if event else f"it exited with {container.last_exit['exitCode']}"
@@ -184,9 +190,10 @@ def _diagnose_from_log(node: GpuNode, pod: Pod, container: Container, source: Di
 
 
 def _after_giving_up(node: GpuNode, manager: Container, line: str) -> Diagnosis:
-    """Return the diagnosis of a manager that waited in vain for an operand to go.
+    """Return the diagnosis of a driver manager that timed out while it waited for an operand's pod to terminate.
 
-    No operand is stuck by now, so its next attempt should succeed, unless that is long overdue or the pod is staying.
+    An earlier check has found no stuck pod, so the manager's next attempt should succeed. The driver is stalled if that
+    attempt is long overdue, or if nothing is deleting the operand's pod.
     """
     began, ended = (moment(manager.last_exit.get(key)) for key in ("startedAt", "finishedAt"))
     older = (pod for pod in node.pods if began and pod.created < began and not pod.terminating and "app" in pod.labels)

@@ -1,4 +1,4 @@
-"""The last links of the chain: whether the node has all its GPUs, and offers them as its kind of supply should."""
+"""The last checks of a diagnosis: whether the node has all its GPUs, and offers them as its supply should."""
 
 from __future__ import annotations
 
@@ -37,11 +37,8 @@ def check_without_gpu(node: GpuNode) -> Diagnosis | None:
 def gpus_in_capacity(node: GpuNode) -> int | None:
     """Return how many GPUs the plugin has registered, if it offers them all but the labels count more."""
     expected, offered = expected_whole_gpus(node), node.allocatable_gpus
-    if (
-        not expected
-        or offered.keys() != expected.keys()
-        or any(node.node.capacity.get(n) != offered[n] for n in offered)
-    ):
+    offers_all = all(node.node.capacity.get(name) == count for name, count in offered.items())
+    if not expected or offered.keys() != expected.keys() or not offers_all:
         return None
     count = int(node.labels[labels.COUNT])
     shown, rest = divmod(sum(offered.values()) * count, sum(expected.values()))
@@ -134,6 +131,7 @@ def _check_whole_gpus(node: GpuNode, expected: dict[str, int]) -> Diagnosis | No
 
 
 def _unless_lagging(node: GpuNode, found: Diagnosis) -> Diagnosis:
+    """Return `found`, or `operand-starting` while the kubelet may not have reported the new resources yet."""
     if may_lag(node):
         return causes.OPERAND_STARTING.on(node, f"The kubelet still reports {pairs(node.resources)}.")
     return found

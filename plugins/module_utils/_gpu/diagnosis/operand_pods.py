@@ -85,7 +85,9 @@ def explain_no_offers(node: GpuNode, found: Diagnosis, source: DiagnosisSource) 
     """
     stand_alone = (source.pod_of(daemonset, node) for daemonset in stand_alone_plugins(node))
     plugin = node.pod(Operand.PLUGIN) or next(filter(None, stand_alone), None)
-    trouble = _trouble_of_helpers(node, Operand.PLUGIN, source, True) or _trouble_of_ready_plugin(plugin, source)
+    trouble = _trouble_of_helpers(node, Operand.PLUGIN, source, is_overdue=True) or _trouble_of_ready_plugin(
+        plugin, source
+    )
     if trouble:
         return trouble.after(found.finding.message).on(node, found.cause)
     if plugin:
@@ -103,6 +105,7 @@ def _init_step(pod: Pod) -> str | None:
 
 
 def _check_runtime(node: GpuNode, pod: Pod, source: DiagnosisSource, settled: float) -> Diagnosis | None:
+    """Return a diagnosis if the container runtime still lacks the handler `nvidia` after the time `settled`."""
     event = source.event_matching(pod, NO_RUNTIME) if pod.phase == "Pending" and node.now > settled else None
     if event is None or event.last_seen <= settled:
         return None
@@ -132,7 +135,7 @@ def _trouble_of_ready_plugin(plugin: Pod | None, source: DiagnosisSource) -> Tro
 
 
 def _diagnosis_of(node: GpuNode, pod: Pod, trouble: Trouble, source: DiagnosisSource) -> Diagnosis:
-    """Return the diagnosis, in the light of the step at which the pod is and of the rest of the node."""
+    """Return the diagnosis for the pod's trouble, which also depends on its init container and on the node's state."""
     failing = first_failing(pod)
     if trouble.cause in outdated_by_reboot(node, failing):
         return causes.OPERAND_STARTING.on(node, f"{pod.name} has not yet run since the node came back.")
@@ -140,14 +143,16 @@ def _diagnosis_of(node: GpuNode, pod: Pod, trouble: Trouble, source: DiagnosisSo
         return causes.TOOLKIT_STALE.on(node, trouble.evidence)
     waits_for_host = _init_step(pod) == DRIVER_STEP and not failing and not node.expects(Operand.DRIVER)
     if trouble.cause is None and waits_for_host and any(c.state == "running" for c in pod.containers):
-        return (
-            replace(trouble, remedy="").after("The operator installs no driver there.").on(node, causes.NO_HOST_DRIVER)
-        )
+        trouble = replace(trouble, remedy="").after("The operator installs no driver there.")
+        return trouble.on(node, causes.NO_HOST_DRIVER)
     return trouble.on(node, causes.OPERAND_NOT_READY)
 
 
 def _is_stale(node: GpuNode, pod: Pod, failing: Container, trouble: Trouble, source: DiagnosisSource) -> bool:
-    """Return whether a restart of the toolkit can cure the failure. That costs a drain, so no other reason may show."""
+    """Return whether a restart of the toolkit can cure the failure.
+
+    That restart needs a drain, so the answer is no if the pod shows any other reason.
+    """
     if failing.name != TOOLKIT_STEP or not node.is_running(Operand.TOOLKIT):
         return False
     if trouble.sign:

@@ -5,12 +5,12 @@ from __future__ import annotations
 from ..._kube.pods import Pod
 from ..fleet import GpuNode
 from ..operands import Operand, operand_of
+from ..supply.plugins import REPORT_ALLOWANCE
 from . import causes
 from .causes import Cause, Diagnosis
 
 START_ALLOWANCE = 600  # seconds for an operand to start, from the last sign of progress on the node
 SETUP_ALLOWANCE = 120  # seconds for a pod to be created, to get its volumes, and for containerd to restart under it
-REPORT_ALLOWANCE = 60  # seconds for the kubelet to report the resources of a Ready device plugin
 CRASH_LOOP_RESTARTS = 3  # operands fail once or twice while their dependencies are starting
 VALIDATORS_PODS = ("nvidia-cuda-validator", "nvidia-device-plugin-validator")  # by their app
 
@@ -32,7 +32,10 @@ def seconds_without_progress(node: GpuNode) -> float:
 
 
 def _last_progress(pod: Pod) -> float | None:
-    """Leave out what a failure repeats without end, since that would put off every deadline."""
+    """Return when the pod last made progress, or None.
+
+    What a failing pod repeats again and again does not count, because that would postpone every deadline.
+    """
     if pod.labels.get("app") in VALIDATORS_PODS or pod.phase == "Failed":
         return None
     flaps = operand_of(pod.labels) in (Operand.OTHER, None) and any(

@@ -23,7 +23,8 @@ NEVER_PULLED = ("ErrImageNeverPull", "InvalidImageName")
 CANNOT_PULL = ("ErrImagePull", "ImagePullBackOff", *NEVER_PULLED)
 CRASH_LOOP = "CrashLoopBackOff"
 ORDINARY_WAITS = (None, "ContainerCreating", "PodInitializing", CRASH_LOOP, *CANNOT_PULL)
-SAYS_NOTHING = ("BackOff", "DNSConfigForming", "FailedScheduling")  # reasons of warnings about a scheduled pod
+# The reasons of warnings that do not explain why a scheduled pod is not Ready.
+SAYS_NOTHING = ("BackOff", "DNSConfigForming", "FailedScheduling")
 TIMED_OUT = ("timed out waiting for the condition", "context deadline exceeded")
 NAMING_LABELS = ("app", "name", "app.kubernetes.io/name")
 LEAST_MEMORY = parse_quantity("512Mi")
@@ -45,16 +46,22 @@ class Trouble:
         return cls(evidence, remedy.replace("{namespace}", namespace), sign.cause, sign.fix, sign)
 
     @classmethod
-    def from_message(cls, subject: str, text: str, namespace: str, otherwise: str) -> Trouble:
-        """Return the trouble that one message tells of. `otherwise` is the remedy if the table has none."""
+    def from_message(cls, subject: str, text: str, namespace: str, otherwise: str = "") -> Trouble:
+        """Return the trouble that one message shows. `otherwise` is the remedy if the table has none."""
         if found := find_sign([text]):
             return cls.from_sign(found[0], f"{subject} {quoted(text, found[0].pattern)}.", namespace)
         return cls(f"{subject} {quoted(text)}.", advice_in([text]) or otherwise)
 
+    def remedy_or(self, general: Cause) -> str:
+        """Return the most specific remedy: this trouble's, its cause's, or else that of the `general` cause."""
+        return self.remedy or (self.cause or general).remedy
+
     def on(self, node: GpuNode, general: Cause) -> Diagnosis:
+        """Return the node's diagnosis. `general` is its cause if the evidence names none."""
         return (self.cause or general).on(node, self.evidence, self.fix, self.remedy)
 
     def after(self, sentence: str) -> Trouble:
+        """Return the trouble with this sentence in front of its evidence."""
         return replace(self, evidence=f"{sentence} {self.evidence}")
 
 
@@ -64,7 +71,7 @@ def first_failing(pod: Pod) -> Container | None:
 
 
 def last_advance(pod: Pod) -> float:
-    """Return when the pod last came a step further, or lost its readiness. A restart after a failure is no step."""
+    """Return when the pod was created, changed readiness or started a container. A crash loop does not count."""
     starts = (c.progressed_at for c in pod.containers if c.restarts < CRASH_LOOP_RESTARTS)
     return max(pod.created, pod.ready_changed, *starts)
 
@@ -82,11 +89,11 @@ def find_trouble(pod: Pod, source: DiagnosisSource, now: float, is_overdue: bool
         return why_crashed(pod, failing, source)
     if unpulled := next((container for container in pod.containers if container.waiting_for in CANNOT_PULL), None):
         subject, otherwise = f"{pod.name} cannot pull {unpulled.image}:", "Check the image's name and its pull secret."
-        return Trouble.from_message(subject, pull_error(pod, unpulled, source), pod.namespace, otherwise)
+        return Trouble.from_message(subject, _pull_error(pod, unpulled, source), pod.namespace, otherwise)
     return why_stalled(pod, source, now) if is_overdue else None
 
 
-def pull_error(pod: Pod, container: Container, source: DiagnosisSource) -> str:
+def _pull_error(pod: Pod, container: Container, source: DiagnosisSource) -> str:
     """Return the registry's answer, which during a back-off may be only in an Event."""
     event = source.event_matching(pod, "Failed to pull image")
     return event.message if event and "ErrImagePull" not in container.waiting_message else container.waiting_message
@@ -96,7 +103,7 @@ def why_not_started(
     pod: Pod, source: DiagnosisSource, now: float, is_overdue: bool, since: float = 0
 ) -> Trouble | None:
     """Return what keeps the scheduler or the kubelet from starting the pod or one of its containers."""
-    settled, otherwise = max(last_advance(pod), since) + SETUP_ALLOWANCE, how_to_describe(pod)
+    settled, otherwise = max(last_advance(pod), since) + SETUP_ALLOWANCE, _how_to_describe(pod)
     if pod.message and (pod.phase == "Failed" or (pod.is_unschedulable and now > settled)):
         subject = f"{pod.name} is {pod.reason or ('Unschedulable' if pod.is_unschedulable else pod.phase)}:"
         return Trouble.from_message(subject, pod.message, pod.namespace, otherwise)
@@ -112,7 +119,7 @@ def why_not_started(
         return None
     events = source.events(pod)
     begun = max((event.last_seen for event in events if event.reason in ("Pulling", "Started")), default=0)
-    warning = most_useful_warning(
+    warning = _most_useful_warning(
         [event for event in events if event.last_seen > max(begun, 0 if is_overdue else settled)]
     )
     return (
@@ -122,8 +129,8 @@ def why_not_started(
     )
 
 
-def most_useful_warning(events: Sequence[Event]) -> Event | None:
-    """Return the newest warning, but one that names a cause before one that only reports a timeout."""
+def _most_useful_warning(events: Sequence[Event]) -> Event | None:
+    """Return the newest warning that names a cause, or else the newest that only reports a timeout."""
     warnings = [event for event in reversed(events) if event.is_warning and event.reason not in SAYS_NOTHING]
     return min(warnings, key=lambda event: event.message.rstrip().endswith(TIMED_OUT), default=None)
 
@@ -134,11 +141,8 @@ def why_crashed(pod: Pod, container: Container, source: DiagnosisSource, but: Se
     if ended.get("reason") == "OOMKilled":
         return _out_of_memory(pod, container)
     lines, message = source.useful_lines(pod, container), ended.get("message", "")
-    if (
-        not message
-        and (warning := most_useful_warning(source.events(pod)))
-        and (not lines or warning.reason == "Unhealthy")
-    ):
+    warning = None if message else _most_useful_warning(source.events(pod))
+    if warning and (not lines or warning.reason == "Unhealthy"):
         message = warning.message
     how = f"exited with {ended['exitCode']}" if ended else "keeps ending without an error"
     subject = f"In {pod.name}, {container.name} {how}"
@@ -146,25 +150,25 @@ def why_crashed(pod: Pod, container: Container, source: DiagnosisSource, but: Se
         return found
     said = [f"with the message {quoted(message)}"] if message else []
     said += [f"and {log_ending(lines)}"] if lines or not message else []
-    return Trouble(f"{subject}, {', '.join(said)}.", advice_in([message, *lines]) or how_to_read(pod, container))
+    return Trouble(f"{subject}, {', '.join(said)}.", advice_in([message, *lines]) or _how_to_read(pod, container))
 
 
 def why_stalled(pod: Pod, source: DiagnosisSource, now: float, but: Sequence[Cause] = ()) -> Trouble:
     """Return what an overdue pod is waiting for: the end of the log of the container that runs, and its last Event."""
     running = next((c for c in pod.containers if c.state == "running" and not c.ready), None)
     events = source.events(pod)
-    event = most_useful_warning(events) or (events[-1] if events and not running else None)
+    event = _most_useful_warning(events) or (events[-1] if events and not running else None)
     told = f" Its last Event is {quoted(event.message)}." if event and event.message else ""
     if running is None:
         waited = format_duration(now - last_advance(pod))
-        return Trouble(f"{pod.name} has not been Ready for {waited}.{told}", how_to_describe(pod))
+        return Trouble(f"{pod.name} has not been Ready for {waited}.{told}", _how_to_describe(pod))
     lines, waited = source.useful_lines(pod, running), format_duration(now - (running.running_since or pod.created))
     subject = (
         f"In {pod.name}, {running.name} has run for {waited} without {'ending' if running.is_init else 'being ready'}"
     )
     probed = event.message if event and event.reason == "Unhealthy" else ""
     return _from_signs(pod, f"{subject}:", [probed, *lines], but) or Trouble(
-        f"{subject}, and {log_ending(lines)}.{told}", advice_in(lines) or how_to_read(pod, running)
+        f"{subject}, and {log_ending(lines)}.{told}", advice_in(lines) or _how_to_read(pod, running)
     )
 
 
@@ -202,14 +206,17 @@ def _values_key(pod: Pod) -> str | None:
     return SETTINGS_KEY.get(operand_of(pod.labels) or Operand.OTHER) or others.get(pod.labels.get("app", ""))
 
 
-def how_to_read(pod: Pod, container: Container) -> str:
+def _how_to_read(pod: Pod, container: Container) -> str:
     return f"Read its log: kubectl -n {pod.namespace} logs {_kubectl_selection(pod)} -c {container.name} --tail=100"
 
 
-def how_to_describe(pod: Pod) -> str:
+def _how_to_describe(pod: Pod) -> str:
     return f"Mend what its status and Events name: kubectl -n {pod.namespace} describe pods {_kubectl_selection(pod)}"
 
 
 def _kubectl_selection(pod: Pod) -> str:
-    """Return kubectl's arguments for the pod. A label is alike on all nodes, so their findings can be grouped."""
+    """Return kubectl's arguments that select the pod.
+
+    A label is preferred to the name, because findings with equal remedies are grouped across nodes.
+    """
     return next((f"-l {key}={pod.labels[key]}" for key in NAMING_LABELS if key in pod.labels), pod.name)

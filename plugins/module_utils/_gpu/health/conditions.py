@@ -22,7 +22,7 @@ class Row:
     reason: str = ""  # the start of the condition's reason
     lists_xids: bool = False  # its XIDs decide, so an application's XID is no sign at all
     needs_driver: bool = False  # its check also fails while the driver or the device plugin is down
-    least: Remedy = Remedy.NONE  # that clears the condition
+    least: Remedy = Remedy.NONE  # the lightest remedy that clears the condition
 
 
 def _eks(reason: str, remedy: Remedy, lists_xids: bool = False, needs_driver: bool = False) -> Row:

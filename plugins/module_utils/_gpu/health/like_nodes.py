@@ -27,7 +27,7 @@ class LikeNodes:
                 self._counts[_likeness(node)][count] += 1
 
     def sign_of(self, node: Node) -> Sign | None:
-        """Return a sign if the node has fewer GPUs than at least as many like nodes have.
+        """Return a sign if like nodes have more GPUs, and their number of GPUs is at least as common as this node's.
 
         Without an instance type, a node with half the GPUs or fewer is taken for another model of server.
         """
@@ -46,5 +46,5 @@ def _likeness(node: Node) -> object:
 
 
 def _has_instance_type(node: Node) -> bool:
-    """k3s and RKE2 put their own name into the label."""
+    """Return whether the label names a real instance type. k3s and RKE2 put their own name into it."""
     return node.labels.get(INSTANCE_TYPE, "") not in ("", "k3s", "rke2")

@@ -34,7 +34,7 @@ class Sign:
     evidence: str
     remedy: Remedy = Remedy.NONE
     xids: frozenset[int] = frozenset()
-    brief_evidence: str = ""  # the sentence in its place, if an earlier one has told of its XIDs
+    brief_evidence: str = ""  # replaces `evidence` if an earlier sign has explained the same XIDs
 
     @property
     def is_fault(self) -> bool:

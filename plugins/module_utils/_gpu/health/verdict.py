@@ -19,9 +19,9 @@ from .metrics import Sample, metric_signs
 from .signs import Hardware, Remedy, Sign
 from .withdrawn import logged_signs, short_resources, unoffered_mig_sign, withdrawn_signs
 
-# The diagnoses that are about the hardware themselves.
+# The causes that are themselves about the hardware.
 OF_HARDWARE = (causes.DEVICE_UNHEALTHY, causes.GPU_MISSING, causes.GPU_FAULT, causes.GPU_NEEDS_RESET)
-# The diagnoses that name no cause, so that a hardware fault is the better explanation.
+# The causes that describe only a symptom, so that a hardware fault is the better explanation.
 GENERAL = (
     *causes.UNVERIFIABLE,
     *(causes.NO_GPUS, causes.OPERAND_NOT_READY, causes.OPERAND_STARTING, causes.DRIVER_FAILED, causes.PROBE_FAILING),

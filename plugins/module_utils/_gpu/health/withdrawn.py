@@ -74,7 +74,6 @@ def _has_unexplained_gpus(node: GpuNode, log: str) -> bool:
     if not expected or not named:
         return False
     replicas = sum(expected.values()) // int(node.labels[COUNT])
-    withdrawn = sum(
-        count - node.allocatable_gpus.get(name, 0) for name, count in short_resources(node).items() if name in expected
-    )
+    short, offered = short_resources(node), node.allocatable_gpus
+    withdrawn = sum(count - offered.get(name, 0) for name, count in short.items() if name in expected)
     return withdrawn > len(named) * replicas

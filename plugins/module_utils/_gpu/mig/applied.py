@@ -20,12 +20,13 @@ SHAPE: dict[str, Shape] = {"config": TEXT, "gpus": [TEXT], "strategy?": TEXT_OR_
 
 def layout_annotation(node: GpuNode, definition: Definition) -> dict[str, str]:
     """Return the annotation which records that the node now has the layout of this definition."""
-    note = {"config": node.labels.get(labels.MIG_CONFIG), "gpus": layout_of(node, definition)}
-    return {
-        ANNOTATION: pack(
-            {**note, "strategy": node.labels.get(labels.MIG_STRATEGY), "kinds": device_kinds(node.resources)}
-        )
+    note = {
+        "config": node.labels.get(labels.MIG_CONFIG),
+        "gpus": layout_of(node, definition),
+        "strategy": node.labels.get(labels.MIG_STRATEGY),
+        "kinds": device_kinds(node.resources),
     }
+    return {ANNOTATION: pack(note)}
 
 
 def has_lost_devices(node: GpuNode) -> bool:

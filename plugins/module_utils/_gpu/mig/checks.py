@@ -45,14 +45,12 @@ def _all_problems(node: GpuNode, definition: Definition) -> Iterator[ConfigProbl
     elif not relevant:
         yield ConfigProblem(f"no entry's device-filter matches {product} ({listed(model.pci_ids)})")
     elif count and (left_out := [str(index) for index, entry in enumerate(used) if entry is None]):
-        yield ConfigProblem(
-            f"it leaves out GPU {listed(left_out)}, so each start of the manager stops the plugin", False
-        )
+        text = f"it leaves out GPU {listed(left_out)}, so each start of the manager stops the plugin"
+        yield ConfigProblem(text, is_certain=False)
     for entry in relevant:
         if count and entry.devices and (absent := [index for index in entry.devices if index >= count]):
-            yield ConfigProblem(
-                f"it names GPU {min(absent)}, and the node has {count}", len(absent) == len(entry.devices)
-            )
+            text = f"it names GPU {min(absent)}, and the node has {count}"
+            yield ConfigProblem(text, is_certain=len(absent) == len(entry.devices))
         if model:
             yield from _check_profiles(entry, model, product)
     if clash := clash_with_strategy(node.operator.mig_strategy if node.operator else "single", filter(None, used)):
@@ -66,11 +64,9 @@ def clash_with_strategy(strategy: str, used: Iterable[Entry]) -> str | None:
         return "mig.strategy is none, so its devices would not be offered; set mig.strategy to mixed or single"
     if strategy == "single" and (len(kinds) > 1 or "empty" in kinds):
         return "mig.strategy is single, which needs one profile on all GPUs; set mig.strategy to mixed"
-    return (
-        "it makes no devices, so the node could not be verified; list some under mig-devices"
-        if kinds == {"empty"}
-        else None
-    )
+    if kinds == {"empty"}:
+        return "it makes no devices, so the node could not be verified; list some under mig-devices"
+    return None
 
 
 def _check_profiles(entry: Entry, model: Model, product: str) -> Iterator[ConfigProblem]:

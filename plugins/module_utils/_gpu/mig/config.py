@@ -21,6 +21,7 @@ FILE_KEY = "config.yaml"
 PROFILE = re.compile(
     r"(?:(?P<compute>[1-9]\d*)c\.)?(?P<base>(?P<slices>[1-9]\d*)g\.(?P<gigabytes>\d+)gb)(?P<attributes>[+-][a-z.]+(?:,[a-z.]+)*)?"
 )
+PCI_ID = re.compile(r"0x[0-9a-f]{8}(:0x[0-9a-f]{8})?", re.I)
 ENTRY_KEYS = ("devices", "device-filter", "mig-enabled", "mig-devices")
 
 
@@ -95,8 +96,8 @@ def parse_file(text: str) -> Mapping[str, Definition]:
 
 
 def parse_document(document: Json) -> dict[str, Definition]:
-    for key in document.keys() - {"version", "mig-configs"}:
-        raise InputError(f"a mig-parted file has no key {key!r}; configs go under `mig-configs`.")
+    if unknown := [key for key in document if key not in ("version", "mig-configs")]:
+        raise InputError(f"a mig-parted file has no key {unknown[0]!r}; configs go under `mig-configs`.")
     if document.get("version") != "v1" or not document.get("mig-configs"):
         raise InputError("a mig-parted file needs `version: v1` and at least one entry under `mig-configs`.")
     return parse_definitions(document["mig-configs"])
@@ -124,21 +125,20 @@ def _parse_definition(given: Any) -> Definition:
 def _parse_entry(entry: Any) -> Entry:
     if not isinstance(entry, dict):
         raise InputError("must be a mapping with devices and mig-enabled.")
-    for key in entry.keys() - set(ENTRY_KEYS):
-        raise InputError(f"unknown key {key!r}.{did_you_mean(str(key), ENTRY_KEYS)}")
+    if unknown := [key for key in entry if key not in ENTRY_KEYS]:
+        raise InputError(f"unknown key {unknown[0]!r}.{did_you_mean(str(unknown[0]), ENTRY_KEYS)}")
     devices, enabled, filters = entry.get("devices"), entry.get("mig-enabled"), entry.get("device-filter") or []
     filters = filters if isinstance(filters, list) else [filters]
     if devices != "all" and not (isinstance(devices, list) and devices and all(map(_is_count, devices))):
         raise InputError("devices must be `all` or a list of GPU indices, such as [0, 1].")
     if not isinstance(enabled, bool):
         raise InputError("mig-enabled must be true or false.")
-    if entry.get("mig-devices") is None if enabled else entry.get("mig-devices"):
+    counts = entry.get("mig-devices")
+    if (enabled and counts is None) or (not enabled and counts):
         raise InputError("mig-devices is needed when mig-enabled is true, and must be empty when it is false.")
-    if not all(
-        isinstance(text, str) and re.fullmatch(r"0x[0-9a-f]{8}(:0x[0-9a-f]{8})?", text, re.I) for text in filters
-    ):
+    if not all(isinstance(text, str) and PCI_ID.fullmatch(text) for text in filters):
         raise InputError('device-filter takes PCI ids in quotes, such as "0x233010DE".')
-    instances = _parse_instances(entry.get("mig-devices") or {})
+    instances = _parse_instances(counts or {})
     return Entry(enabled, instances, None if devices == "all" else tuple(devices), tuple(filters))
 
 

@@ -9,15 +9,15 @@ from ..._common.errors import InputError
 from .. import labels
 from ..fleet import GpuNode, once_per_node
 from ..operands import Operand
-from ..sharing import device_kinds, has_old_settings, with_sharing
+from ..sharing import SHARED_SUFFIX, device_kinds, has_old_settings, with_sharing
 from ..supply.kinds import has_nvidias_plugin
+from ..supply.plugins import REPORT_ALLOWANCE
 from ..values.tree import lookup
 from .config import Definition, Entry, Profile
-from .models import KNOWN_PCI_IDS, Model, model_of
+from .models import KNOWN_PCI_IDS, Model, label_spelling, model_of
 from .sources import definitions_for
 
 MOST_GPUS = 16
-SETTLED_AFTER = 60  # seconds in which the kubelet reports the resources of a Ready device plugin
 
 
 @once_per_node
@@ -37,14 +37,16 @@ def gpu_count(node: GpuNode) -> int | None:
     definition.
     """
     count = node.labels.get(labels.COUNT, "")
-    profile = node.labels.get(labels.PRODUCT, "").removesuffix("-SHARED").partition("-MIG-")[2]
-    if not count.isdigit() or not labels.counts_mig_devices(node.node):
-        return int(count) if count.isdigit() else None
+    if not count.isdigit():
+        return None
+    if not labels.counts_mig_devices(node.node):
+        return int(count)
+    profile = node.labels.get(labels.PRODUCT, "").removesuffix(SHARED_SUFFIX).partition("-MIG-")[2]
     definition, devices = selected_definition(node) or (), 0
     for index in range(MOST_GPUS):
         entry = _entry_for(index, definition, model_for(node))
         instances = entry.instances.items() if entry else ()
-        devices += sum(n for name, n in instances if profile in ("", _resource_suffix(name)))
+        devices += sum(n for name, n in instances if profile in ("", label_spelling(name)))
         if devices >= int(count):
             return index + 1 if 0 < devices == int(count) else None
     return None
@@ -71,7 +73,7 @@ def expected_resources(node: GpuNode, definition: Definition) -> dict[str, int] 
             resources[labels.WHOLE_GPU] += sum(entry.instances.values())
         else:
             whole = {name: n for name, n in entry.instances.items() if not Profile.parse(name).is_partial}
-            resources.update({labels.MIG_RESOURCE + _resource_suffix(name): n for name, n in whole.items()})
+            resources.update({labels.MIG_RESOURCE + label_spelling(name): n for name, n in whole.items()})
     return with_sharing(node, +resources)
 
 
@@ -95,11 +97,11 @@ def has_selected_layout(node: GpuNode) -> bool | None:
 
 
 def has_other_models(node: GpuNode, expected: dict[str, int]) -> bool:
-    """Return whether the node offers all that is expected, and whole GPUs on top that its labels do not count.
+    """Return whether the node offers more whole GPUs than expected because it has GPUs of a second model.
 
-    The labels describe only one of a node's GPU models. A surplus that slices or replicas could also explain is put
-    down to other models only once the plugin has had time to report its present settings. Where the plugin has sharing
-    configs, it also takes `gpus` to say that the node has so many.
+    The labels describe only one of a node's GPU models. A surplus that is a multiple of the labelled count could also
+    come from old MIG devices or old replicas. It counts only after the plugin has had time to report its present
+    settings and, if the plugin has sharing configs, only if the option `gpus` confirms the number.
     """
     offered, plugin = node.resources, node.pod(Operand.PLUGIN)
     differing = [name for name in {*offered, *expected} if offered.get(name) != expected.get(name)]
@@ -115,7 +117,7 @@ def has_other_models(node: GpuNode, expected: dict[str, int]) -> bool:
     may_be_shared = node.operator is not None and bool(lookup(node.operator.spec, "devicePlugin.config.name"))
     if counted and may_be_shared and node.declared_gpus != whole // replicas:
         return False
-    is_settled = plugin is None or (plugin.ready and node.now - plugin.ready_changed > SETTLED_AFTER)
+    is_settled = plugin is None or (plugin.ready and node.now - plugin.ready_changed > REPORT_ALLOWANCE)
     return is_settled and not (plugin and has_old_settings(node, plugin, expected))
 
 
@@ -143,7 +145,7 @@ def suits_model(entry: Entry, model: Model | None) -> bool:
     return not wanted or (model is not None and any(pci_id.lower() in wanted for pci_id in model.pci_ids))
 
 
-def is_for_known_models(entry: Entry) -> bool:
+def _is_for_known_models(entry: Entry) -> bool:
     return all(pci_id.lower().partition(":")[0] in KNOWN_PCI_IDS for pci_id in entry.pci_ids)
 
 
@@ -156,10 +158,6 @@ def _entry_for(index: int, definition: Definition, model: Model | None) -> Entry
         if entry.devices is None or index in entry.devices:
             if suits_model(entry, model):
                 return entry
-            if model is None and not is_for_known_models(entry):  # the entry's filter may match this unknown model
+            if model is None and not _is_for_known_models(entry):  # the entry's filter may match this unknown model
                 return None
     return None
-
-
-def _resource_suffix(profile: str) -> str:
-    return profile.replace("+", ".")

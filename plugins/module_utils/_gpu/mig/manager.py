@@ -57,8 +57,13 @@ class ManagerLog:
         return cls(config[1] if config else None, IDLE in run, is_hung, silent_for, needs_reboot(run), error_in(run))
 
     @property
+    def has_stopped(self) -> bool:
+        """Return whether the latest run has ended or hangs, so that the manager will change nothing more."""
+        return self.is_idle or self.is_hung
+
+    @property
     def is_at_work(self) -> bool:
-        return self != ManagerLog() and not (self.is_idle or self.is_hung)
+        return self != ManagerLog() and not self.has_stopped
 
     @property
     def lacks_systemd(self) -> bool:

@@ -115,6 +115,11 @@ def bare_product(product: str) -> str:
     return re.sub(r"(-MIG-.*|-SHARED)$", "", product)
 
 
+def label_spelling(profile: str) -> str:
+    """Return a profile's name as labels and resource names spell it, since they cannot hold a `+`."""
+    return profile.replace("+", ".")
+
+
 @lru_cache(maxsize=64)
 def model_of(product: str) -> Model | None:
     return next((model for model in MODELS if re.search(rf"\b{model.product}\b", bare_product(product))), None)

@@ -1,4 +1,4 @@
-"""What asking for a MIG config by name comes to on one node."""
+"""Resolves the name of a MIG config for one node, and checks that the config can work there."""
 
 from __future__ import annotations
 
@@ -22,6 +22,8 @@ from .sources import current_entry, definitions_for
 
 @dataclass(frozen=True)
 class MigRequest:
+    """A MIG config that may be applied to a node."""
+
     name: str
     entry: str  # in the manager's file, and so the label's value
     definition: Definition
@@ -35,7 +37,7 @@ def has_gpu_labels(node: GpuNode) -> bool:
 def request_for(node: GpuNode, name: str) -> MigRequest | NodeResult:
     """Return the entry to select on the node, or why there is none.
 
-    It is unchecked while the GPU labels are missing.
+    While the node has no GPU labels, the entry is returned without being checked against its GPUs.
     """
     operator = node.operator
     if operator is None or not operator.enables(Operand.MIG_MANAGER):
@@ -43,9 +45,8 @@ def request_for(node: GpuNode, name: str) -> MigRequest | NodeResult:
         finding = Finding("mig-manager-missing", Severity.ERROR, "migManager", "No MIG manager runs here.", remedy)
         return NodeResult.of(Status.BLOCKED, Code.MIG_UNAVAILABLE, "the cluster has no MIG manager", finding)
     if node.labels.get(MIG_CAPABLE) == "false":
-        return _not_applicable(
-            str(node.labels.get(PRODUCT)), f"This model cannot do MIG, so {name} does not apply to it."
-        )
+        model = node.labels.get(PRODUCT, node.name)
+        return _not_applicable(model, f"This model cannot do MIG, so {name} does not apply to it.")
     try:
         definitions, entry = definitions_for(operator, node.name), current_entry(operator, name)
     except FleetError as error:
@@ -61,7 +62,7 @@ def request_for(node: GpuNode, name: str) -> MigRequest | NodeResult:
 
 
 def _entry_for(node: GpuNode, name: str, current: str, definitions: Mapping[str, Definition]) -> str:
-    """Return the entry for the node. It keeps an earlier one if the edit since concerns only other models."""
+    """Return the entry for the node. The node keeps its entry if later edits concern only other GPU models."""
     selected = node.labels.get(MIG_CONFIG, "")
     is_earlier = selected in definitions and (selected == name or is_derived_from(selected, name))
     return selected if is_earlier and gives_same_layout(node, definitions[selected], definitions[current]) else current
@@ -72,18 +73,13 @@ def _checked(node: GpuNode, name: str, entry: str, definitions: Mapping[str, Def
     if node.labels.get(MIG_CONFIG) == entry and node.resources and has_selected_layout(node):
         return MigRequest(name, entry, definition)  # it works, whatever our tables say
     if found := problems(node, definition):
-        return _invalid(
-            node, f"MIG config {name} cannot work: {'; '.join(found)}", "Correct the config or the selector."
-        )
+        problem = f"MIG config {name} cannot work: {'; '.join(found)}"
+        return _invalid(node, problem, "Correct the config or the selector.")
     if found := config_warnings(node, definition):
-        subject, message = (
-            f"MIG config {name} on {bare_product(node.labels.get(PRODUCT, node.name))}",
-            _sentence("; ".join(found)),
-        )
+        subject = f"MIG config {name} on {bare_product(node.labels.get(PRODUCT, node.name))}"
         remedy = "Check it against nvidia-smi mig -lgip. It goes ahead, on one node first."
-        return MigRequest(
-            name, entry, definition, (Finding("mig-unchecked", Severity.WARNING, subject, message, remedy),)
-        )
+        warning = Finding("mig-unchecked", Severity.WARNING, subject, _sentence("; ".join(found)), remedy)
+        return MigRequest(name, entry, definition, (warning,))
     return MigRequest(name, entry, definition)
 
 

@@ -8,10 +8,11 @@ from functools import lru_cache
 from ..._common.errors import InputError, located
 from ..._common.stored import Place
 from ..fleet import ConfigFiles, Operator
+from ..labels import MIG_DISABLED
 from ..operands import Operand
 from ..values.tree import lookup
 from .config import FILE_KEY, Definition, Entry, Profile, parse_file
-from .models import MODELS, Model, most_instances
+from .models import MODELS, Model, label_spelling, most_instances
 from .publishing import CURRENT_KEY, current_entries
 
 STOCK_CONFIG_MAP = "default-mig-parted-config"
@@ -69,12 +70,10 @@ def file_in_pod(operator: Operator, node: str) -> str:
 
 def manager_setting(operator: Operator, variable: str) -> str | None:
     """Return the value of an environment variable in the MIG manager's DaemonSet, or None."""
-    containers = (
-        c for daemonset in operator.daemonsets_of(Operand.MIG_MANAGER) for c in daemonset.pod_spec["containers"]
-    )
-    return next(
-        (entry.get("value") for c in containers for entry in c.get("env", ()) if entry["name"] == variable), None
-    )
+    daemonsets = operator.daemonsets_of(Operand.MIG_MANAGER)
+    containers = (container for daemonset in daemonsets for container in daemonset.pod_spec["containers"])
+    entries = (entry for container in containers for entry in container.get("env", ()))
+    return next((entry.get("value") for entry in entries if entry["name"] == variable), None)
 
 
 def stock_definition(operator: Operator | None, name: str) -> Definition | None:
@@ -100,7 +99,7 @@ def _stock_from_models() -> Mapping[str, Definition]:
         for name, layout in _stock_layouts(model).items():
             key = (name, tuple(layout.items()))
             ids_by_layout[key] = ids_by_layout.get(key, ()) + model.pci_ids
-    definitions: dict[str, Definition] = {"all-disabled": (Entry(False, {}),), "all-enabled": (Entry(True, {}),)}
+    definitions: dict[str, Definition] = {MIG_DISABLED: (Entry(False, {}),), "all-enabled": (Entry(True, {}),)}
     definitions.update({f"all-{name}": (Entry(True, {name: count}),) for name, count in OTHER_STOCK_PROFILES.items()})
     for (name, instances), pci_ids in ids_by_layout.items():
         definitions[name] = (*definitions.get(name, ()), Entry(True, dict(instances), pci_ids=pci_ids))
@@ -108,12 +107,9 @@ def _stock_from_models() -> Mapping[str, Definition]:
 
 
 def _stock_layouts(model: Model) -> dict[str, dict[str, int]]:
-    """Return the stock configs of one model, by name.
-
-    A name must be a valid label value, so `+` is written as a dot.
-    """
+    """Return the stock configs of one model, by name."""
     layouts = {"all-balanced": model.balanced}
     for profile in model.profiles:
         count = most_instances(profile, model.shapes[Profile.parse(profile).base])
-        layouts[f"all-{profile.replace('+', '.')}"] = {profile: count}
+        layouts[f"all-{label_spelling(profile)}"] = {profile: count}
     return layouts

@@ -30,7 +30,9 @@ class DeclaredGpus:
     def gpus_of(self, node: Node) -> int | None:
         """Return how many GPUs the node should have. A pool's number holds even for a member that shows none."""
         of_pools = [gpus for is_member, gpus in self.pools if is_member(node)]
-        return max(of_pools) if of_pools else self.gpus if self.gpus and has_gpu(node) else None
+        if of_pools:
+            return max(of_pools)
+        return self.gpus if self.gpus and has_gpu(node) else None
 
 
 def parse_pattern(value: Any) -> str:

@@ -15,11 +15,8 @@ DEVICE_CLASSES = {"gpu": "gpu.nvidia.com", "mig": "mig.nvidia.com", "vfio": "vfi
 def current_slices(node: Node) -> list[ResourceSlice]:
     """Return the slices of each pool's highest generation. The scheduler ignores the others."""
     slices = node.slices or ()
-    return [
-        each
-        for each in slices
-        if all(other.generation <= each.generation for other in slices if other.pool == each.pool)
-    ]
+    newest = {each.pool: each.generation for each in sorted(slices, key=lambda each: each.generation)}
+    return [each for each in slices if each.generation == newest[each.pool]]
 
 
 def is_complete(node: Node) -> bool:

@@ -17,6 +17,8 @@ from .resources import is_other_device, known, may_be_gpu
 
 @dataclass(frozen=True)
 class Kind:
+    """One way in which GPUs reach pods, such as the device plugin or DRA."""
+
     name: str
     is_configured: Callable[[GpuNode], bool] = lambda node: False  # by the operator or on the node itself
     operands: tuple[Operand, ...] = ()  # those that only this kind needs, in the order in which they start
@@ -38,7 +40,7 @@ def gets_operators_plugin(node: GpuNode) -> bool:
 
 
 def _is_deployed(node: GpuNode, *operands: Operand) -> bool:
-    """Return whether the node has the deploy label of one of these operands, be it paused."""
+    """Return whether the node has the deploy label of one of these operands. A paused label counts too."""
     return any(node.labels.get(DEPLOY + operand.value, "false") != "false" for operand in operands)
 
 
@@ -74,7 +76,10 @@ KINDS = (VGPU, PASSTHROUGH, HAMI, VOLCANO, DEVICE_PLUGIN, DRA, DECLARED)  # of s
 
 @once_per_node
 def kind_of(node: GpuNode) -> Kind:
-    """Return the kind that serves the node: by what it offers, else by what belongs there, else by what it offered."""
+    """Return the kind of supply that serves the node.
+
+    The node's allocatable resources decide. Without any, the plugins that should run there do, then its capacity.
+    """
     if DRA.is_configured(node):
         return DRA
     if offering := _kind_behind(node, node.node.allocatable):
@@ -92,7 +97,8 @@ def kind_of(node: GpuNode) -> Kind:
 def _kind_behind(node: GpuNode, quantities: dict[str, int]) -> Kind | None:
     """Return the kind that offers these resources. HAMi uses the name of NVIDIA's plugin for its own."""
     names = {row.kind for row in map(known, quantities) if row}
-    names |= set() if node.node.declared_resources.isdisjoint(quantities) else {DECLARED.name}
+    if not node.node.declared_resources.isdisjoint(quantities):
+        names.add(DECLARED.name)
     if DEVICE_PLUGIN.name in names and HAMI.belongs_on(node):
         return HAMI
     return next((kind for kind in KINDS if kind.name in names), None)

@@ -25,7 +25,9 @@ PLUGINS = (
     Plugin(DRA, r"dra-driver", hint="nvidia"),
     Plugin(DEVICE_PLUGIN, r"(?<!network-)device-plugin", hint="nvidia"),  # NVIDIA has one for network cards too
 )
-IMEX_CONTAINERS = "compute-domain"  # by their start; they have the DRA driver's image, but offer no GPU
+# The start of the names of the containers that have the DRA driver's image, but offer no GPU.
+IMEX_CONTAINERS = "compute-domain"
+REPORT_ALLOWANCE = 60  # seconds for the kubelet to report the resources of a Ready device plugin
 
 
 def plugin_kind(name: str, labels: dict[str, str], containers: Iterable[tuple[str, str]]) -> str | None:

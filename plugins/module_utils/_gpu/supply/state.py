@@ -21,6 +21,7 @@ class Supply(Enum):
 
 
 def supply_of(node: GpuNode) -> Supply:
+    """Return whether a new pod could get a GPU on the node, leaving cordons and taints aside."""
     if can_serve_a_pod(node.allocatable_gpus) and not DRA.is_configured(node):
         return Supply.SERVING
     kind = kind_of(node)
@@ -41,13 +42,14 @@ def physical_gpus(node: GpuNode) -> int | None:
         return int(in_gpus(node.allocatable_gpus)) or None
     if kind is DEVICE_PLUGIN and _has_only_whole_gpus(node):
         # The label counts the GPUs of one model only, and a plugin on the host may come without any labels.
-        labelled, by_resources = gpu_count(node) or 0, sum(node.allocatable_gpus.values()) // replicas(node)
+        labelled, by_resources = gpu_count(node) or 0, sum(node.allocatable_gpus.values()) // _replicas(node)
         is_multiple = labelled and by_resources % labelled == 0 and not gets_operators_plugin(node)
         return (labelled if is_multiple else max(labelled, by_resources)) or None
-    return gpu_count(node) or (int(in_gpus(node.allocatable_gpus)) or None if kind is DECLARED else None)
+    by_resources = int(in_gpus(node.allocatable_gpus)) if kind is DECLARED else 0
+    return gpu_count(node) or by_resources or None
 
 
-def replicas(node: GpuNode) -> int:
+def _replicas(node: GpuNode) -> int:
     """Return how many resources NVIDIA's plugin offers for one whole GPU, by its label or else by its config."""
     labelled = node.labels.get(labels.REPLICAS, "")
     return max(int(labelled) if labelled.isdigit() else sum(with_sharing(node, {labels.WHOLE_GPU: 1}).values()), 1)
@@ -60,13 +62,12 @@ def expected_whole_gpus(node: GpuNode) -> dict[str, int] | None:
     """
     count = gpu_count(node)
     # A GPU in MIG mode that has lost its devices offers nothing, and shows in no label.
-    may_be_sliced = node.labels.get(labels.MIG_CONFIG, "all-disabled") != "all-disabled"
-    may_be_sliced &= node.labels.get(labels.MIG_CAPABLE) != "false"
+    may_be_sliced = labels.selects_mig(node.node) and node.labels.get(labels.MIG_CAPABLE) != "false"
     if not count or may_be_sliced or kind_of(node) is not DEVICE_PLUGIN or not _has_only_whole_gpus(node):
         return None
     if gets_operators_plugin(node):
         return with_sharing(node, {labels.WHOLE_GPU: count})
-    return {next(iter(node.allocatable_gpus), labels.WHOLE_GPU): count * replicas(node)}
+    return {next(iter(node.allocatable_gpus), labels.WHOLE_GPU): count * _replicas(node)}
 
 
 def _has_only_whole_gpus(node: GpuNode) -> bool:

@@ -9,7 +9,7 @@ ANNOTATIONS = (
     *("gpu-fraction", "gpu-memory"),  # KAI
     "hami.io/vgpu-devices-allocated",
 )
-LABELS = (KAI_GROUP,)  # by their start, since a pod with fractions of several GPUs has one label for each
+LABELS = (KAI_GROUP,)  # prefixes, since a pod with fractions of several GPUs has one label for each
 RESERVATION_NAMESPACES = ("kai-resource-reservation", "runai-reservation")
 
 

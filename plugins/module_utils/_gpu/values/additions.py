@@ -10,16 +10,15 @@ from ..._common.errors import InputError, located
 from ..._kube.objects import Json
 from ..._kube.taints import Taint, covering
 from ..fleet import Fleet, GpuNode
-from ..labels import MIG_CONFIG
+from ..labels import MIG_CONFIG, MIG_DISABLED
 from ..mig.config import FILE_KEY, Definition
 from ..mig.layout import gives_same_layout, model_for
 from ..mig.models import Model
 from ..mig.publishing import Publication
 from ..mig.sources import OUR_CONFIG_MAP, STOCK_CONFIG_MAP, custom_config_map, definitions_for, stock_definition
-from ..tolerations import CHART_DEFAULTS, NFD_LIST
+from ..tolerations import CHART_DEFAULTS, NFD_LIST, OPERAND_LIST
+from .policy import EMBEDDED_FILES
 from .tree import lookup, merge, nested
-
-EMBEDDED = ("devicePlugin.config.data", "migManager.config.data")
 
 
 def toleration_lists(effective: Json) -> dict[str, list[Json]]:
@@ -27,13 +26,11 @@ def toleration_lists(effective: Json) -> dict[str, list[Json]]:
 
     The operator replaces an empty list with its default, while NFD keeps an empty list.
     """
-    lists = {path: lookup(effective, path) for path in CHART_DEFAULTS}
-    lists = {
-        path: own if own or (path == NFD_LIST and own == []) else CHART_DEFAULTS[path] for path, own in lists.items()
-    }
-    return {
-        path: own for path, own in lists.items() if path != NFD_LIST or lookup(effective, "nfd.enabled") is not False
-    }
+    lists = {OPERAND_LIST: lookup(effective, OPERAND_LIST) or CHART_DEFAULTS[OPERAND_LIST]}
+    if lookup(effective, "nfd.enabled") is not False:
+        own = lookup(effective, NFD_LIST)
+        lists[NFD_LIST] = own if own or own == [] else CHART_DEFAULTS[NFD_LIST]
+    return lists
 
 
 def toleration_values(effective: Json, taints: Sequence[Taint], released: Json | None = None) -> Json:
@@ -61,7 +58,7 @@ def embedded_as_text(values: Json) -> Json:
 
     A ConfigMap holds only text, but a config is easier to write as a mapping.
     """
-    files = {path: data for path in EMBEDDED if isinstance(data := lookup(values, path), dict)}
+    files = {path: data for path in EMBEDDED_FILES if isinstance(data := lookup(values, path), dict)}
     as_text = (
         nested(path, {key: dump(item)}) for path in files for key, item in files[path].items() if isinstance(item, dict)
     )
@@ -71,10 +68,9 @@ def embedded_as_text(values: Json) -> Json:
 def published(effective: Json) -> Publication:
     """Return the content of the MIG ConfigMap that these values create."""
     config = lookup(effective, "migManager.config") or {}
+    data = config.get("data") if config.get("create") else None
     with located(f"migManager.config.data.{FILE_KEY}"):
-        return Publication.read(
-            {key: str(text) for key, text in (config.get("data") or {}).items() if text and config.get("create")}
-        )
+        return Publication.read({key: str(text) for key, text in (data or {}).items() if text})
 
 
 def mig_values(
@@ -88,9 +84,10 @@ def mig_values(
     would then have work to do, so it is done along with the next upgrade.
     """
     config = lookup(effective, "migManager.config") or {}
-    if config.get("name") not in (None, "", STOCK_CONFIG_MAP) and not config.get("create"):
+    custom = None if config.get("name") == STOCK_CONFIG_MAP else config.get("name")
+    if custom and not config.get("create"):
         raise InputError(
-            f"mig_configs: the MIG manager reads the ConfigMap {config['name']}, which the chart does not create; "
+            f"mig_configs: the MIG manager reads the ConfigMap {custom}, which the chart does not create; "
             "define the configs there, or set migManager.config.name to an empty string."
         )
     nodes = [fleet.gpu_node(name) for name, node in fleet.nodes.items() if MIG_CONFIG in node.labels]
@@ -98,7 +95,7 @@ def mig_values(
     before, given = published(in_force), published(effective)
     stock = {
         name: found
-        for name in sorted({"all-disabled", *wanted, *selected})
+        for name in sorted({MIG_DISABLED, *wanted, *selected})
         if (found := _stock_with_generated(name, fleet, nodes))
     }
     kept = {name: before.definitions[name] for name in declared if name in selected and name in before.definitions}
@@ -110,8 +107,7 @@ def mig_values(
     after = after.without_unused(selected) if tidy else after
     if after == given:
         return {}
-    name = config.get("name") if config.get("name") not in (None, "", STOCK_CONFIG_MAP) else OUR_CONFIG_MAP
-    return nested("migManager.config", {"create": True, "name": name, "data": after.as_data()})
+    return nested("migManager.config", {"create": True, "name": custom or OUR_CONFIG_MAP, "data": after.as_data()})
 
 
 def _stock_with_generated(name: str, fleet: Fleet, nodes: Sequence[GpuNode]) -> Definition | None:

@@ -61,12 +61,10 @@ def operator_not_tolerating(fleet: Fleet, declared: Declared) -> Iterator[Findin
 
     The tolerations come from the running pod, so that the Helm release need not be read.
     """
-    pods = (pod for own in fleet.pods.values() for pod in own if is_operator_pod(pod.labels))
+    pods = (pod for on_node in fleet.pods.values() for pod in on_node if is_operator_pod(pod.labels))
     if pod := next(pods, None):
-        values = nested(
-            "operator.tolerations", [dict(each) for each in pod.tolerations if not _is_added_by_kubernetes(each)]
-        )
-        if "operator" in (fix := control_pod_values(values, fleet, declared, {})):
+        own = [dict(each) for each in pod.tolerations if not _is_added_by_kubernetes(each)]
+        if "operator" in (fix := control_pod_values(nested("operator.tolerations", own), fleet, declared, {})):
             message = (
                 "With these taints no node accepts a new pod of the operator, or the Job of its next Helm upgrade."
             )

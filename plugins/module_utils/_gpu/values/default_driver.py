@@ -1,4 +1,4 @@
-"""Predicts the NVIDIADriver that the chart renders from the values, so that a plan can make the pools' follow it."""
+"""Predicts the NVIDIADriver that the chart renders from the values. The pools' objects copy their fields from it."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from ..._kube.objects import Document, Json, parse_document
 from ..operands import DEFAULT_DRIVER
+from .checks.driver_objects import renders_default_driver
 from .tree import lookup, merge, merge_patch, nested, pruned
 
 SAME_NAME = (
@@ -30,18 +31,13 @@ def assuming_default_driver(drivers: Sequence[Document], before: Json, after: Js
     """Return the NVIDIADriver objects as they will be once the effective values have changed."""
     others = [driver for driver in drivers if driver.name != DEFAULT_DRIVER]
     live = next((driver for driver in drivers if driver.name == DEFAULT_DRIVER), None)
-    if not _is_rendered(after):
-        return others if _is_rendered(before) else list(drivers)
+    if not renders_default_driver(after):
+        return others if renders_default_driver(before) else list(drivers)
     if live is None:
         spec = {"default": True, **_spec_from(after)}
         return [parse_document({"metadata": {"name": DEFAULT_DRIVER}, "spec": spec}), *others]
     spec = pruned(merge(live.body.get("spec") or {}, merge_patch(_spec_from(before), _spec_from(after))))
     return [replace(live, body={**live.body, "spec": spec}), *others]
-
-
-def _is_rendered(values: Json) -> bool:
-    is_off = any(lookup(values, path) is False for path in ("driver.enabled", "driver.nvidiaDriverCRD.deployDefaultCR"))
-    return bool(lookup(values, "driver.nvidiaDriverCRD.enabled")) and not is_off
 
 
 def _spec_from(values: Json) -> Json:

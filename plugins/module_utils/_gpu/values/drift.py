@@ -17,6 +17,7 @@ from ..operands import DEFAULT_DRIVER
 from .policy import as_spec, as_values, chart_path
 from .tree import Path, at, differing_leaves, leaves, lookup, merge, nested, nested_at, pruned, without
 
+# The later steps of a converge use the live value of these settings, and would roll it out to every node.
 DECISIVE = (("driver", "version"), ("driver", "upgradePolicy", "autoUpgrade"), ("mig", "strategy"))
 RELABELINGS = ("dcgmExporter.serviceMonitor.relabelings", "operator.metrics.serviceMonitor.relabelings")
 UNDO = "Declare the live value, or set force_conflicts to put the release's back."
@@ -51,7 +52,8 @@ class Drift:
             for path in leaves(writer.spec)
             if at(live, path) is not None and not isinstance(at(live, path), dict)
         }
-        changed, dropped = ([path for path in different if (at(live, path) is None) == gone] for gone in (False, True))
+        changed = [path for path in different if at(live, path) is not None]
+        dropped = [path for path in different if at(live, path) is None]
         return cls(live, changed, dropped, editors, _uses_server_side_apply(policy), kind, default is not None)
 
     def holder_of(self, path: Path) -> str:
@@ -75,24 +77,20 @@ class Drift:
         ]
 
     def findings(self, declared: Json, to_be: Json, has_upgraded: bool) -> Iterator[Finding]:
+        """Yield a finding for each live setting that the values `to_be` do not give, and one for dropped fields."""
+        spec = as_spec(to_be)
         for path in dict.fromkeys([*self.changed, *self.editors]):
-            if not _is_like(at(as_spec(to_be), path), at(self.live, path)):
-                # The later steps use the live value, and would roll it out to every node.
-                is_decisive = path in DECISIVE and at(declared, path) is not None
-                value = f" to {as_text(at(self.live, path))}" if path in DECISIVE else ""
-                message = (
-                    f"{self.editors.get(path, 'A revision that failed')} set this{value} in the {self.holder_of(path)}."
-                )
-                remedy = UNDO if path in self.changed else "Declare it, so that it lasts, or remove it there."
-                yield Finding(
-                    "policy-drift",
-                    Severity.ERROR if is_decisive else Severity.WARNING,
-                    chart_path(path),
-                    message,
-                    remedy,
-                )
+            if not _is_like(at(spec, path), at(self.live, path)):
+                yield self._edit_finding(path, is_declared=at(declared, path) is not None)
         if self.dropped:
             yield fields_dropped(self.dropped, Severity.ERROR if has_upgraded else Severity.WARNING)
+
+    def _edit_finding(self, path: Path, is_declared: bool) -> Finding:
+        severity = Severity.ERROR if path in DECISIVE and is_declared else Severity.WARNING
+        value = f" to {as_text(at(self.live, path))}" if path in DECISIVE else ""
+        message = f"{self.editors.get(path, 'A revision that failed')} set this{value} in the {self.holder_of(path)}."
+        remedy = UNDO if path in self.changed else "Declare it, so that it lasts, or remove it there."
+        return Finding("policy-drift", severity, chart_path(path), message, remedy)
 
 
 def may_be_in_force(unfinished: Release, deployed: Release, operator: Operator) -> bool:

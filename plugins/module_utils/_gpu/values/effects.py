@@ -108,19 +108,14 @@ def impact_of(
     `chart` is the version that the Helm release's chart will have. `other_transitions` are further changes that the
     cluster may go through, such as a rollback. The worst effect of any of them counts.
     """
-    paths: list[Path] = []
-    found: dict[tuple[str, str], Outage] = {}
-    for sides in ((before, after), *other_transitions):
-        earlier, later = map(_as_the_operator_sees, sides)
-        own = _effective_changes(earlier, later) + [(CHART_VERSION,)] * new_chart
-        for outage in outages(Transition(earlier, later, fleet, chart, new_chart), own):
-            if outage.nodes or (outage.path, outage.effect) not in found:
-                found[outage.path, outage.effect] = outage
-        paths += own
-    losing = {name for outage in found.values() if outage.ends_jobs for name in outage.nodes}
-    working = [
-        node for node in map(fleet.gpu_node, fleet.nodes) if node.has_ready_driver_pod and node.name not in losing
+    transitions = [
+        Transition(_as_the_operator_sees(earlier), _as_the_operator_sees(later), fleet, chart, new_chart)
+        for earlier, later in ((before, after), *other_transitions)
     ]
+    paths, found = _changes_and_outages(transitions)
+    losing = {name for outage in found if outage.ends_jobs for name in outage.nodes}
+    nodes = (fleet.gpu_node(name) for name in fleet.nodes if name not in losing)
+    working = [node for node in nodes if node.has_ready_driver_pod]
     is_switched = bool(lookup(before, AUTO_UPGRADE)) != bool(lookup(after, AUTO_UPGRADE))
     automatic = {node.name for node in working if _is_automatic(node, after, is_switched, None if new_chart else chart)}
     causes = [path for path in dict.fromkeys(paths) if DRIVER in restarted_by(path)]
@@ -130,24 +125,33 @@ def impact_of(
         outdated = {node.name for node in working if node.name in automatic and has_outdated_pod(node)}
         names += releasing if outdated - rolling else []
         rolling |= outdated
-    if (
-        len(rolling) > 1
-        and rolling == automatic
-        and not losing
-        and parallel_upgrades(after, len(working)) >= len(working)
-    ):
-        found[UPGRADE_POLICY, ""] = Outage(UPGRADE_POLICY, ALL_IN_PARALLEL, sorted(rolling))
+    is_all_automatic = len(rolling) > 1 and rolling == automatic and not losing
+    if is_all_automatic and parallel_upgrades(after, len(working)) >= len(working):
+        found.append(Outage(UPGRADE_POLICY, ALL_IN_PARALLEL, sorted(rolling)))
     staying = deployed(before) & deployed(after)
     restarted = {name for path in paths for name in restarted_by(path)} | ({DRIVER} if names else set())
     return Impact(
         changed=changed_paths(before, after) + [CHART_VERSION] * new_chart,
         operands=sorted(restarted & staying),
         removed=sorted(deployed(before) - staying),
-        outages=list(found.values()),
+        outages=found,
         rolling_causes=names,
         rolling_nodes=sorted(rolling),
         upgraded_by_operator=sorted(rolling & automatic),
     )
+
+
+def _changes_and_outages(transitions: Sequence[Transition]) -> tuple[list[Path], list[Outage]]:
+    """Return the paths that any of the transitions changes, and their outages. An outage is listed only once."""
+    paths: list[Path] = []
+    found: dict[tuple[str, str], Outage] = {}
+    for change in transitions:
+        own = _effective_changes(change.before, change.after) + [(CHART_VERSION,)] * change.is_new_chart
+        for outage in outages(change, own):
+            if outage.nodes or (outage.path, outage.effect) not in found:
+                found[outage.path, outage.effect] = outage
+        paths += own
+    return paths, list(found.values())
 
 
 def _effective_changes(before: Json, after: Json) -> list[Path]:
@@ -163,6 +167,7 @@ def _changes_that_unblock_upgrades(before: Json, paths: Sequence[Path]) -> list[
 
 
 def _as_the_operator_sees(values: Json) -> Json:
+    """Return the values with the switches' defaults, and without the labels that the operator ignores."""
     present = [key for key in SKIPPED_LABELS if at(values, ("daemonsets", "labels", key)) is not None]
     skipped = nested("daemonsets.labels", dict.fromkeys(present)) if present else {}
     return merge(*(nested(path, value) for path, value in IMPLIED.items()), values, skipped)

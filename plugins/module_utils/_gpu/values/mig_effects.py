@@ -15,6 +15,7 @@ from ..labels import MIG_CAPABLE, MIG_CONFIG
 from ..mig.checks import problems
 from ..mig.layout import entries_by_gpu, expected_resources, gives_same_layout, selected_definition
 
+RENAMED = "renamed"
 REDEFINED = "a restarting MIG manager would then change their GPUs without a drain"
 
 
@@ -25,7 +26,7 @@ def mig_findings(before: Fleet, after: Fleet) -> Iterator[Finding]:
             affected[node.labels[MIG_CONFIG], effect].append(name)
     for (config, effect), names in affected.items():
         subject, users = f"MIG config {config}", f"It is in use on {listed(names)}"
-        if effect == "renamed":
+        if effect == RENAMED:
             message = f"{users}, whose resources these values rename or recount."
             yield Finding("resources-change", Severity.WARNING, subject, message, "Update the pods that ask for them.")
         else:
@@ -34,7 +35,7 @@ def mig_findings(before: Fleet, after: Fleet) -> Iterator[Finding]:
 
 
 def _effect(before: GpuNode, after: GpuNode) -> str | None:
-    """Return what the new values do to the node's MIG config, "renamed" if only its resources change, or None."""
+    """Return what the new values do to the node's MIG config, RENAMED if only its resources change, or None."""
     old, new = selected_definition(before), selected_definition(after)
     if old is None:
         return None
@@ -45,4 +46,4 @@ def _effect(before: GpuNode, after: GpuNode) -> str | None:
     if not problems(before, old) and (found := problems(after, new)):
         return f"under these values it cannot work: {found[0]}"
     resources = expected_resources(before, old), expected_resources(after, new)
-    return "renamed" if None not in resources and resources[0] != resources[1] else None
+    return RENAMED if None not in resources and resources[0] != resources[1] else None

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Callable
+from typing import Any, Callable
 
 from ..._kube.objects import Json
 from ..._kube.taints import is_tolerated
@@ -19,7 +19,7 @@ from ..operands import Operand, is_operator_owned, operand_of
 from ..supply.resources import may_be_gpu
 from ..tolerations import NFD_LIST, OPERAND_LIST, lasting_taints
 from .additions import toleration_lists
-from .chart_keys import KEYS_BY_SECTION, NFD
+from .chart_keys import NFD, keys_in
 from .chart_versions import Version
 from .checks.driver_objects import CRD
 from .checks.nfd import PCI, nfd_hides_gpus
@@ -70,7 +70,7 @@ def _may_offer_gpus(node: GpuNode) -> bool:
 
 def _has_dra_plugin(node: GpuNode) -> bool:
     """Return whether the node is meant to run the DRA driver, which offers GPUs without any resource."""
-    return node.labels.get(f"{DEPLOY}dra-driver") == "true"
+    return node.labels.get(DEPLOY + Operand.DRA_PLUGIN.value) == "true"
 
 
 def _every_node(change: Transition) -> list[GpuNode]:
@@ -99,12 +99,14 @@ def _no_longer_tolerated(path: str, effect: str) -> Callable[[Transition], list[
 
 
 def _is_too_old(change: Transition) -> bool:
+    """Return whether the new chart predates the GPUCluster or the default NVIDIADriver that the cluster uses."""
     default = change.fleet.operator.default_driver if change.fleet.operator else None
     needs_newer = change.is_ever_on("gpuCluster.deployCR") or bool(default and lookup(default.body, "spec.default"))
     return needs_newer and change.chart is not None and change.chart < DEFAULT_NVIDIADRIVER
 
 
 def _replaces_the_daemonset(change: Transition) -> bool:
+    """Return whether a switch to or from NVIDIADriver objects deletes the running driver pods."""
     keeps_pods = change.chart is not None and change.chart >= DEFAULT_NVIDIADRIVER and not change.is_new_chart
     return not (
         keeps_pods and lookup(change.after, f"{CRD}.enabled") and lookup(change.after, f"{CRD}.deployDefaultCR")
@@ -112,15 +114,14 @@ def _replaces_the_daemonset(change: Transition) -> bool:
 
 
 def _changes_driver_placement(change: Transition) -> bool:
-    before, after = (
-        [
-            item
-            for item in (objects if isinstance(objects, list) else [objects])
-            if DRIVER_PLACEMENT_KINDS.search(str(item))
-        ]
-        for objects in (change.before.get("extraObjects"), change.after.get("extraObjects"))
-    )
-    return before != after
+    return _placing_objects(change.before) != _placing_objects(change.after)
+
+
+def _placing_objects(values: Json) -> list[Any]:
+    """Return the `extraObjects` of the kinds that decide where the driver runs."""
+    objects = values.get("extraObjects")
+    items = objects if isinstance(objects, list) else [objects]
+    return [item for item in items if DRIVER_PLACEMENT_KINDS.search(str(item))]
 
 
 def _if_ever_on(path: str) -> Callable[[Transition], bool]:
@@ -135,6 +136,14 @@ class Rule:
     applies: Callable[[Transition], bool] = lambda change: True
     nodes: Callable[[Transition], list[GpuNode]] = _every_node
     ends_jobs: bool = True
+
+
+def _toleration_rules(path: str, pods: str) -> tuple[Rule, ...]:
+    """Return the rules for a list of tolerations. Only a NoExecute taint evicts the pods that are running."""
+    return tuple(
+        Rule(f"no longer lets {pods} past a {effect} taint", nodes=_no_longer_tolerated(path, effect), ends_jobs=evicts)
+        for effect, evicts in (("NoExecute", True), ("NoSchedule", False))
+    )
 
 
 UNKNOWN = "has an effect that we cannot tell, and may remove the driver"
@@ -162,7 +171,7 @@ NFD_KEEPS_LABELS = (
 RULES: PathTable[Rule | tuple[Rule, ...] | None] = PathTable(
     {
         "driver": Rule(UNKNOWN, nodes=_with_charts_driver),
-        **{f"driver.{key.partition('.')[0]}": None for key in KEYS_BY_SECTION["driver"].split()},
+        **{f"driver.{key}": None for key in keys_in("driver")},
         **dict.fromkeys(NEVER_READ),
         "driver.enabled": Rule("removes the driver, or puts the operator's in the place of the host's"),
         "driver.usePrecompiled": NEW_DAEMONSET,
@@ -191,17 +200,8 @@ RULES: PathTable[Rule | tuple[Rule, ...] | None] = PathTable(
             "changes the label by which the operator knows a GPU node, so that the operator removes the driver",
             lambda change: bool(nfd_hides_gpus(change.after)),
         ),
-        **{
-            path: tuple(
-                Rule(
-                    f"no longer lets {who} past a {effect} taint",
-                    nodes=_no_longer_tolerated(path, effect),
-                    ends_jobs=evicts,
-                )
-                for effect, evicts in (("NoExecute", True), ("NoSchedule", False))
-            )
-            for path, who in ((NFD_LIST, "NFD's worker"), (OPERAND_LIST, "the operands"))
-        },
+        NFD_LIST: _toleration_rules(NFD_LIST, "NFD's worker"),
+        OPERAND_LIST: _toleration_rules(OPERAND_LIST, "the operands"),
         "toolkit.enabled": Rule(
             "removes the container toolkit",
             lambda change: lookup(change.after, "toolkit.enabled") is False,
@@ -241,8 +241,7 @@ def _is_unknown_setting(path: Path, change: Transition) -> bool:
 
     Such a setting is recognised by being set both before and after the change.
     """
-    known = {key.partition(".")[0] for key in KEYS_BY_SECTION["operator"].split()}
-    is_unknown = path[0] == "operator" and len(path) > 1 and path[1] not in known
+    is_unknown = path[0] == "operator" and len(path) > 1 and path[1] not in keys_in("operator")
     return is_unknown and None not in (at(change.before, path), at(change.after, path))
 
 

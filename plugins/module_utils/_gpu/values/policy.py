@@ -13,13 +13,14 @@ RENAMED = {
     "driver.nvidiaDriverCRD.enabled": "driver.useNvidiaDriverCRD",
 }
 WITH_CONFIG_MAP = ("devicePlugin.config", "migManager.config")
+EMBEDDED_FILES = [f"{config}.data" for config in WITH_CONFIG_MAP]
 EMBEDDED = [f"{config}.{key}" for config in WITH_CONFIG_MAP for key in ("create", "data")]
 CHART_ONLY = (
     *(NFD, "nfd", "platform", "global", "nameOverride", "fullnameOverride", "extraObjects"),
     *("clusterPolicy", "gpuCluster", "draDriver", "dcgmExporter.config.create", "dcgmExporter.config.data"),
     *(f"driver.nvidiaDriverCRD.{key}" for key in ("deployDefaultCR", "driverType", "nodeSelector")),
-    *(f"operator.{key}" for key in "repository image version imagePullPolicy imagePullSecrets env".split()),  # noqa: SIM905
-    *(f"operator.{key}" for key in "tolerations resources affinity nodeSelector priorityClassName".split()),  # noqa: SIM905
+    *(f"operator.{key}" for key in ("repository", "image", "version", "imagePullPolicy", "imagePullSecrets", "env")),
+    *(f"operator.{key}" for key in ("tolerations", "resources", "affinity", "nodeSelector", "priorityClassName")),
     *(f"operator.{key}" for key in ("annotations", "labels", "logging", "upgradeCRD", "cleanupCRD")),
 )
 POLICY_ONLY = (

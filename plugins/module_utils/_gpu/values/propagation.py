@@ -15,18 +15,14 @@ from ..._kube.pods import mounted_config_maps
 from ..._kube.quantities import parse_quantity
 from ..driver import driver_container
 from ..fleet import Fleet, Operator
-from ..labels import DEPLOY
 from ..operands import SETTINGS_KEY, Operand, is_operator_pod, operand_of
+from ..pool_drivers import gets_operators_driver, spec_of
 from .tree import lookup
 
 SKIPPED_LABELS = ("app", "app.kubernetes.io/part-of")  # the operator ignores them in daemonsets.labels
 PRECOMPILED = "nvidia.com/precompiled"
 SIDECARS = {"rdma": "nvidia-peermem-ctr", "gds": "nvidia-fs-ctr", "gdrcopy": "nvidia-gdrcopy-ctr"}
-BUILD_CONFIG_MAPS = (
-    "repoConfig.configMapName",
-    "repoConfig.name",
-    "certConfig.name",
-)  # ConfigMaps that only a build needs
+BUILD_CONFIG_MAPS = ("repoConfig.configMapName", "repoConfig.name", "certConfig.name")  # only a build needs them
 RESOURCES = [f"resources.{kind}.{name}" for kind in ("limits", "requests") for name in ("cpu", "memory")]
 
 
@@ -41,7 +37,7 @@ def drivers_behind(fleet: Fleet) -> dict[str, list[str]]:
     if operator is None:
         return {}
     daemonsets = operator.daemonsets_of(Operand.DRIVER)
-    is_wanted = any(node.labels.get(DEPLOY + "driver") == "true" for node in fleet.nodes.values())
+    is_wanted = any(map(gets_operators_driver, fleet.nodes.values()))
     has_source = operator.default_driver or not operator.uses_driver_objects
     if is_wanted and has_source and operator.enables(Operand.DRIVER) and not daemonsets:
         return {"the driver's DaemonSet": ["it does not exist"]}
@@ -111,18 +107,18 @@ def _outdated_settings(daemonset: DaemonSet, operator: Operator) -> list[str]:
     """
     spec, operand = operator.spec, operand_of(daemonset.pod_labels)
     if daemonset.controller == "NVIDIADriver":
-        owner = next((each for each in operator.drivers or () if each.name == daemonset.controller_name), None)
+        owner = operator.driver_named(daemonset.controller_name)
         return _outdated_against_driver_object(daemonset, owner) if owner and daemonset.desired else []
     if daemonset.controller not in ("ClusterPolicy", "GPUCluster"):
         return []
-    found = list(_common_settings(daemonset, spec.get("daemonsets") or {}))
+    found = list(_outdated_common(daemonset, spec.get("daemonsets") or {}))
     if operand is Operand.DRIVER:
         if not daemonset.desired:
             return []
         if operator.uses_driver_objects or not operator.enables(operand):
             return ["it should be gone"]
         sidecars = {name: spec[name] for name in SIDECARS if name in spec}
-        found += _driver_settings(daemonset, {**(spec.get("driver") or {}), **sidecars})
+        found += _outdated_of_driver(daemonset, {**(spec.get("driver") or {}), **sidecars})
     elif operand in (Operand.MIG_MANAGER, Operand.PLUGIN):
         name = lookup(spec, f"{SETTINGS_KEY[operand]}.config.name")
         found += ["config.name"] if name and name not in mounted_config_maps(daemonset.pod_spec) else []
@@ -130,11 +126,12 @@ def _outdated_settings(daemonset: DaemonSet, operator: Operator) -> list[str]:
 
 
 def _outdated_against_driver_object(daemonset: DaemonSet, owner: Document) -> list[str]:
-    spec = owner.body.get("spec") or {}
-    return [*_common_settings(daemonset, spec), *_driver_settings(daemonset, spec)]
+    spec = spec_of(owner)
+    return [*_outdated_common(daemonset, spec), *_outdated_of_driver(daemonset, spec)]
 
 
-def _common_settings(daemonset: DaemonSet, settings: Json) -> Iterator[str]:
+def _outdated_common(daemonset: DaemonSet, settings: Json) -> Iterator[str]:
+    """Return the outdated ones among the settings that every operand's DaemonSet has."""
     labels = {key: value for key, value in (settings.get("labels") or {}).items() if key not in SKIPPED_LABELS}
     present = list(map(_set_fields, daemonset.tolerations))
     is_shown = {
@@ -149,7 +146,8 @@ def _common_settings(daemonset: DaemonSet, settings: Json) -> Iterator[str]:
     return (name for name, shown in is_shown.items() if not shown)
 
 
-def _driver_settings(daemonset: DaemonSet, settings: Json) -> Iterator[str]:
+def _outdated_of_driver(daemonset: DaemonSet, settings: Json) -> Iterator[str]:
+    """Return the outdated ones among the settings that only a driver's DaemonSet has."""
     pod, container = daemonset.pod_spec, driver_container(daemonset)
     manager: Json = next(iter(pod.get("initContainers") or ()), {})
     names = {each["name"] for each in pod["containers"]}

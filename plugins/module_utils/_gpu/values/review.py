@@ -14,13 +14,12 @@ from ..fleet import ConfigFiles, Fleet
 from .checks.dra import dra_findings
 from .checks.driver import driver_findings
 from .checks.driver_objects import immutable_changes
+from .checks.fixes import SAFE_TO_FIX
 from .checks.mig import mig_file_findings
 from .checks.nfd import nfd_hides_gpus
 from .checks.sharing import sharing_findings
 from .checks.tolerations import uneven_tolerations
 from .tree import lookup, merge, nested, untemplated
-
-SAFE_TO_FIX = ("toleration-missing", "driver-memory-low", "probe-budget-short")  # each fix only allows more than before
 
 
 def raised_earlier(released: Json, effective: Json, overrides: Json) -> Json:

@@ -6,10 +6,10 @@ from typing import Any
 
 from ..._common.text import near_matches
 from ..._kube.objects import Json
-from .chart_keys import CHART_NAME, KEYS_BY_SECTION, NFD
+from .chart_keys import CHART_NAME, KEYS_BY_SECTION, NFD, keys_in
 
 # Any chart may have these keys, so they do not show which chart a mapping of values is for.
-COMMON = {"global", "nameOverride", "fullnameOverride", "extraObjects", "operator", "node-feature-discovery"}
+COMMON = {"global", "nameOverride", "fullnameOverride", "extraObjects", "operator", NFD}
 
 
 def own_sections(values: Any) -> list[str]:
@@ -35,7 +35,7 @@ def _looks_like_ours(values: Any) -> bool:
     """
 
     def is_ours(section: str) -> bool:
-        known = {key.partition(".")[0] for key in KEYS_BY_SECTION[section].split()}
-        return not values[section] or (isinstance(values[section], dict) and not known.isdisjoint(values[section]))
+        own = values[section]
+        return not own or (isinstance(own, dict) and not keys_in(section).isdisjoint(own))
 
     return any(map(is_ours, own_sections(values)))

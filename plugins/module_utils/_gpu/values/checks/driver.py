@@ -24,17 +24,11 @@ TAGGED_BY_MAJOR = ("rhel", "rocky", "ol", "rhcos")
 
 
 def driver_findings(values: Json, fleet: Fleet, limits: Limits, cuda_version: str | None) -> Iterator[Finding]:
+    """Yield the findings about the driver's version and image, and those of `driver_pod.py` about its pod."""
     if lookup(values, "driver.enabled") is False:
         return
     version = str(lookup(values, "driver.version") or "")
-    nodes = [
-        node
-        for node in fleet.nodes.values()
-        if labels.has_gpu(node)
-        and node.labels.get(labels.DEPLOY + "driver", "true") == "true"
-        and node.labels.get(labels.DEPLOY + "operands") != "false"
-        and not _is_for_virtual_machines(node, values)
-    ]
+    nodes = [node for node in fleet.nodes.values() if _gets_the_driver(node, values)]
     if _numbers(version):
         yield from _version_findings(values, version, cuda_version)
     yield from _os_findings(values, version, nodes)
@@ -46,9 +40,13 @@ def driver_findings(values: Json, fleet: Fleet, limits: Limits, cuda_version: st
         yield from probe_findings(values, fleet, nodes, limits)
 
 
-def _is_for_virtual_machines(node: Node, values: Json) -> bool:
+def _gets_the_driver(node: Node, values: Json) -> bool:
+    """Return whether the operator runs its driver on the node, or will once it has labelled the node."""
+    is_exempt = node.labels.get(labels.DEPLOY + "driver", "true") != "true"
+    is_exempt |= node.labels.get(labels.DEPLOY + "operands") == "false"
     workload = node.labels.get(WORKLOAD_CONFIG) or lookup(values, "sandboxWorkloads.defaultWorkload")
-    return bool(lookup(values, "sandboxWorkloads.enabled")) and workload in ("vm-passthrough", "vm-vgpu")
+    is_for_vms = lookup(values, "sandboxWorkloads.enabled") and workload in ("vm-passthrough", "vm-vgpu")
+    return labels.has_gpu(node) and not is_exempt and not is_for_vms
 
 
 def _numbers(version: str) -> tuple[int, ...]:
@@ -83,9 +81,8 @@ def _os_findings(values: Json, version: str, nodes: Sequence[Node]) -> Iterator[
     by_system: dict[str, list[str]] = defaultdict(list)
     for node in nodes:
         if system := labels.system_of(node):
-            by_system[
-                system.partition(".")[0] if node.labels.get(labels.OS_NAME) in TAGGED_BY_MAJOR else system
-            ].append(node.name)
+            tag = system.partition(".")[0] if node.labels.get(labels.OS_NAME) in TAGGED_BY_MAJOR else system
+            by_system[tag].append(node.name)
     has_several_sets = lookup(values, "driver.nvidiaDriverCRD.enabled") or lookup(values, "driver.usePrecompiled")
     if len(by_system) > 1 and not has_several_sets:
         systems = "; ".join(f"{system} on {listed(names, 3)}" for system, names in sorted(by_system.items()))

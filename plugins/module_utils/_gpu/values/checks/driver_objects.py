@@ -23,7 +23,7 @@ def deployed_although_off(values: Json, chart_version: str | None) -> Iterator[F
     """Yield a warning if an old chart creates an NVIDIADriver although `driver.enabled` is false."""
     found = re.search(r"(\d\d)\.(\d+)(?:\.(\d+))?", chart_version or "")
     is_older = found is not None and tuple(int(part or 0) for part in found.groups()) < HONOURS_DRIVER_ENABLED
-    if is_older and lookup(values, "driver.enabled") is False and _creates_default(values):
+    if is_older and lookup(values, "driver.enabled") is False and _asks_for_default(values):
         message = f"The chart {chart_version} still creates an NVIDIADriver, which installs drivers."
         remedy, fix = f"Set {CRD}.enabled: false.", nested(f"{CRD}.enabled", False)
         yield Finding("driver-deployed-anyway", Severity.WARNING, "driver.enabled", message, remedy, fix)
@@ -36,7 +36,7 @@ def unused_values(
 
     Only the chart's own object follows the values.
     """
-    if not lookup(values, f"{CRD}.enabled") or (has_chart and _creates_default(values)):
+    if not lookup(values, f"{CRD}.enabled") or (has_chart and _asks_for_default(values)):
         return
     specs = {driver.name: driver.body.get("spec", {}) for driver in operator.drivers or ()}
     for key, value in (declared.get("driver") or {}).items():
@@ -58,7 +58,7 @@ def immutable_changes(values: Json, operator: Operator | None) -> Iterator[Findi
     Helm would fail on it, after it has applied the other values.
     """
     default = operator.default_driver if operator else None
-    if default is None or lookup(values, "driver.enabled") is False or not _creates_default(values):
+    if default is None or not renders_default_driver(values):
         return
     for path, field in IMMUTABLE.items():
         live, wanted = lookup(default.body, f"spec.{field}"), lookup(values, path)
@@ -68,5 +68,10 @@ def immutable_changes(values: Json, operator: Operator | None) -> Iterator[Findi
             yield Finding("driver-field-immutable", Severity.ERROR, path, message, remedy)
 
 
-def _creates_default(values: Json) -> bool:
+def renders_default_driver(values: Json) -> bool:
+    """Return whether a current chart renders its default NVIDIADriver from these values."""
+    return _asks_for_default(values) and lookup(values, "driver.enabled") is not False
+
+
+def _asks_for_default(values: Json) -> bool:
     return bool(lookup(values, f"{CRD}.enabled")) and lookup(values, f"{CRD}.deployDefaultCR") is not False

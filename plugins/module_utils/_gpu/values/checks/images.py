@@ -8,7 +8,7 @@ from ...._common.outcome import Finding, Severity
 from ...._kube.objects import Json
 from ..tree import lookup, nested
 
-PARTS = ("repository", "image", "version")
+IMAGE_PARTS = ("repository", "image", "version")
 NVIDIA = "nvcr.io/nvidia"
 STOCK_IMAGES = {
     "driver": (NVIDIA, "driver"),
@@ -33,12 +33,11 @@ def incomplete_images(values: Json, changed: Collection[str]) -> Iterator[Findin
     repository nor the version is set, `image` is taken to be a complete reference.
     """
     for section, stock in STOCK_IMAGES.items():
-        lacking = [part for part in PARTS if not lookup(values, f"{section}.{part}")]
-        is_changed = any(f"{section}.{part}" in changed for part in PARTS)
+        lacking = [part for part in IMAGE_PARTS if not lookup(values, f"{section}.{part}")]
+        is_changed = any(f"{section}.{part}" in changed for part in IMAGE_PARTS)
         if is_changed and lacking and not {"repository", "version"} <= set(lacking):
-            fix = {part: value for part, value in zip(PARTS, stock) if part in lacking}
+            stock_parts = {part: value for part, value in zip(IMAGE_PARTS, stock) if part in lacking}
             message = f"The operator needs repository, image and version together, and lacks {' and '.join(lacking)}."
             remedy = f"Set {section}.version too." if "version" in lacking else "Apply fix_values, or name your mirror."
-            yield Finding(
-                "image-incomplete", Severity.ERROR, section, message, remedy, nested(section, fix) if fix else None
-            )
+            fix = nested(section, stock_parts) if stock_parts else None
+            yield Finding("image-incomplete", Severity.ERROR, section, message, remedy, fix)

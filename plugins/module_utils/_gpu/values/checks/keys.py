@@ -62,7 +62,10 @@ def _unknown_findings(declared: Json, chart_defaults: Json, version: Version) ->
             is_typo = meant is not None and meant == typo_of
             message = "The chart does not read this key" + ("." if is_known_chart else f", as of {named(NEWEST)}.")
             remedy = f"Did you mean {meant}?" if meant else "Remove it, or move it to where it is read."
-            severity = [Severity.INFO, Severity.WARNING, Severity.ERROR][is_known_chart + is_typo]
+            if is_known_chart:
+                severity = Severity.ERROR if is_typo else Severity.WARNING
+            else:
+                severity = Severity.WARNING if is_typo else Severity.INFO
             yield Finding("unknown-key", severity, subject, message, remedy)
 
 

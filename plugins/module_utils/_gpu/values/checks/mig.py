@@ -7,8 +7,9 @@ from collections.abc import Collection, Iterator
 from ...._common.errors import InputError
 from ...._common.outcome import Finding, Severity
 from ...._kube.objects import Json
+from ...labels import MIG_DISABLED
 from ...mig.checks import clash_with_strategy
-from ...mig.config import FILE_KEY, parse_file
+from ...mig.config import FILE_KEY, Definition, parse_file
 from ...mig.sources import STOCK_CONFIG_MAP, stock_definition
 from ..tree import lookup
 from .config_maps import ConfigMaps, config_map_problem, files_of
@@ -22,7 +23,7 @@ def mig_file_findings(values: Json, config_maps: ConfigMaps | None, wanted: Coll
     if lookup(values, "migManager.enabled") is False or config.get("name") == STOCK_CONFIG_MAP:
         return
     if problem := config_map_problem(config, config_maps):
-        yield Finding("mig-layout-invalid", problem[0], MIG, *problem[1:])
+        yield problem.finding("mig-layout-invalid", MIG)
     if not (files := files_of(config, config_maps)):
         return
     try:
@@ -31,21 +32,22 @@ def mig_file_findings(values: Json, config_maps: ConfigMaps | None, wanted: Coll
         message = f"The MIG manager cannot read {FILE_KEY} of {config['name']}: {error}"
         yield Finding("mig-layout-invalid", Severity.ERROR, f"{MIG}.data", message, "Correct it.")
         return
-    if config.get("default", "all-disabled") and "all-disabled" not in definitions:
+    if config.get("default", MIG_DISABLED) and MIG_DISABLED not in definitions:
         message = "It lacks all-disabled, which the operator selects on every new node."
         yield Finding("mig-layout-invalid", Severity.WARNING, f"{MIG}.data", message, "Define it.")
     for name, definition in definitions.items():
-        # Check each model's entries separately: one file serves several models, and often begins as a copy of NVIDIA's.
-        by_model = ([entry for entry in definition if entry.pci_ids == ids] for ids in {e.pci_ids for e in definition})
-        clash = next(
-            filter(None, (clash_with_strategy(lookup(values, "mig.strategy") or "single", e) for e in by_model)), None
-        )
+        clash = _clash(definition, lookup(values, "mig.strategy") or "single")
         if clash and (name in wanted or not stock_definition(None, name)):
             severity = Severity.ERROR if name in wanted and config_maps is None else Severity.WARNING
-            yield Finding(
-                "mig-layout-invalid",
-                severity,
-                f"{MIG}.data ({name})",
-                f"It cannot be used: {clash}.",
-                "Correct one of them.",
-            )
+            message, remedy = f"It cannot be used: {clash}.", "Correct one of them."
+            yield Finding("mig-layout-invalid", severity, f"{MIG}.data ({name})", message, remedy)
+
+
+def _clash(definition: Definition, strategy: str) -> str | None:
+    """Return why the definition cannot be used with this `mig.strategy`, or None if it can.
+
+    Each model's entries are checked separately, because one file serves several models.
+    """
+    filters = dict.fromkeys(entry.pci_ids for entry in definition)
+    by_model = ([entry for entry in definition if entry.pci_ids == pci_ids] for pci_ids in filters)
+    return next(filter(None, (clash_with_strategy(strategy, entries) for entries in by_model)), None)

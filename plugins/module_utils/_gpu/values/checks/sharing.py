@@ -12,7 +12,7 @@ from ...._common.text import as_text, did_you_mean, listed
 from ...._kube.objects import Json
 from ...fleet import Fleet
 from ...labels import MIG_RESOURCE, PLUGIN_CONFIG
-from ...sharing import MOST_MPS_REPLICAS, OUR_KEYS
+from ...sharing import METHODS, MOST_MPS_REPLICAS, OUR_KEYS
 from ..tree import lookup, nested
 from .config_maps import ConfigMaps, config_map_problem, files_of
 
@@ -25,11 +25,11 @@ def sharing_findings(values: Json, fleet: Fleet, config_maps: ConfigMaps | None)
     if lookup(values, "devicePlugin.enabled") is False:
         return
     if problem := config_map_problem(config, config_maps):
-        yield Finding("sharing-inactive", problem[0], SHARING, *problem[1:])
+        yield problem.finding("sharing-inactive", SHARING)
     files = files_of(config, config_maps)
-    ours = {key for key in files if key.startswith(OUR_KEYS)}  # they are checked against each node that is to get them
+    has_ours = any(key.startswith(OUR_KEYS) for key in files)  # a rollout will label the nodes with those keys
     labelled = {key for node in fleet.nodes.values() if (key := node.labels.get(PLUGIN_CONFIG))}
-    if config.get("name") and not problem and not config.get("default") and not labelled and not ours:
+    if config.get("name") and not problem and not config.get("default") and not labelled and not has_ours:
         only = nested(f"{SHARING}.default", next(iter(files))) if len(files) == 1 else None
         message = f"With no default, only nodes with the label {PLUGIN_CONFIG} use {config['name']}"
         message += "." if config_maps is None else ", and none has it."
@@ -42,7 +42,8 @@ def sharing_findings(values: Json, fleet: Fleet, config_maps: ConfigMaps | None)
         yield Finding("sharing-inactive", Severity.ERROR, f"{SHARING}.data.{key}", message, remedy)
     for key, text in files.items():
         for severity, message in _sharing_problems(text, lookup(values, "mig.strategy")):
-            if key in ours and (key not in selected or severity is not Severity.ERROR):
+            # Our own configs are checked against each node that is to get them.
+            if key.startswith(OUR_KEYS) and (key not in selected or severity is not Severity.ERROR):
                 continue
             is_used = config.get("create") or key in selected
             subject, remedy = f"{SHARING}.data.{key}", "Correct that config, or mig.strategy."
@@ -59,17 +60,14 @@ def _sharing_problems(text: Any, strategy: str) -> Iterator[tuple[Severity, str]
         yield Severity.ERROR, "Its version must be v1."
     if strategy == "mixed" and lookup(config, "flags.migStrategy") not in (None, strategy):
         yield Severity.WARNING, "Its flags.migStrategy contradicts mig.strategy, which is mixed and wins."
-    for method in ("timeSlicing", "mps"):
+    for method in METHODS.values():
         if (settings := lookup(config, f"sharing.{method}")) is not None:
             yield from _resource_problems(method, lookup(settings, "resources"), strategy)
 
 
 def _resource_problems(method: str, resources: Any, strategy: str) -> Iterator[tuple[Severity, str]]:
-    if (
-        not isinstance(resources, list)
-        or not resources
-        or not all(isinstance(lookup(r, "name"), str) for r in resources)
-    ):
+    is_filled_list = isinstance(resources, list) and bool(resources)
+    if not is_filled_list or not all(isinstance(lookup(resource, "name"), str) for resource in resources):
         yield Severity.ERROR, f"sharing.{method}.resources must list a name and replicas for each resource."
         return
     if method == "mps" and strategy == "mixed":

@@ -15,6 +15,7 @@ from ...labels import WHOLE_GPU
 from ...tolerations import GPU_TOLERATION
 from ..additions import toleration_lists, toleration_values
 from ..tree import lookup, nested
+from .fixes import APPLY_FIX
 
 
 def untolerated(values: Json, taints: Sequence[Taint], severity: Severity) -> Iterator[Finding]:
@@ -41,16 +42,10 @@ def uneven_tolerations(values: Json) -> Iterator[Finding]:
         lacking = [] if any(entry.get("key") in (None, "", WHOLE_GPU) for entry in tolerations) else [GPU_TOLERATION]
         for entry in wanted:
             taint = Taint(str(entry["key"]), entry.get("effect") or "NoSchedule", as_text(entry.get("value")))
-            lacking += [] if entry in tolerations or is_tolerated(taint, [*tolerations, *lacking]) else [entry]
+            if entry not in tolerations and not is_tolerated(taint, [*tolerations, *lacking]):
+                lacking.append(entry)
         if lacking:
             keys = listed(dict.fromkeys(entry["key"] for entry in lacking))
             message = f"It lacks {keys}, as the chart's default or the other list tolerates it."
             fix = nested(path, [*tolerations, *lacking])
-            yield Finding(
-                "toleration-missing",
-                Severity.WARNING,
-                path,
-                message,
-                "Apply fix_values, or set gpu_fleet_fix: true.",
-                fix,
-            )
+            yield Finding("toleration-missing", Severity.WARNING, path, message, APPLY_FIX, fix)

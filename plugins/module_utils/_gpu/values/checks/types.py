@@ -13,16 +13,17 @@ from ...._common.secrets import redact
 from ...._kube.objects import Json
 from ...tolerations import CHART_DEFAULTS
 from ..chart_keys import NFD, PATHS
-from ..policy import POLICY_ONLY, WITH_CONFIG_MAP
+from ..policy import EMBEDDED_FILES, POLICY_ONLY, WITH_CONFIG_MAP
 from ..tree import Path, is_template, lookup, nested_at
 from ..value_types import ANY, BOOLEAN, CHOICES, QUANTITY, QUOTED, TEXT, WHOLE, Type, type_at
+from .images import IMAGE_PARTS
 
-TREES = ("migManager.config.data", "devicePlugin.config.data", "driver.resources.limits", "driver.resources.requests")
-MAPPINGS = [*dict.fromkeys(".".join(known[:length]) for known in PATHS for length in range(1, len(known))), *TREES]
+QUANTITIES = ("driver.resources.limits", "driver.resources.requests")
+# The paths that hold further known keys, in the order of the chart's table.
+SECTIONS = dict.fromkeys(known[:length] for known in PATHS for length in range(1, len(known)))
+MAPPINGS = [*map(".".join, SECTIONS), *EMBEDDED_FILES, *QUANTITIES]
 UNLIMITED = ("driver", "upgradePolicy", "maxParallelUpgrades")
-IMAGE_PARTS = ("repository", "image", "version")
 LISTED = set(PATHS)  # below these paths, the chart passes every key on
-SECTIONS = {known[:length] for known in PATHS for length in range(1, len(known))}
 MOST_FINDINGS = 200
 
 
@@ -52,7 +53,7 @@ def _relied_on(values: Json) -> Iterator[tuple[str, Any, Type]]:
     for name, number in (lookup(values, "driver.startupProbe") or {}).items():
         if name.endswith(("Seconds", "Threshold")):
             yield f"driver.startupProbe.{name}", number, WHOLE
-    for path in TREES[2:]:
+    for path in QUANTITIES:
         yield from ((f"{path}.{name}", amount or 0, QUANTITY) for name, amount in (lookup(values, path) or {}).items())
 
 
