@@ -1,3 +1,5 @@
+"""Recognising GPU nodes by their instance type, and GPU node groups in an eksctl config."""
+
 import pytest
 
 from plugins.module_utils._common.errors import InputError
@@ -16,7 +18,7 @@ WITHOUT += " Standard_NV4ads_V710_v5 Standard_NG8ads_V620_v1 BM.GPU.MI300X.8 BM.
 WITHOUT += " gpu-mi300x1-192gb gpu-mi325x8-2048gb g-2vcpu-8gb"
 
 
-def test_instance_types():
+def test_only_instance_types_with_an_nvidia_gpu_are_recognised():
     assert [name for name in f"{WITH_GPUS} {WITHOUT}".split() if is_gpu_instance(name)] == WITH_GPUS.split()
 
 

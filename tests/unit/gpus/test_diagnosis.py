@@ -1,3 +1,5 @@
+"""Which cause a diagnosis names for each state of a node and of its driver pod."""
+
 from dataclasses import replace
 
 import pytest

@@ -1,3 +1,5 @@
+"""The verdict on a node's hardware, from XIDs, node conditions, metrics and its number of GPUs."""
+
 from dataclasses import replace
 
 import pytest
@@ -5,7 +7,7 @@ import pytest
 from plugins.module_utils._common.times import format_timestamp
 from plugins.module_utils._gpu.diagnosis.causes import GPU_FAULT
 from plugins.module_utils._gpu.diagnosis.chain import diagnose
-from plugins.module_utils._gpu.health import xids
+from plugins.module_utils._gpu.health import conditions, metrics, xids
 from plugins.module_utils._gpu.health.like_nodes import LikeNodes
 from plugins.module_utils._gpu.health.metrics import Sample
 from plugins.module_utils._gpu.health.verdict import HardwareSource, Unreadable, finding_of, joined, judge
@@ -87,6 +89,27 @@ def test_the_xids_in_the_plugins_log_decide_about_a_withdrawn_gpu(offered, codes
     assert all(f"Xid {code}" in finding.message and f"{8 - offered} of 8" in finding.message for code in codes)
 
 
+# The XIDs for which a device plugin has withdrawn a GPU, by what the GPU then needs.
+XID_CASES = {
+    "restart-plugin": (43, 63, 92, 13, 94, 45, 39, 41, 70, 77, 126, 135, 60, 82, 86, 89, 96, 105, 139),
+    "reset": (109, 48, 64, 95, 119, 74),
+    "reboot": (79, 151),
+    "person": (54, 78, 142),
+}
+
+
+@pytest.mark.parametrize(("code", "remedy"), [(code, remedy) for remedy, codes in XID_CASES.items() for code in codes])
+def test_each_xid_has_its_remedy(code, remedy):
+    state = "suspect" if remedy == "restart-plugin" else "faulty"
+    assert (code in xids.XIDS, examined(eight(7), Known(logged(code)))[0][:2]) == (True, (state, remedy))
+
+
+def test_every_row_of_xids_has_a_case_and_no_xid_has_two_rows():
+    tested = {code for codes in XID_CASES.values() for code in codes}
+    assert [row for row in xids.ROWS if tested.isdisjoint(row.codes)] == []
+    assert [code for row in xids.ROWS for code in row.codes] == list(xids.XIDS)
+
+
 def test_a_plugin_that_has_just_started_and_offers_nothing_shows_a_fault_only_with_an_xid():
     node = eight(0, pods={"device-plugin": operand("device-plugin", since=format_timestamp(NOW - 5))})
     assert examined(node)[0] == ("unknown", "none", None)
@@ -102,50 +125,67 @@ def test_a_withdrawn_gpu_shows_with_no_operator_and_no_labels():
 SENTINEL = "ErrorCode:{} PCI:0000:3b:00 GPU_UUID:GPU-3f1 Recommended Action={};"
 
 
-@pytest.mark.parametrize(
-    ("condition", "state", "remedy"),
-    [
-        (
-            ("SysLogsXIDError", "True", "SysLogsXIDErrorIsNotHealthy", SENTINEL.format(79, "RESTART_BM")),
-            "faulty",
-            "reboot",
-        ),
-        (("SysLogsXIDError", "True", "", SENTINEL.format(119, "COMPONENT_RESET")), "faulty", "reset"),
-        (("SysLogsXIDError", "True", "", SENTINEL.format(13, "NONE")), "healthy", "none"),
-        (("SysLogsXIDError", "True", "", "Xid 154, changed to 0x2 (Node Reboot Required)"), "faulty", "reboot"),
-        (("SysLogsXIDError", "False", "", SENTINEL.format(79, "RESTART_BM")), "healthy", "none"),
-        (("SysLogsSXIDError", "True", "", "SXid 13"), "faulty", "reboot"),
-        (("GpuMemWatch", "True", "", SENTINEL.format("DCGM_FR_FAULTY_MEMORY", "CONTACT_SUPPORT")), "faulty", "person"),
-        (("GpuThermalMarginWatch", "True", "", SENTINEL.format("HOT", "CONTACT_SUPPORT")), "faulty", "person"),
-        (("GpuPowerBrakeWatch", "True", "", ""), "faulty", "person"),
-        (("GpuUnheardOfWatch", "True", "", SENTINEL.format("NEW", "RESTART_BM")), "faulty", "reboot"),
-        (("GpuUnheardOfWatch", "True", "", ""), "suspect", "none"),
-        (("GpuPowerWatch", "True", "", SENTINEL.format("THROTTLED", "NONE")), "suspect", "none"),
-        (("GpuMemWatch", "True", "", SENTINEL.format("A", "NONE") + SENTINEL.format("B", "NEW")), "faulty", "reset"),
-        (("SysLogsXIDError", "True", "", SENTINEL.format("145.RLW_SRC_TRACK", "NONE")), "suspect", "none"),
-        (("SysLogsXIDError", "True", "", SENTINEL.format(79, "NONE")), "faulty", "reboot"),
-        (("XIDErrors", "True", "", "Xid errors: 13,79"), "faulty", "reboot"),
-        (("GpuDriverWatch", "True", "", ""), "suspect", "none"),
-        (("AcceleratedHardwareReady", "False", "NvidiaXID79Error", ""), "faulty", "reboot"),
-        (("AcceleratedHardwareReady", "False", "NvidiaXID63Error", ""), "healthy", "none"),
-        (("AcceleratedHardwareReady", "False", "NvidiaDoubleBitError", ""), "faulty", "reset"),
-        (("AcceleratedHardwareReady", "False", "DCGMError", ""), "suspect", "none"),
-        (("AcceleratedHardwareReady", "True", "NvidiaGPUIsReady", ""), "healthy", "none"),
-        (("AcceleratedHardwareReady", "Unknown", "", ""), "healthy", "none"),
-        (("XIDError", "True", "XIDErrorDetected", "NVRM: Xid (PCI:0001:00:00): 79, pid=1"), "faulty", "reboot"),
-        (("XIDErrors", "True", "", "no number"), "faulty", "reset"),
-        (("GPUMissing", "True", "", "Expected to see 8 GPUs but found 7"), "faulty", "reboot"),
-        (("XidCriticalError", "True", '{"48":true}', ""), "faulty", "reboot"),
-        (("XidCriticalError", "True", '{"31":true}', ""), "healthy", "none"),
-        (("GpuRowRemap", "True", "", ""), "faulty", "reset"),
-        (("nvidia.com/GPUReady", "False", "", ""), "suspect", "none"),
-        (("KernelDeadlock", "True", "", ""), "healthy", "none"),
-    ],
-)
-def test_a_condition(condition, state, remedy):
+# A condition's type, status, reason and message, and then the verdict and the remedy.
+CONDITION_CASES = [
+    (
+        ("SysLogsXIDError", "True", "SysLogsXIDErrorIsNotHealthy", SENTINEL.format(79, "RESTART_BM")),
+        "faulty",
+        "reboot",
+    ),
+    (("SysLogsXIDError", "True", "", SENTINEL.format(119, "COMPONENT_RESET")), "faulty", "reset"),
+    (("SysLogsXIDError", "True", "", SENTINEL.format(13, "NONE")), "healthy", "none"),
+    (("SysLogsXIDError", "True", "", "Xid 154, changed to 0x2 (Node Reboot Required)"), "faulty", "reboot"),
+    (("SysLogsXIDError", "False", "", SENTINEL.format(79, "RESTART_BM")), "healthy", "none"),
+    (("SysLogsSXIDError", "True", "", "SXid 13"), "faulty", "reboot"),
+    (("GpuMemWatch", "True", "", SENTINEL.format("DCGM_FR_FAULTY_MEMORY", "CONTACT_SUPPORT")), "faulty", "person"),
+    (("GpuThermalMarginWatch", "True", "", SENTINEL.format("HOT", "CONTACT_SUPPORT")), "faulty", "person"),
+    (("GpuPowerBrakeWatch", "True", "", ""), "faulty", "person"),
+    (("GpuUnheardOfWatch", "True", "", SENTINEL.format("NEW", "RESTART_BM")), "faulty", "reboot"),
+    (("GpuUnheardOfWatch", "True", "", ""), "suspect", "none"),
+    (("GpuPowerWatch", "True", "", SENTINEL.format("THROTTLED", "NONE")), "suspect", "none"),
+    (("GpuMemWatch", "True", "", SENTINEL.format("A", "NONE") + SENTINEL.format("B", "NEW")), "faulty", "reset"),
+    (("SysLogsXIDError", "True", "", SENTINEL.format("145.RLW_SRC_TRACK", "NONE")), "suspect", "none"),
+    (("SysLogsXIDError", "True", "", SENTINEL.format(79, "NONE")), "faulty", "reboot"),
+    (("XIDErrors", "True", "", "Xid errors: 13,79"), "faulty", "reboot"),
+    (("GpuDriverWatch", "True", "", ""), "suspect", "none"),
+    (("AcceleratedHardwareReady", "False", "NvidiaXID79Error", ""), "faulty", "reboot"),
+    (("AcceleratedHardwareReady", "False", "NvidiaXID63Error", ""), "healthy", "none"),
+    (("AcceleratedHardwareReady", "False", "NvidiaDoubleBitError", ""), "faulty", "reset"),
+    (("AcceleratedHardwareReady", "False", "DCGMError", ""), "suspect", "none"),
+    (("AcceleratedHardwareReady", "True", "NvidiaGPUIsReady", ""), "healthy", "none"),
+    (("AcceleratedHardwareReady", "Unknown", "", ""), "healthy", "none"),
+    (("XIDError", "True", "XIDErrorDetected", "NVRM: Xid (PCI:0001:00:00): 79, pid=1"), "faulty", "reboot"),
+    (("XIDErrors", "True", "", "no number"), "faulty", "reset"),
+    (("GPUMissing", "True", "", "Expected to see 8 GPUs but found 7"), "faulty", "reboot"),
+    (("XidCriticalError", "True", '{"48":true}', ""), "faulty", "reboot"),
+    (("XidCriticalError", "True", '{"31":true}', ""), "healthy", "none"),
+    (("GpuRowRemap", "True", "", ""), "faulty", "reset"),
+    (("nvidia.com/GPUReady", "False", "", ""), "suspect", "none"),
+    (("AcceleratedHardwareReady", "False", "NvidiaDeviceCountMismatch", ""), "faulty", "reboot"),
+    (("AcceleratedHardwareReady", "False", "FabricManagerNotRunning", ""), "suspect", "none"),
+    (("NVLinkStatusInactive", "True", "", ""), "faulty", "reset"),
+    (("IBLinkFlapping", "True", "", ""), "suspect", "none"),
+    (("UnhealthyNvidiaDevicePlugin", "True", "", ""), "suspect", "none"),
+    (("GpuCount", "True", "", ""), "faulty", "reboot"),
+    (("GpuBus", "True", "", ""), "faulty", "reboot"),
+    (("GpuXid", "True", "", "Xid 48"), "faulty", "reset"),
+    (("NvlinkSpeed", "True", "", ""), "suspect", "none"),
+    (("GpuImex", "True", "", ""), "suspect", "none"),
+    (("KernelDeadlock", "True", "", ""), "healthy", "none"),
+]
+
+
+@pytest.mark.parametrize(("condition", "state", "remedy"), CONDITION_CASES)
+def test_each_condition_has_its_verdict(condition, state, remedy):
     found, finding = examined(eight(conditions=[condition]))
     assert found == (state, remedy, {"faulty": "gpu-fault", "suspect": "gpu-suspect"}.get(state))
     assert state == "healthy" or condition[0] in finding.message
+
+
+def test_every_row_of_conditions_has_a_case():
+    """This also fails for a row that an earlier, wider row hides."""
+    tested = {conditions.row_for(Condition(*condition)) for condition, _, _ in CONDITION_CASES}
+    assert [row for row in conditions.ROWS if row not in tested] == []
 
 
 def test_a_check_that_needs_the_driver_says_nothing_while_the_driver_is_down():
@@ -161,23 +201,33 @@ def test_a_fault_is_reported_beside_a_cause_of_the_software_and_does_not_hide_it
     assert examined(node)[0] == ("faulty", "reboot", "gpu-fault")
 
 
-@pytest.mark.parametrize(
-    ("name", "value", "state", "remedy"),
-    [
-        ("XID_ERRORS", 0, "healthy", "none"),
-        ("XID_ERRORS", 31, "healthy", "none"),
-        ("XID_ERRORS", 74, "suspect", "none"),
-        ("XID_ERRORS", 109, "faulty", "reset"),
-        ("XID_ERRORS", float("nan"), "healthy", "none"),
-        ("ROW_REMAP_FAILURE", 1, "faulty", "person"),
-        ("ROW_REMAP_PENDING", 1, "faulty", "reset"),
-        ("ECC_DBE_VOL_TOTAL", 3, "suspect", "none"),
-        ("GPU_RECOVERY_ACTION", 2, "faulty", "reboot"),
-    ],
-)
-def test_a_metric(name, value, state, remedy):
-    source = Known(samples=[Sample(f"DCGM_FI_DEV_{name}", "3", value)], deep=True)
-    assert examined(eight(), source)[0][:2] == (state, remedy)
+METRIC_CASES = [
+    ("DCGM_FI_DEV_XID_ERRORS", 0, "healthy", "none"),
+    ("DCGM_FI_DEV_XID_ERRORS", 31, "healthy", "none"),
+    ("DCGM_FI_DEV_XID_ERRORS", 74, "suspect", "none"),
+    ("DCGM_FI_DEV_XID_ERRORS", 109, "faulty", "reset"),
+    ("DCGM_FI_DEV_XID_ERRORS", float("nan"), "healthy", "none"),
+    ("DCGM_FI_DEV_ROW_REMAP_FAILURE", 1, "faulty", "person"),
+    ("DCGM_FI_DEV_ROW_REMAP_PENDING", 1, "faulty", "reset"),
+    ("DCGM_FI_DEV_ECC_DBE_VOL_TOTAL", 3, "suspect", "none"),
+    ("DCGM_FI_DEV_GPU_RECOVERY_ACTION", 2, "faulty", "reboot"),
+    ("DCGM_FI_DEV_GPU_RECOVERY_ACTION", 1, "faulty", "reset"),
+    ("DCGM_FI_DEV_GPU_RECOVERY_ACTION", 3, "suspect", "none"),
+    ("DCGM_FI_DEV_GET_GPU_RECOVERY_ACTION", 4, "faulty", "reset"),
+    ("DCGM_FI_DEV_GPU_RECOVERY_ACTION", 5, "suspect", "none"),
+    ("DCGM_EXP_GPU_HEALTH_STATUS", 0, "healthy", "none"),
+    ("DCGM_EXP_GPU_HEALTH_STATUS", 10, "suspect", "none"),
+    ("DCGM_EXP_GPU_HEALTH_STATUS", 20, "faulty", "person"),
+]
+
+
+@pytest.mark.parametrize(("name", "value", "state", "remedy"), METRIC_CASES)
+def test_each_metric_has_its_verdict(name, value, state, remedy):
+    assert examined(eight(), Known(samples=[Sample(name, "3", value)], deep=True))[0][:2] == (state, remedy)
+
+
+def test_every_row_of_metrics_has_a_case():
+    assert [row for row in metrics.ROWS if not any(row.matches(*case[:2]) for case in METRIC_CASES)] == []
 
 
 def test_a_metric_can_show_the_fault_behind_an_applications_xid():
@@ -260,11 +310,6 @@ def test_a_node_that_offers_nothing_is_faulty_only_if_its_plugin_says_why(labels
 )
 def test_an_applications_xid_explains_only_its_own_gpu(more, state, remedy):
     assert examined(eight(6), Known(f"{logged(94)}\n{more}"))[0][:2] == (state, remedy)
-
-
-@pytest.mark.parametrize("code", [39, 41, 60, 70, 77, 82, 86, 89, 96, 105, 126, 135, 139])
-def test_an_error_of_a_copy_or_video_engine_is_an_applications(code):
-    assert examined(eight(7), Known(logged(code)))[0][:2] == ("suspect", "restart-plugin")
 
 
 @on_any_model

@@ -5,7 +5,7 @@ import pytest
 from plugins.module_utils._gpu.diagnosis.quoting import LONGEST, advice_in, log_ending, quoted
 from plugins.module_utils._gpu.diagnosis.signs import SIGNS, find_sign
 
-# A line, the finding that it means (None leaves the general one), and a word of its remedy.
+# A log whose last line is the sign, the finding that it means (None leaves the general one), and a word of its remedy.
 LINES = [
     ("NVRM: GPU 0000:3b:00.0: GPU has fallen off the bus.", "gpu-fault", "reboot"),
     ("error getting device handle for index '3': GPU requires reset", "gpu-fault", "reset"),
@@ -31,6 +31,11 @@ LINES = [
     ("NVRM: supported through the NVIDIA 470.xx Legacy drivers", "driver-unsupported", "branch"),
     ("NVRM: The NVIDIA probe routine was not called for 1 device(s).", None, "vfio-pci"),
     ("NVRM: This PCI I/O region assigned to your NVIDIA device is invalid:", None, "4G"),
+    (
+        "Proceeding with Linux kernel version 6.8.0\nE: Unable to locate package linux-modules-6.8.0",
+        "kernel-headers-missing",
+        "kernel",
+    ),
     ("Certificate verification failed: The certificate is NOT trusted.", "package-mirror-unreachable", "certConfig"),
     ("W: GPG error: NO_PUBKEY A4B469963BF863CC", "package-mirror-unreachable", "key"),
     ("Temporary failure resolving 'mirror.example'", "package-mirror-unreachable", "DNS"),
@@ -86,17 +91,18 @@ def meaning(*lines, in_driver=True):
     return found and found[0].cause and found[0].cause.id
 
 
-@pytest.mark.parametrize(("line", "cause", "word"), LINES)
-def test_a_known_line_has_its_cause_and_remedy(line, cause, word):
-    sign, shown = find_sign(["Starting", line, "Exiting"], in_driver=True)
-    assert (meaning(line), shown) == (cause, line)
+@pytest.mark.parametrize(("log", "cause", "word"), LINES)
+def test_a_known_line_has_its_cause_and_remedy(log, cause, word):
+    lines = log.splitlines()
+    sign, shown = find_sign(["Starting", *lines, "Exiting"], in_driver=True)
+    assert (meaning(*lines), shown) == (cause, lines[-1])
     assert word in (sign.remedy or sign.cause.remedy)
 
 
 def test_every_row_has_a_line():
-    assert {find_sign([line], True)[0].pattern for line, _, _ in LINES} == {
-        sign.pattern for sign in SIGNS if not sign.only_with
-    }
+    """This also fails for a row that an earlier, wider row hides."""
+    tested = [find_sign(log.splitlines(), in_driver=True)[0] for log, _, _ in LINES]
+    assert [sign.pattern for sign in SIGNS if sign not in tested] == []
 
 
 @pytest.mark.parametrize(

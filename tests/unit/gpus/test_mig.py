@@ -1,3 +1,5 @@
+"""MIG: the table of GPU models, definitions and their checks, publishing them, and the manager's log."""
+
 import itertools
 import json
 import random
@@ -34,26 +36,50 @@ def definition(given):
     return parse_definitions({"name": given})["name"]
 
 
-@pytest.mark.parametrize(
-    ("product", "whole"),
-    [
-        ("NVIDIA-A100-SXM4-40GB-MIG-1g.5gb-SHARED", "7g.40gb"),
-        ("NVIDIA-A100-80GB-PCIe", "7g.80gb"),
-        ("NVIDIA-H100-NVL", "7g.94gb"),
-        ("NVIDIA-H20", "7g.96gb"),
-        ("NVIDIA-H200", "7g.141gb"),
-        ("NVIDIA-GH200-480GB", "7g.96gb"),
-        ("NVIDIA-GH200-144G-HBM3e", "7g.144gb"),
-        ("NVIDIA-B200", "7g.180gb"),
-        ("NVIDIA-GB200", "7g.186gb"),
-        ("NVIDIA-A30", "4g.24gb"),
-        ("NVIDIA-RTX-A3000", None),
-        ("NVIDIA-H20-3e", None),
-    ],
-)
+# A product label, and the profile that takes the whole GPU. None is for a model that is not in the table.
+PRODUCTS = [
+    ("NVIDIA-A100-SXM4-40GB-MIG-1g.5gb-SHARED", "7g.40gb"),
+    ("NVIDIA-A100-PCIE-40GB", "7g.40gb"),
+    ("NVIDIA-A800-40GB-Active", "7g.40gb"),
+    ("NVIDIA-A100-SXM4-80GB", "7g.80gb"),
+    ("NVIDIA-A100-80GB-PCIe", "7g.80gb"),
+    ("NVIDIA-A800-SXM4-80GB", "7g.80gb"),
+    ("NVIDIA-A800-80GB-PCIe", "7g.80gb"),
+    ("NVIDIA-PG506-232", "7g.96gb"),
+    (H100, "7g.80gb"),
+    ("NVIDIA-H100-PCIe", "7g.80gb"),
+    ("NVIDIA-H100-NVL", "7g.94gb"),
+    ("NVIDIA-H100-96GB", "7g.96gb"),
+    ("NVIDIA-H800", "7g.80gb"),
+    ("NVIDIA-H800-PCIe", "7g.80gb"),
+    ("NVIDIA-H800-NVL", "7g.94gb"),
+    ("NVIDIA-H20", "7g.96gb"),
+    ("NVIDIA-H200", "7g.141gb"),
+    ("NVIDIA-H200-NVL", "7g.141gb"),
+    ("NVIDIA-GH200-480GB", "7g.96gb"),
+    ("NVIDIA-GH200-144G-HBM3e", "7g.144gb"),
+    ("NVIDIA-B200", "7g.180gb"),
+    ("NVIDIA-GB200", "7g.186gb"),
+    ("NVIDIA-B300-SXM6-AC", "7g.269gb"),
+    ("NVIDIA-GB300", "7g.278gb"),
+    ("NVIDIA-A30", "4g.24gb"),
+    (RTX_PRO, "4g.96gb"),
+    ("NVIDIA-RTX-PRO-6000-Blackwell-Workstation-Edition", "4g.96gb"),
+    ("NVIDIA-RTX-A3000", None),
+    ("NVIDIA-H20-3e", None),
+]
+
+
+@pytest.mark.parametrize(("product", "whole"), PRODUCTS)
 def test_models_by_product_label(product, whole):
     model = model_of(product)
     assert (list(model.shapes)[-1] if model else None) == whole
+
+
+def test_every_model_has_a_product_label():
+    """This also fails for a model that an earlier, wider pattern hides."""
+    tested = [model_of(product) for product, _ in PRODUCTS]
+    assert [model.product for model in MODELS if model not in tested] == []
 
 
 def test_every_models_stock_layouts_fit_and_one_more_instance_does_not():
@@ -112,15 +138,18 @@ def test_what_is_refused_and_what_only_doubted(product, given, verdict):
     assert ("refused" if problems(node, parsed) else "doubted" if config_warnings(node, parsed) else "fine") == verdict
 
 
-# By hand from NVIDIA's placement tables: the memory slots that each kind of instance may cover.
-SEVEN = ["0 1 2 3 4 5 6", "01 23 45 67", "01 23 45", "0123 4567", "0123", "01234567"]
-FOUR = ["0 1 2 3", "01 23", "0123"]
+# The memory slots that each profile's instances may cover in NVIDIA's placement tables, by the number of profiles.
+PLACES = {
+    6: ["0 1 2 3 4 5 6", "01 23 45 67", "01 23 45", "0123 4567", "0123", "01234567"],
+    3: ["0 1 2 3", "01 23", "0123"],
+}
 
 
-@pytest.mark.parametrize("model", MODELS, ids=lambda model: model.product)
-def test_the_placement_check_agrees_with_brute_force(model):
-    places = dict(zip(model.shapes, SEVEN if len(model.shapes) == len(SEVEN) else FOUR, strict=True))
-    node, chance, verdicts = gpu_node("NVIDIA-" + model.product.replace(".*", "-").strip("$?")), random.Random(5), set()
+@pytest.mark.parametrize("product", [product for product, whole in PRODUCTS if whole])
+def test_the_placement_check_agrees_with_brute_force(product):
+    profiles = model_of(product).shapes
+    places = dict(zip(profiles, PLACES[len(profiles)], strict=True))
+    node, chance, verdicts = gpu_node(product), random.Random(5), set()
     for _ in range(150):
         counts = Counter(
             chance.choices(list(places), [3**-rank + 0.1 for rank in range(len(places))], k=chance.randint(1, 8))

@@ -17,6 +17,7 @@ from plugins.module_utils._gpu.mig.layout import has_selected_layout
 from plugins.module_utils._gpu.occupants import Occupants, share_in_use
 from plugins.module_utils._gpu.operands import is_essential
 from plugins.module_utils._gpu.supply.kinds import kind_of
+from plugins.module_utils._gpu.supply.resources import NAMES, known
 from plugins.module_utils._gpu.supply.state import Supply, physical_gpus, supply_of
 from plugins.module_utils._kube.objects import parse_document
 from plugins.module_utils._operations.driver.auto_upgrade_plan import _why_not_emptied
@@ -50,14 +51,41 @@ def declaring(gpu, **options):
     return replace(gpu, declared=declared_gpus(options))
 
 
+# A resource's name, the kind of supply that offers it, and the state of a node that offers only that resource.
+RESOURCES = [
+    (GPU, "device-plugin", Supply.SERVING),
+    (f"{GPU}.shared", "device-plugin", Supply.SERVING),
+    ("nvidia.com/mig-1g.10gb", "device-plugin", Supply.SERVING),
+    ("nvidia.com/gpumem", "hami", Supply.OUT),
+    ("nvidia.com/gpucores", "hami", Supply.OUT),
+    ("deviceclass.resource.kubernetes.io/gpu.nvidia.com", "dra", Supply.SERVING),
+    ("volcano.sh/vgpu-number", "volcano", Supply.SERVING),
+    ("volcano.sh/vgpu-memory", "volcano", Supply.OUT),
+    ("volcano.sh/gpu-memory", "volcano", Supply.SERVING),
+    ("nvidia.com/GA102GL_A10", "passthrough", Supply.SERVING),
+    ("nvidia.com/pgpu", "passthrough", Supply.SERVING),
+    ("nvidia.com/nvswitch", "passthrough", Supply.OUT),
+    ("nvidia.com/NVIDIA_A10-12Q", "vgpu", Supply.SERVING),
+]
+
+
+class TestResourceNames:
+    @pytest.mark.parametrize(("resource", "kind", "supply"), RESOURCES)
+    def test_each_name_has_its_kind_of_supply(self, resource, kind, supply):
+        gpu = without_operator({resource: 2}, labels={})
+        assert (gpu.has_gpu, kind_of(gpu).name, supply_of(gpu)) == (True, kind, supply)
+
+    def test_every_row_has_a_name(self):
+        """This also fails for a row that an earlier, wider row hides."""
+        tested = {known(resource) for resource, _, _ in RESOURCES}
+        assert [row.pattern for row in NAMES if row not in tested] == []
+
+
 class TestUsers:
     @pytest.mark.parametrize(
         "resource",
         [
-            *(GPU, f"{GPU}.shared", "nvidia.com/mig-1g.10gb", "nvidia.com/gpumem", "nvidia.com/gpucores"),
-            *("volcano.sh/vgpu-number", "volcano.sh/vgpu-memory", "volcano.sh/gpu-memory"),
-            *("nvidia.com/GA102GL_A10", "nvidia.com/NVIDIA_A10-12Q", "nvidia.com/pgpu", "nvidia.com/nvswitch"),
-            "deviceclass.resource.kubernetes.io/gpu.nvidia.com",
+            *(resource for resource, _, _ in RESOURCES),
             *("aliyun.com/gpu-mem", "tencent.com/vcuda-core", "nvidia.com/a100"),  # unknown, so they may be
             *("example.net/gpu", "example.com/gpu-coprocessor", "example.com/diffuser-gpu"),  # no network card, no FUSE
             *("smarter-devices/nvidia0", "squat.ai/gpu", "huawei.com/vgpu-number"),

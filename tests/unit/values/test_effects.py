@@ -186,8 +186,11 @@ def test_nfd_must_label_both_classes_of_gpu_as_the_operator_expects(settings, hi
 
 @pytest.mark.parametrize(("chart", "warns"), [("v25.3.4", True), ("25.10.0", True), ("v25.10.1", False), (None, False)])
 def test_an_older_chart_deploys_a_driver_that_is_off(chart, warns):
-    found = list(deployed_although_off(values({"driver.enabled": False, f"{CRD}.enabled": True}), chart))
+    switched_off = values({"driver.enabled": False, f"{CRD}.enabled": True})
+    found = list(deployed_although_off(switched_off, chart))
+    assert [finding.id for finding in found] == ["driver-deployed-anyway"] * warns
     assert [finding.fix_values for finding in found] == [nested(f"{CRD}.enabled", False)] * warns
+    assert list(deployed_although_off(merge(switched_off, *(finding.fix_values for finding in found)), chart)) == []
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,5 @@
+"""Merging and comparing Helm values, and the values that the collection adds."""
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st

@@ -1,4 +1,4 @@
-"""Each check of the values: what it catches, and what it leaves in peace."""
+"""Each check of the values: what it catches, and what it accepts."""
 
 from dataclasses import replace
 
@@ -8,7 +8,6 @@ from plugins.module_utils._common.times import format_timestamp
 from plugins.module_utils._gpu.fleet import ConfigFiles, Fleet
 from plugins.module_utils._gpu.values.chart_keys import PATHS
 from plugins.module_utils._gpu.values.chart_versions import NEWEST, assumed_defaults
-from plugins.module_utils._gpu.values.checks.driver_objects import deployed_although_off
 from plugins.module_utils._gpu.values.review import Review
 from plugins.module_utils._gpu.values.tree import lookup, merge, nested, nested_at
 from plugins.module_utils._kube.limits import Limits
@@ -317,14 +316,6 @@ def test_a_named_config_map_must_exist_and_be_selected():
     assert [found.severity for found in review(named)] == ["error"]
     assert review(named, config_maps=present)[0].fix_values == {"devicePlugin": {"config": {"default": "any"}}}
     assert review(named, [gpu_node(labels={"nvidia.com/device-plugin.config": "any"})], config_maps=present) == []
-
-
-def test_an_old_chart_deploys_a_driver_that_is_switched_off_until_the_fix_is_applied():
-    values = {"driver": {"enabled": False, "nvidiaDriverCRD": {"enabled": True}}}
-    [found] = deployed_although_off(values, "v25.10.0")
-    assert found.id == "driver-deployed-anyway"
-    assert ids(deployed_although_off(merge(values, found.fix_values), "v25.10.0")) == []
-    assert ids(deployed_although_off(values, "v25.10.1")) == []
 
 
 def test_with_no_cluster_a_change_is_not_called_harmless():

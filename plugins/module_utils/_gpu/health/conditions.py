@@ -78,10 +78,16 @@ NAMED_ACTIONS = {
 
 
 def condition_signs(node: Node, is_stack_up: bool) -> Iterator[Sign]:
+    """Yield a sign for each bad condition. `is_stack_up` says that the driver and the device plugin work."""
     for condition in node.conditions:
-        row = next((row for row in ROWS if _matches(row, condition)), None)
+        row = row_for(condition)
         if row and (is_stack_up or not row.needs_driver) and (sign := _sign(row, condition)):
             yield sign
+
+
+def row_for(condition: Condition) -> Row | None:
+    """Return the row that applies to the condition, or None if the condition reports no trouble with a GPU."""
+    return next((row for row in ROWS if _matches(row, condition)), None)
 
 
 def _matches(row: Row, condition: Condition) -> bool:

@@ -24,6 +24,9 @@ class Row(NamedTuple):
     meaning: str
     remedy: Remedy
 
+    def matches(self, name: str, value: float) -> bool:
+        return name in self.names and self.value in (None, value)
+
 
 RECOVERY_ACTION = (PREFIX + "GPU_RECOVERY_ACTION", PREFIX + "GET_GPU_RECOVERY_ACTION")
 HEALTH_STATUS = ("DCGM_EXP_GPU_HEALTH_STATUS",)
@@ -50,5 +53,5 @@ def metric_signs(samples: Sequence[Sample]) -> Iterator[Sign]:
             if remedy is not Remedy.NONE or xids.is_unclear(int(value)):
                 codes = frozenset([int(value)])
                 yield Sign(f"{start} {xids.describe(codes)}.", remedy, codes, f"{start} the same Xid.")
-        for row in (row for row in ROWS if name in row.names and row.value in (None, value)):
+        for row in (row for row in ROWS if row.matches(name, value)):
             yield Sign(f"{start} that {row.meaning} ({name} is {value:g}).", row.remedy)

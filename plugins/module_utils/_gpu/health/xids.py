@@ -25,46 +25,37 @@ class Xid(NamedTuple):
     meaning: str = ""
 
 
-def _all(action: Action, *codes: int, meaning: str = "") -> dict[int, Xid]:
-    return dict.fromkeys(codes, Xid(action, meaning))
+class Row(NamedTuple):
+    codes: tuple[int, ...]
+    action: Action
+    meaning: str = ""
 
 
-XIDS = {
-    **_all(Action.IGNORE, 14, 37, 38, 43, 44, 66, 67, 93, 106, 107, 108, 121, 137, 141, 152, 153, 157, 160, 161),
-    63: Xid(Action.IGNORE, "a memory row was remapped"),
-    92: Xid(Action.IGNORE, "many single-bit memory errors"),
-    **_all(Action.RESTART_APPLICATION, 8, 11, 13, 25, 31, 32, 69, 80),
-    **_all(
-        Action.RESTART_APPLICATION, 39, 40, 41, 70, 71, 72, 75, 76, 77, 85, *range(126, 136), meaning="in a copy engine"
+# An XID is in at most one row.
+ROWS = (
+    Row((14, 37, 38, 43, 44, 66, 67, 93, 106, 107, 108, 121, 137, 141, 152, 153, 157, 160, 161), Action.IGNORE),
+    Row((63,), Action.IGNORE, "a memory row was remapped"),
+    Row((92,), Action.IGNORE, "many single-bit memory errors"),
+    Row((8, 11, 13, 25, 31, 32, 69, 80), Action.RESTART_APPLICATION),
+    Row((39, 40, 41, 70, 71, 72, 75, 76, 77, 85, *range(126, 136)), Action.RESTART_APPLICATION, "in a copy engine"),
+    Row(
+        (60, 68, 82, 83, 84, 86, 88, 89, *range(96, 106), 139), Action.RESTART_APPLICATION, "in a video or image engine"
     ),
-    **_all(
-        Action.RESTART_APPLICATION,
-        60,
-        68,
-        82,
-        83,
-        84,
-        86,
-        88,
-        89,
-        *range(96, 106),
-        139,
-        meaning="in a video or image engine",
-    ),
-    94: Xid(Action.RESTART_APPLICATION, "a contained memory error"),
-    **_all(Action.RESET, 46, 62, 109, 110, 136, 140, 143, 155, 156, 158),
-    48: Xid(Action.RESET, "a double-bit memory error"),
-    64: Xid(Action.RESET, "a memory row could not be remapped"),
-    95: Xid(Action.RESET, "an uncontained memory error"),
-    **_all(Action.RESET, 119, 120, meaning="the GPU's system processor failed"),
-    79: Xid(Action.REBOOT, "the GPU has fallen off the bus"),
-    151: Xid(Action.REBOOT),
-    54: Xid(Action.PERSON, "a power cable is not connected"),
-    78: Xid(Action.PERSON, "versions do not match"),
-    142: Xid(Action.PERSON),
-    **_all(Action.FOLLOWS_OTHER, 45, 154),
-    **_all(Action.UNCLEAR, 74, *range(144, 151), meaning="an NVLink error"),
-}
+    Row((94,), Action.RESTART_APPLICATION, "a contained memory error"),
+    Row((46, 62, 109, 110, 136, 140, 143, 155, 156, 158), Action.RESET),
+    Row((48,), Action.RESET, "a double-bit memory error"),
+    Row((64,), Action.RESET, "a memory row could not be remapped"),
+    Row((95,), Action.RESET, "an uncontained memory error"),
+    Row((119, 120), Action.RESET, "the GPU's system processor failed"),
+    Row((79,), Action.REBOOT, "the GPU has fallen off the bus"),
+    Row((151,), Action.REBOOT),
+    Row((54,), Action.PERSON, "a power cable is not connected"),
+    Row((78,), Action.PERSON, "versions do not match"),
+    Row((142,), Action.PERSON),
+    Row((45, 154), Action.FOLLOWS_OTHER),
+    Row((74, *range(144, 151)), Action.UNCLEAR, "an NVLink error"),
+)
+XIDS = {code: Xid(row.action, row.meaning) for row in ROWS for code in row.codes}
 UNLISTED = Xid(Action.UNCLEAR)
 REMEDIES = {Action.RESET: Remedy.RESET, Action.REBOOT: Remedy.REBOOT, Action.PERSON: Remedy.PERSON}
 # As in "Xid=79", "NvidiaXID79Error", "XID errors: 48, 63" and the kernel's "Xid (PCI:0000:3b:00): 79". An SXID is a

@@ -16,17 +16,30 @@ class Shape:
     slots: int
 
 
-SEVEN_SLICES = (
-    Shape((0, 1, 2, 3, 4, 5, 6), 1),
-    Shape((0, 2, 4, 6), 2),  # one compute slice with double memory
-    Shape((0, 2, 4), 2),
-    Shape((0, 4), 4),
-    Shape((0,), 4),
-    Shape((0,), 8),
+@dataclass(frozen=True)
+class Geometry:
+    """How a GPU's memory can be divided. Both tuples have an item for each profile, smallest first."""
+
+    shapes: tuple[Shape, ...]
+    balanced: tuple[int, ...]  # the instances in NVIDIA's stock config `all-balanced`
+
+
+SEVEN_SLICES = Geometry(
+    shapes=(
+        Shape((0, 1, 2, 3, 4, 5, 6), 1),
+        Shape((0, 2, 4, 6), 2),  # one compute slice with double memory
+        Shape((0, 2, 4), 2),
+        Shape((0, 4), 4),
+        Shape((0,), 4),
+        Shape((0,), 8),
+    ),
+    balanced=(2, 0, 1, 1, 0, 0),
 )
+FOUR_SLICES = Geometry(shapes=(Shape((0, 1, 2, 3), 1), Shape((0, 2), 2), Shape((0,), 4)), balanced=(2, 1, 0))
+# By the number of profiles. A model with another number needs a geometry of its own.
+GEOMETRIES = {len(geometry.shapes): geometry for geometry in (SEVEN_SLICES, FOUR_SLICES)}
 MEDIA = ("+me", "+me.all")  # a GPU has one set of media engines, so only one instance can have them
 NAME_TOLERANCE = 0.08  # the fraction by which the memory size in a profile's name may differ
-FOUR_SLICES = (Shape((0, 1, 2, 3), 1), Shape((0, 2), 2), Shape((0,), 4))
 
 
 @dataclass(frozen=True)
@@ -52,15 +65,13 @@ class Model:
     @property
     def balanced(self) -> dict[str, int]:
         """Return the instance counts of NVIDIA's stock config `all-balanced` on this model."""
-        names = list(self.shapes)
-        return (
-            {names[0]: 2, names[2]: 1, names[3]: 1} if len(names) == len(SEVEN_SLICES) else {names[0]: 2, names[1]: 1}
-        )
+        return {name: count for name, count in zip(self.shapes, GEOMETRIES[len(self.shapes)].balanced) if count}
 
 
 def _family(profiles: str, devices: Mapping[str, str], variants: str = "", is_recent: bool = False) -> list[Model]:
+    """Return the models that have these profiles. `devices` maps each product pattern to its PCI device ids."""
     names = profiles.split()
-    shapes = dict(zip(names, SEVEN_SLICES if len(names) == len(SEVEN_SLICES) else FOUR_SLICES))
+    shapes = dict(zip(names, GEOMETRIES[len(names)].shapes))
     with_attributes = (f"{names[0]}+me", *variants.split())
     return [
         Model(product, tuple(f"0x{device}10DE" for device in ids.split()), shapes, with_attributes, is_recent)

@@ -14,9 +14,12 @@ PASSTHROUGH, VGPU, DECLARED, UNKNOWN = "passthrough", "vgpu", "declared", "unkno
 
 
 class Name(NamedTuple):
+    """A pattern for the names of GPU resources, and the kind of supply that offers them."""
+
     pattern: str
     kind: str
     is_device: bool = True  # false for an amount of memory or cores, or for a switch that goes with the GPUs
+    is_enough: bool = False  # true for an amount that gives a pod a GPU without any device
 
 
 # The first row that matches applies.
@@ -25,12 +28,12 @@ NAMES = (
     Name(r"nvidia\.com/(gpu|mig-).*", DEVICE_PLUGIN),
     Name(r"deviceclass\.resource\.kubernetes\.io/(gpu|mig|vfio\.gpu)\.nvidia\.com", DRA),
     Name(r"volcano\.sh/v?gpu-number", VOLCANO),
+    Name(r"volcano\.sh/gpu-memory", VOLCANO, is_device=False, is_enough=True),
     Name(r"volcano\.sh/v?gpu-.*", VOLCANO, is_device=False),
     Name(r"nvidia\.com/(nvswitch|[A-Z].*NVSWITCH.*)", PASSTHROUGH, is_device=False),
     Name(r"nvidia\.com/[A-Z].*-\d+[ABCQ]", VGPU),  # a vGPU type, such as NVIDIA_A10-12Q
     Name(r"nvidia\.com/(pgpu|[A-Z].*)", PASSTHROUGH),  # Kata's name, or a model such as GA102GL_A10
 )
-VOLCANO_MEMORY = "volcano.sh/gpu-memory"  # the only amount that a pod can ask for without a device
 # Devices that GPU nodes often have, and that are no NVIDIA GPU even if their names have one of GPU_WORDS.
 OTHER_DEVICES = re.compile(
     "|".join(
@@ -85,7 +88,7 @@ def gpu_resources(quantities: Mapping[str, int], node: Node) -> dict[str, int]:
 
 def can_serve_a_pod(resources: Iterable[str]) -> bool:
     """Return whether a pod can get a GPU from these GPU resources. Switches, cores or memory alone give it none."""
-    return any((row := known(name)) is None or row.is_device or name == VOLCANO_MEMORY for name in resources)
+    return any((row := known(name)) is None or row.is_device or row.is_enough for name in resources)
 
 
 def in_gpus(amounts: Mapping[str, int]) -> float:
