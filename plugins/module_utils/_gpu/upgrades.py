@@ -116,7 +116,7 @@ def failed_finding(node: GpuNode, diagnosis: Diagnosis | None) -> Finding:
 def blocked_finding(holders: Mapping[str, str]) -> Finding:
     blockers = listed(f"{name} ({why})" for name, why in sorted(holders.items()))
     message = f"The operator's driver upgrade is held up by {blockers}."
-    remedy = "Mend or uncordon those, or raise maxParallelUpgrades and maxUnavailable."
+    remedy = "Repair or uncordon those nodes, or raise maxParallelUpgrades and maxUnavailable."
     return Finding("upgrade-blocked", Severity.ERROR, "driver.upgradePolicy", message, remedy)
 
 

@@ -22,7 +22,7 @@ REJECTED, OUT_OF = "UnexpectedAdmissionError", "OutOf"
 BEFORE_THE_PLUGIN = ("no healthy devices present", "unregistered device")  # as after a reboot
 FORGOTTEN_AFTER = DAY
 LEFTOVERS = (
-    "Nothing needs mending. The failed pods stay until they are deleted; this lists them: "
+    "The node has recovered. The failed pods stay until they are deleted; this lists them: "
     "kubectl get pods -A --field-selector status.phase=Failed"
 )
 

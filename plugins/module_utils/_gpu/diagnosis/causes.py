@@ -90,7 +90,7 @@ WITHOUT_DRIVER = "kubectl label --overwrite node {node} nvidia.com/gpu.deploy.dr
 
 
 def _transient(id: str) -> Cause:
-    return Cause(id, Outlook.TRANSIENT, "Wait; a restart would only begin it again.", Severity.INFO)
+    return Cause(id, Outlook.TRANSIENT, "Wait. A restart would only start this step again.", Severity.INFO)
 
 
 LABELS_PENDING = _transient("labels-pending")
@@ -154,15 +154,17 @@ HEADERS_MISSING = Cause(
 SECURE_BOOT = Cause("secure-boot", Outlook.NEEDS_PERSON, "Turn Secure Boot off, or use a signed, precompiled driver.")
 BUILD_FAILED = Cause("driver-build-failed", Outlook.NEEDS_VALUES, "Choose a driver.version that supports this kernel.")
 DRIVER_IN_USE = Cause(
-    "driver-in-use", Outlook.NEEDS_RESTART, f"Its GPU pods must go first, which this sees to: {RECOVER}"
+    "driver-in-use",
+    Outlook.NEEDS_RESTART,
+    f"Its GPU pods must go first. To drain the node and restart the driver, run: {RECOVER}",
 )
 DRIVER_FAILED = Cause(
     "driver-failed",
     Outlook.STALLED,
-    f"The cause is not one that we know; read the driver pod's logs: "
+    f"We do not recognise the cause; read the driver pod's logs: "
     f"{KUBECTL} logs {DRIVER_PODS} --all-containers --prefix --tail=100",
 )
-LABELS_PAUSED = Cause("labels-paused", Outlook.STALLED, f"Restore them: {RECOVER}")
+LABELS_PAUSED = Cause("labels-paused", Outlook.STALLED, f"To restore those labels, run: {RECOVER}")
 OPERAND_NOT_READY = Cause(
     "operand-not-ready",
     Outlook.STALLED,
@@ -177,14 +179,14 @@ MIG_STUCK = Cause(
 MIG_REBOOT_NEEDED = Cause(
     "mig-reboot-needed",
     Outlook.NEEDS_PERSON,
-    f"We never do it unasked, so {REBOOT}",
+    f"The new MIG mode takes effect only after a reboot, so {REBOOT}",
 )
 USE_EXEC = "set gpu_fleet_mig_method: exec in the fleet file, or mig_method: exec in its pool"
 MIG_MANAGER_HUNG = Cause("mig-manager-hung", Outlook.STALLED, f"A restart does not help; {USE_EXEC}.")
 PLUGIN_OUTDATED = Cause(
     "plugin-outdated",
     Outlook.STALLED,
-    "Delete that pod, unless the operator is about to; jobs go on. Run: "
+    "Restart the device plugin, unless the operator is about to. Running jobs continue. Run: "
     f"{KUBECTL} delete pods -l app=nvidia-device-plugin-daemonset {THERE}",
     Severity.WARNING,
 )
@@ -197,7 +199,7 @@ DEVICE_UNHEALTHY = Cause(
 GPU_MISSING = Cause(
     "gpu-missing",
     Outlook.STALLED,
-    f"Look at the hardware. If it is meant so, run: {UNCORDON} -e gpu_fleet_verify=false",
+    f"Look at the hardware. If the GPU was removed on purpose, run: {UNCORDON} -e gpu_fleet_verify=false",
 )
 GPU_FAULT = Cause("gpu-fault", Outlook.STALLED, f"Have its hardware checked if the fault returns after you {REBOOT}")
 GPU_NEEDS_RESET = Cause(GPU_FAULT.id, Outlook.STALLED, f"To reset the GPU, run: {REPAIR}")
@@ -219,7 +221,9 @@ SLICES_MISSING = Cause(
     Outlook.STALLED,
     f"Read the log of the node's DRA kubelet plugin; a restart publishes them anew. This gathers it: {BUNDLE}",
 )
-GPU_CLUSTER_ERROR = Cause("gpucluster-error", Outlook.STALLED, "Mend what it names: kubectl describe gpucluster")
+GPU_CLUSTER_ERROR = Cause(
+    "gpucluster-error", Outlook.STALLED, "Fix the error that the GPUCluster reports: kubectl describe gpucluster"
+)
 SUPPLY_UNKNOWN = Cause(
     "gpu-supply-unknown", Outlook.STALLED, "Name its GPU resources in gpu_fleet_gpu_resources.", Severity.WARNING
 )
@@ -232,11 +236,13 @@ DRIVER_UNOWNED = Cause(
     f"Give its pool a driver, or {in_values('driver.nvidiaDriverCRD.deployDefaultCR', True)}. If its driver is on "
     f"the host, run: {WITHOUT_DRIVER}",
 )
-DRIVER_STALLED = Cause("driver-stalled", Outlook.STALLED, "Mend what it waits for; a restart would only wait again.")
+DRIVER_STALLED = Cause(
+    "driver-stalled", Outlook.STALLED, "Fix what the driver is waiting for; a restart does not help."
+)
 DRIVER_UNSUPPORTED = Cause(
     "driver-unsupported", Outlook.NEEDS_VALUES, "Choose a driver.version from a branch that supports this GPU."
 )
-SIDECAR_FAILING = Cause("driver-sidecar-failing", Outlook.STALLED, "Mend that container, or turn its feature off.")
+SIDECAR_FAILING = Cause("driver-sidecar-failing", Outlook.STALLED, "Fix that container, or turn its feature off.")
 HOST_DRIVER = Cause(
     "host-driver-present",
     Outlook.NEEDS_PERSON,
@@ -257,7 +263,7 @@ DRIVER_MISMATCH = Cause(
 FABRIC_NOT_READY = Cause(
     "fabric-not-ready",
     Outlook.STALLED,
-    "GPUs behind an NVSwitch need the fabric manager, in the driver's very version. With a driver on the host, run "
+    "GPUs behind an NVSwitch need the fabric manager, in the driver's exact version. With a driver on the host, run "
     "`systemctl enable --now nvidia-fabricmanager`; otherwise read /var/log/fabricmanager.log in the driver's pod.",
 )
 TOOLKIT_INCOMPATIBLE = Cause(
@@ -272,11 +278,11 @@ INOTIFY_EXHAUSTED = Cause(
     "sysctl -w fs.inotify.max_user_instances=8192 fs.inotify.max_user_watches=524288",
 )
 DISK_FULL = Cause("disk-full", Outlook.STALLED, "Free space on the node's disk, or give it a larger one.")
-CANNOT_START = Cause("pod-cannot-start", Outlook.STALLED, "Mend what the message names; a restart does not help.")
+CANNOT_START = Cause("pod-cannot-start", Outlook.STALLED, "Fix what the message names; a restart does not help.")
 POD_REFUSED = Cause("pod-refused", Outlook.STALLED, "Change the policy that refuses the pod, or exempt its namespace.")
 OPERAND_OOM = Cause("operand-oom", Outlook.STALLED, "Raise the memory limit of that container.")
 OPERATOR_DOWN = Cause(
-    "operator-down", Outlook.STALLED, f"Mend the operator's own pod: {KUBECTL} describe pods -l app=gpu-operator"
+    "operator-down", Outlook.STALLED, f"Fix the operator's own pod: {KUBECTL} describe pods -l app=gpu-operator"
 )
 LABELS_OVERDUE = Cause(
     "labels-overdue",

@@ -154,7 +154,9 @@ def _check_paused_operands(node: GpuNode, source: DiagnosisSource) -> Diagnosis 
     if not (paused := paused_labels(node)):
         return None
     if abandoned_pauses(node, source.manager_log(node)) or seconds_without_progress(node) > REPORT_ALLOWANCE:
-        return causes.LABELS_PAUSED.on(node, f"No manager is at work, yet {listed(paused, 3)} remain paused.")
+        return causes.LABELS_PAUSED.on(
+            node, f"Neither the driver manager nor the MIG manager is working, yet {listed(paused, 3)} remain paused."
+        )
     return causes.OPERAND_STARTING.on(node, "Its operands are paused.")
 
 

@@ -87,7 +87,7 @@ def diagnose_driver_pod(node: GpuNode, pod: Pod, source: DiagnosisSource) -> Dia
 def _diagnose_oom(node: GpuNode, container: Container) -> Diagnosis:
     killed, limit = f"{container.name} was OOMKilled", container.memory_limit
     if not limit:
-        return causes.DRIVER_OOM.on(node, f"{killed} with no limit set, so the node itself is short.")
+        return causes.DRIVER_OOM.on(node, f"{killed} with no limit set, so the node itself is short of memory.")
     fix = nested("driver.resources.limits.memory", format_memory(max(parse_quantity(BUILD_MEMORY), 2 * limit)))
     return causes.DRIVER_OOM.on(node, f"{killed} at its limit of {format_memory(limit)}.", fix)
 

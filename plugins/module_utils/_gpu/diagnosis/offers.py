@@ -81,7 +81,7 @@ def _check_declared_count(node: GpuNode) -> Diagnosis | None:
 
 
 def _fewer_than_declared(node: GpuNode, count: int, wanted: int) -> Diagnosis:
-    remedy = f"If it is meant so, correct gpus in the fleet file. Otherwise look at its GPUs: {SMI}"
+    remedy = f"If that number is right, correct gpus in the fleet file. Otherwise look at its GPUs: {SMI}"
     return causes.GPU_MISSING.on(node, f"It shows {counted(count, 'GPU')}, but gpus is {wanted}.", remedy=remedy)
 
 

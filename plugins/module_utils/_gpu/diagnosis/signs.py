@@ -270,7 +270,7 @@ SIGNS = (
     ),
     Sign(r"(exceeded|failed) quota", remedy="Raise the quota: kubectl -n {namespace} describe resourcequota"),
     Sign(r"security context constraint", remedy="Let its service account use the SecurityContextConstraints it needs."),
-    Sign(r"admission webhook|failed calling webhook", remedy="Mend that webhook, or exempt {namespace} from it."),
+    Sign(r"admission webhook|failed calling webhook", remedy="Fix that webhook, or exempt {namespace} from it."),
     Sign(
         r"Insufficient (cpu|memory)|Too many pods|didn't have enough resource",
         remedy="Free that resource on the node, or give the pod a priority class that lets it preempt others.",
@@ -290,7 +290,7 @@ SIGNS = (
     ),
     Sign(
         r"network plugin|cni plugin not initialized|failed to setup network for sandbox",
-        remedy="Mend the node's pod network (CNI); this is not a fault of the GPU stack.",
+        remedy="Fix the node's pod network (CNI); this is not a fault of the GPU stack.",
     ),
     Sign(
         r"dial tcp.*(i/o timeout|no route to host|connection refused|no such host)",

@@ -189,7 +189,7 @@ def _from_signs(pod: Pod, subject: str, lines: Sequence[str], but: Sequence[Caus
 def _out_of_memory(pod: Pod, container: Container) -> Trouble:
     subject, limit, key = f"In {pod.name}, {container.name} ran out of memory", container.memory_limit, _values_key(pod)
     if not limit:
-        evidence = f"{subject} (OOMKilled) with no limit set, so the node itself is short."
+        evidence = f"{subject} (OOMKilled) with no limit set, so the node itself is short of memory."
         return Trouble(evidence, "Free memory on its node, or give the pod a memory request.", causes.OPERAND_OOM)
     evidence, path = f"{subject} (OOMKilled) at its limit of {format_memory(limit)}.", f"{key}.resources.limits.memory"
     fix = nested(path, format_memory(max(2 * limit, LEAST_MEMORY))) if key else None
@@ -211,7 +211,7 @@ def _how_to_read(pod: Pod, container: Container) -> str:
 
 
 def _how_to_describe(pod: Pod) -> str:
-    return f"Mend what its status and Events name: kubectl -n {pod.namespace} describe pods {_kubectl_selection(pod)}"
+    return f"Fix what its status and Events name: kubectl -n {pod.namespace} describe pods {_kubectl_selection(pod)}"
 
 
 def _kubectl_selection(pod: Pod) -> str:

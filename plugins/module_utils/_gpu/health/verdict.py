@@ -29,7 +29,7 @@ GENERAL = (
     *(causes.FABRIC_NOT_READY, causes.MIG_OVERDUE),
 )
 ADVICE = {
-    Remedy.NONE: f"If its number of GPUs is meant, declare that as gpus in its pool. Otherwise look at them: {SMI}",
+    Remedy.NONE: f"If its number of GPUs is right, declare that as gpus in its pool. Otherwise look at its GPUs: {SMI}",
     Remedy.RESTART_PLUGIN: (
         "The Xid shows no hardware fault, but the GPU stays withdrawn until the device plugin restarts. To restart it "
         f"and test the GPU, run: {REPAIR} -e gpu_fleet_acceptance_test={{preset}}"
@@ -41,7 +41,7 @@ ADVICE = {
     Remedy.REBOOT: f"To reboot the node once its jobs have ended, run: {REPAIR} -e gpu_fleet_reboot_method=pod",
     Remedy.PERSON: f"No reset or reboot cures this; have the hardware checked. To keep new pods off it, run: {CORDON}",
 }
-IF_MEANT = "If the number is meant so, correct gpus in the fleet file, or uncordon it with -e gpu_fleet_verify=false."
+IF_MEANT = "If that number is right, correct gpus in the fleet file, or uncordon it with -e gpu_fleet_verify=false."
 
 
 @dataclass(frozen=True)

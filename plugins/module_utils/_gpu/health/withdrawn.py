@@ -42,7 +42,7 @@ def withdrawn_signs(node: GpuNode, log: str) -> list[Sign]:
     if in_part and not signs:
         return [Sign(f"{start}.", Remedy.RESET)]
     if in_part and not any(sign.is_fault for sign in signs) and _has_unexplained_gpus(node, log):
-        signs.append(Sign("Its log does not say why for each of those GPUs.", Remedy.RESET))
+        signs.append(Sign("Its log gives a reason for only some of those GPUs.", Remedy.RESET))
     return signs
 
 

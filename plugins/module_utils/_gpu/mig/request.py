@@ -77,7 +77,7 @@ def _checked(node: GpuNode, name: str, entry: str, definitions: Mapping[str, Def
         return _invalid(node, problem, "Correct the config or the selector.")
     if found := config_warnings(node, definition):
         subject = f"MIG config {name} on {bare_product(node.labels.get(PRODUCT, node.name))}"
-        remedy = "Check it against nvidia-smi mig -lgip. It goes ahead, on one node first."
+        remedy = "Compare the config with `nvidia-smi mig -lgip`. The rollout goes ahead, on one node first."
         warning = Finding("mig-unchecked", Severity.WARNING, subject, _sentence("; ".join(found)), remedy)
         return MigRequest(name, entry, definition, (warning,))
     return MigRequest(name, entry, definition)
@@ -85,7 +85,7 @@ def _checked(node: GpuNode, name: str, entry: str, definitions: Mapping[str, Def
 
 def _not_applicable(subject: str, message: str) -> NodeResult:
     """Return the result for a node on which MIG is impossible. It is `ok`, because no work remains there."""
-    remedy = "If that is not meant, set mig_config only for a pool of the nodes that can do MIG."
+    remedy = "To avoid this note, set mig_config only for a pool of the nodes that can do MIG."
     return NodeResult.noting(Finding("mig-not-applicable", Severity.INFO, subject, message, remedy))
 
 

@@ -89,7 +89,7 @@ class Drift:
         severity = Severity.ERROR if path in DECISIVE and is_declared else Severity.WARNING
         value = f" to {as_text(at(self.live, path))}" if path in DECISIVE else ""
         message = f"{self.editors.get(path, 'A revision that failed')} set this{value} in the {self.holder_of(path)}."
-        remedy = UNDO if path in self.changed else "Declare it, so that it lasts, or remove it there."
+        remedy = UNDO if path in self.changed else "Declare the value so that it lasts, or remove it from that object."
         return Finding("policy-drift", severity, chart_path(path), message, remedy)
 
 

@@ -91,7 +91,7 @@ def refused_driver_objects(operator: Operator | None) -> Iterator[Finding]:
         error = condition(driver.body, "Error")
         if error.get("status") == "True" and error.get("reason") != "DriverNotReady":
             message = f'The operator reports {error.get("reason")}: "{shortened(error.get("message", ""))}".'
-            remedy = f"No new setting reaches its nodes until that is mended: kubectl edit nvidiadriver {driver.name}"
+            remedy = f"No new setting reaches its nodes until that is fixed: kubectl edit nvidiadriver {driver.name}"
             yield Finding("nvidiadriver-error", Severity.ERROR, f"NVIDIADriver {driver.name}", message, remedy)
 
 

@@ -39,7 +39,7 @@ def mig_file_findings(values: Json, config_maps: ConfigMaps | None, wanted: Coll
         clash = _clash(definition, lookup(values, "mig.strategy") or "single")
         if clash and (name in wanted or not stock_definition(None, name)):
             severity = Severity.ERROR if name in wanted and config_maps is None else Severity.WARNING
-            message, remedy = f"It cannot be used: {clash}.", "Correct one of them."
+            message, remedy = f"It cannot be used: {clash}.", "Correct that config, or mig.strategy."
             yield Finding("mig-layout-invalid", severity, f"{MIG}.data ({name})", message, remedy)
 
 

@@ -46,6 +46,6 @@ def uneven_tolerations(values: Json) -> Iterator[Finding]:
                 lacking.append(entry)
         if lacking:
             keys = listed(dict.fromkeys(entry["key"] for entry in lacking))
-            message = f"It lacks {keys}, as the chart's default or the other list tolerates it."
+            message = f"It lacks {keys}, which the chart's default or the other list of tolerations has."
             fix = nested(path, [*tolerations, *lacking])
             yield Finding("toleration-missing", Severity.WARNING, path, message, APPLY_FIX, fix)
