@@ -5,41 +5,37 @@ Only the first step that fails is reported, because it causes the failures of th
 
 from __future__ import annotations
 
-from ..._common.text import listed, pairs
+from ..._common.text import listed
 from ..._common.times import format_duration
 from ..._kube.selectors import may_run_on
 from ..._kube.taints import is_tolerated
 from .. import labels
 from ..deadlocks import overdue_by, stuck_pods
 from ..fleet import GpuNode, uses_driver_objects
-from ..mig.layout import expected_resources, has_selected_layout, selected_definition
-from ..mig.manager import PAUSED_BY_MANAGER, ManagerLog, resuming
 from ..operands import Operand, is_essential, operand_of
 from ..pauses import abandoned_pauses, paused_labels
-from ..sharing import has_old_settings
+from ..pool_drivers import gets_operators_driver, selects
 from ..supply.kinds import stand_alone_plugins
+from ..supply.plugins import REPORT_ALLOWANCE
 from ..tolerations import HELD, fixing_values, has_held_taint, lasting_taints
-from ..values.tree import lookup
 from . import causes
 from .absences import (
     LONGEST_CREATE_BACKOFF,
-    await_operators_labels,
     check_nfd_labels,
     check_operator,
+    diagnose_missing_deploy_labels,
     diagnose_missing_pod,
     refusal,
 )
 from .causes import Diagnosis
 from .dra import check_gpu_cluster
 from .driver_pod import diagnose_driver_pod
-from .offers import check_offers, check_without_gpu, leaves_gpus_out
+from .mig import check_mig_layout, check_mig_manager
+from .offers import check_offers, check_without_gpu
 from .operand_pods import check_stand_alone_plugin, diagnose_operand, earliest_unready, explain_no_offers
-from .pace import REPORT_ALLOWANCE, START_ALLOWANCE, seconds_without_progress, slow_or_stalled
+from .pace import START_ALLOWANCE, seconds_without_progress, slow_or_stalled
 from .source import DiagnosisSource
-from .trouble import Trouble, find_trouble, first_failing
 
-REBOOT_ALLOWANCE = 600  # seconds for a reboot that the MIG manager has ordered to begin
-MIG_ALLOWANCE = 1200  # seconds for a MIG change, in which the manager waits five minutes for each of several operands
 NO_SOURCE = DiagnosisSource()
 
 
@@ -62,9 +58,9 @@ def diagnose(node: GpuNode, source: DiagnosisSource = NO_SOURCE) -> Diagnosis | 
         or _check_stuck_pods(node)
         or _check_driver_object(node, source)
         or _check_driver(node, source)
-        or _check_mig_manager(node, source)
+        or check_mig_manager(node, source)
         or _check_paused_operands(node, source)
-        or _check_mig_layout(node, source.manager_log(node))
+        or check_mig_layout(node, source.manager_log(node))
         or _check_operands(node, source)
         or check_stand_alone_plugin(node, source)
         or _check_offers(node, source)
@@ -108,15 +104,15 @@ def _check_deploy_labels(node: GpuNode, source: DiagnosisSource) -> Diagnosis | 
     if not node.operator or any(label.startswith(labels.DEPLOY) for label in node.labels):
         return None
     if any(node.labels.get(label) == "true" for label in labels.PCI_PRESENT):
-        return await_operators_labels(node, source)
+        return diagnose_missing_deploy_labels(node, source)
     return check_nfd_labels(node, source)
 
 
 def _check_stuck_pods(node: GpuNode) -> Diagnosis | None:
-    for pod in stuck_pods(node):
-        late = format_duration(overdue_by(pod, node.now))
-        return causes.STUCK_TERMINATING.on(node, f"{pod.name} is still Terminating, {late} after its deadline.")
-    return None
+    if not (stuck := stuck_pods(node)):
+        return None
+    late = format_duration(overdue_by(stuck[0], node.now))
+    return causes.STUCK_TERMINATING.on(node, f"{stuck[0].name} is still Terminating, {late} after its deadline.")
 
 
 def _check_driver_object(node: GpuNode, source: DiagnosisSource) -> Diagnosis | None:
@@ -125,21 +121,20 @@ def _check_driver_object(node: GpuNode, source: DiagnosisSource) -> Diagnosis | 
     Its GPUs may work until the next reboot. A GPUCluster with no NVIDIADriver at all relies on the hosts' drivers,
     unless its Helm values say otherwise.
     """
-    operator, is_wanted = node.operator, node.labels.get(labels.DEPLOY + Operand.DRIVER.value) == "true"
+    operator, is_wanted = node.operator, gets_operators_driver(node.node)
     if not is_wanted or not operator or not operator.policy or not uses_driver_objects(operator.policy):
         return None
     relies_on_hosts = operator.uses_dra and not operator.drivers and not operator.lacks_drivers
     if not operator.enables(Operand.DRIVER) or node.driver_daemonset or relies_on_hosts:
         return None
-    selectors = [lookup(driver.body, "spec.nodeSelector") or {} for driver in operator.drivers or ()]
-    if operator.drivers is not None and not any(wanted.items() <= node.labels.items() for wanted in selectors):
+    if operator.drivers is not None and not any(selects(driver, node.node) for driver in operator.drivers):
         message = f"It has the label {labels.DEPLOY}driver=true, but no NVIDIADriver selects it."
         return causes.DRIVER_UNOWNED.on(node, message)
     if node.has_ready_driver_pod:
         return None
     awaited = "No NVIDIADriver has a DaemonSet for it."
     found = slow_or_stalled(node, causes.DRIVER_INSTALLING, awaited)
-    return found if found.is_transient else check_operator(node, source, awaited, True) or found
+    return found if found.is_transient else check_operator(node, source, awaited, is_overdue=True) or found
 
 
 def _check_driver(node: GpuNode, source: DiagnosisSource) -> Diagnosis | None:
@@ -155,76 +150,14 @@ def _check_driver(node: GpuNode, source: DiagnosisSource) -> Diagnosis | None:
     return diagnose_missing_pod(node, Operand.DRIVER, causes.DRIVER_INSTALLING, source)
 
 
-def _check_mig_manager(node: GpuNode, source: DiagnosisSource) -> Diagnosis | None:
-    log = source.manager_log(node)
-    state, paused = node.labels.get(labels.MIG_STATE), resuming(node.node, PAUSED_BY_MANAGER)
-    said = f' after "{log.error}"' if log.error else ""
-    is_over = log.is_idle or log.is_hung
-    if (state == "failed" and log.needs_reboot) or (
-        state == "rebooting" and is_over and log.silent_for > REBOOT_ALLOWANCE
-    ):
-        return causes.MIG_REBOOT_NEEDED.on(node, f"The MIG manager could not change the MIG mode{said}.")
-    if state == "pending" and is_over and not paused and has_selected_layout(node):
-        return None  # the layout is in place, and only the state label is stale
-    if (state == "pending" or (paused and state != "rebooting")) and is_over:
-        left = "its operands paused" if paused else "the state pending"
-        return causes.MIG_STUCK.on(node, f"The MIG manager has stopped{said}, and left {left}.")
-    return _changing_or_overdue(node, state, source) if state in ("pending", "rebooting") else None
-
-
-def _changing_or_overdue(node: GpuNode, state: str, source: DiagnosisSource) -> Diagnosis:
-    """Return that a MIG change is under way, or what holds it up.
-
-    Old pods do not show that a change is old, so it takes the manager's silence or the age of its label as well.
-    """
-    waited = 0.0
-    if seconds_without_progress(node) > MIG_ALLOWANCE:
-        since = source.labelled_at(node, labels.MIG_STATE)
-        waited = node.now - since if since else source.manager_log(node).silent_for
-    if waited <= MIG_ALLOWANCE:
-        return causes.MIG_CHANGING.on(node, f"The MIG manager reports {state}.")
-    pod = node.pod(Operand.MIG_MANAGER)
-    trouble = find_trouble(pod, source, node.now, True) if pod and not pod.ready else None
-    trouble = trouble or Trouble(f"{source.told_by_running(pod)}." if pod else "It has no MIG manager pod.")
-    return trouble.after(f"Its MIG state has been {state} for {format_duration(waited)}.").on(node, causes.MIG_OVERDUE)
-
-
 def _check_paused_operands(node: GpuNode, source: DiagnosisSource) -> Diagnosis | None:
-    paused = paused_labels(node)
-    if paused and (
-        abandoned_pauses(node, source.manager_log(node)) or seconds_without_progress(node) > REPORT_ALLOWANCE
-    ):
-        return causes.LABELS_PAUSED.on(node, f"No manager is at work, yet {listed(paused, 3)} remain paused.")
-    return causes.OPERAND_STARTING.on(node, "Its operands are paused.") if paused else None
-
-
-def _check_mig_layout(node: GpuNode, manager: ManagerLog) -> Diagnosis | None:
-    """Return a diagnosis if the node's resources do not match its selected MIG config.
-
-    This is checked before the operands, because a wrong layout can crash the device plugin and the validator.
-    """
-    plugin = node.pod(Operand.PLUGIN)
-    if has_selected_layout(node) is not False or plugin is None:
+    if not (paused := paused_labels(node)):
         return None
-    invalid = node.labels.get(labels.PRODUCT, "").endswith("-MIG-INVALID") and first_failing(plugin)
-    reported = plugin.ready and node.now - plugin.ready_changed > REPORT_ALLOWANCE
-    if not (invalid or reported or node.labels.get(labels.MIG_STATE) == "failed"):
-        return None
-    expected = expected_resources(node, selected_definition(node) or ())
-    message = f"It offers {pairs(node.resources)}, but {node.labels[labels.MIG_CONFIG]} should give "
-    message += f"{pairs(expected) if expected is not None else 'another layout'}."
-    message += f' The MIG manager logged "{manager.error}".' if manager.error else ""
-    if not invalid and node.resources and has_old_settings(node, plugin, expected or {}):
-        return causes.PLUGIN_OUTDATED.on(node, f"{plugin.name} still has its earlier settings. {message}")
-    all_exist = expected and all(node.node.capacity.get(name) == count for name, count in expected.items())
-    if all_exist and not node.resources:
-        return None  # as while the plugin registers again; the later links say that it offers nothing
-    if leaves_gpus_out(node) and node.labels.get(labels.MIG_STATE) != "failed":
-        return None  # no GPU is sliced, so the later links say how many are missing
-    some_unhealthy = all_exist and node.resources.keys() <= (expected or {}).keys()
-    return (causes.DEVICE_UNHEALTHY if some_unhealthy and expected != node.resources else causes.MIG_DRIFT).on(
-        node, message
-    )
+    if abandoned_pauses(node, source.manager_log(node)) or seconds_without_progress(node) > REPORT_ALLOWANCE:
+        return causes.LABELS_PAUSED.on(
+            node, f"Neither the driver manager nor the MIG manager is working, yet {listed(paused, 3)} remain paused."
+        )
+    return causes.OPERAND_STARTING.on(node, "Its operands are paused.")
 
 
 def _check_operands(node: GpuNode, source: DiagnosisSource) -> Diagnosis | None:
@@ -233,17 +166,17 @@ def _check_operands(node: GpuNode, source: DiagnosisSource) -> Diagnosis | None:
     if node.expects(Operand.GFD) and not labels.is_discovered(node.node):
         awaited, pod = "GPU feature discovery has not labelled it", node.pod(Operand.GFD)
         is_overdue = seconds_without_progress(node) > START_ALLOWANCE
-        said = f"; {source.told_by_running(pod)}" if pod and is_overdue else ""
+        said = f"; {source.describe_running(pod)}" if pod and is_overdue else ""
         return slow_or_stalled(node, causes.LABELS_PENDING, f"{awaited}{said}.")
-    awaits_manager = node.labels.get(labels.MIG_CAPABLE) == "true" and labels.DEPLOY + "mig-manager" not in node.labels
-    if (
-        awaits_manager
-        and node.operator
-        and node.operator.enables(Operand.MIG_MANAGER)
-        and seconds_without_progress(node) < REPORT_ALLOWANCE
-    ):
+    if _awaits_mig_manager(node) and seconds_without_progress(node) < REPORT_ALLOWANCE:
         return causes.LABELS_PENDING.on(node, "The operator has not started its MIG manager yet.")
     return None
+
+
+def _awaits_mig_manager(node: GpuNode) -> bool:
+    is_enabled = node.operator is not None and node.operator.enables(Operand.MIG_MANAGER)
+    is_labelled = labels.DEPLOY + Operand.MIG_MANAGER.value in node.labels
+    return is_enabled and not is_labelled and node.labels.get(labels.MIG_CAPABLE) == "true"
 
 
 def _check_offers(node: GpuNode, source: DiagnosisSource) -> Diagnosis | None:

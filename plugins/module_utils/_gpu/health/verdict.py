@@ -17,11 +17,11 @@ from .conditions import condition_signs
 from .like_nodes import LikeNodes
 from .metrics import Sample, metric_signs
 from .signs import Hardware, Remedy, Sign
-from .withdrawn import idle_slices_sign, lacking, logged_signs, withdrawn_signs
+from .withdrawn import logged_signs, short_resources, unoffered_mig_sign, withdrawn_signs
 
-# The diagnoses that are about the hardware themselves.
+# The causes that are themselves about the hardware.
 OF_HARDWARE = (causes.DEVICE_UNHEALTHY, causes.GPU_MISSING, causes.GPU_FAULT, causes.GPU_NEEDS_RESET)
-# The diagnoses that name no cause, so that a hardware fault is the better explanation.
+# The causes that describe only a symptom, so that a hardware fault is the better explanation.
 GENERAL = (
     *causes.UNVERIFIABLE,
     *(causes.NO_GPUS, causes.OPERAND_NOT_READY, causes.OPERAND_STARTING, causes.DRIVER_FAILED, causes.PROBE_FAILING),
@@ -29,7 +29,7 @@ GENERAL = (
     *(causes.FABRIC_NOT_READY, causes.MIG_OVERDUE),
 )
 ADVICE = {
-    Remedy.NONE: f"If its number of GPUs is meant, declare that as gpus in its pool. Otherwise look at them: {SMI}",
+    Remedy.NONE: f"If its number of GPUs is right, declare that as gpus in its pool. Otherwise look at its GPUs: {SMI}",
     Remedy.RESTART_PLUGIN: (
         "The Xid shows no hardware fault, but the GPU stays withdrawn until the device plugin restarts. To restart it "
         f"and test the GPU, run: {REPAIR} -e gpu_fleet_acceptance_test={{preset}}"
@@ -41,7 +41,7 @@ ADVICE = {
     Remedy.REBOOT: f"To reboot the node once its jobs have ended, run: {REPAIR} -e gpu_fleet_reboot_method=pod",
     Remedy.PERSON: f"No reset or reboot cures this; have the hardware checked. To keep new pods off it, run: {CORDON}",
 }
-IF_MEANT = "If the number is meant so, correct gpus in the fleet file, or uncordon it with -e gpu_fleet_verify=false."
+IF_MEANT = "If that number is right, correct gpus in the fleet file, or uncordon it with -e gpu_fleet_verify=false."
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ def judge(node: GpuNode, software: Diagnosis | None, source: HardwareSource) -> 
     signs = list(condition_signs(node.node, is_up)) if node.has_gpu else []
     if not node.node.ready:
         return Hardware(tuple(signs), "The node is not Ready.")
-    withdrawn = withdrawn_signs(node, source.plugin_log(node)) if lacking(node) else []
+    withdrawn = withdrawn_signs(node, source.plugin_log(node)) if short_resources(node) else []
     unoffered = None if withdrawn else _unoffered_sign(node, software)
     if unoffered:
         logged = logged_signs("Its device plugin has withdrawn a GPU", source.plugin_log(node))
@@ -96,9 +96,13 @@ def judge(node: GpuNode, software: Diagnosis | None, source: HardwareSource) -> 
 def _unoffered_sign(node: GpuNode, software: Diagnosis | None) -> Sign | None:
     """Return a sign if GPUs are not offered although none is marked unhealthy, which may be on purpose."""
     if software is None:
-        return idle_slices_sign(node)
+        return unoffered_mig_sign(node)
     is_of_plugin = software.cause is causes.DEVICE_UNHEALTHY and kinds.kind_of(node) is kinds.DEVICE_PLUGIN
-    return Sign(software.finding.message) if is_of_plugin and (gpus_in_capacity(node) or not lacking(node)) else None
+    return (
+        Sign(software.finding.message)
+        if is_of_plugin and (gpus_in_capacity(node) or not short_resources(node))
+        else None
+    )
 
 
 def _diagnosed_signs(node: GpuNode, software: Diagnosis | None, withdrawn: Sequence[Sign]) -> list[Sign]:

@@ -28,15 +28,15 @@ class ConfigProblem:
 
 def problems(node: GpuNode, definition: Definition) -> list[str]:
     """Return the reasons why the definition certainly cannot work on the node."""
-    return [objection.text for objection in _objections(node, definition) if objection.is_certain]
+    return [problem.text for problem in _all_problems(node, definition) if problem.is_certain]
 
 
 def config_warnings(node: GpuNode, definition: Definition) -> list[str]:
     """Return the reasons why the definition may not work on the node, or is probably a mistake."""
-    return [objection.text for objection in _objections(node, definition) if not objection.is_certain]
+    return [problem.text for problem in _all_problems(node, definition) if not problem.is_certain]
 
 
-def _objections(node: GpuNode, definition: Definition) -> Iterator[ConfigProblem]:
+def _all_problems(node: GpuNode, definition: Definition) -> Iterator[ConfigProblem]:
     model, count = model_for(node), gpu_count(node)
     product = node.labels.get(labels.PRODUCT, "this GPU")
     relevant, used = [entry for entry in definition if suits_model(entry, model)], entries_by_gpu(node, definition)
@@ -45,14 +45,12 @@ def _objections(node: GpuNode, definition: Definition) -> Iterator[ConfigProblem
     elif not relevant:
         yield ConfigProblem(f"no entry's device-filter matches {product} ({listed(model.pci_ids)})")
     elif count and (left_out := [str(index) for index, entry in enumerate(used) if entry is None]):
-        yield ConfigProblem(
-            f"it leaves out GPU {listed(left_out)}, so each start of the manager stops the plugin", False
-        )
+        text = f"it leaves out GPU {listed(left_out)}, so each start of the manager stops the plugin"
+        yield ConfigProblem(text, is_certain=False)
     for entry in relevant:
         if count and entry.devices and (absent := [index for index in entry.devices if index >= count]):
-            yield ConfigProblem(
-                f"it names GPU {min(absent)}, and the node has {count}", len(absent) == len(entry.devices)
-            )
+            text = f"it names GPU {min(absent)}, and the node has {count}"
+            yield ConfigProblem(text, is_certain=len(absent) == len(entry.devices))
         if model:
             yield from _check_profiles(entry, model, product)
     if clash := clash_with_strategy(node.operator.mig_strategy if node.operator else "single", filter(None, used)):
@@ -66,15 +64,13 @@ def clash_with_strategy(strategy: str, used: Iterable[Entry]) -> str | None:
         return "mig.strategy is none, so its devices would not be offered; set mig.strategy to mixed or single"
     if strategy == "single" and (len(kinds) > 1 or "empty" in kinds):
         return "mig.strategy is single, which needs one profile on all GPUs; set mig.strategy to mixed"
-    return (
-        "it makes no devices, so the node could not be verified; list some under mig-devices"
-        if kinds == {"empty"}
-        else None
-    )
+    if kinds == {"empty"}:
+        return "it makes no devices, so the node could not be verified; list some under mig-devices"
+    return None
 
 
 def _check_profiles(entry: Entry, model: Model, product: str) -> Iterator[ConfigProblem]:
-    """Yield an objection if the GPU model lacks one of the entry's profiles, or has no room for its instances."""
+    """Yield a problem if the GPU model lacks one of the entry's profiles, or has no room for its instances."""
     compute: Counter[tuple[str, int, Shape]] = Counter()  # partial compute instances share a GPU instance
     for name, count in entry.instances.items():
         profile = Profile.parse(name)

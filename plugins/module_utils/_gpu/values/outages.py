@@ -9,16 +9,17 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Callable
+from typing import Any, Callable
 
 from ..._kube.objects import Json
 from ..._kube.taints import is_tolerated
 from ..fleet import Fleet, GpuNode
 from ..labels import DEPLOY, has_gpu
 from ..operands import Operand, is_operator_owned, operand_of
+from ..supply.resources import may_be_gpu
 from ..tolerations import NFD_LIST, OPERAND_LIST, lasting_taints
 from .additions import toleration_lists
-from .chart_keys import KEYS_BY_SECTION, NFD
+from .chart_keys import NFD, keys_in
 from .chart_versions import Version
 from .checks.driver_objects import CRD
 from .checks.nfd import PCI, nfd_hides_gpus
@@ -58,25 +59,25 @@ class Transition:
     @cached_property
     def working(self) -> list[GpuNode]:
         """Return the nodes that an outage would affect: those that have a driver or may be offering GPUs."""
-        return [
-            node
-            for node in map(self.fleet.gpu_node, self.fleet.nodes)
-            if node.has_ready_driver_pod
-            or any(name.startswith("nvidia.com/") for name in node.node.allocatable)
-            or _has_dra_plugin(node)
-        ]
+        nodes = map(self.fleet.gpu_node, self.fleet.nodes)
+        return [node for node in nodes if node.has_ready_driver_pod or _may_offer_gpus(node)]
+
+
+def _may_offer_gpus(node: GpuNode) -> bool:
+    is_named_so = any(name.startswith("nvidia.com/") or may_be_gpu(name) for name in node.node.allocatable)
+    return is_named_so or bool(node.resources) or _has_dra_plugin(node)
 
 
 def _has_dra_plugin(node: GpuNode) -> bool:
     """Return whether the node is meant to run the DRA driver, which offers GPUs without any resource."""
-    return node.labels.get(f"{DEPLOY}dra-driver") == "true"
+    return node.labels.get(DEPLOY + Operand.DRA_PLUGIN.value) == "true"
 
 
 def _every_node(change: Transition) -> list[GpuNode]:
     return change.working
 
 
-def _with_the_charts_driver(change: Transition) -> list[GpuNode]:
+def _with_charts_driver(change: Transition) -> list[GpuNode]:
     return [node for node in change.working if node.pod(Operand.DRIVER) and not node.has_own_driver_object]
 
 
@@ -98,12 +99,14 @@ def _no_longer_tolerated(path: str, effect: str) -> Callable[[Transition], list[
 
 
 def _is_too_old(change: Transition) -> bool:
+    """Return whether the new chart predates the GPUCluster or the default NVIDIADriver that the cluster uses."""
     default = change.fleet.operator.default_driver if change.fleet.operator else None
     needs_newer = change.is_ever_on("gpuCluster.deployCR") or bool(default and lookup(default.body, "spec.default"))
     return needs_newer and change.chart is not None and change.chart < DEFAULT_NVIDIADRIVER
 
 
 def _replaces_the_daemonset(change: Transition) -> bool:
+    """Return whether a switch to or from NVIDIADriver objects deletes the running driver pods."""
     keeps_pods = change.chart is not None and change.chart >= DEFAULT_NVIDIADRIVER and not change.is_new_chart
     return not (
         keeps_pods and lookup(change.after, f"{CRD}.enabled") and lookup(change.after, f"{CRD}.deployDefaultCR")
@@ -111,18 +114,17 @@ def _replaces_the_daemonset(change: Transition) -> bool:
 
 
 def _changes_driver_placement(change: Transition) -> bool:
-    before, after = (
-        [
-            item
-            for item in (objects if isinstance(objects, list) else [objects])
-            if DRIVER_PLACEMENT_KINDS.search(str(item))
-        ]
-        for objects in (change.before.get("extraObjects"), change.after.get("extraObjects"))
-    )
-    return before != after
+    return _placing_objects(change.before) != _placing_objects(change.after)
 
 
-def _while(path: str) -> Callable[[Transition], bool]:
+def _placing_objects(values: Json) -> list[Any]:
+    """Return the `extraObjects` of the kinds that decide where the driver runs."""
+    objects = values.get("extraObjects")
+    items = objects if isinstance(objects, list) else [objects]
+    return [item for item in items if DRIVER_PLACEMENT_KINDS.search(str(item))]
+
+
+def _if_ever_on(path: str) -> Callable[[Transition], bool]:
     return lambda change: change.is_ever_on(path)
 
 
@@ -136,10 +138,18 @@ class Rule:
     ends_jobs: bool = True
 
 
+def _toleration_rules(path: str, pods: str) -> tuple[Rule, ...]:
+    """Return the rules for a list of tolerations. Only a NoExecute taint evicts the pods that are running."""
+    return tuple(
+        Rule(f"no longer lets {pods} past a {effect} taint", nodes=_no_longer_tolerated(path, effect), ends_jobs=evicts)
+        for effect, evicts in (("NoExecute", True), ("NoSchedule", False))
+    )
+
+
 UNKNOWN = "has an effect that we cannot tell, and may remove the driver"
-NEW_DAEMONSET = Rule("replaces the driver's DaemonSet", nodes=_with_the_charts_driver)
+NEW_DAEMONSET = Rule("replaces the driver's DaemonSet", nodes=_with_charts_driver)
 NEW_MODE = Rule("changes the operator's mode, which replaces or removes the driver")
-NEW_SANDBOX_MODE = Rule(NEW_MODE.effect, _while("sandboxWorkloads.enabled"))
+NEW_SANDBOX_MODE = Rule(NEW_MODE.effect, _if_ever_on("sandboxWorkloads.enabled"))
 POD_SETTINGS = (
     "annotations",
     "labels",
@@ -160,19 +170,19 @@ NFD_KEEPS_LABELS = (
 # take GPUs from any node.
 RULES: PathTable[Rule | tuple[Rule, ...] | None] = PathTable(
     {
-        "driver": Rule(UNKNOWN, nodes=_with_the_charts_driver),
-        **{f"driver.{key.partition('.')[0]}": None for key in KEYS_BY_SECTION["driver"].split()},
+        "driver": Rule(UNKNOWN, nodes=_with_charts_driver),
+        **{f"driver.{key}": None for key in keys_in("driver")},
         **dict.fromkeys(NEVER_READ),
         "driver.enabled": Rule("removes the driver, or puts the operator's in the place of the host's"),
         "driver.usePrecompiled": NEW_DAEMONSET,
-        CRD: Rule(NEW_DAEMONSET.effect, _while(f"{CRD}.enabled"), _with_the_charts_driver),
+        CRD: Rule(NEW_DAEMONSET.effect, _if_ever_on(f"{CRD}.enabled"), _with_charts_driver),
         f"{CRD}.enabled": Rule(NEW_DAEMONSET.effect, _replaces_the_daemonset, _running(Operand.DRIVER)),
         CHART_VERSION: (
             Rule("goes back to a chart that knows neither a GPUCluster nor a default NVIDIADriver", _is_too_old),
             Rule(
                 "may remove the NVIDIADriver that older charts create although driver.enabled is false",
                 lambda change: change.is_ever_on(f"{CRD}.enabled") and not lookup(change.after, "driver.enabled"),
-                _with_the_charts_driver,
+                _with_charts_driver,
             ),
         ),
         "operator.use_ocp_driver_toolkit": Rule(NEW_DAEMONSET.effect, nodes=_running(Operand.DRIVER)),
@@ -184,23 +194,14 @@ RULES: PathTable[Rule | tuple[Rule, ...] | None] = PathTable(
         "extraObjects": Rule("changes objects that decide where the driver runs", _changes_driver_placement),
         "nfd": Rule("changes who labels the GPU nodes, and the operator removes the driver of a node with no label"),
         "nfd.nodefeaturerules": None,
-        NFD: Rule(UNKNOWN, _while("nfd.enabled")),
+        NFD: Rule(UNKNOWN, _if_ever_on("nfd.enabled")),
         **{f"{NFD}.{path}": None for path in NFD_KEEPS_LABELS},
         PCI: Rule(
             "changes the label by which the operator knows a GPU node, so that the operator removes the driver",
             lambda change: bool(nfd_hides_gpus(change.after)),
         ),
-        **{
-            path: tuple(
-                Rule(
-                    f"no longer lets {who} past a {effect} taint",
-                    nodes=_no_longer_tolerated(path, effect),
-                    ends_jobs=evicts,
-                )
-                for effect, evicts in (("NoExecute", True), ("NoSchedule", False))
-            )
-            for path, who in ((NFD_LIST, "NFD's worker"), (OPERAND_LIST, "the operands"))
-        },
+        NFD_LIST: _toleration_rules(NFD_LIST, "NFD's worker"),
+        OPERAND_LIST: _toleration_rules(OPERAND_LIST, "the operands"),
         "toolkit.enabled": Rule(
             "removes the container toolkit",
             lambda change: lookup(change.after, "toolkit.enabled") is False,
@@ -240,8 +241,7 @@ def _is_unknown_setting(path: Path, change: Transition) -> bool:
 
     Such a setting is recognised by being set both before and after the change.
     """
-    known = {key.partition(".")[0] for key in KEYS_BY_SECTION["operator"].split()}
-    is_unknown = path[0] == "operator" and len(path) > 1 and path[1] not in known
+    is_unknown = path[0] == "operator" and len(path) > 1 and path[1] not in keys_in("operator")
     return is_unknown and None not in (at(change.before, path), at(change.after, path))
 
 
