@@ -9,7 +9,9 @@ from collections.abc import Iterator, Sequence
 from ...module_utils._common.codes import Code
 from ...module_utils._common.outcome import Status
 from ...module_utils._common.text import listed
-from .model import Report, Result
+from .model import Report
+from .results import Result
+from .verdicts import WOULD_CHANGE
 
 MOST_NAMES = 3
 # These go away by themselves. A code that is in neither set gets no advice, and so no promise of a later run.
@@ -75,7 +77,7 @@ NEEDS_ROOM = "Nodes that wait for max_unavailable start only when others are bac
 
 
 def advice(report: Report) -> Iterator[str]:
-    if report.verdict == "Would change" and not report.saved_plan:
+    if report.verdict == WOULD_CHANGE and not report.saved_plan:
         yield "Run it without --check to make these changes."
     if report.summary.get(Status.FAILED):
         yield "To see how the failed nodes are now, run: ansible-playbook gpuops.fleet.diagnose"

@@ -11,7 +11,8 @@ from typing import Any
 from ...module_utils._ansible.finding_groups import group_findings, merge_group
 from ...module_utils._ansible.result import cut_to
 from ...module_utils._common.stored import FORMAT
-from .model import Report, failure_in
+from .model import Report
+from .results import failure_in
 from .text import headline
 
 ARTIFACT_BYTES = 500_000  # for all clusters together; AWX drops an event over 700 KB

@@ -11,7 +11,8 @@ from typing import Any
 from ...module_utils._ansible.result import build_result
 from ...module_utils._common.codes import Code
 from ...module_utils._common.outcome import OK, NodeResult, Outcome, Status, merged
-from .model import LATER, Report, Result, failure_in, of_task
+from .model import Report, of_task
+from .results import Result, failure_in
 
 Variables = Mapping[str, Any]
 
@@ -98,7 +99,4 @@ def of_hosts(hosts: Sequence[Host], check_mode: bool) -> Report:
     findings = [found for host in hosts for task in (host.drain, host.back) for found in task.get("findings", ())]
     result = {**build_result(outcome, with_diff=False), "findings": findings, "failure": failure, "aborted": False}
     result["changed"] = any(task.get("changed") for host in hosts for task in (host.drain, host.back))
-    report = of_task(result, check_mode)
-    if not failure and report.summary[Status.SKIPPED] and report.verdict != "Would change":
-        report.verdict = LATER
-    return report
+    return of_task(result, check_mode)

@@ -16,7 +16,8 @@ from ...module_utils._common.outcome import Severity, Status
 from ...module_utils._common.times import parse_timestamp
 from ...module_utils._gpu.health.signs import State
 from ...module_utils._operations.converge.status import STATES
-from .model import Report, Result
+from .model import Report
+from .results import Result
 
 PREFIX = "gpu_fleet_"
 LAST_SUCCESS = "last_success_timestamp_seconds"

@@ -10,7 +10,7 @@ from typing import Any
 
 from ...module_utils._common.text import listed
 from ...module_utils._operations.converge.fleet_info import RESUME
-from .model import Result, failure_in
+from .results import Result, failure_in
 
 RESUME_NODES = "To go on, run this for the same nodes: ansible-playbook gpuops.fleet.resume"
 

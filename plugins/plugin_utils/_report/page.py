@@ -19,7 +19,8 @@ from ...module_utils._common.outcome import Severity, Status
 from ...module_utils._common.text import counted, listed, pairs
 from ...module_utils._gpu.mig.models import bare_product
 from . import ticket
-from .model import WORKING, Result
+from .results import Result
+from .verdicts import WORKING
 
 MOST_NAMES = 32
 TONES = (*(severity.value for severity in Severity), "out", "good")  # CSS classes, worst first

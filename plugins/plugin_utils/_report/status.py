@@ -8,8 +8,9 @@ from collections import Counter
 
 from ...module_utils._common.text import counted, listed
 from ...module_utils._operations.converge.status import STATES
-from .model import IN_PROGRESS, Result
+from .results import Result
 from .table import Row, table, with_names
+from .verdicts import IN_PROGRESS
 
 LISTED = (IN_PROGRESS, "node-reserved", "node-held")  # the findings that these sections replace
 

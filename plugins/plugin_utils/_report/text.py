@@ -15,9 +15,11 @@ from ...module_utils._common.text import counted, listed, pairs, printable, shor
 from ...module_utils._operations.values.plan import TO_COMMIT
 from . import ticket
 from .advice import advice
-from .model import WORKING, Report, Result, View
+from .model import Report, View
+from .results import Result
 from .status import LISTED, status_sections
 from .table import MOST_NAMES, MOST_ROWS, Row, cut, table, with_names
+from .verdicts import WORKING
 
 MOST_ALIKE, MOST_OF_CODE, LONGEST_LINE = 3, 8, 1500
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from ...module_utils._common.text import counted, listed
 from ...module_utils._common.times import format_age
-from .model import Result
+from .results import Result
 from .table import MOST_NAMES, Row
 
 

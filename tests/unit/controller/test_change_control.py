@@ -6,7 +6,7 @@ import pytest
 
 from plugins.module_utils._common.errors import FleetError, InputError
 from plugins.plugin_utils import _saved_plans as saved_plans
-from plugins.plugin_utils._report import data, metrics, model, page, text
+from plugins.plugin_utils._report import data, metrics, model, page, text, verdicts
 from plugins.plugin_utils._report.settings import read_settings, usable_settings
 
 PLAN = {"cluster_id": "a-1", "workloads": ["Job ml/{{ x }}"]}
@@ -83,7 +83,7 @@ def test_a_diagnosis_is_not_healthy_over_unfinished_work(id):
 
 
 def test_a_run_is_not_converged_beside_another_runs_rollout():
-    assert model.of_run({"findings": [found("rollout-in-progress")]}, [], False).verdict == model.ROLLING
+    assert model.of_run({"findings": [found("rollout-in-progress")]}, [], False).verdict == verdicts.ROLLING
 
 
 @pytest.mark.parametrize(("least", "failing"), [("never", []), ("error", ["error"]), ("warning", ["error", "warning"])])

@@ -6,7 +6,7 @@ from plugins.module_utils._ansible.result import build_result
 from plugins.module_utils._common.codes import Code
 from plugins.module_utils._common.errors import FleetError
 from plugins.module_utils._common.outcome import Finding, NodeResult, Outcome, Severity, Status
-from plugins.plugin_utils._report import advice, data, files, maintenance, model, text
+from plugins.plugin_utils._report import advice, data, files, maintenance, model, text, verdicts
 
 
 def result(*nodes, **rest):
@@ -116,12 +116,14 @@ def test_a_run_is_converged_only_if_no_finding_says_that_something_is_left(id, s
 def test_a_diagnosis_is_not_healthy_beside_something_that_could_not_be_verified():
     unread = {"id": "nvidiadrivers-unreadable", "severity": "warning", "subject": "a", "message": "", "remedy": ""}
     infos = ({"gpu_nodes": [{"health": "healthy"}], "findings": findings} for findings in ([], [unread]))
-    assert [model.of_diagnosis(info).verdict for info in infos] == ["Healthy", model.NOT_VERIFIED]
+    assert [model.of_diagnosis(info).verdict for info in infos] == ["Healthy", verdicts.NOT_VERIFIED]
 
 
 def test_a_diagnosis_is_not_healthy_while_a_node_is_reserved():
     reserved = {"id": "node-reserved", "severity": "info", "subject": "a", "message": "", "remedy": ""}
-    assert model.of_diagnosis({"gpu_nodes": [{"health": "healthy"}], "findings": [reserved]}).verdict == model.UNDER_WAY
+    assert (
+        model.of_diagnosis({"gpu_nodes": [{"health": "healthy"}], "findings": [reserved]}).verdict == verdicts.RESERVED
+    )
 
 
 def left(*nodes):
