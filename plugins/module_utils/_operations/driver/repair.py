@@ -16,7 +16,7 @@ from ..._rollout.deletions import DeletionAllowance
 from ..._rollout.goals import REPAIR, Goal
 from ..._rollout.model import Action, NodeView
 from ..._rollout.work import ClaimedNode, Work
-from ..mig.methods import restart
+from ..operand_control import restart
 
 
 class RepairWork(Work):

@@ -28,7 +28,7 @@ from ..._rollout.planning.plan import failed_earlier
 from ..._rollout.running import quarantine
 from ..._rollout.stored.record import QUARANTINE
 from ..._rollout.work import ActionFailed, ClaimedNode, Rollout, Work
-from ..mig.methods import restart
+from ..operand_control import restart
 from .findings import Examined
 from .node_reboot import REBOOT_TIMEOUT
 from .reset import RunCommand, can_reset, reset_gpus

@@ -14,7 +14,7 @@ from ..._gpu.supply.kinds import gets_operators_plugin
 from ..._kube.api.remote_command import Completed
 from ..._kube.pods import Pod
 from ..._rollout.work import ClaimedNode
-from ..mig.methods import clients_paused, restart
+from ..operand_control import clients_paused, restart
 
 RunCommand = Callable[[Pod, str, Sequence[str], float], Completed]
 TIMEOUT = 300  # nvidia-smi can hang on a sick GPU

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-
 from ..._cluster.mig_managers import MigManagers
 from ..._common.errors import FleetError
-from ..._common.text import listed, shortened
+from ..._common.text import shortened
 from ..._gpu.diagnosis import causes
 from ..._gpu.fleet import GpuNode
 from ..._gpu.labels import MIG_CONFIG, MIG_STATE
@@ -16,6 +13,7 @@ from ..._gpu.mig.sources import custom_config_map
 from ..._gpu.operands import Operand
 from ..._kube.api.remote_command import Completed
 from ..._rollout.work import ActionFailed, ClaimedNode
+from ..operand_control import clients_paused, restart, set_labels
 
 
 def by_label(claimed: ClaimedNode, node: GpuNode, config: str) -> None:
@@ -29,7 +27,7 @@ def by_label(claimed: ClaimedNode, node: GpuNode, config: str) -> None:
     if is_selected:  # a manager that finds the GPUs right restarts nothing, and then it was the plugin that was wrong
         restart(claimed, node, Operand.PLUGIN, Operand.GFD)
     else:
-        _label(claimed, {MIG_CONFIG: config, MIG_STATE: None})
+        set_labels(claimed, {MIG_CONFIG: config, MIG_STATE: None})
 
 
 def by_exec(claimed: ClaimedNode, node: GpuNode, managers: MigManagers, config: str) -> None:
@@ -47,7 +45,7 @@ def by_exec(claimed: ClaimedNode, node: GpuNode, managers: MigManagers, config: 
             or not earlier
             or _run(claimed, managers, node, "assert", earlier).exit_code
         ):
-            _label(claimed, {MIG_CONFIG: config, MIG_STATE: "failed" if applied.exit_code else "success"})
+            set_labels(claimed, {MIG_CONFIG: config, MIG_STATE: "failed" if applied.exit_code else "success"})
         restart(claimed, node, Operand.VALIDATOR)
     if applied.exit_code:
         said = manager.error_in(applied.output) or shortened(applied.output[-300:])
@@ -55,22 +53,12 @@ def by_exec(claimed: ClaimedNode, node: GpuNode, managers: MigManagers, config: 
         raise ActionFailed(cause, causes.MIG_REBOOT_NEEDED.on(node, f"{cause}.").finding if needs_reboot else None)
 
 
-@contextmanager
-def clients_paused(claimed: ClaimedNode, node: GpuNode) -> Iterator[GpuNode]:
-    """Stop the operands that hold the GPUs during the `with` block. The node then gets a new device plugin."""
-    _label(claimed, manager.pausing(node.node))
-    try:
-        yield claimed.wait(lambda now: _clients_running(claimed, now))
-    finally:
-        _label(claimed, manager.resuming(claimed.read().node, manager.PAUSED_BY_US))
-
-
 def clean_up_after_manager(claimed: ClaimedNode) -> GpuNode:
     """Undo what a MIG manager that timed out leaves for ever: the state `pending`, and paused operands."""
     node = claimed.read()
     stale = {MIG_STATE: None} if node.labels.get(MIG_STATE) == "pending" else {}
     labels = {**manager.resuming(node.node, manager.PAUSED_BY_MANAGER), **stale}
-    _label(claimed, labels)
+    set_labels(claimed, labels)
     return claimed.read() if labels else node
 
 
@@ -81,21 +69,8 @@ def _run(claimed: ClaimedNode, managers: MigManagers, node: GpuNode, action: str
         raise ActionFailed(str(error).rstrip(".")) from None
 
 
-def _label(claimed: ClaimedNode, labels: Mapping[str, str | None]) -> None:
-    if labels:
-        claimed.patch({"metadata": {"labels": dict(labels)}})
-
-
-def restart(claimed: ClaimedNode, node: GpuNode, *operands: Operand) -> None:
-    pods = [pod for operand in operands if (pod := node.pod(operand))]
-    for pod in pods:
-        claimed.delete(pod)
-    old = {pod.uid for pod in pods}
-    claimed.wait(lambda now: next((f"{pod.name} is stopping" for pod in now.pods if pod.uid in old), None))
-
-
 def _restart_manager(claimed: ClaimedNode, node: GpuNode) -> None:
-    _label(claimed, {MIG_STATE: None})  # the old answer must not be taken for the answer to this request
+    set_labels(claimed, {MIG_STATE: None})  # the old answer must not be taken for the answer to this request
     restart(claimed, node, Operand.MIG_MANAGER)
 
 
@@ -106,15 +81,6 @@ def _manager_unavailable(node: GpuNode, managers: MigManagers) -> str | None:
     # A manager that has just started looks at the GPUs for some seconds before it sets a state.
     is_busy = not manager.will_hang(node) and managers.log(node, fresh_for=1).is_at_work
     return "the MIG manager is at work itself" if is_busy or node.labels.get(MIG_STATE) == "pending" else None
-
-
-def _clients_running(claimed: ClaimedNode, node: GpuNode) -> str | None:
-    """Return which paused pods are still running.
-
-    Third parties' DaemonSets, in any namespace, follow the labels too.
-    """
-    clients = [pod.key for pod in claimed.read_pods() if manager.is_paused_client(pod, node.node)]
-    return f"{listed(clients)} to stop" if clients else None
 
 
 def _may_have_old_file(node: GpuNode) -> bool:

@@ -31,7 +31,7 @@ from ..._gpu.values.tree import lookup
 from ..._rollout.goals import MIG, SHARING, Goal
 from ..._rollout.model import Action, Done, Fail, NodeView, Verdict, Wait
 from ..._rollout.work import ClaimedNode, Work
-from ..mig.methods import restart
+from ..operand_control import restart
 
 NODE_TIMEOUT = 600
 # A plugin that cannot start with its config is cured by another config, whichever cause that shows as.
