@@ -2,47 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-
-from ..._cluster.reader import ClusterReader
 from ..._common.codes import Code
 from ..._common.outcome import OK, Change, NodeResult
-from ..._config.settings import NodeSettings
 from ..._gpu.diagnosis import causes
 from ..._gpu.driver import platform_of, target_of, time_to_working
 from ..._gpu.operands import Operand
 from ..._gpu.upgrades import has_outdated_pod
-from ..._rollout.deletions import DeletionAllowance
 from ..._rollout.goals import REPAIR, Goal
 from ..._rollout.model import Action, NodeView
-from ..._rollout.work import ClaimedNode, Work
+from ..._rollout.work import ClaimedNode
 from ..operand_control import restart
+from .base import DriverStackWork
 
 
-class RepairWork(Work):
-    """A repair has a goal of its own, so that it neither proves a driver nor counts against one."""
+class RepairWork(DriverStackWork):
+    """Frees stuck operand pods and restarts a stale toolkit, on nodes whose driver pod is Ready.
+
+    A repair has a goal of its own, so that it neither proves a driver nor counts against one.
+    """
 
     kind = REPAIR
-
-    def __init__(
-        self,
-        settings: Mapping[str, NodeSettings],
-        reader: ClusterReader,
-        deletions: DeletionAllowance,
-        only_broken: bool,
-    ) -> None:
-        self._settings, self._reader, self._deletions, self._only_broken = settings, reader, deletions, only_broken
 
     def plan(self, node: NodeView) -> Action | NodeResult | None:
         gpu, cause = node.gpu, node.diagnosis.cause if node.diagnosis else None
         if node.name not in self._settings:
             return None
-        restarts_driver = self._settings[node.name].allow_driver_restart and not self._only_broken
         # A node that has failed gets a new driver only after a repair, so that driver cannot stand in for one.
         has_failed = node.record is not None and node.record.applied and not node.record.in_progress
-        is_cured_by_driver = restarts_driver and has_outdated_pod(gpu) and not has_failed
-        is_ours = target_of(gpu) and gpu.node.ready
-        if not is_ours or not gpu.has_ready_driver_pod or is_cured_by_driver:
+        is_cured_by_driver = self._may_restart_working_driver(node.name) and has_outdated_pod(gpu) and not has_failed
+        if not (target_of(gpu) and gpu.node.ready and gpu.has_ready_driver_pod) or is_cured_by_driver:
             return OK
         if cause is causes.TOOLKIT_STALE:
             return _action(node, "the container toolkit", Code.TOOLKIT_RESTARTED, "the container toolkit restarted")

@@ -43,16 +43,13 @@ class Rollback:
 
     @property
     def finding(self) -> Finding:
-        rejected = self.rejection
-        message = f"{rejected.version} failed on {rejected.node} at {rejected.since} ({rejected.cause}), "
-        message += "so the driver's earlier values stand."
-        return Finding(
-            REJECTED,
-            Severity.ERROR,
-            "driver.version",
-            message,
-            "Declare another version, or add -e gpu_fleet_retry_failed=true.",
-        )
+        return rejection_finding(self.rejection, "driver.version", "the driver's earlier values stand")
+
+
+def rejection_finding(rejection: Rejection, subject: str, consequence: str) -> Finding:
+    message = f"{rejection.version} failed on {rejection.node} at {rejection.since} ({rejection.cause}), "
+    remedy = "Declare another version, or add -e gpu_fleet_retry_failed=true."
+    return Finding(REJECTED, Severity.ERROR, subject, f"{message}so {consequence}.", remedy)
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import replace
 
-from ..._cluster.reader import ClusterReader
 from ..._common.codes import Code
 from ..._common.outcome import OK, Change, NodeResult, Severity, Status
-from ..._config.settings import NodeSettings
 from ..._gpu.diagnosis import causes
 from ..._gpu.diagnosis.causes import Diagnosis, Outlook
 from ..._gpu.diagnosis.driver_pod import failing_container
@@ -32,11 +29,11 @@ from ..._gpu.upgrades import has_outdated_pod, will_not_become_ready
 from ..._gpu.values.propagation import PRECOMPILED, refused_driver_objects
 from ..._gpu.values.tree import lookup
 from ..._kube.objects import Document
-from ..._rollout.deletions import DeletionAllowance
 from ..._rollout.goals import DRIVER, Goal
 from ..._rollout.model import Action, Done, Fail, NodeView, Retarget, Verdict, Wait
-from ..._rollout.work import ActionFailed, ClaimedNode, Work
+from ..._rollout.work import ActionFailed, ClaimedNode
 from ..mig.methods import by_exec
+from .base import DriverStackWork
 from .moves import destination, moving_patch, target_in
 
 CURED_ON_THE_WAY = (
@@ -48,17 +45,10 @@ CURED_ON_THE_WAY = (
 )
 
 
-class DriverWork(Work):
-    kind = DRIVER
+class DriverWork(DriverStackWork):
+    """Replaces outdated and broken driver pods, and moves nodes to their pool's NVIDIADriver."""
 
-    def __init__(
-        self,
-        settings: Mapping[str, NodeSettings],
-        reader: ClusterReader,
-        deletions: DeletionAllowance,
-        only_broken: bool,
-    ) -> None:
-        self._settings, self._reader, self._deletions, self._only_broken = settings, reader, deletions, only_broken
+    kind = DRIVER
 
     def plan(self, node: NodeView) -> Action | NodeResult | None:
         gpu, diagnosis, record = node.gpu, node.diagnosis, node.record
@@ -83,7 +73,7 @@ class DriverWork(Work):
 
     def is_current(self, action: Action, node: NodeView) -> bool:
         """A driver that has recovered by itself is a working one again, whose restart needs consent."""
-        gpu, is_allowed = node.gpu, self._settings[node.name].allow_driver_restart and not self._only_broken
+        gpu, is_allowed = node.gpu, self._may_restart_working_driver(node.name)
         needs_consent = node.diagnosis is None and not self.is_reached(node)
         is_declared = self._target_of(gpu) == _target(action) and not self._is_left_to_operator(gpu)
         return is_declared and (is_allowed or not needs_consent)

@@ -12,7 +12,7 @@ from ..._cluster.snapshot import read_fleet
 from ..._common.codes import Code
 from ..._common.errors import InputError
 from ..._common.outcome import OK, Change, Finding, NodeResult, Severity, Status
-from ..._common.text import listed, pairs, shortened
+from ..._common.text import listed, pairs
 from ..._common.times import format_timestamp
 from ..._config.settings import NodeSettings
 from ..._config.targets import Selection, Targets
@@ -28,14 +28,14 @@ from ..._rollout.stored.ledger import StateStore
 from ..._rollout.stored.progress import Progress, progress_of
 from ..._rollout.stored.record import readable_record
 from ..._rollout.work import ClaimedNode, Rollout, Work
+from ..maintenance.reason import given_reason
 from ..mig.work import MigWork
 
 REBOOT_TIMEOUT = 1200  # a server with eight GPUs can take a quarter of an hour
-LONGEST_REASON = 200
 
 
 def run(context: Context, params: Mapping[str, Any]) -> None:
-    targets, reason = Targets.parse(params), shortened(params["reason"] or "", LONGEST_REASON)
+    targets, reason = Targets.parse(params), given_reason(params)
     if not targets.selection.is_given:
         raise InputError("nodes or selector: give one, because a reboot never means every node.")
     if "pod" not in targets.declared("reboot_method"):

@@ -11,7 +11,7 @@ from ..._cluster.snapshot import read_fleet
 from ..._common.codes import Code
 from ..._common.errors import InputError
 from ..._common.outcome import OK, Finding, NodeResult, Severity, Status
-from ..._common.text import counted, listed, shortened
+from ..._common.text import counted, listed
 from ..._common.times import format_timestamp
 from ..._config.settings import NodeSettings
 from ..._config.targets import Targets
@@ -31,9 +31,8 @@ from ..._rollout.stored.record import Phase
 from ..._rollout.visiting.results import holders_finding
 from ..._rollout.work import Rollout, Work
 from . import brake, node_return
+from .reason import NO_REASON, given_reason
 
-NO_REASON = "no reason given"
-LONGEST_REASON = 200
 LATER_UNDER_RESERVE = (
     Code.BUSY,
     Code.RESERVED,
@@ -45,7 +44,7 @@ LATER_UNDER_RESERVE = (
 
 
 def run(context: Context, params: Mapping[str, Any]) -> None:
-    targets, given = Targets.parse(params), shortened(params["reason"] or "", LONGEST_REASON)
+    targets, given = Targets.parse(params), given_reason(params)
     if not targets.selection.is_given:
         raise InputError("nodes or selector: give one, because this never means every node.")
     reason, deletions = given or NO_REASON, DeletionAllowance.parse(params)

@@ -11,18 +11,17 @@ from ..._cluster.snapshot import read_nodes
 from ..._common.codes import Code
 from ..._common.outcome import OK, Change, NodeResult, Severity, Status
 from ..._common.stored import NAMESPACE, PAUSED
-from ..._common.text import shortened
 from ..._config.targets import Selection, Targets
 from ..._gpu.fleet import Fleet
 from ..._kube.api.resources import NAMESPACES, NODES, Resource, T
 from ..._rollout.stored.ledger import StateStore
 from ..converge.fleet_info import pauses
-from .node_drain import LONGEST_REASON, NO_REASON
+from .reason import NO_REASON, given_reason
 
 
 def run(context: Context, params: Mapping[str, Any]) -> None:
     selection, outcome = Selection.parse(params), context.outcome
-    reason = (shortened(params["reason"] or "", LONGEST_REASON) or NO_REASON) if params["state"] == "paused" else None
+    reason = (given_reason(params) or NO_REASON) if params["state"] == "paused" else None
     if selection.is_given:
         _set_on_nodes(context, selection, reason)
     elif change := _set_on_cluster(context, reason):

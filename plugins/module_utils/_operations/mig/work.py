@@ -55,7 +55,14 @@ def check_requests(fleet: Fleet, settings: Mapping[str, NodeSettings]) -> Outcom
     return outcome
 
 
+def gpu_cohort(node: GpuNode) -> str:
+    """Return the number and model of the node's GPUs. Nodes that agree on both share a canary."""
+    return f"{gpu_count(node)} x {bare_product(node.labels.get(PRODUCT, ''))}"
+
+
 class MigWork(Work):
+    """Applies each node's declared MIG config, and applies it again where the layout was lost or edited."""
+
     kind = MIG
     cures = (causes.MIG_DRIFT, causes.MIG_STUCK, causes.MIG_REBOOT_NEEDED, causes.PLUGIN_OUTDATED)
 
@@ -215,9 +222,8 @@ class MigWork(Work):
             after["gpus"] = applied.layout_of(node, request.definition)
         may_reboot = node.operator is not None and manager_setting(node.operator, "WITH_REBOOT") == "true"
         is_edit = is_selected and applied.was_redefined(node, request.definition)
-        cohort = f"{gpu_count(node)} x {bare_product(node.labels.get(PRODUCT, ''))}"
         return Action(
-            goal=Goal(MIG, self._target(node, request), cohort=cohort),
+            goal=Goal(MIG, self._target(node, request), cohort=gpu_cohort(node)),
             code=Code.MIG_APPLIED,
             args={"entry": request.entry},
             summary=f"MIG config {request.name} {'restored' if is_selected and not is_edit else 'applied'}",

@@ -12,17 +12,13 @@ from ..._config.pool_options import PoolDriver
 from ..._config.targets import Pool, Targets
 from ..._gpu.fleet import Fleet, GpuNode, Operator
 from ..._gpu.labels import DEPLOY
-from ..._gpu.pool_drivers import (
-    LABEL,
-    gets_operators_driver,
-)
+from ..._gpu.pool_drivers import LABEL, gets_operators_driver
 from ..._gpu.values.checks.driver_objects import CRD
 from ..._gpu.values.effects import AUTO_UPGRADE
 from ..._gpu.values.tree import nested
 from ..._kube.objects import Document
 from ..._rollout.stored.state import SharedState
-from ..converge.fleet_info import pauses
-from ..values.consent import unpinned_nodes
+from ..values.consent import paused_restart, unpinned_nodes
 from .request import DriverRequest
 from .specs import ObjectWrite
 
@@ -99,15 +95,7 @@ def restart_findings(
         message = f"This change restarts the working driver on {counted(len(working), 'node')} ({listed(working)})."
         remedy = "Set gpu_fleet_allow_driver_restart: true to go ahead."
         yield Finding("driver-restart-not-allowed", Severity.ERROR, subject, message, remedy)
-    if paused := [finding.subject for finding in pauses(fleet, state, ())]:
-        message = f"A change that restarts drivers has to wait, because work is paused on {listed(paused)}."
-        yield Finding(
-            "upgrade-paused",
-            Severity.ERROR,
-            "operator",
-            message,
-            "To lift the pause, run: ansible-playbook gpuops.fleet.resume",
-        )
+    yield from paused_restart(fleet, state, ())
     if not write.changes_members:
         yield from unpinned_nodes(request.targets, fleet, working, subject)
 

@@ -13,7 +13,7 @@ from ..._gpu.fleet import Fleet, GpuNode, Operator
 from ..._gpu.operands import DEFAULT_DRIVER
 from ..._gpu.pool_drivers import Declaration, foreign_objects, how_to_change, nodes_of, spec_of
 from ..._rollout.stored.state import Rejection, SharedState
-from ..driver.rollback import REJECTED, judge_version, stored_rejection
+from ..driver.rollback import judge_version, rejection_finding, stored_rejection
 from .findings import NOT_OURS
 from .request import DriverRequest
 
@@ -25,11 +25,8 @@ class PoolRollback:
 
     @property
     def finding(self) -> Finding:
-        rejected = self.rejection
-        message = f"{rejected.version} failed on {rejected.node} at {rejected.since} ({rejected.cause}), "
-        message += "so the pool keeps its earlier driver."
-        remedy = "Declare another version, or add -e gpu_fleet_retry_failed=true."
-        return Finding(REJECTED, Severity.ERROR, f"pool {self.pool}: driver.version", message, remedy)
+        subject = f"pool {self.pool}: driver.version"
+        return rejection_finding(self.rejection, subject, "the pool keeps its earlier driver")
 
 
 def rolled_back(

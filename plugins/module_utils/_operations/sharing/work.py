@@ -11,9 +11,8 @@ from ..._common.text import pairs
 from ..._config.settings import NodeSettings
 from ..._gpu.diagnosis import causes
 from ..._gpu.fleet import GpuNode
-from ..._gpu.labels import DEPLOY, PLUGIN_CONFIG, PRODUCT, is_inspected
-from ..._gpu.mig.layout import expected_resources, gpu_count, selected_definition
-from ..._gpu.mig.models import bare_product
+from ..._gpu.labels import DEPLOY, PLUGIN_CONFIG, is_inspected
+from ..._gpu.mig.layout import expected_resources, selected_definition
 from ..._gpu.operands import Operand
 from ..._gpu.sharing import (
     MPS,
@@ -31,6 +30,7 @@ from ..._gpu.values.tree import lookup
 from ..._rollout.goals import MIG, SHARING, Goal
 from ..._rollout.model import Action, Done, Fail, NodeView, Verdict, Wait
 from ..._rollout.work import ClaimedNode, Work
+from ..mig.work import gpu_cohort
 from ..operand_control import restart
 
 NODE_TIMEOUT = 600
@@ -139,7 +139,7 @@ def _action(node: GpuNode, sharing: Sharing, key: str, is_selected: bool) -> Act
     expected = _predicted(relabelled) or with_sharing(relabelled, devices)
     before = {"sharing": str(current or "another way"), "resources": node.resources}
     return Action(
-        goal=Goal(SHARING, str(sharing), cohort=f"{gpu_count(node)} x {bare_product(node.labels.get(PRODUCT, ''))}"),
+        goal=Goal(SHARING, str(sharing), cohort=gpu_cohort(node)),
         code=Code.SHARING_APPLIED,
         summary=f"sharing {sharing} {'restored' if is_selected else 'applied'}",
         change=Change(f"node {node.name}", before, {"sharing": str(sharing), "resources": expected or "not known yet"}),

@@ -22,6 +22,7 @@ from ..._kube.pods import Pod
 from ..._kube.selectors import parse_selector
 from ..._rollout.scheduling.schedule import window_closed
 from ..._rollout.stored.ledger import StateStore
+from ..._rollout.stored.state import SharedState
 from ..converge.fleet_info import pauses
 from .plan import ValuesPlan
 
@@ -48,7 +49,7 @@ def consent_findings(plan: ValuesPlan) -> Iterator[Finding]:
     if unguarded := sorted({*impact.outage_nodes, *impact.upgraded_by_operator}):
         yield from _excluded(plan, unguarded)
     if plan.applies and (unguarded or impact.rolling_nodes):
-        yield from _paused(plan, unguarded)
+        yield from paused_restart(plan.draft.fleet, StateStore(plan.draft.context.client).read(), unguarded)
 
 
 def _unapproved(plan: ValuesPlan) -> Iterator[Finding]:
@@ -178,22 +179,16 @@ def _excluded(plan: ValuesPlan, unguarded: Sequence[str]) -> Iterator[Finding]:
     yield Finding("excluded-nodes-reached", Severity.ERROR, "operator", message, remedy, fix)
 
 
-def _paused(plan: ValuesPlan, unguarded: Sequence[str]) -> Iterator[Finding]:
-    """Yield an error if work is paused.
+def paused_restart(fleet: Fleet, state: SharedState, unguarded: Sequence[str]) -> Iterator[Finding]:
+    """Yield an error if a pause blocks a change that restarts drivers.
 
-    A pause of the cluster blocks any change that restarts drivers. A pause of one node blocks only a change that cannot
-    leave that node out.
+    A pause of the cluster blocks any such change. A pause of one node blocks the change only if the node is among the
+    `unguarded`, which the change reaches outside our rollout.
     """
-    state = StateStore(plan.draft.context.client).read()
-    if paused := [finding.subject for finding in pauses(plan.draft.fleet, state, unguarded)]:
+    if paused := [finding.subject for finding in pauses(fleet, state, unguarded)]:
         message = f"A change that restarts drivers has to wait, because work is paused on {listed(paused)}."
-        yield Finding(
-            "upgrade-paused",
-            Severity.ERROR,
-            "operator",
-            message,
-            "To lift the pause, run: ansible-playbook gpuops.fleet.resume",
-        )
+        remedy = "To lift the pause, run: ansible-playbook gpuops.fleet.resume"
+        yield Finding("upgrade-paused", Severity.ERROR, "operator", message, remedy)
 
 
 def _closed_window(plan: ValuesPlan) -> Iterator[Finding]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 from ..._cluster.context import Context
 from ..._cluster.snapshot import read_config_maps, read_limits, read_releases
@@ -23,7 +24,7 @@ from ..._gpu.values.policy import CHART_ONLY
 from ..._gpu.values.review import Review, raised_earlier
 from ..._gpu.values.sharing_values import sharing_values
 from ..._gpu.values.tree import lookup, merge, nested, pruned, untemplated, without
-from ..._kube.helm.helm_storage import SUPERSEDED, read_revisions
+from ..._kube.helm.helm_storage import SUPERSEDED, preferred_storage, read_revisions
 from ..._kube.objects import Json
 from ..._kube.reconcilers import K3S, has_helm_chart
 from ..._kube.taints import Taint, covering, is_tolerated
@@ -32,6 +33,13 @@ from ..driver.cures import cures
 from ..driver.rollback import Rollback, plan_rollback, stored_rejection
 from .owner import Installation, Route
 from .request import Request
+
+
+class TargetRelease(NamedTuple):
+    name: str
+    namespace: str
+    chart_version: str | None  # None means the latest
+    storage: str  # as HELM_DRIVER names it
 
 
 class Draft:
@@ -76,6 +84,15 @@ class Draft:
     def effective(self, values: Json) -> Json:
         """Return the values merged over the defaults of the installation."""
         return merge(self.installed.defaults, values)
+
+    @property
+    def target_release(self) -> TargetRelease:
+        """Return the release that Helm is to upgrade, or else to install."""
+        request, release = self.request, self.installed.release
+        if release is None:
+            return TargetRelease(request.release, request.namespace, request.chart_version or None, preferred_storage())
+        version = request.chart_version or release.chart_version
+        return TargetRelease(release.name, release.namespace, version, release.storage)
 
     @property
     def has_new_chart(self) -> bool:

@@ -17,7 +17,7 @@ from ..._kube.api.lease import Lease
 from ..._kube.api.resources import NAMESPACES
 from ..._kube.helm.helm_command import Helm, HelmFailed
 from ..._kube.helm.helm_releases import Release
-from ..._kube.helm.helm_storage import ANY, SUPERSEDED, mark_failed, preferred_storage, read_revisions, set_label
+from ..._kube.helm.helm_storage import ANY, SUPERSEDED, mark_failed, read_revisions, set_label
 from .owner import OUR_REVISION
 from .plan import ValuesPlan
 
@@ -31,15 +31,16 @@ class ReleaseChanged(Exception):
 
 
 class HelmApply:
+    """Runs Helm for one plan. `run` raises ReleaseChanged if the release is no longer as the plan read it."""
+
     def __init__(self, context: Context, plan: ValuesPlan, chart_repo_url: str | None) -> None:
         self._context, self._client, self._plan, self._repo_url = context, context.client, plan, chart_repo_url
         self._request, self._installed = plan.draft.request, plan.draft.installed
-        release, latest = self._installed.release, self._installed.latest
-        self._name = release.name if release else self._request.release
-        self._namespace = release.namespace if release else self._request.namespace
+        target, latest = plan.draft.target_release, self._installed.latest
+        self._name, self._namespace, self._chart_version = target.name, target.namespace, target.chart_version
         self._revision = latest.revision if latest else 0  # the newest revision that the plan saw or that we made
         login = self._client.transport.session.as_kubeconfig("fleet")
-        self._helm = Helm(login, release.storage if release else preferred_storage())
+        self._helm = Helm(login, target.storage)
 
     def run(self) -> None:
         """Carry out the plan: end a pending revision, roll back and upgrade, each only if the plan says so.
@@ -95,10 +96,9 @@ class HelmApply:
         There is no --wait: Helm would wait for broken nodes, which are repaired later.
         """
         history = read_revisions(self._client, self._name, self._namespace, ANY)  # an uninstalled one counts too
-        release, expected = self._installed.release, history[0].revision + 1 if history else 1
-        version = self._request.chart_version or (release.chart_version if release else None)
+        expected = history[0].revision + 1 if history else 1
         arguments = self._flags()
-        arguments += [f"--version={version}"] if version else []
+        arguments += [f"--version={self._chart_version}"] if self._chart_version else []
         arguments += [f"--repo={self._repo_url}"] if self._repo_url else []
         arguments += [f"--labels={OUR_REVISION}={expected}"] if self._helm.version >= FIRST_HELM_WITH_LABELS else []
         arguments += ["--", self._name, os.path.expandvars(os.path.expanduser(self._request.chart_ref))]

@@ -17,7 +17,6 @@ from ..._kube.helm.helm_chart import local_chart_version
 from ..._kube.objects import Json
 from ..._rollout.planning.drain import names
 from .owner import Installation
-from .request import Request
 
 
 def pending_release(installation: Installation, now: float) -> Finding | None:
@@ -31,15 +30,14 @@ def pending_release(installation: Installation, now: float) -> Finding | None:
     return Finding("release-pending", Severity.ERROR, latest.name, message, remedy)
 
 
-def other_local_chart(request: Request, installation: Installation) -> Iterator[Finding]:
+def other_local_chart(chart_ref: str, expected: str | None) -> Iterator[Finding]:
     """Yield an error if a local chart has another version than expected.
 
     For a path, Helm ignores the version option.
     """
-    found, release = local_chart_version(request.chart_ref), installation.release
-    expected = request.chart_version or (release.chart_version if release else None)
+    found = local_chart_version(chart_ref)
     if found and expected and found.lstrip("v") != expected.lstrip("v"):
-        message = f"The chart at {request.chart_ref} is {found}, not {expected}."
+        message = f"The chart at {chart_ref} is {found}, not {expected}."
         remedy = f"Set gpu_fleet_chart_version: {found} to change to it, which restarts the drivers."
         yield Finding("chart-version-differs", Severity.ERROR, "chart_ref", message, remedy)
 

@@ -60,7 +60,7 @@ def run(context: Context, params: Mapping[str, Any]) -> None:
 def _carry_out(context: Context, params: Mapping[str, Any], plan: ValuesPlan) -> None:
     draft = plan.draft
     if params["helm_folder"]:
-        context.outcome.returns["helm"] = hand_over(context, params, draft.request, plan)
+        context.outcome.returns["helm"] = hand_over(context, params, plan)
     if context.check_mode:
         return
     if draft.will_apply and draft.rollback and draft.rollback.is_new:

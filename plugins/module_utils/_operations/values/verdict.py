@@ -134,7 +134,7 @@ def _needing_consent(plan: ValuesPlan) -> Iterator[Finding]:
     if (pending := obstacles.pending_release(installed, draft.fleet.now)) and not plan.ends_pending:
         yield pending if plan.differs else replace(pending, severity=Severity.WARNING)
     if plan.differs and draft.will_apply:
-        yield from obstacles.other_local_chart(request, installed)
+        yield from obstacles.other_local_chart(request.chart_ref, draft.target_release.chart_version)
     if plan.differs and not plan.forces:
         yield from obstacles.field_conflicts(installed, installed.drift.conflicts(draft.in_force, to_be))
 
