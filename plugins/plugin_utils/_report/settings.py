@@ -16,18 +16,20 @@ from ...module_utils._common.errors import InputError
 from ...module_utils._common.text import listed
 from ...module_utils._config.module_names import CONVERGE
 from ...module_utils._config.option_rows.of_roles import REPORT_VARIABLES
-from ...module_utils._config.specs import options_of
+from ...module_utils._config.specs import _spec, options_of
+from ...module_utils._config.text_input import parse_values
 from ...module_utils._config.variables import PREFIX
 
 FILES = ("plan_out", "report_json", "report_html", "report_metrics")  # the metrics last, to count the others' failures
 SETTINGS = (*REPORT_VARIABLES, *(option for option in options_of(CONVERGE) if option.name == "plan_out"))
+SPEC = _spec(SETTINGS)
 
 
 def read_settings(given: Mapping[str, Any]) -> dict[str, Any]:
     """Return each setting or its default. Raises InputError for one that cannot be followed."""
-    spec = {o.name: {"type": o.type, "default": o.default, "choices": o.choices or None} for o in SETTINGS}
-    answered = {name: value.strip() if isinstance(value, str) else value for name, value in given.items()}
-    checked = ArgumentSpecValidator(spec).validate({k: v for k, v in answered.items() if v not in ("", None)})
+    stripped = {name: value.strip() if isinstance(value, str) else value for name, value in given.items()}
+    values = parse_values({name: value for name, value in stripped.items() if value is not None}, SPEC)
+    checked = ArgumentSpecValidator(SPEC).validate(values)
     if checked.error_messages:
         raise InputError(f"A gpu_fleet_ variable is wrong: {'; '.join(checked.error_messages)}.")
     settings: dict[str, Any] = checked.validated_parameters
