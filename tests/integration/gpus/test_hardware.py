@@ -60,7 +60,8 @@ def test_a_faulty_node_is_reported_then_quarantined_and_once_idle_rebooted_teste
 
     assert all_codes(modules.succeed(ROLLOUT, **options), "gpu-1") == ["quarantined", "busy"]
     assert (sorted(cluster.cordoned()), uids(cluster.workload_pods("job"))) == (["gpu-1"], uids(job))
-    assert "Xid 79" in finding(modules.succeed(INFO), "node-quarantined")["message"]
+    quoting = {found["id"]: "Xid 79" in found["message"] for found in modules.succeed(INFO)["findings"]}
+    assert quoting == {"gpu-fault": True, "node-quarantined": False}
 
     cluster.api.delete("deployments", "job", "default")
     wait_until(lambda: "job" not in pod_names(cluster, "gpu-1"), "the job to end")
@@ -253,6 +254,7 @@ def test_a_fault_is_quarantined_before_new_values_restart_the_plugin_and_uncordo
     assert ("quarantined" in played.output, "Converged" in played.output) == (True, False)
     assert sorted(cluster.cordoned()) == ["gpu-1"]
     wait_until(lambda: cluster.resources("gpu-1") == {GPU: 2} and cluster.is_working("gpu-1"), "the signs to vanish")
+    assert "Xid 79" in finding(modules.succeed(INFO), "node-quarantined")["message"]
     for check in (True, False):
         assert "verify: false" in reason(modules.fail(DRAIN, check=check, nodes=["gpu-1"], state="uncordoned"), "gpu-1")
 

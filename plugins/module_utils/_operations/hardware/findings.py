@@ -22,6 +22,8 @@ QUARANTINED = "node-quarantined"
 
 @dataclass(frozen=True)
 class Examined:
+    """A node, with the diagnosis of its software and the verdict on its GPUs."""
+
     node: GpuNode
     diagnosis: Diagnosis | None
     hardware: Hardware
@@ -32,8 +34,9 @@ class Examined:
 
     @property
     def findings(self) -> list[Finding]:
-        found = finding_of(self.node, self.diagnosis, self.hardware)
-        return [*filter(None, [found]), *([self._quarantine_finding()] if is_quarantined(self.node.node) else [])]
+        current = finding_of(self.node, self.diagnosis, self.hardware)
+        quarantine = self._quarantine_finding(current) if is_quarantined(self.node.node) else None
+        return [finding for finding in (current, quarantine) if finding]
 
     @property
     def verdict(self) -> Hardware:
@@ -41,19 +44,26 @@ class Examined:
         if self.hardware.is_faulty or (fault := self._stored_fault()) is None:
             return self.hardware
         is_treated = fault.needs is not Remedy.PERSON and (fault.was_reset or fault.was_rebooted(self.node.node))
-        sign = Sign(f"At {fault.since}: {fault.evidence}", Remedy.NONE if is_treated else fault.needs)
+        text = f'It was quarantined at {fault.since}, with the evidence: "{fault.evidence}"'
+        sign = Sign(text, Remedy.NONE if is_treated else fault.needs)
         return replace(self.hardware, signs=(*self.hardware.signs, sign))
 
     def _stored_fault(self) -> Fault | None:
+        """Return the fault for which the node is quarantined, if its annotation can be read."""
         with suppress(UnreadableFormat, IndexError):
             return read_faults(self.node.node)[-1] if is_quarantined(self.node.node) else None
         return None
 
-    def _quarantine_finding(self) -> Finding:
-        fault, name = self._stored_fault(), self.node.name
-        message = f"It takes no new pods since {fault.since}: {fault.evidence}" if fault else "It takes no new pods."
-        remedy = filled(f"Once it is mended, run: {UNCORDON}", self.node)
-        return Finding(QUARANTINED, Severity.WARNING, name, message, remedy)
+    def _quarantine_finding(self, current: Finding | None) -> Finding:
+        """Return the finding about the quarantine. It quotes the stored evidence unless `current` still shows that."""
+        if (fault := self._stored_fault()) is None:
+            message = "It is quarantined, and takes no new pods."
+        else:
+            message = f"It has been quarantined since {fault.since}, and takes no new pods."
+            if not (current and fault.evidence.removesuffix("...") in current.message):
+                message += f' The evidence then was: "{fault.evidence}"'
+        remedy = filled(f"Once it is repaired, run: {UNCORDON}", self.node)
+        return Finding(QUARANTINED, Severity.WARNING, self.node.name, message, remedy)
 
 
 def examine_each(reader: ClusterReader, fleet: Fleet, names: Iterable[str]) -> dict[str, Examined]:

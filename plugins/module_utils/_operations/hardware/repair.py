@@ -120,7 +120,7 @@ class HardwareWork(Work):
         diagnosis, hardware = self._examine(node.gpu)
         if hardware.is_faulty and node.record and node.gpu.now > node.record.moment + CLEARS_WITHIN:
             finding = diagnosis.finding if diagnosis else None
-            return Fail(f"the fault remains: {hardware.evidence[0].rstrip('.')}", finding)
+            return Fail(f"the fault remains: {_quoted_evidence(hardware)}", finding)
         return Done()
 
     def _reset(self, claimed: ClaimedNode, node: GpuNode) -> str | None:
@@ -134,7 +134,7 @@ class HardwareWork(Work):
                 claimed.patch({"metadata": {"annotations": noted}})
         patience = claimed.read().now + min(CLEARS_WITHIN, claimed.time_left() / 4)
         hardware = self._examine(claimed.wait(lambda now: self._unsettled(now, patience)))[1]
-        return f"the fault outlasted a reset: {hardware.evidence[0].rstrip('.')}" if hardware.is_faulty else None
+        return f"the fault outlasted a reset: {_quoted_evidence(hardware)}" if hardware.is_faulty else None
 
     def _unsettled(self, node: GpuNode, patience: float) -> str | None:
         diagnosis, hardware = self._examine(node)
@@ -193,6 +193,12 @@ def _for_withdrawn_gpu(node: GpuNode, options: RolloutOptions) -> Action | NodeR
     if node.pod(Operand.PLUGIN):
         return _unavailable("its device plugin is restarted only together with a test; set acceptance_test")
     return _unavailable("its device plugin is not the operator's; test the GPU, and then restart the plugin")
+
+
+def _quoted_evidence(hardware: Hardware) -> str:
+    """Return the first sentence of the evidence in quotes, to end a node's reason."""
+    sentence = hardware.evidence[0].rstrip(".")
+    return f'"{sentence}"'
 
 
 def _has_test(options: RolloutOptions) -> bool:
