@@ -211,6 +211,27 @@ def test_a_dead_runs_test_pod_is_replaced_and_a_failed_test_is_recorded(cluster,
 
 
 @slow
+def test_a_test_pod_that_cannot_be_scheduled_fails_the_test_and_is_removed(cluster, modules, monkeypatch):
+    working_nodes(cluster, 1)
+    no_tests = {"labelSelector": {}, "namespaces": ["gpuops-fleet-tests"], "topologyKey": "kubernetes.io/hostname"}
+    repelling = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [no_tests]}}
+    bare_pod(cluster, "loner", "gpu-1", affinity=repelling)
+    modules.succeed(DRAIN, nodes=["gpu-1"], state="cordoned")
+    running = modules.start(DRAIN, nodes=["gpu-1"], state="uncordoned", acceptance_test="cuda")
+
+    def is_unschedulable():
+        conditions = (each for pod in our_pods(cluster) for each in pod["status"].get("conditions", ()))
+        return any(each.get("reason") == "Unschedulable" for each in conditions)
+
+    wait_until(is_unschedulable, "the scheduler to refuse the test's pod")
+    monkeypatch.setattr("plugins.module_utils._rollout.visiting.advance_test.START_ALLOWANCE", 0)
+    result = running.result()
+    assert (result["failed"], codes(result)) == (True, {"gpu-1": "test-failed"})
+    assert "was not scheduled" in reason(result, "gpu-1")
+    assert (sorted(cluster.cordoned()), cluster.test_runs(), our_pods(cluster)) == (["gpu-1"], [], [])
+
+
+@slow
 def test_maintenance_and_uncordon_run_the_test_and_skipped_tests_do_not_pass(cluster, modules, playbooks):
     names = working_nodes(cluster, 1)
     cluster.break_gpu("gpu-1", xid=None, gpu=1)
@@ -267,7 +288,9 @@ def test_a_fault_is_quarantined_before_new_values_restart_the_plugin_and_uncordo
 
 @slow
 @pytest.mark.parametrize(("cured_by", "expected"), [("reset", "gpu-repaired"), ("reboot", "busy")])
-def test_a_repair_evicts_no_job_that_has_no_gpu(cluster, modules, cured_by, expected):
+def test_a_repair_evicts_no_job_that_has_no_gpu(cluster, modules, monkeypatch, cured_by, expected):
+    if cured_by == "reboot":  # the signs outlast the reset, however long the repair waits for them to clear
+        monkeypatch.setattr("plugins.module_utils._operations.hardware.repair.CLEARS_WITHIN", 2)
     working_nodes(cluster, 1)
     owner = {"apiVersion": "kubeflow.org/v2beta1", "kind": "MPIJob", "name": "train", "uid": "1", "controller": True}
     bare_pod(cluster, "launcher", "gpu-1", meta={"ownerReferences": [owner]})
@@ -275,6 +298,7 @@ def test_a_repair_evicts_no_job_that_has_no_gpu(cluster, modules, cured_by, expe
     result = modules.succeed(ROLLOUT, on_gpu_fault="repair", acceptance_test="cuda", **BY_POD)
     assert (code(result, "gpu-1"), pod_names(cluster, "gpu-1")) == (expected, {"launcher"})
     assert (cluster.resets("gpu-1"), cluster.reboots("gpu-1")) == (1, 0)
+    assert ("outlasted a reset" in reason(result, "gpu-1")) == (cured_by == "reboot")
 
 
 @slow

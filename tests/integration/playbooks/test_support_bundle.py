@@ -71,6 +71,23 @@ def test_the_requests_do_not_grow_with_the_fleet(cluster, modules, tmp_path, mon
     assert "lacks 10 further nodes" in files_in(path)["README.txt"]
 
 
+def test_the_requests_for_logs_and_events_stop_at_their_limit(cluster, modules, tmp_path, monkeypatch):
+    names, path = working_nodes(cluster, 1), tmp_path / "bundle.tar.gz"
+
+    def requests_of_a_bundle():
+        audit = cluster.sandbox.audit()
+        modules.succeed(BUNDLE, support_bundle_dest=str(path), nodes=names)
+        return sum(request.resource == "events" or "/log?" in request.uri for request in audit.requests())
+
+    needed = requests_of_a_bundle()
+    assert "requests for logs" not in files_in(path)["README.txt"]
+    for limit in (needed - 2, 3):  # within the least useful files, and within the most useful
+        monkeypatch.setattr(support_bundle, "MOST_REQUESTS", limit)
+        assert requests_of_a_bundle() == limit
+        assert f"- {needed - limit} files: left out, after {limit} requests" in files_in(path)["README.txt"]
+        assert "nodes/gpu-1/node.yaml" in files_in(path)
+
+
 def test_bad_input_is_refused(modules, tmp_path):
     (mine := tmp_path / "fleet.yml").write_text("mine")
     assert "is no archive" in modules.fail(BUNDLE, support_bundle_dest=str(mine))["msg"]
