@@ -16,10 +16,12 @@ RESUME_NODES = "To go on, run this for the same nodes: ansible-playbook gpuops.f
 
 
 def next_steps(playbook: str, result: Result, check_mode: bool, variables: Mapping[str, Any]) -> list[str]:
+    """Return the playbook's own lines for the summary's section Next."""
     if failure_in(result):
         return []
     if playbook == "pause" and not check_mode:
-        return [RESUME_NODES if result["nodes"] else RESUME]
+        has_nodes = any(result["summary"].values())  # `nodes` omits those that were paused already
+        return [RESUME_NODES if has_nodes else RESUME]
     if playbook in ("export", "support_bundle"):
         return _after_writing_file(playbook, result, check_mode, variables)
     return []
@@ -41,6 +43,7 @@ def _after_writing_file(playbook: str, result: Result, check_mode: bool, variabl
 
 
 def _inventory(variables: Mapping[str, Any]) -> list[str]:
+    """Return the arguments with which ansible-playbook reaches this host's cluster and no other."""
     if not variables["groups"]["all"]:
         return []
     sources = [word for source in variables["ansible_inventory_sources"] for word in ("-i", str(source))]

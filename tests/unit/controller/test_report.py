@@ -6,7 +6,7 @@ from plugins.module_utils._ansible.result import build_result
 from plugins.module_utils._common.codes import Code
 from plugins.module_utils._common.errors import FleetError
 from plugins.module_utils._common.outcome import Finding, NodeResult, Outcome, Severity, Status
-from plugins.plugin_utils._report import advice, data, files, maintenance, model, text, verdicts
+from plugins.plugin_utils._report import advice, data, files, maintenance, model, next_steps, text, verdicts
 
 
 def result(*nodes, **rest):
@@ -168,6 +168,14 @@ def test_a_dry_run_that_would_only_reserve_says_that_it_would_change_something()
         "Would change. 1 node: 1 skipped (1 reserved).",
         "Work is left for a later run. 1 node: 1 skipped (1 reserved).",
     ]
+
+
+@pytest.mark.parametrize("status", [Status.CHANGED, Status.OK])
+def test_paused_nodes_are_resumed_by_name_also_if_they_were_paused_already(status):
+    of_nodes = build_result(Outcome(nodes={"a": NodeResult(status)}), with_diff=False)
+    of_cluster = build_result(Outcome(changed=True), with_diff=False)
+    lines = (next_steps.next_steps("pause", each, False, {}) for each in (of_nodes, of_cluster))
+    assert ["for the same nodes" in line for (line,) in lines] == [True, False]
 
 
 def maintained(name, drain="changed", back="changed", play="patch"):
