@@ -7,7 +7,7 @@ from __future__ import annotations
 import fcntl
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -73,18 +73,23 @@ def updated(earlier: list[Sample], report: Report, cluster: str, playbook: str, 
     """
     source = {"cluster": cluster, "playbook": playbook}
     run = {**source, "check_mode": str(report.check_mode).lower()}
-    replaced = [sample for sample in earlier if sample.name in OF_RUN and run.items() <= sample.labels.items()]
+    replaced, kept = _split(earlier, lambda sample: sample.name in OF_RUN and run.items() <= sample.labels.items())
     last_success = next((sample.value for sample in replaced if sample.name == LAST_SUCCESS), 0)
     own = [Sample(name, {**run, **labels}, value) for name, labels, value in _of_run(report, now, last_success)]
-    kept = [sample for sample in earlier if sample not in replaced]
     if not report.fleet or "gpu_nodes" not in report.fleet:
         return kept + own
     state = [Sample(name, {**source, **labels}, value) for name, labels, value in _of_fleet(report.fleet)]
-    known = [sample for sample in kept if sample.name in OF_FLEET and sample.labels.get("cluster") == cluster]
-    if report.is_of_some_nodes and any(sample.labels.get("playbook") != playbook for sample in known):
+    old_state, kept = _split(kept, lambda sample: sample.name in OF_FLEET and sample.labels.get("cluster") == cluster)
+    if report.is_of_some_nodes and any(sample.labels.get("playbook") != playbook for sample in old_state):
         seen = {node["name"] for node in report.fleet["gpu_nodes"]}
-        state, known = ([each for each in samples if each.labels.get("node") in seen] for samples in (state, known))
-    return [sample for sample in kept if sample not in known] + own + state
+        kept += [sample for sample in old_state if sample.labels.get("node") not in seen]
+        state = [sample for sample in state if sample.labels.get("node") in seen]
+    return kept + own + state
+
+
+def _split(samples: list[Sample], matches: Callable[[Sample], bool]) -> tuple[list[Sample], list[Sample]]:
+    """Return the samples that match, and the others."""
+    return [each for each in samples if matches(each)], [each for each in samples if not matches(each)]
 
 
 def _of_run(report: Report, now: float, last_success: float) -> Iterator[Sample]:

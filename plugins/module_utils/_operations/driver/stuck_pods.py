@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -19,6 +19,7 @@ from ..._config.settings import NodeSettings
 from ..._config.targets import Targets
 from ..._gpu.deadlocks import blocked_manager, overdue_by, stuck_pods, why_not_forced
 from ..._gpu.fleet import Fleet, GpuNode
+from ..._gpu.occupants import Occupants
 from ..._gpu.operands import Operand
 from ..._gpu.pauses import abandoned_pauses, paused_labels
 from ..._kube.api.resources import NODES, PODS
@@ -79,46 +80,28 @@ def run(context: Context, params: Mapping[str, Any]) -> None:
 
 
 class StuckPodDeleter:
+    """Decides which stuck pods may be force-deleted and which paused operands resumed, and does both."""
+
     def __init__(self, context: Context, state: SharedState, limits: Limits) -> None:
         self._context, self._state, self._limits = context, state, limits
 
     def predict(self, fleet: Fleet, settings: Mapping[str, NodeSettings]) -> Repairs:
+        """Return the repairs that the nodes need and may have. Nothing is written."""
         self._state = replace(self._state, locked=locked_nodes(fleet.daemonsets))
-        repairs, room, left = Repairs(), self._limits.deletions.left, 0
-        for node in map(fleet.gpu_node, settings):
-            stuck, approval = self._stuck(node), settings[node.name].rollout.approval
+        repairs, forceable = Repairs(), {}
+        for name, stuck in self._stuck_by_node(fleet, settings).items():
+            node, approval = fleet.gpu_node(name), settings[name].rollout.approval
             if approval and (stuck or self._abandoned(node)) and not approval.has_kind(node.node, DEADLOCKS):
-                repairs.outcome.add(node.name, stale("freeing its operands"))
+                repairs.outcome.add(name, stale("freeing its operands"))
             elif not stuck:
                 self._predict_resumption(node, repairs)
             elif reason := self._why_not(node, stuck):
                 hands_off = why_hands_off(node.node, self._state)
                 code = hands_off.code if hands_off and hands_off.code else Code.POD_NOT_FORCED
-                repairs.outcome.add(
-                    node.name, NodeResult.of(Status.SKIPPED, code, f"{_names(stuck)} is stuck, but {reason}")
-                )
+                repairs.outcome.add(name, _left_stuck(stuck, code, reason))
             else:
-                to_delete, spared = stuck[: max(room, 0)], stuck[max(room, 0) :]
-                room, left = room - len(to_delete), left + len(spared)
-                if to_delete:
-                    repairs.to_delete[node.name] = to_delete
-                    _report_freed(repairs.outcome, node.name, to_delete)
-                if spared:
-                    repairs.outcome.add(
-                        node.name,
-                        NodeResult.of(
-                            Status.SKIPPED,
-                            Code.MAX_DELETIONS,
-                            f"{_names(spared)} is stuck, but max_deletions is used up",
-                        ),
-                    )
-        if left:
-            message = (
-                f"Beyond max_deletions, {counted(left, 'more pod')} stuck in Terminating: the cause is probably wider."
-            )
-            repairs.outcome.note(
-                Finding("too-many-stuck", Severity.WARNING, "max_deletions", message, "Look at the container runtime.")
-            )
+                forceable[name] = stuck
+        _predict_deletions(forceable, self._limits.deletions.left, repairs)
         return repairs
 
     def free(self, fleet: Fleet, name: str, pods: list[Pod]) -> None:
@@ -177,11 +160,16 @@ class StuckPodDeleter:
                 ),
             )
 
-    def _stuck(self, node: GpuNode) -> list[Pod]:
-        users = self._gpu_users(node) if self._limits.force_user_pods and node.node.ready else []
-        return stuck_pods(node, self._limits.deletions.stuck_for) + [
-            p for p in users if overdue_by(p, node.now) >= self._limits.deletions.stuck_for
-        ]
+    def _stuck_by_node(self, fleet: Fleet, names: Collection[str]) -> dict[str, list[Pod]]:
+        """Return each node's overdue operand pods, and with `force_user_pods` also its overdue GPU users."""
+        stuck_for = self._limits.deletions.stuck_for
+        stuck = {name: stuck_pods(fleet.gpu_node(name), stuck_for) for name in names}
+        if self._limits.force_user_pods:
+            ready = (name for name in names if fleet.nodes[name].ready)
+            for name, occupants in self._context.reader.occupants_of_each(ready).items():
+                overdue = (pod for pod in _holding_gpus(occupants) if overdue_by(pod, fleet.now) >= stuck_for)
+                stuck[name] = [*stuck[name], *overdue]
+        return stuck
 
     def _why_not(self, node: GpuNode, stuck: list[Pod]) -> str | None:
         """Return why these pods must not be forced. A freed driver manager goes on to evict GPU pods and uncordon."""
@@ -193,19 +181,16 @@ class StuckPodDeleter:
             return reason
         if not node.node.ready:
             return "the node is not Ready"
-        if not blocked_manager(node) and not (
-            node.expects(Operand.DRIVER) and stuck_pods(node, limits.deletions.stuck_for)
-        ):
-            return None  # no manager waits for these, nor will
+        manager_will_wait = node.expects(Operand.DRIVER) and stuck_pods(node, limits.deletions.stuck_for)
+        if not (blocked_manager(node) or manager_will_wait):
+            return None  # freeing these pods sets no driver manager going
         if node.node.cordoned:
             return "the freed driver manager would lift the node's cordon; a driver rollout can free it"
-        if users := [pod for pod in self._gpu_users(node) if pod.uid not in {each.uid for each in stuck}]:
+        reader, stuck_uids = self._context.reader, {pod.uid for pod in stuck}
+        holding = _holding_gpus(reader.occupants(reader.pods_on(node.name)))
+        if users := [pod for pod in holding if pod.uid not in stuck_uids]:
             return f"the freed driver manager would evict {names(users)}; a driver rollout can drain it first"
         return None
-
-    def _gpu_users(self, node: GpuNode) -> list[Pod]:
-        occupants = self._context.reader.occupants(self._context.reader.pods_on(node.name))
-        return [*occupants.gpu_users(), *occupants.monitors()]
 
     def _abandoned(self, node: GpuNode) -> dict[str, str]:
         return abandoned_pauses(node, self._context.reader.manager_log(node)) if paused_labels(node) else {}
@@ -222,8 +207,29 @@ class StuckPodDeleter:
             _report_resumed(repairs.outcome, node.node, earlier)
 
 
-def _names(pods: list[Pod]) -> str:
-    return listed(pod.name for pod in pods)
+def _predict_deletions(stuck: Mapping[str, list[Pod]], allowed: int, repairs: Repairs) -> None:
+    """Add the deletion of the first `allowed` pods to the repairs, and report the others as left."""
+    room, left = max(allowed, 0), 0
+    for name, pods in stuck.items():
+        to_delete, spared = pods[:room], pods[room:]
+        room, left = room - len(to_delete), left + len(spared)
+        if to_delete:
+            repairs.to_delete[name] = to_delete
+            _report_freed(repairs.outcome, name, to_delete)
+        if spared:
+            repairs.outcome.add(name, _left_stuck(spared, Code.MAX_DELETIONS, "max_deletions is used up"))
+    if left:
+        message = f"max_deletions leaves {counted(left, 'pod')} stuck in Terminating. So many point to a common cause."
+        remedy = "Look at the container runtime."
+        repairs.outcome.note(Finding("too-many-stuck", Severity.WARNING, "max_deletions", message, remedy))
+
+
+def _holding_gpus(occupants: Occupants) -> list[Pod]:
+    return [*occupants.gpu_users(), *occupants.monitors()]
+
+
+def _left_stuck(pods: list[Pod], code: Code, reason: str) -> NodeResult:
+    return NodeResult.of(Status.SKIPPED, code, f"{listed(pod.name for pod in pods)} is stuck, but {reason}")
 
 
 def _report_freed(outcome: Outcome, name: str, pods: list[Pod]) -> None:

@@ -56,7 +56,7 @@ def _in_the_way(driver: Document, pool: Pool, members: Sequence[Node], fleet: Fl
     if not (change := differences(spec_of(driver), fields)[1]):
         return None
     message = f"Someone else keeps it for the nodes of the pool {pool.name}, and it differs in {listed(change)}."
-    if others := [node.name for node in nodes_of(driver.name, fleet) if node.name not in shared]:
+    if others := sorted({node.name for node in nodes_of(driver.name, fleet)} - set(shared)):
         message += f" A change of it also reaches {listed(others)}."
     has_secrets = redact(change, change) != change
     by_hand = f"Give it those fields of the pool where it is kept, or with: kubectl edit nvidiadriver {driver.name}"

@@ -44,7 +44,7 @@ def consent_findings(plan: ValuesPlan) -> Iterator[Finding]:
     restarts = bool(impact.upgraded_by_operator or (impact.rolling_nodes and not plan.draft.request.cures))
     if restarts:
         yield from _driver_restart(plan)
-        ours = [name for name in impact.rolling_nodes if name not in impact.upgraded_by_operator]
+        ours = sorted(set(impact.rolling_nodes) - set(impact.upgraded_by_operator))
         yield from unpinned_nodes(plan.draft.request.targets, plan.draft.fleet, ours, listed(impact.rolling_causes))
     if unguarded := sorted({*impact.outage_nodes, *impact.upgraded_by_operator}):
         yield from _excluded(plan, unguarded)
