@@ -130,6 +130,27 @@ def test_labels_left_paused_go_back_to_exactly_what_they_were_unless_a_manager_i
     assert cluster.labels("gpu-2")[deploy + "device-plugin"] == paused
 
 
+def test_a_paused_label_that_someone_changes_meanwhile_is_kept_and_not_reported_as_restored(cluster, modules):
+    working_nodes(cluster, 1)
+    label = "nvidia.com/gpu.deploy.device-plugin"
+    cluster.api.patch("nodes", "gpu-1", {"metadata": {"labels": {label: "paused-for-driver-upgrade"}}})
+
+    def overtaken(client):
+        send = client.transport.send
+
+        def send_after_a_person(request):
+            if request.method == "PATCH":
+                cluster.api.patch("nodes", "gpu-1", {"metadata": {"labels": {label: "false"}}})
+            return send(request)
+
+        client.transport.send = send_after_a_person
+        return client
+
+    result = modules.succeed(BREAKER, wrap_client=overtaken)
+    assert (result["changed"], codes(result)) == (False, {"gpu-1": "other-tool"})
+    assert cluster.labels("gpu-1")[label] == "false"
+
+
 def test_a_manager_that_gave_up_waiting_is_no_failure_once_the_deadlock_is_broken(cluster, modules):
     working_nodes(cluster, 1)
     cluster.deadlock("gpu-1")

@@ -30,7 +30,7 @@ from ..._rollout.planning.drain import names
 from ..._rollout.scheduling.others import locked_nodes, why_hands_off
 from ..._rollout.stored.ledger import StateStore
 from ..._rollout.stored.state import SharedState
-from ..._rollout.visiting.results import STOPPED, force_deleted
+from ..._rollout.visiting.results import GONE, STOPPED, force_deleted
 
 
 @dataclass(frozen=True)
@@ -124,12 +124,20 @@ class StuckPodDeleter:
         _report_freed(outcome, name, pods)
 
     def resume(self, node: Node, earlier: dict[str, str]) -> None:
+        """Give paused labels their `earlier` values, unless someone has changed one of them meanwhile."""
+
         def restore(now: Node) -> Json | None:
             is_unchanged = all(now.labels.get(key) == node.labels[key] for key in earlier)
             return {"metadata": {"labels": earlier}} if is_unchanged else None
 
-        self._context.client.update(NODES, node, restore)
-        _report_resumed(self._context.outcome, node, earlier)
+        outcome = self._context.outcome
+        if (after := self._context.client.update(NODES, node, restore)) is None:
+            outcome.add(node.name, GONE)
+        elif earlier.items() <= after.labels.items():
+            _report_resumed(outcome, node, earlier)
+        else:
+            text = "its paused labels were left alone, because someone else has just changed them"
+            outcome.add(node.name, NodeResult.of(Status.SKIPPED, Code.OTHER_TOOL, text))
 
     def confirm(self, before: Fleet, freed: list[str]) -> None:
         """Say whether the managers that waited for those pods have gone on."""
