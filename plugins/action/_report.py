@@ -56,7 +56,7 @@ class ActionModule(_shared.ActionModule):
         return {**self._result(report), "ansible_stats": {"data": stats, "per_host": False, "aggregate": True}}
 
     def _settings(self, variables: dict[str, Any]) -> dict[str, Any]:
-        """Return the report's settings. An error in them is not raised, since the task or the diagnosis has it."""
+        """Return the report's settings. An error in them is not raised, since the task or the diagnosis reports it."""
         try:
             return usable_settings(self._variables_named((option.name for option in SETTINGS), variables))
         except (InputError, AnsibleError):

@@ -25,6 +25,7 @@ from .taints import daemonset_tolerations
 
 RBAC = "rbac.authorization.k8s.io"
 ACCOUNT = PREFIX + "account"  # a label on every object that belongs to an account
+MANAGED_FIELDS = ("rules", "roleRef", "subjects")
 KINDS = {
     "ServiceAccount": Resource("v1", "serviceaccounts", parse_document),
     **{
@@ -48,11 +49,7 @@ def run(context: Context, params: Mapping[str, Any]) -> None:
         raise InputError(f"access_name: {name!r} is not a name; use at most 63 lower-case letters, digits and '-'.")
     client, is_wanted = context.client, params["access_state"] == "present"
     wanted = dict(_manifests(name, _permissions(context, params))) if is_wanted else {}
-    live = {
-        Place(kind, found.namespace): found
-        for kind, resource in KINDS.items()
-        for found in client.list(resource, Scope(labels=f"{ACCOUNT}={name}", fields=f"metadata.name={name}"))
-    }
+    live = _read_objects(client, name)
     for place in (place for place in wanted if place not in live):
         if client.get(KINDS[place.kind], name, place.namespace):
             raise InputError(f"access_name: the {_subject(place, name)} is someone else's; choose another name.")
@@ -61,16 +58,25 @@ def run(context: Context, params: Mapping[str, Any]) -> None:
         if not context.check_mode and client.get(NAMESPACES, namespace) is None:
             client.create(NAMESPACES, namespace_manifest(namespace))
     for place in {**wanted, **live}:
-        found, body = live.get(place), wanted.get(place)
-        before = (
-            {key: found.body[key] for key in ("rules", "roleRef", "subjects") if key in found.body} if found else None
-        )
-        if before != body:
-            if not context.check_mode:
-                _write(client, place, name, found, body)
-            context.outcome.changed = True
-            sides = ({} if side is None else {"kind": place.kind, **side} for side in (before, body))
-            context.outcome.diff.append(Change(_subject(place, name), *sides))
+        _converge(context, place, name, live.get(place), wanted.get(place))
+
+
+def _read_objects(client: Client, name: str) -> dict[Place, Document]:
+    """Return the objects that an earlier run made for the account."""
+    ours = Scope(labels=f"{ACCOUNT}={name}", fields=f"metadata.name={name}")
+    return {Place(kind, each.namespace): each for kind in KINDS for each in client.list(KINDS[kind], ours)}
+
+
+def _converge(context: Context, place: Place, name: str, found: Document | None, body: Json | None) -> None:
+    """Create, update or delete one object, so that it has this body. A body of None deletes the object."""
+    before = {key: found.body[key] for key in MANAGED_FIELDS if key in found.body} if found else None
+    if before == body:
+        return
+    if not context.check_mode:
+        _write(context.client, place, name, found, body)
+    context.outcome.changed = True
+    sides = ({} if side is None else {"kind": place.kind, **side} for side in (before, body))
+    context.outcome.diff.append(Change(_subject(place, name), *sides))
 
 
 def _permissions(context: Context, params: Mapping[str, Any]) -> Permissions:
@@ -82,11 +88,8 @@ def _permissions(context: Context, params: Mapping[str, Any]) -> Permissions:
         granted |= access_tiers.to_taint_at_admission()
     if fleet.operator is None or fleet.operator.policy is None:
         message = "There is no GPU Operator, so nothing is granted in its namespace."
-        context.outcome.note(
-            Finding(
-                "access-without-operator", Severity.INFO, "operator", message, "Run this again after installing one."
-            )
-        )
+        remedy = "Run this again after installing the operator."
+        context.outcome.note(Finding("access-without-operator", Severity.INFO, "operator", message, remedy))
     elif params["access_release"] and (namespace := fleet.operator.policy.annotations.get(HELM_NAMESPACE)):
         granted |= access_tiers.to_read_release(namespace)
     return granted

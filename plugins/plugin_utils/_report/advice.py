@@ -14,7 +14,7 @@ from .results import Result
 from .verdicts import WOULD_CHANGE
 
 MOST_NAMES = 3
-# These go away by themselves. A code that is in neither set gets no advice, and so no promise of a later run.
+# The reasons that go away by themselves. A code in neither set gets no advice, and so no promise of a later run.
 TRANSIENT = frozenset(
     {
         Code.BATCH_WAITING,
@@ -77,6 +77,7 @@ NEEDS_ROOM = "Nodes that wait for max_unavailable start only when others are bac
 
 
 def advice(report: Report) -> Iterator[str]:
+    """Yield the lines that end the summary's section Next."""
     if report.verdict == WOULD_CHANGE and not report.saved_plan:
         yield "Run it without --check to make these changes."
     if report.summary.get(Status.FAILED):
@@ -98,7 +99,7 @@ def advice(report: Report) -> Iterator[str]:
 
 
 def _needing_person(nodes: Sequence[Result]) -> dict[str, list[str]]:
-    """Return the names of the nodes that no run can do, by the first of their codes that says so."""
+    """Return the names of the nodes that need a person, grouped by the first of their codes that says so."""
     names: dict[str, list[str]] = {}
     for node in nodes:
         if code := next((code for code in node["codes"] if code in NEEDS_PERSON), None):

@@ -23,8 +23,8 @@ class Host:
 
     node: str
     has_begun: bool
-    drain: Result  # the results of the role's two calls of gpu_node_drain; empty before each
-    back: Result
+    drain: Result  # the result of the task that drains the node; empty until that task has run
+    back: Result  # likewise, of the task that returns the node
 
     @classmethod
     def read(cls, name: str, variables: Variables, play: str) -> Host:
@@ -38,7 +38,7 @@ class Host:
 
     @property
     def is_reached(self) -> bool:
-        """Return whether the play has come to it, also if a condition of the user's skipped the role."""
+        """Return whether the play has come to this host, also if the user's `when` skipped the role there."""
         return self.has_begun or bool(self.drain)
 
     def result(self) -> NodeResult:
@@ -80,13 +80,14 @@ def report_if_due(variables: Variables, check_mode: bool) -> Report | None:
     if (remaining or list(batch))[-1:] != [variables["inventory_hostname"]]:
         return None
     has_failure = any(host.result().status.fails for host in batch.values())
-    # From the end, so that in most batches the first host that is read settles it.
+    # Read from the last host backwards: in every batch but the last, that host alone shows that the play goes on.
     if not has_failure and not all(host.is_reached for _, host in read(variables["ansible_play_hosts"][::-1])):
         return None
     return of_hosts([host for _, host in read(variables["ansible_play_hosts_all"])], check_mode)
 
 
 def of_own_host(name: str, variables: Variables, check_mode: bool) -> Report:
+    """Return the report on one host alone, which becomes its gpu_fleet_result."""
     play = variables["__gpu_fleet_maintenance"]["play"]
     return of_hosts([Host.read(name, variables["hostvars"][name], play)], check_mode)
 

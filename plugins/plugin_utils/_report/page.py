@@ -43,6 +43,7 @@ def render(document: Mapping[str, Any]) -> str:
 
 
 def _cluster(name: str, cluster: Result) -> dict[str, Any]:
+    """Return what the template shows of one cluster, from its complete report."""
     findings = sorted(cluster["findings"], key=lambda finding: TONES.index(finding["severity"]))
     severities = {finding["subject"]: finding["severity"] for finding in reversed(findings)}
     nodes = [{**node, "tone": _tone(node, severities.get(node["name"]))} for node in cluster["gpu_nodes"]]
@@ -72,6 +73,7 @@ def _cluster(name: str, cluster: Result) -> dict[str, Any]:
 
 
 def _tone(node: Result, severity: str | None) -> str:
+    """Return the node's CSS class. `severity` is that of its worst finding."""
     if node["health"] not in WORKING:
         return severity or "warning"
     return "out" if node["cordoned"] else "good"

@@ -26,10 +26,11 @@ def status_sections(fleet: Result) -> dict[str, list[str]]:
 
 def _versions(fleet: Result) -> list[Row]:
     operator, drivers = fleet["operator"], Counter(node["driver_version"] for node in fleet["gpu_nodes"])
-    rows = [("GPU Operator", (operator.get("version") or "installed") if operator["installed"] else "not installed")]
+    installed = (operator.get("version") or "installed") if operator["installed"] else "not installed"
+    rows: list[Row] = [("GPU Operator", installed)]
     for version, count in drivers.most_common():
         rows.append((f"driver {version}" if version else "no working driver", counted(count, "node")))
-    return list(rows)
+    return rows
 
 
 def _progress(goal: Result) -> str:
@@ -39,10 +40,10 @@ def _progress(goal: Result) -> str:
 
 
 def _waiting(fleet: Result) -> list[Row]:
-    records = sorted(
-        ((n["rollout"], n["name"]) for n in fleet["gpu_nodes"] if n["rollout"]), key=lambda r: r[0]["since"]
-    )
-    rows = with_names((name, own["state"], own["since"], own["waits_for"]) for own, name in records)
+    """Return the rows of the nodes that are out of service: ours, the longest out first, and then others' cordons."""
+    records = {node["name"]: node["rollout"] for node in fleet["gpu_nodes"] if node["rollout"]}
+    oldest_first = sorted(records.items(), key=lambda item: item[1]["since"])
+    rows = with_names((name, own["state"], own["since"], own["waits_for"]) for name, own in oldest_first)
     others = (node["name"] for node in fleet["gpu_nodes"] if node["cordoned"] and not node["rollout"])
     rows += with_names((name, "cordoned by someone else", "-", "whoever cordoned it") for name in others)
     return [("NAME", "STATE", "SINCE", "WAITS FOR"), *rows] if rows else []

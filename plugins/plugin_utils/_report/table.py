@@ -21,10 +21,13 @@ def with_names(rows: Iterable[Row]) -> list[Row]:
 
 
 def table(rows: Sequence[Row]) -> list[str]:
+    """Return the rows as lines with aligned columns, cut to MOST_ROWS."""
     widths = [min(max(map(len, column)), WIDEST_COLUMN) for column in zip(*rows[:MOST_ROWS])]
     return cut(["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows])
 
 
 def cut(lines: Sequence[str]) -> list[str]:
-    shown = lines if len(lines) <= MOST_ROWS + 1 else lines[:MOST_ROWS]
-    return [*shown, *([f"and {len(lines) - len(shown)} more"] if len(shown) < len(lines) else [])]
+    """Return the first MOST_ROWS lines, and a line that counts the rest if that saves any."""
+    if len(lines) <= MOST_ROWS + 1:
+        return list(lines)
+    return [*lines[:MOST_ROWS], f"and {len(lines) - MOST_ROWS} more"]

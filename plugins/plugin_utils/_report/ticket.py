@@ -1,6 +1,6 @@
 # Copyright: the gpuops.fleet contributors
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Words a dry run's batches, jobs and estimate, for the text summary and for the page."""
+"""Turns a dry run's batches, jobs and estimate into rows and sentences, for the text summary and for the page."""
 
 from __future__ import annotations
 

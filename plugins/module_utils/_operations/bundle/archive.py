@@ -10,9 +10,9 @@ from collections.abc import Sequence
 from ..._common.text import counted, printable, shortened
 
 FOLDER = "gpu-support-bundle"
-README_SHARE = 8  # this part of the size is kept for the README, up to its own limit
+README_SHARE = 8  # an eighth of the size is kept for the README, up to its own limit
 LONGEST_README = 256 * 1024
-FILE_SHARE = 8  # no file takes more than this part, so that one cannot crowd out the others
+FILE_SHARE = 8  # no file takes more than an eighth, so that it cannot crowd out the others
 OVERHEAD = tarfile.RECORDSIZE + 4 * tarfile.BLOCKSIZE  # the end of the archive, and the README's header
 NO_ROOM = "left out, for lack of room; raise gpu_fleet_support_bundle_size or choose fewer nodes"
 
@@ -23,7 +23,7 @@ def member_name(*parts: str) -> str:
 
 
 class Archive:
-    """Takes files in the order of their use to a reader, until `size` bytes of tar are spent."""
+    """Takes files until the uncompressed archive has `size` bytes, so add the most useful files first."""
 
     def __init__(self, size: int, now: float) -> None:
         self._now, self._longest = int(now), size // FILE_SHARE
@@ -70,7 +70,8 @@ class Archive:
         lines = []
         for reason, names in self.gaps.items():
             lines += [f"- {counted(len(names), 'file')}: {reason}", *(f"    {name}" for name in names[:most])]
-            lines += [f"    and {len(names) - most} more"] if len(names) > most > 0 else []
+            if len(names) > most > 0:
+                lines.append(f"    and {len(names) - most} more")
         return lines
 
     def _info(self, name: str, size: int) -> tarfile.TarInfo:

@@ -1,4 +1,4 @@
-"""The files of a support bundle, each with the one request that reads it, in the order of their use to a reader."""
+"""The files of a support bundle, each with the one request that reads it, the most useful first."""
 
 from __future__ import annotations
 
@@ -41,11 +41,15 @@ class Content:
 
 @dataclass(frozen=True)
 class Part:
+    """One file: its name in the archive, and the call that reads its content."""
+
     name: str
     read: Callable[[], Content]
 
 
 class Parts:
+    """Lists the files for these nodes. Nothing is requested until a part is read."""
+
     def __init__(self, client: Client, fleet: Fleet, nodes: Sequence[str]) -> None:
         self._client, self._fleet, self._nodes = client, fleet, nodes
         self._stack = {daemonset.key: daemonset for daemonset in fleet.daemonsets if is_essential(daemonset)}
@@ -62,7 +66,8 @@ class Parts:
         yield Part("records/leases.yaml", partial(self._list, LEASES, Scope(NAMESPACE)))
         yield from chain.from_iterable(map(self._of_node, self._nodes))
         if operator := self._fleet.operator:
-            yield Part("operator/pods.yaml", partial(self._pods, Scope(operator.namespace, "app=gpu-operator")))
+            scope = Scope(operator.namespace, "app=gpu-operator")
+            yield Part("operator/pods.yaml", partial(self._pods, scope, lambda pod: is_operator_pod(pod.labels)))
             names = (lookup(operator.spec, f"{config}.name") for config in WITH_CONFIG_MAP)
             configs = {name: dict(operator.config_maps[name].data) for name in names if name in operator.config_maps}
             yield Part("operator/configs.yaml", partial(Content, configs))
@@ -92,7 +97,7 @@ class Parts:
     def _of_node(self, name: str) -> Iterator[Part]:
         yield Part(member_name("nodes", name, "node.yaml"), partial(self._get, NODES, name))
         for namespace in self._namespaces:
-            read = partial(self._pods, on_node(name, namespace))
+            read = partial(self._pods, on_node(name, namespace), self._is_of_stack)
             yield Part(member_name("nodes", name, namespace, "pods.yaml"), read)
         if self._fleet.slices:
             read = partial(self._list, self._fleet.slices, Scope(fields=f"{GPU_SLICES.fields},spec.nodeName={name}"))
@@ -113,16 +118,18 @@ class Parts:
 
     def _list(self, resource: Resource[Any], scope: Scope) -> Content:
         items, has_more = self._client.first_page(resource, scope, MOST_OBJECTS)
-        return Content(list(map(trimmed, items)), f"only the first {MOST_OBJECTS} objects were read" * has_more)
+        return Content(
+            list(map(trimmed, items)), f"only the first {MOST_OBJECTS} objects were read" if has_more else ""
+        )
 
-    def _pods(self, scope: Scope) -> Content:
-        """Return the pods of the GPU stack. Users' pods may run in the same namespace."""
+    def _pods(self, scope: Scope, is_wanted: Callable[[Pod], bool]) -> Content:
+        """Return only the wanted pods of the scope, since users' pods may run in the same namespace."""
         found = self._list(PODS, scope)
-        return Content([raw for raw in found.data if self._is_of_stack(parse_pod(raw), bool(scope.labels))], found.gap)
+        return Content([raw for raw in found.data if is_wanted(parse_pod(raw))], found.gap)
 
-    def _is_of_stack(self, pod: Pod, or_operator: bool) -> bool:
+    def _is_of_stack(self, pod: Pod) -> bool:
         is_operand = pod.namespace == self._fleet.operator_namespace and operand_of(pod.labels) is not None
-        return is_operator_pod(pod.labels) if or_operator else is_operand or pod.daemonset in self._stack
+        return is_operand or pod.daemonset in self._stack
 
     def _events(self, scope: Scope) -> Content:
         """Return the Events that are not about users' objects, oldest first."""
@@ -151,7 +158,7 @@ class Parts:
             return Content(None, "the kubelet no longer has this log")
         if len(text.encode()) >= LOG_LINES * BYTES_PER_LINE:
             return Content(text.rpartition("\n")[0], "its lines are long, so the newest are missing")
-        return Content(text, f"only the last {LOG_LINES} lines were read" * (text.count("\n") >= LOG_LINES))
+        return Content(text, f"only the last {LOG_LINES} lines were read" if text.count("\n") >= LOG_LINES else "")
 
 
 def _logs_of(container: Container) -> list[bool]:

@@ -1,4 +1,4 @@
-"""gpu_support_bundle."""
+"""gpu_support_bundle: writes one archive with the findings, objects, Events and logs of chosen or troubled nodes."""
 
 from __future__ import annotations
 
@@ -103,7 +103,10 @@ def _survey(context: Context, targets: Targets) -> Survey:
 
 
 def _fill(archive: Archive, context: Context, survey: Survey, params: Mapping[str, Any]) -> None:
-    """Read all objects before writing any file, because a secret in one of them may show in any other file."""
+    """Add the files, the most useful first.
+
+    All objects are read before any file is written, because a secret in one of them may show in any other file.
+    """
     parts = Parts(context.client, survey.fleet, survey.nodes)
     objects = dict(_read_each(list(parts.objects())))
     redactor = Redactor([dict(params), *(content.data for content in objects.values())])
@@ -136,7 +139,10 @@ def _read_within(parts: Sequence[Part], requests: int, archive: Archive) -> Iter
     allowed = parts[: max(requests, 0)]
     for start in range(0, len(allowed), CONCURRENCY):
         batch = allowed[start : start + CONCURRENCY]
-        yield from ((part.name, Content(None, NO_ROOM)) for part in batch) if archive.is_full else _read_each(batch)
+        if archive.is_full:
+            yield from ((part.name, Content(None, NO_ROOM)) for part in batch)
+        else:
+            yield from _read_each(batch)
     spent = Content(None, f"left out, after {MOST_REQUESTS} requests for logs and Events; choose fewer nodes")
     yield from ((part.name, spent) for part in parts[len(allowed) :])
 

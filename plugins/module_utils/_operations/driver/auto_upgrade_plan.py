@@ -39,16 +39,17 @@ from .moves import destination
 from .work import can_cure
 
 ALLOWANCE = 240  # two of the controller's rounds, which are two minutes apart
+THE_CONTROLLER = "the operator's upgrade controller"
 
 
 @dataclass(frozen=True)
 class Intervention:
     """Something that we do to get the controller going again. Each kind is tried once on a node."""
 
-    what: str
+    what: str  # as the node's reason says it
     stuck: tuple[Pod, ...] = ()  # to force-delete
     pod: Pod | None = None  # to delete
-    requeues: bool = False
+    requeues: bool = False  # set the node's state back to upgrade-required
 
     @property
     def result(self) -> NodeResult:
@@ -63,7 +64,7 @@ Advice = Union[NodeResult, Intervention, Wait]
 def with_controller(
     context: Context, fleet: Fleet, settings: Mapping[str, NodeSettings], only_broken: bool
 ) -> list[str]:
-    """Return the nodes that the controller has work on, or should have.
+    """Return the nodes that the operator's upgrade controller is working on, or has yet to work on.
 
     A node with our record stays with the engine, and so does one that has to move to another NVIDIADriver.
     """
@@ -75,11 +76,14 @@ def with_controller(
             is_blocked = diagnosis is not None and diagnosis.cause in (causes.STUCK_TERMINATING, causes.DRIVER_IN_USE)
             is_behind = upgrades.has_outdated_pod(node) or state != upgrades.DONE
             is_broken = diagnosis is not None or state == upgrades.FAILED
-            chosen += [node.name] if is_blocked or (is_behind and (is_broken or not only_broken)) else []
+            if is_blocked or (is_behind and (is_broken or not only_broken)):
+                chosen.append(node.name)
     return chosen
 
 
 class AutoUpgradePlanner:
+    """Decides what each node in `settings` needs from us, and remembers the interventions that have been tried."""
+
     def __init__(
         self,
         context: Context,
@@ -103,6 +107,7 @@ class AutoUpgradePlanner:
         self._deletions.used += len(intervention.stuck)
 
     def advise(self, fleet: Fleet, wanted: Collection[str]) -> dict[str, Advice]:
+        """Return for each wanted node its final result, an intervention, or what to wait for."""
         taken = [
             name for name, node in fleet.nodes.items() if node.labels.get(UPGRADE_STATE) not in (None, upgrades.DONE)
         ]
@@ -113,24 +118,25 @@ class AutoUpgradePlanner:
             name: self._advice(fleet.gpu_node(name), diagnoses[name]) if name in fleet.nodes else GONE
             for name in wanted
         }
-        holders = upgrades.nodes_blocking_upgrades(fleet, diagnoses)
-        if holders and not any(isinstance(advice.get(name), (Intervention, Wait)) for name in holders):
-            finding = upgrades.blocked_finding(holders)
+        blocking = upgrades.nodes_blocking_upgrades(fleet, diagnoses)
+        if blocking and not any(isinstance(advice.get(name), (Intervention, Wait)) for name in blocking):
+            finding = upgrades.blocked_finding(blocking)
             queued = [
                 name
                 for name, each in advice.items()
                 if isinstance(each, Wait) and upgrades.state_of(fleet.gpu_node(name)) == upgrades.REQUIRED
             ]
-            text = f"not started, because of {listed(sorted(holders))}"
+            text = f"not started, because of {listed(sorted(blocking))}"
             advice.update(dict.fromkeys(queued, NodeResult.of(Status.BLOCKED, Code.UPGRADE_STUCK, text, finding)))
         return advice
 
     def _advice(self, node: GpuNode, diagnosis: Diagnosis | None) -> Advice:
-        state, outdated, tried = upgrades.state_of(node), upgrades.has_outdated_pod(node), self._tried[node.name]
-        if state == upgrades.DONE and not outdated and diagnosis is None:
+        is_upgraded = upgrades.state_of(node) == upgrades.DONE and not upgrades.has_outdated_pod(node)
+        if is_upgraded and diagnosis is None:
             return OK
-        if state == upgrades.DONE and not outdated and diagnosis and diagnosis.cause in causes.UNVERIFIABLE:
+        if is_upgraded and diagnosis and diagnosis.cause in causes.UNVERIFIABLE:
             return NodeResult.noting(diagnosis.finding)
+        tried = self._tried[node.name]
         remedy = self.remedy(node, diagnosis)
         if isinstance(remedy, Intervention) and remedy.what not in tried:
             if self._context.abandoned():
@@ -141,33 +147,17 @@ class AutoUpgradePlanner:
             return Wait("the controller to try again")  # it may pass through upgrade-failed on its way to done
         if isinstance(remedy, NodeResult):
             return remedy
-        is_settled = state == upgrades.DONE and not outdated
-        is_permanent = diagnosis is not None and (
-            diagnosis.outlook.is_permanent or (not tried and upgrades.will_not_become_ready(node, diagnosis))
-        )
-        if upgrades.is_stuck(node, diagnosis) or (is_settled and is_permanent):
-            finding = diagnosis.finding if diagnosis else upgrades.failed_finding(node, None)
-            return NodeResult.of(
-                Status.FAILED,
-                Code.UPGRADE_STUCK,
-                f"the operator's upgrade is stuck in {state} ({diagnosis or finding.message})",
-                finding,
-            )
-        if node.labels.get(upgrades.SKIP) == "true" and state in (upgrades.REQUIRED, upgrades.DONE) and outdated:
-            return NodeResult.of(
-                Status.SKIPPED,
-                Code.LEFT_TO_OPERATOR,
-                f"the label {upgrades.SKIP} keeps the operator's upgrade controller off it",
-            )
-        return Wait(str(diagnosis or "the operator's upgrade controller"))
+        return _given_up(node, diagnosis, has_intervened=bool(tried)) or Wait(str(diagnosis or THE_CONTROLLER))
 
     def _unapproved(self, node: GpuNode, intervention: Intervention) -> NodeResult | None:
+        """Return the result for an intervention that goes beyond the saved plan, or None."""
         if (approval := self.settings[node.name].rollout.approval) is None:
             return None
         if not approval.has_kind(node.node, DRIVER):
             return stale("its driver")
-        occupants = self._context.reader.occupants_of_each([node.name] * intervention.requeues).values()
-        unnamed = approval.unnamed(pod for each in occupants for pod in each.gpu_users())
+        if not intervention.requeues:  # only the controller evicts
+            return None
+        unnamed = approval.unnamed(self._context.reader.occupants_of_each([node.name])[node.name].gpu_users())
         return stale(f"evicting {names(unnamed)}") if unnamed else None
 
     def remedy(self, node: GpuNode, diagnosis: Diagnosis | None) -> Intervention | NodeResult | None:
@@ -176,7 +166,7 @@ class AutoUpgradePlanner:
             return refusal
         if stuck := tuple(self._deletions.due(node)):
             return Intervention(f"stuck pod {listed(pod.name for pod in stuck)} force-deleted", stuck=stuck)
-        state, pod, own = upgrades.state_of(node), node.pod(Operand.DRIVER), self.settings[node.name]
+        state, pod = upgrades.state_of(node), node.pod(Operand.DRIVER)
         is_in_use = (
             diagnosis is not None
             and diagnosis.cause is causes.DRIVER_IN_USE
@@ -187,31 +177,42 @@ class AutoUpgradePlanner:
         )
         if pod is None or not (is_in_use or is_retryable):
             return None
+        return self._retry(node, pod, diagnosis)
+
+    def _retry(self, node: GpuNode, driver_pod: Pod, diagnosis: Diagnosis | None) -> Intervention | NodeResult:
+        """Return how to start the node's upgrade again, or why that must not be done."""
+        own = self.settings[node.name]
         self._context.reader.forget_budgets()
         occupants = self._context.reader.occupants_of_each([node.name])[node.name]
         users = occupants.gpu_users()
-        if not users and not pod.ready:
-            return Intervention("its broken driver pod replaced", pod=pod)
+        if not users and not driver_pod.ready:
+            return Intervention("its broken driver pod replaced", pod=driver_pod)
         if why := _why_not_emptied(node, occupants):
-            return NodeResult.of(
-                Status.FAILED,
-                Code.DRAIN_BLOCKED,
-                f"the operator cannot empty it: {why}",
-                upgrades.failed_finding(node, diagnosis),
-            )
+            finding = upgrades.failed_finding(node, diagnosis)
+            return NodeResult.of(Status.FAILED, Code.DRAIN_BLOCKED, f"the operator cannot empty it: {why}", finding)
         if users and own.rollout.drain.busy != "evict":
-            return NodeResult.of(
-                Status.SKIPPED,
-                Code.BUSY,
-                f"starting its upgrade again would evict {names(users)}; drain.busy: evict allows that",
-            )
-        if pod.ready and not own.allow_driver_restart:
-            return NodeResult.of(
-                Status.SKIPPED,
-                Code.RESTART_NOT_ALLOWED,
-                "its upgrade failed but its driver works; set allow_driver_restart to try again",
-            )
-        return Intervention("handed back to the operator's upgrade controller", requeues=True)
+            text = f"starting its upgrade again would evict {names(users)}; drain.busy: evict allows that"
+            return NodeResult.of(Status.SKIPPED, Code.BUSY, text)
+        if driver_pod.ready and not own.allow_driver_restart:
+            text = "its upgrade failed but its driver works; set allow_driver_restart to try again"
+            return NodeResult.of(Status.SKIPPED, Code.RESTART_NOT_ALLOWED, text)
+        return Intervention(f"handed back to {THE_CONTROLLER}", requeues=True)
+
+
+def _given_up(node: GpuNode, diagnosis: Diagnosis | None, has_intervened: bool) -> NodeResult | None:
+    """Return the result for a node that the controller will never finish, or None if waiting may still help."""
+    state, outdated = upgrades.state_of(node), upgrades.has_outdated_pod(node)
+    is_permanent = diagnosis is not None and (
+        diagnosis.outlook.is_permanent or (not has_intervened and upgrades.will_not_become_ready(node, diagnosis))
+    )
+    if upgrades.is_stuck(node, diagnosis) or (state == upgrades.DONE and not outdated and is_permanent):
+        finding = diagnosis.finding if diagnosis else upgrades.failed_finding(node, None)
+        text = f"the operator's upgrade is stuck in {state} ({diagnosis or finding.message})"
+        return NodeResult.of(Status.FAILED, Code.UPGRADE_STUCK, text, finding)
+    if node.labels.get(upgrades.SKIP) == "true" and state in (upgrades.REQUIRED, upgrades.DONE) and outdated:
+        text = f"the label {upgrades.SKIP} keeps {THE_CONTROLLER} off it"
+        return NodeResult.of(Status.SKIPPED, Code.LEFT_TO_OPERATOR, text)
+    return None
 
 
 def _why_not_emptied(node: GpuNode, occupants: Occupants) -> str | None:

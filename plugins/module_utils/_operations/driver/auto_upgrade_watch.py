@@ -1,4 +1,4 @@
-"""gpu_driver_rollout with `autoUpgrade: true`. The operator's controller drives; we only clear its way."""
+"""gpu_driver_rollout with `autoUpgrade: true`. The operator's controller upgrades nodes, and we follow it."""
 
 from __future__ import annotations
 
@@ -25,11 +25,14 @@ PAUSE = 0.5
 
 
 class AutoUpgradeWatcher:
+    """Waits for the operator's upgrade controller, and carries out the planner's interventions."""
+
     def __init__(self, context: Context, planner: AutoUpgradePlanner) -> None:
         self._context, self._planner = context, planner
         self._journal = Journal(context.progress, time.monotonic)
 
     def predict(self, fleet: Fleet) -> Outcome:
+        """Return the outcome for check mode, which assumes that the controller finishes every node that it can."""
         outcome = Outcome()
         for name, advice in self._planner.advise(fleet, self._planner.settings).items():
             if isinstance(advice, NodeResult):
@@ -37,26 +40,24 @@ class AutoUpgradeWatcher:
             else:
                 if isinstance(advice, Intervention):
                     outcome.add(name, advice.result)
-                self._report_upgrade(outcome, fleet.gpu_node(name))
+                _report_upgrade(outcome, fleet.gpu_node(name))
                 outcome.add(name, NodeResult.of(Status.CHANGED, Code.UPGRADED_BY_OPERATOR, ""))
         return outcome
 
     def follow(self, first: Fleet) -> None:
+        """Follow the nodes until each has a result. `_why_stop_waiting` bounds the wait for every node."""
         self._first, self._waiting = first, set(self._planner.settings)
         self._states: dict[str, str | None] = {}
         self._last_progress = time.monotonic()
         for name in self._waiting:
             self._journal.begun(name)
         with LiveFleet(self._context.client, first) as live:
-            live.wait(
-                lambda: self._round(live.fleet()), float("inf"), pause=PAUSE
-            )  # `_why_stop_waiting` ends every wait
+            live.wait(lambda: self._round(live.fleet()), float("inf"), pause=PAUSE)
 
     def _round(self, fleet: Fleet) -> bool:
-        earlier, self._states = (
-            self._states,
-            {name: node.labels.get(UPGRADE_STATE) for name, node in fleet.nodes.items()},
-        )
+        """Act on the planner's advice for each unfinished node, and return whether all nodes have a result."""
+        earlier = self._states
+        self._states = {name: node.labels.get(UPGRADE_STATE) for name, node in fleet.nodes.items()}
         if any(earlier.get(name) and state != earlier[name] for name, state in self._states.items()):
             self._last_progress = time.monotonic()
         for name, advice in self._planner.advise(fleet, sorted(self._waiting)).items():
@@ -77,7 +78,7 @@ class AutoUpgradeWatcher:
         self._waiting.remove(name)
         outcome.add(name, result)
         if result == OK:
-            self._report_upgrade(outcome, self._first.gpu_node(name))
+            _report_upgrade(outcome, self._first.gpu_node(name))
         self._journal.ended(name, outcome.nodes[name])
 
     def _intervene(self, seen: GpuNode, intervention: Intervention) -> None:
@@ -114,15 +115,16 @@ class AutoUpgradeWatcher:
             )
         if idle <= limit:
             return None
-        is_expected = upgrades.state_of(node) in (upgrades.REQUIRED, "wait-for-jobs-required")
-        reason = (
-            f"still {upgrades.state_of(node)} after {format_duration(limit)} in which no node moved ({wait.awaited})"
-        )
+        state = upgrades.state_of(node)
+        is_expected = state in (upgrades.REQUIRED, "wait-for-jobs-required")
+        reason = f"still {state} after {format_duration(limit)} in which no node moved ({wait.awaited})"
         return NodeResult.of(Status.SKIPPED if is_expected else Status.FAILED, Code.UPGRADE_STUCK, reason)
 
-    def _report_upgrade(self, outcome: Outcome, before: GpuNode) -> None:
-        running, target = running_version(before), target_of(before)
-        if target and (upgrades.has_outdated_pod(before) or upgrades.state_of(before) != upgrades.DONE):
-            text = f"driver {target.version}, by the operator's upgrade controller"
-            outcome.add(before.name, NodeResult.of(Status.CHANGED, Code.UPGRADED_BY_OPERATOR, text))
-            outcome.diff.append(Change(f"node {before.name}", {"driver": running}, {"driver": target.version}))
+
+def _report_upgrade(outcome: Outcome, before: GpuNode) -> None:
+    """Report the controller's upgrade of the node as a change, if the node needed one at the start of the run."""
+    running, target = running_version(before), target_of(before)
+    if target and (upgrades.has_outdated_pod(before) or upgrades.state_of(before) != upgrades.DONE):
+        text = f"driver {target.version}, by the operator's upgrade controller"
+        outcome.add(before.name, NodeResult.of(Status.CHANGED, Code.UPGRADED_BY_OPERATOR, text))
+        outcome.diff.append(Change(f"node {before.name}", {"driver": running}, {"driver": target.version}))

@@ -1,4 +1,4 @@
-"""The values that cure the drivers which are broken just now."""
+"""Works out the values that fix broken drivers, such as a higher memory limit for one that is OOM-killed."""
 
 from __future__ import annotations
 
@@ -27,6 +27,6 @@ def cures(reader: ClusterReader, fleet: Fleet, names: Iterable[str], review: Rev
     of_values = (node for node in map(fleet.gpu_node, names) if not node.has_own_driver_object)
     if not (seen := needed_fixes(reader, of_values)):
         return {}
-    # The checks see the next fault coming, which saves a build, and they know the LimitRange's maximum.
+    # The checks find the fault that would show next, which saves a build, and they know the LimitRange's maximum.
     foreseen = [finding.fix_values or {} for finding in review.findings(effective) if finding.id in FORESEEN]
     return merge(*seen, *foreseen)

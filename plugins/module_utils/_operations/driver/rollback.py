@@ -1,4 +1,4 @@
-"""Going back from a driver version whose canary failed, and staying back."""
+"""Rolls the values back from a driver version whose canary failed, and keeps later runs from trying it again."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ OF_A_VERSION = (causes.IMAGE_MISSING, causes.BUILD_FAILED, causes.DRIVER_FAILED,
 class Rollback:
     rejection: Rejection
     driver: Json  # the section of the values to use instead
-    is_new: bool
+    is_new: bool  # this run decided on it, so the rejection is not stored yet
 
     def applied_to(self, values: Json) -> Json:
         """Return the values with the earlier driver. The upgrade policy stays, as it is no part of what failed."""
@@ -77,7 +77,7 @@ def judge_version(
         failed_test = node is not None and (record := readable_record(node.node)) is not None and record.failed_test
         if node and not failed_test and (diagnosis is None or diagnosis.outlook is Outlook.NEEDS_RESTART):
             continue
-        # Once it works somewhere, only what may be the version's own doing, on another kind of node, counts against it.
+        # Once the version works somewhere, a failure counts only on another platform, and if the version may cause it.
         if not proven or (node and diagnosis and platform_of(node) not in proven and diagnosis.cause in OF_A_VERSION):
             rejection = rejection or Rejection(version, name, format_timestamp(fleet.now), shortened(cause))
     others = Counter(found for node in working if (found := version_of_ready_pod(node)) and found != version)
@@ -103,7 +103,8 @@ def plan_rollback(
     revisions = [
         (str(lookup(merge(r.defaults, r.values), "driver.version")), r.values.get("driver") or {}) for r in history()
     ]
-    earlier = others.most_common(1)[0][0] if others else revisions[0][0] if revisions else version
+    candidates = [found for found, _ in (*others.most_common(), *revisions)]  # what nodes run, then what Helm had
+    earlier = candidates[0] if candidates else version
     if earlier == version or (not others and _is_suspect(earlier, state)):
         return None
     section: Json = next((driver for found, driver in revisions if found == earlier), {})
@@ -117,7 +118,8 @@ def _failures(version: str, reader: ClusterReader, nodes: Sequence[GpuNode], sta
     for node in nodes:
         if upgrades.state_of(node) != upgrades.DONE and not upgrades.has_outdated_pod(node):
             diagnosis = reader.diagnose(node)
-            failures.update({node.name: str(diagnosis)} if upgrades.is_stuck(node, diagnosis) else {})
+            if upgrades.is_stuck(node, diagnosis):
+                failures[node.name] = str(diagnosis)
     return failures
 
 

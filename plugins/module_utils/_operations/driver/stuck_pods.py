@@ -35,6 +35,8 @@ from ..._rollout.visiting.results import GONE, STOPPED, force_deleted
 
 @dataclass(frozen=True)
 class Limits:
+    """The task's options that say what may be forced."""
+
     deletions: DeletionAllowance
     confirm_within: float
     remove_finalizers: bool
@@ -51,6 +53,8 @@ class Limits:
 
 @dataclass
 class Repairs:
+    """The planned writes, and the outcome that they would have."""
+
     outcome: Outcome = field(default_factory=Outcome)
     to_delete: dict[str, list[Pod]] = field(default_factory=dict)  # by node
     resumed: dict[str, dict[str, str]] = field(default_factory=dict)  # labels, by node
@@ -105,6 +109,7 @@ class StuckPodDeleter:
         return repairs
 
     def free(self, fleet: Fleet, name: str, pods: list[Pod]) -> None:
+        """Force-delete the pods, if a fresh read of the node still allows that."""
         client, outcome = self._context.client, self._context.outcome
         node = read_gpu_node(client, name, fleet, fleet.operator)
         if reason := self._why_not(node, pods) if node else "the node was deleted":
@@ -140,7 +145,7 @@ class StuckPodDeleter:
             outcome.add(node.name, NodeResult.of(Status.SKIPPED, Code.OTHER_TOOL, text))
 
     def confirm(self, before: Fleet, freed: list[str]) -> None:
-        """Say whether the managers that waited for those pods have gone on."""
+        """Wait until the managers that the `freed` nodes' stuck pods had blocked go on, and report whether they do."""
         blocked = {name: manager for name in freed if (manager := blocked_manager(before.gpu_node(name)))}
         if not blocked:
             return
@@ -153,20 +158,14 @@ class StuckPodDeleter:
 
             live.wait(lambda: not still_blocked(), self._limits.confirm_within)
             waiting = still_blocked()
+        outcome, patience = self._context.outcome, format_duration(self._limits.confirm_within)
         for name, manager in blocked.items():
             if name in waiting:
-                message = f"After {format_duration(self._limits.confirm_within)}, {manager} has not gone on."
-                self._context.outcome.note(
-                    Finding(
-                        "still-blocked", Severity.WARNING, name, message, "Run: ansible-playbook gpuops.fleet.diagnose"
-                    )
-                )
-            self._context.outcome.add(
-                name,
-                NodeResult.of(
-                    Status.CHANGED, Code.PODS_FORCE_DELETED, f"{manager} has {'not ' * (name in waiting)}moved on"
-                ),
-            )
+                message = f"After {patience}, {manager} has not gone on."
+                remedy = "Run: ansible-playbook gpuops.fleet.diagnose"
+                outcome.note(Finding("still-blocked", Severity.WARNING, name, message, remedy))
+            text = f"{manager} has not moved on" if name in waiting else f"{manager} has moved on"
+            outcome.add(name, NodeResult.of(Status.CHANGED, Code.PODS_FORCE_DELETED, text))
 
     def _stuck_by_node(self, fleet: Fleet, names: Collection[str]) -> dict[str, list[Pod]]:
         """Return each node's overdue operand pods, and with `force_user_pods` also its overdue GPU users."""
@@ -201,6 +200,7 @@ class StuckPodDeleter:
         return None
 
     def _abandoned(self, node: GpuNode) -> dict[str, str]:
+        """Return the earlier value of each label that a manager paused and will not restore."""
         return abandoned_pauses(node, self._context.reader.manager_log(node)) if paused_labels(node) else {}
 
     def _predict_resumption(self, node: GpuNode, repairs: Repairs) -> None:

@@ -1,4 +1,4 @@
-"""Replacing driver pods through the engine, which is ours to do with `autoUpgrade: false`."""
+"""Replaces driver pods through the engine. With `autoUpgrade: true`, the operator's controller does that instead."""
 
 from __future__ import annotations
 
@@ -36,6 +36,7 @@ from ..mig.methods import by_exec
 from .base import DriverStackWork
 from .moves import destination, moving_patch, target_in
 
+# A node with one of these diagnoses may still get a new driver, because the replacement cures them too.
 CURED_ON_THE_WAY = (
     causes.STUCK_TERMINATING,
     causes.MIG_DRIFT,
@@ -72,7 +73,10 @@ class DriverWork(DriverStackWork):
         return self._why_not_restart(node, target, works) or self._action(gpu, target, is_repair=not works)
 
     def is_current(self, action: Action, node: NodeView) -> bool:
-        """A driver that has recovered by itself is a working one again, whose restart needs consent."""
+        """Return whether the action's driver is still declared, and the node's driver may still be restarted.
+
+        A driver that has recovered by itself is a working one again, whose restart needs consent.
+        """
         gpu, is_allowed = node.gpu, self._may_restart_working_driver(node.name)
         needs_consent = node.diagnosis is None and not self.is_reached(node)
         is_declared = self._target_of(gpu) == _target(action) and not self._is_left_to_operator(gpu)
@@ -100,7 +104,7 @@ class DriverWork(DriverStackWork):
         return _check(action, node.gpu, node.diagnosis)
 
     def is_reached(self, node: NodeView) -> bool:
-        """With `only_broken`, an outdated driver that works needs nothing, though it has not reached its goal."""
+        """Return whether the node has its declared driver. With `only_broken`, one that works may lack it."""
         return not has_outdated_pod(node.gpu) and not self._destination(node.gpu)
 
     def _destination(self, node: GpuNode) -> Document | None:
@@ -135,12 +139,9 @@ class DriverWork(DriverStackWork):
         if moves_to := self._destination(node):
             args.update(object=moves_to.name, owner=owner_of(node))
         uses_exec = bool(self._layout_to_restore(node))
-        unnamed = Action(Goal(DRIVER, ""), Code.DRIVER_REPLACED, "", Change("", {}, {}), time_to_working(node), args)
-        return _aimed_at(
-            replace(unnamed, is_repair=is_repair, uses_exec=uses_exec, declared_at=declared_at(node, target)),
-            node,
-            target,
-        )
+        blank = Action(Goal(DRIVER, ""), Code.DRIVER_REPLACED, "", Change("", {}, {}), time_to_working(node), args)
+        action = replace(blank, is_repair=is_repair, uses_exec=uses_exec, declared_at=declared_at(node, target))
+        return _aimed_at(action, node, target)
 
     def _layout_to_restore(self, node: GpuNode) -> str | None:
         """Return the config to apply by exec: unloading a driver wipes the layout, and a hung manager leaves it so."""
@@ -148,6 +149,7 @@ class DriverWork(DriverStackWork):
         return node.labels.get(MIG_CONFIG) if is_sliced and self._settings[node.name].mig_method == "exec" else None
 
     def _not_loaded(self, action: Action, node: GpuNode) -> str | None:
+        """Return what the new driver still waits for, or None once it is loaded. Raises ActionFailed."""
         diagnosis = self._reader.diagnose(node)
         if diagnosis and diagnosis.outlook.is_permanent:
             raise ActionFailed(str(diagnosis), diagnosis.finding)

@@ -37,7 +37,8 @@ def agreed(pool: ExportedPool, option: str, nodes: Sequence[GpuNode], of: Callab
 
 def declare_gpus(pool: ExportedPool) -> None:
     count = agreed(pool, "gpus", pool.members, lambda node: str(physical_gpus(node) or "unknown"))
-    pool.options.update({"gpus": int(count)} if count and count.isdigit() else {})
+    if count and count.isdigit():
+        pool.options["gpus"] = int(count)
 
 
 def declare_layout(pool: ExportedPool) -> None:

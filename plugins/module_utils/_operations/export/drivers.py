@@ -31,11 +31,11 @@ def declare_drivers(file: FleetFile, fleet: Fleet, secrets: Secrets) -> None:
             file.pool_notes.append(f"The NVIDIADriver {driver.name} is not declared, because {problem}. It is kept.")
     served = {node.name for pool in file.pools if "driver" in pool.options for node in pool.members}
     for pool in groups:
-        if any(node.name not in served for node in pool.members) and "driver" not in pool.options:
-            rest = [node for node in pool.members if node.name not in served]
+        if rest := [node for node in pool.members if node.name not in served]:  # this only notes a disagreement
             agreed(pool, "driver", rest, lambda node: node.labels.get(DRIVER_OWNER, DEFAULT_DRIVER))
     make_names_unique([pool for pool in file.pools if "driver" not in pool.options], names)
-    file.pool_notes += _about_other_objects(fleet.operator) if fleet.operator else []
+    if fleet.operator:
+        file.pool_notes += _about_other_objects(fleet.operator)
 
 
 def _declare(driver: Document, file: FleetFile, fleet: Fleet, secrets: Secrets) -> str | None:

@@ -1,4 +1,4 @@
-"""gpu_fleet_export."""
+"""gpu_fleet_export: writes a fleet file for the cluster as it is."""
 
 from __future__ import annotations
 

@@ -56,7 +56,8 @@ def declare_taints(pool: ExportedPool, fleet: Fleet, values: Json | None) -> Non
                 f"The nodes disagree on the value of the taint {identity}, so it is not declared: "
                 f"{listed((value or 'no value' for value in seen), 3)}."
             )
-    pool.options.update({"taints": declared} if declared else {})
+    if declared:
+        pool.options["taints"] = declared
 
 
 def _of_a_person(node: GpuNode) -> Iterator[Taint]:
@@ -67,7 +68,7 @@ def _of_a_person(node: GpuNode) -> Iterator[Taint]:
 def _forms(taint: Taint, members: Sequence[GpuNode], varies: bool) -> Iterator[Taint]:
     """Yield the ways in which the taint might be declared, the best first.
 
-    One value that equals a label's is taken for chance, unless it is the name of the GPU.
+    A value that is the same on all members is not taken to follow a label, unless that label is the GPU's name.
     """
     following = Taint(taint.key, taint.effect, value_from_label=PRODUCT)
     if any(PRODUCT in node.labels for node in members):

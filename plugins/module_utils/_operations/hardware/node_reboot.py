@@ -93,7 +93,7 @@ class RebootWork(Work):
         )
 
     def is_current(self, action: Action, node: NodeView) -> bool:
-        """A reboot that an interrupted run ordered may happen meanwhile. The node must then still be verified."""
+        """Return whether the node still has the same boot. A reboot that an interrupted run ordered may come late."""
         return node.node.boot_id == str(action.args["boot_id"])
 
     def perform(self, action: Action, claimed: ClaimedNode) -> None:
@@ -108,6 +108,7 @@ class RebootWork(Work):
 
 
 def _described(selection: Selection, selector: Any) -> str:
+    """Return the selection as part of a goal's name. A digest tells long lists with the same first names apart."""
     if selection.names is None:
         return f"the nodes with {pairs(selector) if isinstance(selector, dict) else selector}"
     names = sorted(selection.names)
@@ -122,6 +123,5 @@ def _layouts_by_exec(settings: Mapping[str, NodeSettings], fleet: Fleet) -> dict
 
 def _done_before(name: str, goal: Goal, at: float) -> Finding:
     message = f"It is left alone, because it had {goal} at {format_timestamp(at)}."
-    return Finding(
-        "already-rebooted", Severity.INFO, name, message, "Give another gpu_fleet_reason to reboot it again."
-    )
+    remedy = "Give another gpu_fleet_reason to reboot it again."
+    return Finding("already-rebooted", Severity.INFO, name, message, remedy)

@@ -106,7 +106,7 @@ class HardwareWork(Work):
                 claimed.patch({"metadata": {"annotations": history.with_new_fault(node.node, before, node.now)}})
 
     def escalate(self, action: Action, node: NodeView, cause: str) -> dict[str, str] | None:
-        """A fault that a reset has not cured is stored as one that needs a reboot, and has had no remedy yet."""
+        """Return the annotation that asks for a reboot, if a reset has not cured the fault and a reboot is allowed."""
         is_reset = action.args["remedy"] == Remedy.RESET and node.node.boot_id == action.args["boot_id"]
         if is_reset and quarantine.is_quarantined(node.node) and _may_reboot(node.gpu, self._options[node.name]):
             with suppress(UnreadableFormat, ValueError):
@@ -132,18 +132,20 @@ class HardwareWork(Work):
             if faults:
                 noted = history.as_annotation([*faults[:-1], replace(faults[-1], was_reset=True)])
                 claimed.patch({"metadata": {"annotations": noted}})
-        patience = claimed.read().now + min(CLEARS_WITHIN, claimed.time_left() / 4)
-        hardware = self._examine(claimed.wait(lambda now: self._unsettled(now, patience)))[1]
+        deadline = claimed.read().now + min(CLEARS_WITHIN, claimed.time_left() / 4)
+        hardware = self._examine(claimed.wait(lambda now: self._unsettled(now, deadline)))[1]
         return f"the fault outlasted a reset: {_quoted_evidence(hardware)}" if hardware.is_faulty else None
 
-    def _unsettled(self, node: GpuNode, patience: float) -> str | None:
+    def _unsettled(self, node: GpuNode, deadline: float) -> str | None:
+        """Return what to wait for after a reset. The signs of the fault have until `deadline` to clear."""
         diagnosis, hardware = self._examine(node)
         if hardware.is_faulty:
-            return "the signs of the fault to clear" if node.now < patience else None
+            return "the signs of the fault to clear" if node.now < deadline else None
         return str(diagnosis) if diagnosis and diagnosis.is_transient else None
 
 
 def _for_fault(node: NodeView, hardware: Hardware, options: RolloutOptions) -> Action | NodeResult:
+    """Return the lightest remedy for a quarantined node's fault, or the result that says why the node gets none."""
     try:
         faults = [each for each in history.read_faults(node.node) if each.needs is not Remedy.RESTART_PLUGIN]
     except UnreadableFormat as error:
@@ -182,9 +184,8 @@ def _for_withdrawn_gpu(node: GpuNode, options: RolloutOptions) -> Action | NodeR
         return NodeResult.of(Status.SKIPPED, Code.STATE_UNREADABLE, str(error))
     recent = [each for each in earlier if node.now - parse_timestamp(each.since) < history.WEEK]
     if len(recent) >= history.MOST_IN_A_WEEK:
-        text = (
-            f"a GPU is withdrawn again after {len(recent)} repairs since {recent[0].since}, so it is left to a person"
-        )
+        repairs = f"{len(recent)} repairs since {recent[0].since}"
+        text = f"a GPU is withdrawn again after {repairs}, so it is left to a person"
         return NodeResult.of(Status.SKIPPED, Code.FAULT_RECURRING, text)
     if _has_test(options) and node.pod(Operand.PLUGIN):
         return _action(node, Remedy.RESTART_PLUGIN)
@@ -220,7 +221,7 @@ def _action(node: GpuNode, remedy: Remedy, fault: Fault | None = None) -> Action
         Code.GPU_REPAIRED,
         SUMMARIES[remedy],
         Change(f"node {node.name}", {"GPUs": "faulty" if fault else "withdrawn"}, {"GPUs": "repaired"}),
-        TIMEOUT + time_to_working(node) + REBOOT_TIMEOUT * reboots,
+        TIMEOUT + time_to_working(node) + (REBOOT_TIMEOUT if reboots else 0),
         {"remedy": remedy.value, "boot_id": (fault or node.node).boot_id},
         is_repair=True,
         uses_exec=remedy is Remedy.RESET,

@@ -17,7 +17,7 @@ from ..._rollout.work import ClaimedNode
 from ..operand_control import clients_paused, restart
 
 RunCommand = Callable[[Pod, str, Sequence[str], float], Completed]
-TIMEOUT = 300  # nvidia-smi can hang on a sick GPU
+TIMEOUT = 300  # nvidia-smi can hang on a faulty GPU
 
 
 def can_reset(node: GpuNode) -> bool:

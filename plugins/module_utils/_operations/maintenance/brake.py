@@ -1,4 +1,4 @@
-"""gpu_node_drain with `state: cordoned`, the emergency brake.
+"""gpu_node_drain with `state: cordoned`: cordons and holds nodes at once, for an emergency.
 
 It takes no lease and heeds no budget, and one node that cannot be written does not stop the others.
 """
@@ -59,7 +59,9 @@ def run(context: Context, targets: Targets, reason: str) -> None:
             after = context.client.update(NODES, node, hold)
         except FleetError as error:
             return NodeResult.of(Status.FAILED, Code.API_ERROR, str(error)), None
-        return GONE if after is None else held if node.name in changes else OK, after
+        if after is None:
+            return GONE, None
+        return (held if node.name in changes else OK), after
 
     with ThreadPoolExecutor(CONCURRENCY) as pool:
         results = list(pool.map(cordon, chosen))
@@ -82,7 +84,7 @@ def holding(node: Node, reason: str, now: str, marks: Marks) -> Json:
 
 
 def unprotected(before: Node, marks: Marks) -> Iterator[Finding]:
-    """Yield a warning for a hold that was laid during someone else's work, if only its cordon keeps the node closed."""
+    """Yield a warning if someone else is working on the held node, and could open it by lifting the cordon."""
     is_anothers = other_controller(before, for_a_person=True) or (
         before.cordoned and ANNOTATION not in before.annotations
     )
@@ -91,7 +93,7 @@ def unprotected(before: Node, marks: Marks) -> Iterator[Finding]:
 
 
 def _daemonsets(context: Context) -> Sequence[DaemonSet] | None:
-    """Return the DaemonSets, which decide whether a hold gets its taint. The brake works without them."""
+    """Return the DaemonSets, which decide whether a hold gets its taint. A cordon needs none of them."""
     with suppress(FleetError):
         return context.client.list(DAEMONSETS)
     return None

@@ -60,7 +60,7 @@ def run(context: Context, params: Mapping[str, Any]) -> None:
 
 
 class HoldWork(Work):
-    """The drain is all of this work. The engine then writes the hold."""
+    """Drains nodes and leaves them held. The engine does both, so this work has nothing to perform."""
 
     kind = HOLD
 
@@ -94,15 +94,23 @@ def _drain(
     work = HoldWork(reason, settings, empty={name for name, plan in plans.items() if plan.is_empty})
     roll(context, Rollout([work], settings, params["started_at"] or fleet.now, deletions), fleet)
     outcome.returns["left_out"] = [name for name in settings if _is_left_out(outcome.nodes[name], settings[name])]
-    for name, result in outcome.nodes.items():  # the next task may well be a reboot
+    _block_undrained(context)
+    marks = Marks(fleet.daemonsets)
+    for name, result in outcome.nodes.items():
+        if result.status is Status.CHANGED and name in fleet.nodes:
+            outcome.note(*brake.unprotected(fleet.nodes[name], marks))
+
+
+def _block_undrained(context: Context) -> None:
+    """Report each node that exists and was not drained as blocked, since the user's next task may be a reboot."""
+    outcome = context.outcome
+    for name, result in outcome.nodes.items():
         if result.code is Code.NODE_DELETED and context.client.get(NODES, name):
             outcome.add(name, NodeResult.of(Status.BLOCKED, Code.NODE_REPLACED, "not drained: it has registered again"))
         elif result.status is Status.SKIPPED and result.code is not Code.NODE_DELETED:
             first, *others = result.reasons
             reasons = (replace(first, text=f"not drained: {first.text}"), *others)
             outcome.nodes[name] = replace(result, status=Status.BLOCKED, reasons=reasons)
-        elif result.status is Status.CHANGED and name in fleet.nodes:
-            outcome.note(*brake.unprotected(fleet.nodes[name], Marks(fleet.daemonsets)))
 
 
 def _is_left_out(result: NodeResult, own: NodeSettings) -> bool:
@@ -112,7 +120,10 @@ def _is_left_out(result: NodeResult, own: NodeSettings) -> bool:
 
 
 def _over_budget(context: Context, fleet: Fleet, settings: Mapping[str, NodeSettings], at_once: int) -> str | None:
-    """Return why there is no room for all the nodes at once: held nodes stay out, unlike those that other runs have."""
+    """Return why the budget has no room for all the nodes at once, or None.
+
+    Drained nodes stay out of service together. The nodes that other runs are working on count as coming back.
+    """
     usage = Usage.count(fleet, StateStore(context.client).read())
     usage.expect_back(fleet.nodes[name] for name in usage.in_progress)
     usage.reserved.clear()  # the engine, which reads their pods, counts them
@@ -127,7 +138,7 @@ def _over_budget(context: Context, fleet: Fleet, settings: Mapping[str, NodeSett
 
 
 def _acknowledge(context: Context, names: Collection[str]) -> None:
-    """Forget the failures on nodes that a person has seen to, so that they no longer stop the other nodes.
+    """Forget the failures on nodes that a person has dealt with, so that they no longer stop the other nodes.
 
     The nodes are cordoned or returned by now, so trouble with the ledger is a warning and does not fail the task.
     """

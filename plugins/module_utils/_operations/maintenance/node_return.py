@@ -1,4 +1,4 @@
-"""gpu_node_drain with `state: uncordoned`. A return is a visit that verifies the node, and may restore its layout."""
+"""gpu_node_drain with `state: uncordoned`. Verifies nodes and returns them, with their MIG layout if asked."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ def run(
 
 
 def request_for(node: GpuNode, own: NodeSettings, params: Mapping[str, Any], only_hold: str | None) -> ReturnRequest:
-    """Return what is asked for one node. A hold that is laid later, such as the emergency brake, is not lifted.
+    """Return what is asked for one node. A hold that is set later, as by the playbook cordon, is not lifted.
 
     Someone else's cordon that has been lifted is not put back, except by the maintenance whose own reboot lifted it.
     """
@@ -59,7 +59,7 @@ def request_for(node: GpuNode, own: NodeSettings, params: Mapping[str, Any], onl
 def for_restoring(own: NodeSettings, node: GpuNode) -> NodeSettings:
     """Return the settings under which a node gets back the layout that its label selects.
 
-    A person has been at work there and the node is out of service already, so no earlier failure or window is a bar.
+    A person has been at work there and the node is out of service already, so earlier failures and windows do not apply.
     But returning a node is no consent to evict from it.
     """
     rollout = replace(

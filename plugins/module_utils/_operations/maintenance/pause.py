@@ -50,7 +50,8 @@ def _set_on_nodes(context: Context, selection: Selection, reason: str | None) ->
     for node in filter(selection.covers, nodes.values()):
         change = _annotate(context, NODES, node, reason, f"node {node.name}")
         outcome.add(node.name, NodeResult.of(Status.CHANGED, code, text) if change else OK)
-        outcome.diff.extend([change] if change else [])
+        if change:
+            outcome.diff.append(change)
 
 
 def _annotate(context: Context, resource: Resource[T], target: T, reason: str | None, subject: str) -> Change | None:

@@ -19,12 +19,12 @@ from ..operand_control import clients_paused, restart, set_labels
 def by_label(claimed: ClaimedNode, node: GpuNode, config: str) -> None:
     """Have the MIG manager apply a config.
 
-    It acts when its label changes and when it starts, so a retry restarts it.
+    The manager acts only when its label changes and when it starts, so a retry has to restart the manager.
     """
     is_selected = node.labels.get(MIG_CONFIG) == config
     if is_selected or _may_have_old_file(node):
         _restart_manager(claimed, node)
-    if is_selected:  # a manager that finds the GPUs right restarts nothing, and then it was the plugin that was wrong
+    if is_selected:  # if the GPUs are right already, the manager restarts nothing, and the plugin is what is wrong
         restart(claimed, node, Operand.PLUGIN, Operand.GFD)
     else:
         set_labels(claimed, {MIG_CONFIG: config, MIG_STATE: None})
@@ -38,13 +38,7 @@ def by_exec(claimed: ClaimedNode, node: GpuNode, managers: MigManagers, config: 
     with clients_paused(claimed, node) as node:
         applied = _run(claimed, managers, node, "apply", config)
         needs_reboot = manager.needs_reboot(applied.output)
-        earlier = node.labels.get(MIG_CONFIG)
-        if (
-            applied.exit_code == 0
-            or needs_reboot
-            or not earlier
-            or _run(claimed, managers, node, "assert", earlier).exit_code
-        ):
+        if applied.exit_code == 0 or needs_reboot or not _keeps_earlier_layout(claimed, managers, node):
             set_labels(claimed, {MIG_CONFIG: config, MIG_STATE: "failed" if applied.exit_code else "success"})
         restart(claimed, node, Operand.VALIDATOR)
     if applied.exit_code:
@@ -60,6 +54,12 @@ def clean_up_after_manager(claimed: ClaimedNode) -> GpuNode:
     labels = {**manager.resuming(node.node, manager.PAUSED_BY_MANAGER), **stale}
     set_labels(claimed, labels)
     return claimed.read() if labels else node
+
+
+def _keeps_earlier_layout(claimed: ClaimedNode, managers: MigManagers, node: GpuNode) -> bool:
+    """Return whether the GPUs still have the layout that the node's label selects, after a change that failed."""
+    earlier = node.labels.get(MIG_CONFIG)
+    return bool(earlier) and _run(claimed, managers, node, "assert", str(earlier)).exit_code == 0
 
 
 def _run(claimed: ClaimedNode, managers: MigManagers, node: GpuNode, action: str, config: str) -> Completed:

@@ -32,14 +32,12 @@ from . import methods as mig_methods
 NODE_TIMEOUT = 900
 # A restarting plugin, a broken driver or one unhealthy device is not cured by a drain.
 CURED_BY_REAPPLYING = (causes.MIG_DRIFT, causes.MIG_STUCK, causes.NO_GPUS)
-NO_BAR_TO_A_NEW_LAYOUT = (
+ALLOWING_A_NEW_LAYOUT = (
     *CURED_BY_REAPPLYING,
     causes.MIG_REBOOT_NEEDED,
     causes.OPERAND_NOT_READY,
     causes.PLUGIN_OUTDATED,
 )
-
-
 BY_EXEC = " by exec"
 
 
@@ -145,7 +143,7 @@ class MigWork(Work):
         return Wait(f"it offers {pairs(node.resources)}") if has_selected_layout(node) is False else Done()
 
     def resume(self, goal: Goal, node: NodeView) -> Action | None:
-        """Two layouts can offer the same resources, so only the manager's answer shows that the new one is in place."""
+        """Return the action that checks the manager's answer, since two layouts can offer the same resources."""
         args, change = {"entry": node.gpu.labels.get(MIG_CONFIG)}, Change(f"node {node.name}", {}, {})
         return Action(
             goal, Code.MIG_APPLIED, str(goal), change, NODE_TIMEOUT, args, uses_exec=goal.target.endswith(BY_EXEC)
@@ -164,20 +162,20 @@ class MigWork(Work):
     def _was_edited_unseen(self, node: GpuNode, request: MigRequest) -> bool:
         """Return whether the definition was edited in a way that the node's resources cannot show.
 
-        Under `single`, 14 devices are two GPUs in sevens or seven in twos. With no note of ours, mig-parted is asked.
+        Under the strategy `single`, 14 devices may be two GPUs with seven slices each, or seven GPUs with two. Unless
+        our annotation records the layout, mig-parted is asked.
         """
         name = custom_config_map(node.operator) if node.operator else None
         files = node.operator.config_maps.get(name) if node.operator and name and name != OUR_CONFIG_MAP else None
-        plugin, is_ambiguous = (
-            node.pod(Operand.PLUGIN),
-            counts_mig_devices(node.node) and not applied.recorded_layout(node.node),
-        )
+        plugin = node.pod(Operand.PLUGIN)
+        is_ambiguous = counts_mig_devices(node.node) and not applied.recorded_layout(node.node)
         if not (is_ambiguous and files and plugin):
             return False
         return files.last_written >= plugin.created and self._managers.has_lost(node, request.entry)
 
     def _may_proceed(self, node: GpuNode, diagnosis: Diagnosis, request: MigRequest, is_selected: bool) -> bool:
-        if diagnosis.cause in (CURED_BY_REAPPLYING if is_selected else NO_BAR_TO_A_NEW_LAYOUT):
+        """Return whether the config may be applied although the node has this diagnosis."""
+        if diagnosis.cause in (CURED_BY_REAPPLYING if is_selected else ALLOWING_A_NEW_LAYOUT):
             return True
         pod = node.pod(Operand.MIG_MANAGER)
         if diagnosis.cause not in (causes.OPERAND_STARTING, causes.OPERAND_NOT_READY) or not (pod and pod.ready):
@@ -189,6 +187,7 @@ class MigWork(Work):
         return can_ask and self._managers.has_lost(node, request.entry)
 
     def _hang(self, node: GpuNode, **freshness: float) -> Diagnosis | None:
+        """Return the diagnosis of a MIG manager that hangs, or will hang once it gets a new label."""
         if version := manager.will_hang(node):
             return causes.MIG_MANAGER_HUNG.on(node, f"MIG manager {version} hangs on Talos, which has no systemd.")
         log = self._managers.log(node, **freshness)
@@ -208,8 +207,8 @@ class MigWork(Work):
         return Fail(cause)
 
     def _target(self, node: GpuNode, request: MigRequest) -> str:
-        """The method is part of the target, because a config that a hung manager failed may well work by exec."""
-        return f"{request.name} ({fingerprint(request.definition)})" + BY_EXEC * self._uses_exec(node)
+        """Return the goal's target. It names the method, because exec may work where a hung manager has failed."""
+        return f"{request.name} ({fingerprint(request.definition)})" + (BY_EXEC if self._uses_exec(node) else "")
 
     def _action(self, node: GpuNode, request: MigRequest, is_selected: bool) -> Action:
         expected = expected_resources(node, request.definition)
@@ -236,7 +235,7 @@ class MigWork(Work):
 
 def _is_converged(node: GpuNode, request: MigRequest) -> bool:
     in_place = has_selected_layout(node)
-    if in_place is None:  # the resources cannot be predicted, which leaves only the manager's word
+    if in_place is None:  # the resources cannot be predicted, so the manager's state has to be trusted
         in_place = (
             bool(node.resources) and node.labels.get(MIG_STATE) == "success" and not applied.has_lost_devices(node)
         )

@@ -113,20 +113,19 @@ def _label(context: Context, nodes: Iterable[Node], name: str) -> None:
 
 
 def _write(context: Context, write: ObjectWrite) -> None:
-    client = context.client
+    """Create, patch or delete the object, and report the fields that the API server has dropped."""
+    client, written = context.client, None
     if write.live is None:
         written = client.create(NVIDIA_DRIVERS, write.as_body())
     elif write.spec is None:
-        return client.delete(NVIDIA_DRIVERS, write.live)
+        client.delete(NVIDIA_DRIVERS, write.live)
     else:
         written = client.update(NVIDIA_DRIVERS, write.live, write.as_patch)
     if written and (dropped := differing_fields(comparable(write.spec or {}), spec_of(written))):
+        subject = f"NVIDIADriver {write.name}"
         message = f"The API server dropped {listed(map('.'.join, dropped))}, which this operator does not know."
         remedy = f"Correct the driver of the pool {write.declaration.pool}."
-        context.outcome.note(
-            Finding("policy-fields-dropped", Severity.ERROR, f"NVIDIADriver {write.name}", message, remedy)
-        )
-    return None
+        context.outcome.note(Finding("policy-fields-dropped", Severity.ERROR, subject, message, remedy))
 
 
 def _await_new_templates(context: Context, before: Sequence[DaemonSet]) -> None:

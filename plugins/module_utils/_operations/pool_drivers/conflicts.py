@@ -35,7 +35,8 @@ def foreign_owners(
         theirs = spec_of(driver).get("nodeSelector") or {}
         # A pool that is scaled to zero has only its selector to go by.
         is_alike = not theirs or (selector is not None and selector.matches(theirs))
-        selecting += [driver] if (any(selects(driver, node) for node in nodes) if nodes else is_alike) else []
+        if any(selects(driver, node) for node in nodes) or (is_alike and not nodes):
+            selecting.append(driver)
     return bool(selecting), [found for driver in selecting if (found := _in_the_way(driver, pool, nodes, fleet))]
 
 

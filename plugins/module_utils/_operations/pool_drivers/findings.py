@@ -43,7 +43,7 @@ def unmet_requirements(request: DriverRequest, operator: Operator | None) -> Ite
 
 
 def no_default_object(pool: str, operator: Operator) -> Finding:
-    """Return why there is no object that gives its nodes up to the pool's, and whose fields that could follow."""
+    """Return the error for a pool with no default NVIDIADriver to copy its fields and take its nodes from."""
     if operator.default_driver:
         message = "The default NVIDIADriver selects its nodes itself, as before v26.7, so a pool's would overlap it."
         return Finding(UNAVAILABLE, Severity.ERROR, f"pool {pool}", message, "Upgrade the operator to v26.7 first.")

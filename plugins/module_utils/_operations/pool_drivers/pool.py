@@ -71,8 +71,8 @@ class PoolPlan:
         """Return the pool's current object, and each of its earlier ones as retired or deleted."""
         wanted, fallback = self._declaration(), fallback_object(self._operator)
         if fallback is None:  # then there is nothing to follow, and nowhere for a node to go back to
-            is_unmet = wanted.fields and self._declared
-            self.findings += [findings.no_default_object(self._name, self._operator)] if is_unmet else []
+            if wanted.fields and self._declared:
+                self.findings.append(findings.no_default_object(self._name, self._operator))
             return []
         current = [self._current(wanted, fallback)] if wanted.fields else []
         earlier = self._objects.keys() - {write.name for write in current}
@@ -129,6 +129,7 @@ class PoolPlan:
         return Declaration(self._name, self._stored.earlier, cures=self._stored.cures)
 
     def _current(self, wanted: Declaration, fallback: Document) -> ObjectWrite:
+        """Return the pool's current object. A task that declares no driver only adds cures and tolerations to it."""
         request, live = self._request, self._live
         if live and request.cures:
             wanted = replace(wanted, cures=merge(wanted.cures or {}, self._cure(live)) or None)
@@ -158,7 +159,7 @@ class PoolPlan:
         return [finding for finding in found if finding.id not in self._request.ignore_findings]
 
     def _cure(self, live: Document) -> Json:
-        """Return the fields that cure the object's broken drivers, and the faults that the checks see coming next."""
+        """Return the fields that cure the object's broken drivers, and the faults that would show next."""
         selected, spec = self._request.targets.resolve(self._fleet.nodes), spec_of(live)
         nodes = [node for node in self._owned_nodes if node.name in selected]
         if not (seen := needed_fixes(self._context.reader, nodes)):

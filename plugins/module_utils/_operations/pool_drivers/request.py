@@ -12,14 +12,17 @@ from ..._config.targets import Pool, Targets
 
 @dataclass(frozen=True)
 class DriverRequest:
-    """A role that runs only some steps leaves `takes_declarations` off, so that it changes no pool's version."""
+    """The task's options that concern the pools' drivers.
+
+    A role that runs only some steps leaves `takes_declarations` off, so that it changes no pool's version.
+    """
 
     targets: Targets
     takes_declarations: bool = True
     follows_values: bool = False  # the task changes the operator's values, which all our objects then follow
-    follows_tolerations: bool = False
+    follows_tolerations: bool = False  # our objects get the default object's tolerations, also if nothing else changes
     is_first_install: bool = False
-    cures: bool = False
+    cures: bool = False  # the task is a recovery, which fixes broken drivers
     rolls_back: bool = False
     started_at: float | None = None
     cuda_version: str | None = None

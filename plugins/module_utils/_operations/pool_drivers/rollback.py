@@ -1,4 +1,4 @@
-"""Going back from a pool's driver version whose canary failed, and staying back."""
+"""Rolls a pool back from a driver version whose canary failed, and keeps later runs from trying it again."""
 
 from __future__ import annotations
 

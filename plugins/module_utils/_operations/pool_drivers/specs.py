@@ -31,9 +31,8 @@ class ObjectWrite:
 
     @property
     def is_needed(self) -> bool:
-        return self.sides[0] != self.sides[1] or (
-            self.live is not None and declaration_of(self.live) != self.declaration
-        )
+        before, after = self.sides
+        return before != after or (self.live is not None and declaration_of(self.live) != self.declaration)
 
     @property
     def changes_pods(self) -> bool:

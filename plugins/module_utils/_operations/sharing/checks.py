@@ -42,6 +42,7 @@ def check_sharing(fleet: Fleet, sharing: Mapping[str, NodeSettings], layouts: Ma
 
 
 def _problems(node: GpuNode, declared: Sharing | None, config: str | None, fleet: Fleet) -> Iterator[tuple[str, str]]:
+    """Yield each reason why the node cannot have this sharing with this MIG config, and its remedy."""
     if (wanted := declared or sharing_in_force(node)) and wanted.method == MPS and node.operator:
         if node.operator.mig_strategy == "mixed":
             yield "The device plugin refuses MPS under mig.strategy mixed", "Use time_slicing, or the strategy single."
@@ -58,9 +59,9 @@ def _problems(node: GpuNode, declared: Sharing | None, config: str | None, fleet
 def _new_product(node: GpuNode, declared: Sharing | None) -> str | None:
     """Return the value that the product label gets from the declared sharing, if that is another than it has."""
     current, product = sharing_in_force(node), node.labels.get(PRODUCT)
-    if not (declared and product and node.expects(Operand.PLUGIN)) or (
-        current and bool(current.method) == bool(declared.method)
-    ):
+    if not (declared and product and node.expects(Operand.PLUGIN)):
+        return None
+    if current and bool(current.method) == bool(declared.method):  # the label says only whether GPUs are shared
         return None
     renamed = product.removesuffix(SHARED_SUFFIX) + (SHARED_SUFFIX if declared.method else "")
     return renamed if renamed != product else None

@@ -35,10 +35,12 @@ from ..operand_control import restart
 
 NODE_TIMEOUT = 600
 # A plugin that cannot start with its config is cured by another config, whichever cause that shows as.
-NO_BAR_TO_A_NEW_CONFIG = (causes.PLUGIN_OUTDATED, causes.OPERAND_NOT_READY, causes.NO_GPUS)
+ALLOWING_A_NEW_CONFIG = (causes.PLUGIN_OUTDATED, causes.OPERAND_NOT_READY, causes.NO_GPUS)
 
 
 class SharingWork(Work):
+    """Selects the device plugin config that gives each node its declared time-slicing or MPS."""
+
     kind = SHARING
     cures = (causes.PLUGIN_OUTDATED,)
 
@@ -54,7 +56,7 @@ class SharingWork(Work):
         is_selected = sharing_in_force(gpu) == sharing and not _follows_earlier_default(gpu, sharing)
         if is_selected and not (diagnosis and diagnosis.cause is causes.PLUGIN_OUTDATED):
             return OK if diagnosis is None or gpu.resources else _waiting(sharing, node)
-        if diagnosis and diagnosis.cause not in NO_BAR_TO_A_NEW_CONFIG and not _has_failing_plugin(gpu):
+        if diagnosis and diagnosis.cause not in ALLOWING_A_NEW_CONFIG and not _has_failing_plugin(gpu):
             return _waiting(sharing, node)
         key = gpu.labels.get(PLUGIN_CONFIG, "") if is_selected else _entry_for(gpu, sharing)
         if key is None:
@@ -63,7 +65,7 @@ class SharingWork(Work):
         return _action(gpu, sharing, key, is_selected)
 
     def is_current(self, action: Action, node: NodeView) -> bool:
-        """A label that names no config would stop the plugin."""
+        """Return whether the config still exists. A label that names no config would stop the plugin."""
         files = plugin_files(node.gpu)
         return not action.args["key"] or (files is not None and action.args["key"] in files.data)
 
@@ -97,6 +99,7 @@ def _follows_earlier_default(node: GpuNode, sharing: Sharing) -> bool:
 
 
 def _entry_for(node: GpuNode, sharing: Sharing, only: str | None = None) -> str | None:
+    """Return the key of the plugin's config that gives this sharing. `only` limits the search to one key."""
     files, spec = plugin_files(node), node.operator.spec if node.operator else {}
     default = str(lookup(spec, "devicePlugin.config.default") or "")
     data = {key: text for key, text in (files.data if files else {}).items() if only is None or key in (only, default)}

@@ -111,6 +111,7 @@ def _outage(plan: ValuesPlan) -> Finding:
 
 
 def _driver_restart(plan: ValuesPlan) -> Iterator[Finding]:
+    """Yield a finding if the restart of working drivers lacks consent, or is left to NVIDIA's controller."""
     request, impact = plan.draft.request, plan.impact
     if not request.allow_driver_restart:
         nodes = impact.rolling_nodes
@@ -124,9 +125,11 @@ def _driver_restart(plan: ValuesPlan) -> Iterator[Finding]:
         )
     elif impact.upgraded_by_operator:
         values, pods = plan.draft.effective(plan.draft.values), plan.gpu_pods_on(impact.upgraded_by_operator)
-        ignored_settings = ["your maintenance window"] * request.has_window
-        ignored_settings += ["drain.busy"] * (request.spares_jobs and not _waits_for(values, pods))
-        ignored_settings += request.stages
+        ignored_settings = [
+            *(["your maintenance window"] if request.has_window else []),
+            *(["drain.busy"] if request.spares_jobs and not _waits_for(values, pods) else []),
+            *request.stages,
+        ]
         message = (
             "NVIDIA's upgrade controller will restart the drivers and evict GPU pods, outside our budget and checks."
         )
@@ -171,10 +174,8 @@ def _excluded(plan: ValuesPlan, unguarded: Sequence[str]) -> Iterator[Finding]:
         message, fix = f"This change would also take the GPUs of {reached}.", None
         remedy = "It cannot be limited to some nodes: run it on all of them, or leave it out."
     else:
-        message, fix = (
-            f"NVIDIA's upgrade controller would also restart the driver of {reached}.",
-            nested(AUTO_UPGRADE, False),
-        )
+        message = f"NVIDIA's upgrade controller would also restart the driver of {reached}."
+        fix = nested(AUTO_UPGRADE, False)
         remedy = f"Apply fix_values, or run: kubectl label node {' '.join(spared[:MOST_NAMED])} {SKIP}=true"
     yield Finding("excluded-nodes-reached", Severity.ERROR, "operator", message, remedy, fix)
 
@@ -192,6 +193,7 @@ def paused_restart(fleet: Fleet, state: SharedState, unguarded: Sequence[str]) -
 
 
 def _closed_window(plan: ValuesPlan) -> Iterator[Finding]:
+    """Yield an error if an outage would hit a node outside its maintenance window."""
     request, fleet = plan.draft.request, plan.draft.fleet
     settings = request.targets.resolve(fleet.nodes)
     for name in (name for name in plan.impact.outage_nodes if name in settings):

@@ -74,17 +74,17 @@ def plan_edit(request: Request, values: Json, additions: Json, outcome: Outcome)
         text = decode(content)
         found = _found_in(text, request)
         wanted = _wanted(request, path, found.values, values, additions)
-        left = {key: wanted[key] for key in (NFD, "nfd") if found.is_policy and key in wanted}
-        wanted = without(wanted, *left)
+        of_nfd = {key: wanted[key] for key in (NFD, "nfd") if found.is_policy and key in wanted}
+        wanted = without(wanted, *of_nfd)
         old, new = differences(found.values, wanted)
         changed = _with_values(text, found, wanted) if old or new else text
         if lost := changed_paths(_found_in(changed, request).values, wanted):
-            leave_out(*_obstacle(found, lost), merge(new, left))
+            leave_out(*_obstacle(found, lost), merge(new, of_nfd))
             return None
-        _require_in_force(request, path, changed, values, ignored=list(left))
-    if left:
+        _require_in_force(request, path, changed, values, ignored=list(of_nfd))
+    if of_nfd:
         remedy = "Set fix_values in the NFD operator's NodeFeatureDiscovery object."
-        leave_out("A ClusterPolicy has no field for Node Feature Discovery.", remedy, left)
+        leave_out("A ClusterPolicy has no field for Node Feature Discovery.", remedy, of_nfd)
     if changed == text and path.exists():
         return None
     outcome.changed = True
@@ -188,9 +188,8 @@ def _changed(held: Any, old: Json, new: Json) -> Json:
 
     `held` may have only some of the keys of `old` and `new`, because other layers may hold the rest.
     """
-    result = (
-        {key: value for key, value in held.items() if key in new or key not in old} if isinstance(held, dict) else {}
-    )
+    own = held if isinstance(held, dict) else {}
+    result = {key: value for key, value in own.items() if key in new or key not in old}
     for key, value in new.items():
         if key not in old or not is_same(old[key], value):
             is_nested = isinstance(old.get(key), dict) and isinstance(value, dict)

@@ -55,11 +55,9 @@ def field_conflicts(installation: Installation, paths: Sequence[Path]) -> Iterat
 def chart_only_keys(declared: Json) -> Iterator[Finding]:
     for path in (path for path in CHART_ONLY if lookup(declared, path) is not None):
         is_nfd = path.startswith(("nfd", "node-feature"))
-        remedy = (
-            "Set it in the NFD operator's NodeFeatureDiscovery object." if is_nfd else "Set it in OLM's Subscription."
-        )
+        place = "the NFD operator's NodeFeatureDiscovery object" if is_nfd else "OLM's Subscription"
         message = "Only the chart reads this key, and this operator has no Helm release."
-        yield Finding("chart-only-key", Severity.ERROR, path, message, f"{remedy[:-1]}, or remove it.")
+        yield Finding("chart-only-key", Severity.ERROR, path, message, f"Set it in {place}, or remove it.")
 
 
 def disturbed_layouts(reader: ClusterReader, fleet: Fleet) -> Iterator[Finding]:

@@ -41,12 +41,7 @@ def run(context: Context, params: Mapping[str, Any]) -> None:
         if objects.is_refused and not plan.awaits_commit:
             plan.outcome.note(*objects.outcome.errors)
         try:
-            if not plan.is_refused:
-                if not (context.check_mode or objects.is_refused):
-                    require_permissions(context, objects)
-                    remove_unheeded_labels(context, objects)
-                _carry_out(context, params, plan)
-                objects = _write_objects(plan, objects) if params["apply"] and not context.check_mode else objects
+            objects = objects if plan.is_refused else _carry_out(context, params, plan, objects)
         except ReleaseChanged:
             message = "Somebody else upgraded the release while we worked, so the values were worked out again."
             outcome.note(Finding("release-changed", Severity.WARNING, "operator", message, "See `helm history`."))
@@ -57,7 +52,16 @@ def run(context: Context, params: Mapping[str, Any]) -> None:
     raise FleetError(f"Somebody else upgraded the release {MOST_PLANS} times while we worked; run again after them.")
 
 
-def _carry_out(context: Context, params: Mapping[str, Any], plan: ValuesPlan) -> None:
+def _carry_out(context: Context, params: Mapping[str, Any], plan: ValuesPlan, objects: ObjectsPlan) -> ObjectsPlan:
+    """Write the values and then the pools' NVIDIADriver objects. Return the plan that those objects followed."""
+    if not (context.check_mode or objects.is_refused):
+        require_permissions(context, objects)
+        remove_unheeded_labels(context, objects)
+    _write_values(context, params, plan)
+    return _write_objects(plan, objects) if params["apply"] and not context.check_mode else objects
+
+
+def _write_values(context: Context, params: Mapping[str, Any], plan: ValuesPlan) -> None:
     draft = plan.draft
     if params["helm_folder"]:
         context.outcome.returns["helm"] = hand_over(context, params, plan)

@@ -34,7 +34,7 @@ class ValuesPlan:
     route: Route
     fleet: Fleet  # as it will be once the values are applied
     impact: Impact
-    change: Json
+    change: Json  # as a merge patch of the values in force
     differs: bool  # the draft differs from what is in force
     ends_pending: bool  # a pending revision, whose Helm has died, is to be marked as failed
     rolls_back: bool  # the release is to be rolled back to its deployed revision
@@ -68,7 +68,7 @@ class ValuesPlan:
         return self.gpu_pods_on({*self.impact.upgraded_by_operator, *self.impact.losing_drivers})
 
     def gpu_pods_on(self, nodes: Collection[str]) -> list[Pod]:
-        """Return the pods that use GPUs there. A node's are read when they are first asked for."""
+        """Return the pods that use GPUs on these nodes. Each node's pods are read once, when first asked for."""
         if unread := [name for name in nodes if name not in self.gpu_users]:
             occupants = self.draft.context.reader.occupants_of_each(unread, fresh=False)
             self.gpu_users.update({name: list(each.gpu_users()) for name, each in occupants.items()})
@@ -110,15 +110,21 @@ def compare(draft: Draft) -> ValuesPlan:
     )
     if plan.applies:
         plan.fleet = assuming_values(draft.fleet, before, after, plan.impact, request.namespace)
-        # A value that only pins the chart's default changes nothing in force, but it is what the upgrade is for.
-        sides = differences(before, after) if plan.impact.changed else differences(installed.values, draft.values)
-        old, new = (redact(side, before, after) for side in sides)
-        if new_chart or (is_helm and not release):
-            old = {"(chart)": release.chart_version, **old} if release else old
-            new = {"(chart)": request.chart_version or "latest", **new}
-        plan.outcome.changed = True
-        plan.outcome.diff.append(Change(VALUES_SUBJECT, old, new))
+        _report_change(plan, before, after)
     return plan
+
+
+def _report_change(plan: ValuesPlan, before: Json, after: Json) -> None:
+    """Add the change of the values and of the chart to the plan's outcome, without secrets."""
+    draft, release = plan.draft, plan.draft.installed.release
+    # A value that only pins the chart's default changes nothing in force, but it is what the upgrade is for.
+    sides = differences(before, after) if plan.impact.changed else differences(draft.installed.values, draft.values)
+    old, new = (redact(side, before, after) for side in sides)
+    if draft.has_new_chart or (draft.installed.route is Route.HELM and not release):
+        old = {"(chart)": release.chart_version, **old} if release else old
+        new = {"(chart)": draft.request.chart_version or "latest", **new}
+    plan.outcome.changed = True
+    plan.outcome.diff.append(Change(VALUES_SUBJECT, old, new))
 
 
 def _unfinished_revision(draft: Draft) -> Release | None:

@@ -49,7 +49,7 @@ class Request:
     allow_fleet_outage: bool = False
     started_at: float | None = None
     has_window: bool = False
-    spares_jobs: bool = False
+    spares_jobs: bool = False  # some node's `drain.busy` is not `evict`
     stages: tuple[str, ...] = ()  # the declared options that only our own rollout can follow
     cures: bool = False
     emergency_patch: bool = False
@@ -78,9 +78,10 @@ class Request:
             mig_configs = read_definitions(params["mig_configs"] or {})
         with located("overrides"):
             require_bounded(overrides := params["overrides"])
-        texts, is_whole = texts_of(params["src"] or ()), serves(Step.DRIVER)
+        takes_values = serves(Step.DRIVER)  # the other steps only add what they need to the installed values
+        texts = texts_of(params["src"] or ())
         files = values_of([source["path"] for source in params["src"] or ()], texts, params["values_key"])
-        if not is_whole:
+        if not takes_values:
             sections = MIG_SECTIONS if serves(Step.MIG) else ()
             overrides = {key: value for key, value in (overrides or {}).items() if key in sections} or None
         if params["cuda_version"] and not re.fullmatch(r"\d+(\.\w+)*", params["cuda_version"]):
@@ -90,25 +91,25 @@ class Request:
             targets,
             DriverRequest(
                 targets,
-                takes_declarations=is_whole,
+                takes_declarations=takes_values,
                 follows_tolerations=bool(tolerated_here),
                 cures=is_recovery(params),
-                rolls_back=params["rollback_driver"] and is_whole,
+                rolls_back=params["rollback_driver"] and takes_values,
                 started_at=params["started_at"],
-                cuda_version=params["cuda_version"] if is_whole else None,
+                cuda_version=params["cuda_version"] if takes_values else None,
                 ignore_findings=params["ignore_findings"] or (),
             ),
-            files=files if is_whole else {},
-            texts=texts if is_whole else {},
+            files=files if takes_values else {},
+            texts=texts if takes_values else {},
             overrides=overrides,
             tolerated=tolerated_here,
             mig_configs=mig_configs if serves(Step.MIG) else {},
             mig_names=targets.declared("mig_config"),
             sharing=targets.declared("sharing") if serves(Step.SHARING) else (),
             chart_ref=params["chart_ref"],
-            chart_version=params["chart_version"] if is_whole else None,
-            cuda_version=params["cuda_version"] if is_whole else None,
-            fix=params["fix"] and is_whole,
+            chart_version=params["chart_version"] if takes_values else None,
+            cuda_version=params["cuda_version"] if takes_values else None,
+            fix=params["fix"] and takes_values,
             dest=params["dest"],
             values_key=params["values_key"],
             allow_driver_restart=targets.defaults.get("allow_driver_restart", False),
@@ -122,7 +123,7 @@ class Request:
             spares_jobs=any(busy != "evict" for busy in targets.declared("drain.busy")),
             cures=is_recovery(params),
             emergency_patch=params["emergency_patch"] and is_recovery(params),
-            rolls_back_driver=params["rollback_driver"] and is_whole,
+            rolls_back_driver=params["rollback_driver"] and takes_values,
             retries_before=(params["started_at"] or math.inf) if targets.defaults.get("retry_failed") else 0,
             force_conflicts=params["force_conflicts"],
             rollback_pending=params["rollback_pending"],
