@@ -5,7 +5,7 @@
   gather_facts: false
   vars_files: [vars/cluster.yml]
   tasks:
-    - name: Run gpu_node_drain
+    - name: Cordon and hold the nodes
       ansible.builtin.import_role:
         name: gpuops.fleet.node_maintenance
         tasks_from: state

@@ -5,7 +5,7 @@
   gather_facts: false
   vars_files: [vars/cluster.yml]
   tasks:
-    - name: Tell the clusters apart
+    - name: Check that each host is a different cluster
       ansible.builtin.include_tasks: tasks/identify.yml
       when: ansible_play_hosts_all | length > 1
 

@@ -5,11 +5,11 @@
   gather_facts: false
   vars_files: [vars/cluster.yml]
   tasks:
-    - name: Tell the clusters apart
+    - name: Check that each host is a different cluster
       ansible.builtin.include_tasks: tasks/identify.yml
       when: ansible_play_hosts_all | length > 1
 
-    - name: Run gpu_node_drain
+    - name: Verify and uncordon the nodes
       ansible.builtin.import_role:
         name: gpuops.fleet.node_maintenance
         tasks_from: state

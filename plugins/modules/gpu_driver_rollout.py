@@ -14,8 +14,8 @@ description:
   - One canary goes first for each operating system and kernel. A node that fails stays cordoned with its cause
     recorded, and stops the rollout, in later runs too.
   - A pool with a C(driver) gets an NVIDIADriver of its own, and its nodes move to that one by one.
-  - With C(driver.upgradePolicy.autoUpgrade) on, the operator's own controller drives. This module follows it, breaks
-    deadlocks, restarts failed nodes whose cause is gone, and fails when the upgrade cannot move.
+  - With C(driver.upgradePolicy.autoUpgrade) on, the operator's own controller upgrades the nodes. This module waits for
+    it, breaks deadlocks, retries failed nodes whose cause is gone, and fails when the upgrade is stuck.
 author:
   - The gpuops.fleet contributors (!UNKNOWN)
 # Written by `make generate` from here on. Edit plugins/module_utils/_config/option_rows/.

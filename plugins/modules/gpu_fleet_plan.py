@@ -70,7 +70,7 @@ next_step:
   returned: unless the input is invalid
   type: str
 next_steps:
-  description: The steps that run together now. The driver and the MIG layouts share one rollout.
+  description: The steps that run together now. The driver, the MIG layouts and sharing are one rollout.
   returned: unless the input is invalid
   type: list
   elements: str

@@ -9,7 +9,8 @@ module: gpu_node_drain
 short_description: Hold nodes out of service, and return them once their GPUs work
 version_added: 1.0.0
 description:
-  - Judges every pod before it cordons a node, evicts them side by side, and records why the node is held.
+  - Checks that every pod may be evicted before it cordons a node, evicts the pods in parallel,
+    and records why the node is held.
   - It never skips. A node that it did not drain fails the task, and more nodes than O(max_unavailable) has room for are
     refused before the first is touched.
   - It needs O(nodes) or O(selector).

@@ -1,5 +1,5 @@
 ---
-- name: Open one maintenance window for every batch
+- name: Start the maintenance window, which all batches share
   ansible.builtin.set_fact:
     __gpu_fleet_began: "{{ hostvars.localhost.__gpu_fleet_began | default(now().timestamp()) }}"
   delegate_to: localhost

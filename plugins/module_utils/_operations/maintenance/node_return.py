@@ -59,7 +59,7 @@ def request_for(node: GpuNode, own: NodeSettings, params: Mapping[str, Any], onl
 def for_restoring(own: NodeSettings, node: GpuNode) -> NodeSettings:
     """Return the settings under which a node gets back the layout that its label selects.
 
-    A person has been at work there and the node is out of service already, so earlier failures and windows do not apply.
+    A person has worked on the node, and it is out of service already, so earlier failures and windows do not apply.
     But returning a node is no consent to evict from it.
     """
     rollout = replace(
