@@ -3,6 +3,7 @@
 import pytest
 
 from plugins.module_utils._gpu.values.tree import merge
+from tests.integration.gpus.test_dra import health
 from tests.integration.runners import codes, statuses
 from tests.integration.scenes import NEW_DRIVER, ROLL, drivers, slow
 from tests.sandbox.cluster import NAMESPACE, OLD_DRIVER, VALUES, WITH_OBJECTS
@@ -22,10 +23,6 @@ def branch(base, version):
 
 def loaded(cluster):
     return [cluster.world.machines[name].driver_version for name in KERNELS]
-
-
-def health(modules):
-    return {node["name"]: node["health"] for node in modules.succeed("gpu_fleet_info")["gpu_nodes"]}
 
 
 @pytest.fixture(autouse=True)

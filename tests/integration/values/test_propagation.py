@@ -8,14 +8,13 @@ import pytest
 from plugins.module_utils._gpu.values.tree import merge, nested
 from tests.integration.runners import finding, statuses
 from tests.integration.scenes import NEW_DRIVER, ROLL, account, drivers, on, working_nodes
-from tests.sandbox.cluster import NAMESPACE, OLD_DRIVER, VALUES
+from tests.sandbox.cluster import NAMESPACE, OLD_DRIVER, VALUES, WITH_OBJECTS
 from tests.sandbox.sandbox import CHART
 from tests.sandbox.waiting import wait_until
 
 MODULE, PLAN = "gpu_operator_values", "gpu_fleet_plan"
 APPLY = {"apply": True, "chart_ref": str(CHART)}
 NEWER = {"driver": {"version": NEW_DRIVER}}
-WITH_OBJECTS = merge(VALUES, nested("driver.nvidiaDriverCRD.enabled", True))
 MANUAL = {"upgradePolicy": {"autoUpgrade": False}}
 POOL_DRIVER = "595.91.07"
 RELABELINGS = nested("dcgmExporter.serviceMonitor.relabelings", [{"targetLabel": "node"}])

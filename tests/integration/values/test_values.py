@@ -1,3 +1,5 @@
+"""The values that gpu_operator_values works out, and the changes that it refuses without consent."""
+
 import json
 
 import pytest
@@ -7,7 +9,6 @@ from tests.integration.runners import code, finding
 from tests.integration.scenes import NEW_DRIVER, ROLL, working_nodes
 from tests.sandbox.cluster import NAMESPACE, OLD_DRIVER, VALUES
 from tests.sandbox.sandbox import CHART
-from tests.sandbox.waiting import wait_until
 
 MODULE = "gpu_operator_values"
 UPGRADE = {"overrides": {"driver": {"version": NEW_DRIVER}}, **ROLL}
@@ -20,11 +21,6 @@ def inline(values):
 def apply(cluster, result):
     values = json.dumps(result["release_values"])
     cluster.helm("upgrade", "gpu-operator", CHART, "--values", "-", input=values, stdin=None)
-
-
-def stop_operator(cluster):
-    cluster.api.patch("deployments", "gpu-operator", {"spec": {"replicas": 0}}, NAMESPACE)
-    wait_until(lambda: not cluster.operand("gpu-1", "gpu-operator"), "the operator to stop")
 
 
 def test_values_start_from_the_last_deployed_revision_not_a_failed_one(cluster, modules):
@@ -145,7 +141,7 @@ def test_mig_is_verified_through_time_slicing_and_skips_gpus_without_it(cluster,
 
 def test_a_gpu_node_that_the_operator_has_not_started_on_is_not_called_ok(cluster, modules):
     working_nodes(cluster, 1)
-    stop_operator(cluster)
+    cluster.stop_operator()
     cluster.add_node("new", "L4", labels={"feature.node.kubernetes.io/pci-10de.present": "true"})
     assert code(modules.succeed("gpu_fleet_plan"), "new") == "node-unhealthy"
     assert modules.succeed("gpu_fleet_info", nodes=["new"])["gpu_nodes"][0]["health"] == "labels-pending"
@@ -153,7 +149,7 @@ def test_a_gpu_node_that_the_operator_has_not_started_on_is_not_called_ok(cluste
 
 def test_an_operator_that_does_not_react_fails_the_plan(cluster, modules):
     working_nodes(cluster, 1)
-    stop_operator(cluster)
+    cluster.stop_operator()
     apply(cluster, modules.succeed(MODULE, **UPGRADE))
     plan = modules.fail("gpu_fleet_plan", **UPGRADE, done=["operator"], settle_timeout=1)
     assert "nvidia-driver-daemonset" in finding(plan, "operator-lagging")["message"]
