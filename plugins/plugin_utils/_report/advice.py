@@ -9,10 +9,12 @@ from collections.abc import Iterator, Sequence
 from ...module_utils._common.codes import Code
 from ...module_utils._common.outcome import Status
 from ...module_utils._common.text import listed
-from .model import Report, Result
+from .model import Report
+from .results import Result
+from .verdicts import WOULD_CHANGE
 
 MOST_NAMES = 3
-# These go away by themselves. A code that is in neither set gets no advice, and so no promise of a later run.
+# The reasons that go away by themselves. A code in neither set gets no advice, and so no promise of a later run.
 TRANSIENT = frozenset(
     {
         Code.BATCH_WAITING,
@@ -75,7 +77,8 @@ NEEDS_ROOM = "Nodes that wait for max_unavailable start only when others are bac
 
 
 def advice(report: Report) -> Iterator[str]:
-    if report.verdict == "Would change" and not report.saved_plan:
+    """Yield the lines that end the summary's section Next."""
+    if report.verdict == WOULD_CHANGE and not report.saved_plan:
         yield "Run it without --check to make these changes."
     if report.summary.get(Status.FAILED):
         yield "To see how the failed nodes are now, run: ansible-playbook gpuops.fleet.diagnose"
@@ -96,7 +99,7 @@ def advice(report: Report) -> Iterator[str]:
 
 
 def _needing_person(nodes: Sequence[Result]) -> dict[str, list[str]]:
-    """Return the names of the nodes that no run can do, by the first of their codes that says so."""
+    """Return the names of the nodes that need a person, grouped by the first of their codes that says so."""
     names: dict[str, list[str]] = {}
     for node in nodes:
         if code := next((code for code in node["codes"] if code in NEEDS_PERSON), None):

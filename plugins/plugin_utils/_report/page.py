@@ -19,7 +19,8 @@ from ...module_utils._common.outcome import Severity, Status
 from ...module_utils._common.text import counted, listed, pairs
 from ...module_utils._gpu.mig.models import bare_product
 from . import ticket
-from .model import WORKING, Result
+from .results import Result
+from .verdicts import WORKING
 
 MOST_NAMES = 32
 TONES = (*(severity.value for severity in Severity), "out", "good")  # CSS classes, worst first
@@ -42,6 +43,7 @@ def render(document: Mapping[str, Any]) -> str:
 
 
 def _cluster(name: str, cluster: Result) -> dict[str, Any]:
+    """Return what the template shows of one cluster, from its complete report."""
     findings = sorted(cluster["findings"], key=lambda finding: TONES.index(finding["severity"]))
     severities = {finding["subject"]: finding["severity"] for finding in reversed(findings)}
     nodes = [{**node, "tone": _tone(node, severities.get(node["name"]))} for node in cluster["gpu_nodes"]]
@@ -71,6 +73,7 @@ def _cluster(name: str, cluster: Result) -> dict[str, Any]:
 
 
 def _tone(node: Result, severity: str | None) -> str:
+    """Return the node's CSS class. `severity` is that of its worst finding."""
     if node["health"] not in WORKING:
         return severity or "warning"
     return "out" if node["cordoned"] else "good"

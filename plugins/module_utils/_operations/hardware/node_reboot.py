@@ -12,7 +12,7 @@ from ..._cluster.snapshot import read_fleet
 from ..._common.codes import Code
 from ..._common.errors import InputError
 from ..._common.outcome import OK, Change, Finding, NodeResult, Severity, Status
-from ..._common.text import listed, pairs, shortened
+from ..._common.text import listed, pairs
 from ..._common.times import format_timestamp
 from ..._config.settings import NodeSettings
 from ..._config.targets import Selection, Targets
@@ -28,14 +28,14 @@ from ..._rollout.stored.ledger import StateStore
 from ..._rollout.stored.progress import Progress, progress_of
 from ..._rollout.stored.record import readable_record
 from ..._rollout.work import ClaimedNode, Rollout, Work
+from ..maintenance.reason import given_reason
 from ..mig.work import MigWork
 
 REBOOT_TIMEOUT = 1200  # a server with eight GPUs can take a quarter of an hour
-LONGEST_REASON = 200
 
 
 def run(context: Context, params: Mapping[str, Any]) -> None:
-    targets, reason = Targets.parse(params), shortened(params["reason"] or "", LONGEST_REASON)
+    targets, reason = Targets.parse(params), given_reason(params)
     if not targets.selection.is_given:
         raise InputError("nodes or selector: give one, because a reboot never means every node.")
     if "pod" not in targets.declared("reboot_method"):
@@ -93,7 +93,7 @@ class RebootWork(Work):
         )
 
     def is_current(self, action: Action, node: NodeView) -> bool:
-        """A reboot that an interrupted run ordered may happen meanwhile. The node must then still be verified."""
+        """Return whether the node still has the same boot. A reboot that an interrupted run ordered may come late."""
         return node.node.boot_id == str(action.args["boot_id"])
 
     def perform(self, action: Action, claimed: ClaimedNode) -> None:
@@ -108,6 +108,7 @@ class RebootWork(Work):
 
 
 def _described(selection: Selection, selector: Any) -> str:
+    """Return the selection as part of a goal's name. A digest tells long lists with the same first names apart."""
     if selection.names is None:
         return f"the nodes with {pairs(selector) if isinstance(selector, dict) else selector}"
     names = sorted(selection.names)
@@ -122,6 +123,5 @@ def _layouts_by_exec(settings: Mapping[str, NodeSettings], fleet: Fleet) -> dict
 
 def _done_before(name: str, goal: Goal, at: float) -> Finding:
     message = f"It is left alone, because it had {goal} at {format_timestamp(at)}."
-    return Finding(
-        "already-rebooted", Severity.INFO, name, message, "Give another gpu_fleet_reason to reboot it again."
-    )
+    remedy = "Give another gpu_fleet_reason to reboot it again."
+    return Finding("already-rebooted", Severity.INFO, name, message, remedy)

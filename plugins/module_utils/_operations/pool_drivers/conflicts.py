@@ -35,7 +35,8 @@ def foreign_owners(
         theirs = spec_of(driver).get("nodeSelector") or {}
         # A pool that is scaled to zero has only its selector to go by.
         is_alike = not theirs or (selector is not None and selector.matches(theirs))
-        selecting += [driver] if (any(selects(driver, node) for node in nodes) if nodes else is_alike) else []
+        if any(selects(driver, node) for node in nodes) or (is_alike and not nodes):
+            selecting.append(driver)
     return bool(selecting), [found for driver in selecting if (found := _in_the_way(driver, pool, nodes, fleet))]
 
 
@@ -56,7 +57,7 @@ def _in_the_way(driver: Document, pool: Pool, members: Sequence[Node], fleet: Fl
     if not (change := differences(spec_of(driver), fields)[1]):
         return None
     message = f"Someone else keeps it for the nodes of the pool {pool.name}, and it differs in {listed(change)}."
-    if others := [node.name for node in nodes_of(driver.name, fleet) if node.name not in shared]:
+    if others := sorted({node.name for node in nodes_of(driver.name, fleet)} - set(shared)):
         message += f" A change of it also reaches {listed(others)}."
     has_secrets = redact(change, change) != change
     by_hand = f"Give it those fields of the pool where it is kept, or with: kubectl edit nvidiadriver {driver.name}"

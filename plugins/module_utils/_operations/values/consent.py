@@ -22,6 +22,7 @@ from ..._kube.pods import Pod
 from ..._kube.selectors import parse_selector
 from ..._rollout.scheduling.schedule import window_closed
 from ..._rollout.stored.ledger import StateStore
+from ..._rollout.stored.state import SharedState
 from ..converge.fleet_info import pauses
 from .plan import ValuesPlan
 
@@ -43,12 +44,12 @@ def consent_findings(plan: ValuesPlan) -> Iterator[Finding]:
     restarts = bool(impact.upgraded_by_operator or (impact.rolling_nodes and not plan.draft.request.cures))
     if restarts:
         yield from _driver_restart(plan)
-        ours = [name for name in impact.rolling_nodes if name not in impact.upgraded_by_operator]
+        ours = sorted(set(impact.rolling_nodes) - set(impact.upgraded_by_operator))
         yield from unpinned_nodes(plan.draft.request.targets, plan.draft.fleet, ours, listed(impact.rolling_causes))
     if unguarded := sorted({*impact.outage_nodes, *impact.upgraded_by_operator}):
         yield from _excluded(plan, unguarded)
     if plan.applies and (unguarded or impact.rolling_nodes):
-        yield from _paused(plan, unguarded)
+        yield from paused_restart(plan.draft.fleet, StateStore(plan.draft.context.client).read(), unguarded)
 
 
 def _unapproved(plan: ValuesPlan) -> Iterator[Finding]:
@@ -110,6 +111,7 @@ def _outage(plan: ValuesPlan) -> Finding:
 
 
 def _driver_restart(plan: ValuesPlan) -> Iterator[Finding]:
+    """Yield a finding if the restart of working drivers lacks consent, or is left to NVIDIA's controller."""
     request, impact = plan.draft.request, plan.impact
     if not request.allow_driver_restart:
         nodes = impact.rolling_nodes
@@ -123,9 +125,11 @@ def _driver_restart(plan: ValuesPlan) -> Iterator[Finding]:
         )
     elif impact.upgraded_by_operator:
         values, pods = plan.draft.effective(plan.draft.values), plan.gpu_pods_on(impact.upgraded_by_operator)
-        ignored_settings = ["your maintenance window"] * request.has_window
-        ignored_settings += ["drain.busy"] * (request.spares_jobs and not _waits_for(values, pods))
-        ignored_settings += request.stages
+        ignored_settings = [
+            *(["your maintenance window"] if request.has_window else []),
+            *(["drain.busy"] if request.spares_jobs and not _waits_for(values, pods) else []),
+            *request.stages,
+        ]
         message = (
             "NVIDIA's upgrade controller will restart the drivers and evict GPU pods, outside our budget and checks."
         )
@@ -170,33 +174,26 @@ def _excluded(plan: ValuesPlan, unguarded: Sequence[str]) -> Iterator[Finding]:
         message, fix = f"This change would also take the GPUs of {reached}.", None
         remedy = "It cannot be limited to some nodes: run it on all of them, or leave it out."
     else:
-        message, fix = (
-            f"NVIDIA's upgrade controller would also restart the driver of {reached}.",
-            nested(AUTO_UPGRADE, False),
-        )
+        message = f"NVIDIA's upgrade controller would also restart the driver of {reached}."
+        fix = nested(AUTO_UPGRADE, False)
         remedy = f"Apply fix_values, or run: kubectl label node {' '.join(spared[:MOST_NAMED])} {SKIP}=true"
     yield Finding("excluded-nodes-reached", Severity.ERROR, "operator", message, remedy, fix)
 
 
-def _paused(plan: ValuesPlan, unguarded: Sequence[str]) -> Iterator[Finding]:
-    """Yield an error if work is paused.
+def paused_restart(fleet: Fleet, state: SharedState, unguarded: Sequence[str]) -> Iterator[Finding]:
+    """Yield an error if a pause blocks a change that restarts drivers.
 
-    A pause of the cluster blocks any change that restarts drivers. A pause of one node blocks only a change that cannot
-    leave that node out.
+    A pause of the cluster blocks any such change. A pause of one node blocks the change only if the node is among the
+    `unguarded`, which the change reaches outside our rollout.
     """
-    state = StateStore(plan.draft.context.client).read()
-    if paused := [finding.subject for finding in pauses(plan.draft.fleet, state, unguarded)]:
+    if paused := [finding.subject for finding in pauses(fleet, state, unguarded)]:
         message = f"A change that restarts drivers has to wait, because work is paused on {listed(paused)}."
-        yield Finding(
-            "upgrade-paused",
-            Severity.ERROR,
-            "operator",
-            message,
-            "To lift the pause, run: ansible-playbook gpuops.fleet.resume",
-        )
+        remedy = "To lift the pause, run: ansible-playbook gpuops.fleet.resume"
+        yield Finding("upgrade-paused", Severity.ERROR, "operator", message, remedy)
 
 
 def _closed_window(plan: ValuesPlan) -> Iterator[Finding]:
+    """Yield an error if an outage would hit a node outside its maintenance window."""
     request, fleet = plan.draft.request, plan.draft.fleet
     settings = request.targets.resolve(fleet.nodes)
     for name in (name for name in plan.impact.outage_nodes if name in settings):
