@@ -18,7 +18,7 @@ from plugins.module_utils._rollout.running import guard
 from plugins.module_utils._rollout.scheduling import budget, schedule
 from plugins.module_utils._rollout.stored import marks
 from plugins.module_utils._rollout.stored.record import Phase, Record
-from plugins.module_utils._rollout.visiting import advance, claim, results, verify
+from plugins.module_utils._rollout.visiting import advance, advance_drain, advance_verify, claim, results, verify
 from plugins.module_utils._rollout.visiting.visits import Visits
 from tests.simulation import calm, simulation
 from tests.simulation.jobs import Job
@@ -60,7 +60,7 @@ def wrap(monkeypatch):
     ],
 )
 def test_reasons_to_stop_are_read_only_before_the_claim(sim, monkeypatch, reason, rule):
-    monkeypatch.setattr(advance, "_why_not_begin", lambda *arguments: None)
+    monkeypatch.setattr(advance_drain, "_why_not_begin", lambda *arguments: None)
     with breaks(rule):
         hands_off.interrupt_a_wait(sim, hands_off.REASONS_TO_STOP[reason][1])
 
@@ -68,7 +68,7 @@ def test_reasons_to_stop_are_read_only_before_the_claim(sim, monkeypatch, reason
 def test_a_failed_node_is_released_under_a_pause(sim, monkeypatch):
     hands_off.failed_node_works_again(sim)
     sim.person.pause(sim[1])
-    for module in (advance, schedule):
+    for module in (advance_verify, schedule):
         monkeypatch.setattr(module, "hands_off", lambda node, for_a_person: None)
     with breaks("pause"):
         sim.converge(nodes=["gpu-1"])
@@ -150,7 +150,7 @@ def test_the_window_is_ignored(sim, monkeypatch):
 
 
 def test_a_drain_overlooks_a_job(sim, wrap):
-    wrap(advance, "plan_drain", lambda drain, occupants, options: drain(replace(occupants, pods=[]), options))
+    wrap(advance_drain, "plan_drain", lambda drain, occupants, options: drain(replace(occupants, pods=[]), options))
     Job(sim[1])
     sim.person.declare_driver(NEW)
     with breaks("drained"):
@@ -158,7 +158,7 @@ def test_a_drain_overlooks_a_job(sim, wrap):
 
 
 def test_a_node_is_released_without_the_verifier(sim, monkeypatch):
-    monkeypatch.setattr(advance, "verify", lambda *arguments: Done())
+    monkeypatch.setattr(advance_verify, "verify", lambda *arguments: Done())
     sim.person.declare_driver(NEW)
     with breaks("verified"):
         sim.converge()
@@ -237,7 +237,7 @@ def test_a_driver_and_a_layout_take_a_drain_each(sim, wrap, monkeypatch):
         return replace(assessed, actions=assessed.actions[:1], results={**assessed.results, "mig": results.STOPPED})
 
     wrap(plan, "assess", one_action)
-    monkeypatch.setattr(advance, "plan_follow_up", lambda *arguments: None)
+    monkeypatch.setattr(advance_verify, "plan_follow_up", lambda *arguments: None)
     sim.person.declare_driver(NEW)
     with breaks("drained-once"):
         calm.finish_calmly(sim, mig_config=SEVENTHS)

@@ -119,13 +119,6 @@ def assess(node: NodeView, works: Sequence[Work]) -> Assessment:
     return Assessment(tuple(actions), results)
 
 
-def reached_kinds(node: NodeView, rollout: Rollout) -> set[str]:
-    """Return the kinds of work whose declared goal the node has reached. Their failures on this node are over."""
-    if (node.record and not node.record.is_reservation) or node.name in rollout.returns:
-        return set()
-    return {work.kind for work in rollout.works if work.plan(node) == OK and work.is_reached(node)}
-
-
 def needs_only_verifying(node: NodeView, record: Record, assessed: Assessment) -> bool:
     """Return whether waiting will settle an earlier run's work, one way or the other, with nothing applied again."""
     if any(map(assessed.covers, record.unverified)):

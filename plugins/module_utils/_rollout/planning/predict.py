@@ -2,40 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Callable, Optional
 
 from ..._common.codes import Code
 from ..._common.outcome import OK, Finding, NodeResult, Outcome, Status, merged
-from ..._common.times import format_duration
-from ..._config.rollout_options import AcceptanceTest
-from ..._gpu.diagnosis.causes import KEPT_OFF_BY_HOLD, Diagnosis
+from ..._gpu.diagnosis.causes import Diagnosis
 from ..._gpu.fleet import Fleet, GpuNode
 from ..._gpu.occupants import Occupants
 from ..._kube.objects import Node
-from ..goals import HARDWARE, Goal
-from ..model import NodePlan, NodeView, ReturnRequest, Run
+from ..goals import HARDWARE
+from ..model import NodePlan, NodeView, Run
 from ..running.quarantine import Limit, Quarantine, plan_quarantine
 from ..running.reserve import lifting, reservation_for, still_reserved
 from ..scheduling.arrange import Arrangement, arrange, needs_arranging
-from ..scheduling.budget import Usage
+from ..scheduling.budget import Usage, room_may_come
 from ..scheduling.candidate import Candidate, Refusal
-from ..scheduling.others import other_tool
+from ..scheduling.failures import ended_failures
 from ..scheduling.racks import guarded_rack, why_kept_closed
 from ..scheduling.restarts import restart_findings
 from ..scheduling.rounds import candidates_of, idle_shares, proven_earlier, reserved_nodes
 from ..scheduling.schedule import admit, drain_obstacle, is_worth_waiting, screen, window_closed
-from ..scheduling.waves import broken_while_soaking, soak_result
+from ..scheduling.soak import broken_while_soaking, soak_result
 from ..stored.marks import Marks, change_of, patched
 from ..stored.record import readable_record
 from ..stored.state import Failure, SharedState
 from ..visiting import results
-from ..visiting.acceptance import is_testable
-from ..visiting.advance_test import wants_test, why_no_test, why_still_quarantined
-from ..visiting.release import AFTER_WORK, Release, after_work, plan_release
+from ..visiting.acceptance import acceptance_test_of
+from ..visiting.release import AFTER_WORK, plan_release
 from ..work import Rollout
-from .plan import Decision, OwnedByOtherRun, Unreserve, plan_follow_up, plan_node, reached_kinds
+from .plan import Decision, OwnedByOtherRun, Unreserve, plan_node
+from .predict_visit import predict_return, result_of_visit, why_drain_fails
 from .updates import RecordUpdate
 
 Diagnose = Callable[[GpuNode], Optional[Diagnosis]]
@@ -68,25 +66,6 @@ class Prediction:
         return bool(self.kinds) or self.has_chores
 
 
-def ended_failures(
-    failures: Iterable[Failure], view: Callable[[str], NodeView | None], rollout: Rollout
-) -> list[Failure]:
-    """Return the failures whose node has reached what is declared for their kind of work.
-
-    Older entries name no kind.
-    """
-    selected = [failure for failure in failures if failure.node in rollout.targets]
-    views = {name: view(name) for name in sorted({failure.node for failure in selected})}
-    reached = {name: reached_kinds(node, rollout) if node else set() for name, node in views.items()}
-    return [f for f in selected if reached[f.node] and (f.work or Goal.parse(f.goal).kind) in {"", *reached[f.node]}]
-
-
-def room_may_come(fleet: Fleet, usage: Usage, diagnose: Diagnose) -> bool:
-    """Return whether a node that holds room is only starting up."""
-    holders = [fleet.gpu_node(name) for name in usage.out if name in fleet.nodes and not fleet.nodes[name].cordoned]
-    return any(found and found.is_transient for found in map(diagnose, holders))
-
-
 class Predictor:
     def __init__(
         self, rollout: Rollout, fleet: Fleet, state: SharedState, diagnose: Diagnose, read_workloads: ReadWorkloads
@@ -105,7 +84,8 @@ class Predictor:
         self._predict_quarantines()
         if rollout.only_quarantines:
             return prediction
-        if tested := [name for name, request in rollout.returns.items() if request.verify and self._test(name).image]:
+        verified = (name for name, request in rollout.returns.items() if request.verify)
+        if tested := [name for name in verified if acceptance_test_of(rollout.targets[name].rollout).image]:
             self._occupants = self._read_workloads(tested, ())
         settled = {name: self._settle(name) for name in rollout.targets}
         ended = ended_failures(self._state.failures, lambda name: settled[name][0], rollout)
@@ -193,7 +173,9 @@ class Predictor:
         while True:
             decision: Decision = plan_node(node, self._rollout)
             if isinstance(decision, NodePlan) and decision.returning:
-                return node, self._predict_return(node, decision.returning)
+                self._prediction.has_chores = True
+                occupants = self._occupants.get(name)
+                return node, predict_return(node, occupants, self._rollout, self._marks, self._outcome)
             if isinstance(decision, NodePlan) and not decision.actions:
                 decision = self._verification(Candidate(decision, node, options))
             if not isinstance(decision, RecordUpdate):
@@ -224,54 +206,6 @@ class Predictor:
             return release if isinstance(release, NodeResult) else merged()
         return RecordUpdate(record, release.after, Code.RELEASED, results.verified(record).reason, is_verification=True)
 
-    def _predict_return(self, node: NodeView, request: ReturnRequest) -> NodePlan | None:
-        """Predict a node that a person asks back. Return the plan that would restore its layout, if it needs one."""
-        self._prediction.has_chores = True
-        diagnosis, tool = (node.diagnosis, other_tool(node, for_a_person=True)) if request.verify else (None, None)
-        if diagnosis and diagnosis.cause is KEPT_OFF_BY_HOLD:  # a real run lifts the taint
-            diagnosis = None
-        restoration = plan_follow_up(node, self._rollout, ()) if diagnosis else merged()
-        restores = isinstance(restoration, NodePlan)
-        if isinstance(restoration, NodeResult) and restoration.status.fails:
-            self._outcome.add(node.name, restoration)
-        elif tool or (diagnosis and not diagnosis.is_transient and not restores):
-            text = f"it stays cordoned unless this passes: {tool or diagnosis}"
-            finding = diagnosis.finding if diagnosis else None
-            self._outcome.add(node.name, NodeResult.of(Status.BLOCKED, Code.NOT_VERIFIED, text, finding))
-        elif isinstance(release := plan_release(node.node, request), Release):
-            self._predict_release(replace(node, occupants=self._occupants.get(node.name)), request, release, restores)
-        return restoration if isinstance(restoration, NodePlan) else None
-
-    def _predict_release(self, node: NodeView, request: ReturnRequest, release: Release, restores: bool) -> None:
-        test = self._test(node.name)
-        obstacle = why_still_quarantined(node, test, release, restores)
-        obstacle = obstacle or (why_no_test(node) if wants_test(node, test, release, restores) else None)
-        if request.verify and obstacle:
-            text = f"it stays cordoned, because its GPUs are not verified ({obstacle})"
-            self._outcome.add(node.name, NodeResult.of(Status.BLOCKED, Code.NOT_VERIFIED, text))
-            return
-        tested = self._test_result(node, release, restores) if request.verify else OK
-        self._outcome.add(node.name, merged(release.result(node.name), tested))
-        self._outcome.diff.append(change_of(node.node, release.patch_for(node.node, self._marks)))
-
-    def _test(self, name: str) -> AcceptanceTest:
-        return self._rollout.targets[name].rollout.acceptance_test or AcceptanceTest()
-
-    def _test_result(self, node: NodeView, release: Release, is_changed: bool) -> NodeResult:
-        test = self._test(node.name)
-        runs = wants_test(node, test, release, is_changed) and is_testable(node.gpu)
-        return results.if_test_passes(test) if runs else OK
-
-    def _end_of_visit(self, candidate: Candidate) -> NodeResult:
-        """Return what the visit would say of the node's test, and of holds that keep the node closed."""
-        plan, node = candidate.plan, candidate.node
-        if plan.hold or node.name in self._rollout.returns:
-            return OK
-        holds = set(node.record.holds if node.record else ()) - set(after_work(plan.actions).holds)
-        after = replace(node.record, holds=tuple(sorted(holds))).finished() if node.record else None
-        release = Release(after, stays_cordoned=after is not None)
-        return merged(release.after_rollout(node.name), self._test_result(node, release, is_changed=True))
-
     def _predict_actions(self, candidate: Candidate, admitted: NodePlan | Refusal, usage: Usage) -> None:
         name, prediction = candidate.name, self._prediction
         if isinstance(admitted, Refusal):
@@ -292,25 +226,16 @@ class Predictor:
         prediction.candidates.append(candidate)
         prediction.visits.append(PredictedVisit(candidate, None))
         prediction.kinds.update(goal.kind for goal in admitted.goals)
-        self._outcome.add(name, merged(self._result_of(candidate, usage), *admitted.left))
+        result = why_drain_fails(candidate) or self._assume_success(candidate, usage)
+        self._outcome.add(name, merged(result, *admitted.left))
 
-    def _result_of(self, candidate: Candidate, usage: Usage) -> NodeResult:
-        """A real run tries even a hindered drain, because some budgets open only once the node is cordoned."""
-        plan, drain, node = candidate.plan, candidate.drain, candidate.node.node
+    def _assume_success(self, candidate: Candidate, usage: Usage) -> NodeResult:
+        """Count the node's visit as done, and return its result."""
+        plan, drain = candidate.plan, candidate.drain
         if drain is None:
-            return merged()
-        limit = format_duration(candidate.options.drain.timeout)
-        if drain.hindrances != drain.in_turns:
-            text = f"the drain fails unless this changes within {limit}: {'; '.join(drain.hindrances)}"
-            return NodeResult.of(Status.BLOCKED, Code.DRAIN_BLOCKED, text)
+            return OK
         self._outcome.diff += results.changes(plan.node, plan.actions, drain.to_evict)
         kinds = {"", *(goal.kind for goal in plan.goals)}
         usage.failures = [f for f in usage.failures if f.node != plan.node or f.work not in kinds]
-        usage.expect_done(node, plan)
-        findings = results.holders_finding(plan.node, drain.holders), results.tolerations_finding(plan.node, drain)
-        disturbed = results.disturbed(drain.to_evict, candidate.index, candidate.node.gpu.now)
-        awaited = results.awaited(drain.jobs, candidate.index, candidate.node.gpu.now, candidate.options.drain.timeout)
-        done, in_turns = results.performed(plan.actions, drain.to_evict), results.in_turns(drain, limit)
-        return merged(
-            done, disturbed, awaited, in_turns, self._end_of_visit(candidate), *map(NodeResult.noting, findings)
-        )
+        usage.expect_done(candidate.node.node, plan)
+        return result_of_visit(candidate, drain, is_return=plan.node in self._rollout.returns)

@@ -11,11 +11,11 @@ from ..._gpu.fleet import Fleet
 from ..._gpu.occupants import Occupants
 from ..model import NodePlan, NodeView
 from ..planning.plan import Decision, plan_node
-from ..planning.predict import ended_failures
 from ..scheduling.arrange import concerns_jobs
 from ..scheduling.candidate import Candidate, Refusal
+from ..scheduling.failures import ended_failures
 from ..scheduling.rounds import candidates_of, idle_shares, reserved_nodes
-from ..scheduling.waves import broken_while_soaking, soak_result
+from ..scheduling.soak import broken_while_soaking, soak_result
 from ..stored.state import SharedState
 from ..visiting.bookkeeping import fail_soak
 from ..visiting.results import GONE

@@ -18,10 +18,9 @@ from ..._gpu.fleet import Fleet
 from ..interfaces import Clock, Cluster
 from ..model import NodePlan, NodeView
 from ..planning.plan import Decision, OwnedByOtherRun, Unreserve
-from ..planning.predict import room_may_come
 from ..planning.updates import RecordUpdate
 from ..scheduling.arrange import arrange
-from ..scheduling.budget import Usage
+from ..scheduling.budget import Usage, room_may_come
 from ..scheduling.candidate import Candidate, Refusal
 from ..scheduling.rounds import proven_earlier
 from ..scheduling.schedule import is_worth_waiting, window_closed, window_end

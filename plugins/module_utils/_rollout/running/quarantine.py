@@ -24,7 +24,7 @@ from ..._gpu.labels import has_gpu
 from ..._kube.objects import Json, Node
 from ..goals import HARDWARE, HOLD, REBOOT
 from ..model import NodeView, Run
-from ..scheduling.schedule import hands_off
+from ..scheduling.others import hands_off
 from ..stored.marks import Marks, change_of, with_metadata
 from ..stored.record import ANNOTATION, QUARANTINE, Phase, Record, readable_record
 from ..visiting.recorder import Recorder, is_as_seen

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from copy import copy
 from dataclasses import dataclass, field
+from typing import Callable
 
 from ..._common.text import listed
 from ..._config.rollout_options import RolloutOptions
+from ..._gpu.diagnosis.causes import Diagnosis
 from ..._gpu.driver import target_of
 from ..._gpu.fleet import Fleet, GpuNode
 from ..._gpu.labels import has_gpu
@@ -166,3 +168,9 @@ class Usage:
         holders = listed(f"{holder} ({why})" for holder, why in [*sorted(self.out.items()), *sorted(idle.items())])
         room = options.max_unavailable.of(self.total)
         return f"max_unavailable allows {room} of {self.total} out of service: {holders or 'none'}"
+
+
+def room_may_come(fleet: Fleet, usage: Usage, diagnose: Callable[[GpuNode], Diagnosis | None]) -> bool:
+    """Return whether a node that holds room is only starting up."""
+    holders = [fleet.gpu_node(name) for name in usage.out if name in fleet.nodes and not fleet.nodes[name].cordoned]
+    return any(found and found.is_transient for found in map(diagnose, holders))

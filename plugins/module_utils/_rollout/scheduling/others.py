@@ -47,6 +47,14 @@ def paused_because(node: Node, state: SharedState) -> str | None:
     return f"paused: {node.annotations[PAUSED]}" if PAUSED in node.annotations else None
 
 
+def hands_off(node: NodeView, for_a_person: bool) -> NodeResult | None:
+    """Return why we must not begin anything on the node: a pause, or another tool."""
+    if pause := paused_because(node.node, node.state):
+        return NodeResult.of(Status.SKIPPED, Code.PAUSED, pause)
+    tool = other_tool(node, for_a_person)
+    return NodeResult.of(Status.SKIPPED, Code.OTHER_TOOL, tool) if tool else None
+
+
 def other_tool(node: NodeView, for_a_person: bool = False) -> str | None:
     """Return which other tool is at work on the node, by the node's own marks, the tools' locks and its pods."""
     pods = node.occupants.pods if node.occupants else ()

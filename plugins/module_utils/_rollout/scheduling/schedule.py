@@ -15,12 +15,12 @@ from ..._common.outcome import NodeResult, Status
 from ..._common.text import listed
 from ..._common.times import format_age, format_timestamp, parse_clock_time
 from ..._config.rollout_options import RolloutOptions
-from ..model import Action, NodePlan, NodeView, Run, without
+from ..model import Action, NodePlan, Run, without
 from ..planning.plan import failed_earlier
-from ..stored.state import Failure
 from .budget import Usage
 from .candidate import Candidate, Refusal
-from .others import other_tool, paused_because
+from .failures import stopping_failures
+from .others import hands_off
 from .waves import current_wave
 
 SHORT_SOAK = 300  # seconds that a run waits for a soak without a maintenance window
@@ -71,18 +71,6 @@ def drain_obstacle(candidate: Candidate) -> NodeResult | None:
         f"{action.goal.described} has been due for {format_age(now - action.declared_at)}" if action.declared_at else ""
     )
     return drain.obstacle.merged_with(NodeResult.of(Status.SKIPPED, Code.BUSY, waited))
-
-
-def stopping_failures(
-    action: Action, plan: NodePlan, failures: Sequence[Failure], options: RolloutOptions, run: Run
-) -> list[Failure]:
-    """Return the failures that stop an action's goal for this node. The list is empty while the goal may go on."""
-    counted = [f for f in failures if f.counts_against(action.goal) and (f.run == run.id or not options.retry_failed)]
-    if plan.failed_drain:  # earlier drains that failed say nothing against trying one of them again
-        counted = [failure for failure in counted if not failure.drains or failure.run == run.id]
-    own = [failure for failure in counted if failure.node == plan.node]
-    tries_new_revision = own and not any(failure.drains or failure.goal == str(action.goal) for failure in own)
-    return counted if len({f.node for f in counted}) > options.max_failures and not tries_new_revision else []
 
 
 def wave_refusal(candidate: Candidate, usage: Usage, mates: Collection[str], counts_reserved: bool) -> Refusal | None:
@@ -138,14 +126,6 @@ def window_closed(options: RolloutOptions, started: float, now: float) -> NodeRe
         text = f"the maintenance window closed at {format_timestamp(end)}"
         return NodeResult.of(Status.SKIPPED, Code.WINDOW_CLOSED, text)
     return None
-
-
-def hands_off(node: NodeView, for_a_person: bool) -> NodeResult | None:
-    """Return why we must not begin anything on the node: a pause, or another tool."""
-    if pause := paused_because(node.node, node.state):
-        return NodeResult.of(Status.SKIPPED, Code.PAUSED, pause)
-    tool = other_tool(node, for_a_person)
-    return NodeResult.of(Status.SKIPPED, Code.OTHER_TOOL, tool) if tool else None
 
 
 def _priority(candidate: Candidate, run: Run) -> tuple[bool, bool, bool, int, str, str]:

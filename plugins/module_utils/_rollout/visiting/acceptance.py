@@ -5,7 +5,7 @@ from __future__ import annotations
 from ..._common.outcome import Finding, Severity
 from ..._common.stored import TEST_NAMESPACE
 from ..._config.acceptance_tests import DCGM
-from ..._config.rollout_options import AcceptanceTest
+from ..._config.rollout_options import AcceptanceTest, RolloutOptions
 from ..._gpu.fleet import GpuNode
 from ..._gpu.health import dcgm
 from ..._gpu.labels import WHOLE_GPU
@@ -19,6 +19,11 @@ from ..._kube.pods import Pod
 from .launched import Launch, how_it_failed
 
 UNTESTABLE = (kinds.PASSTHROUGH, kinds.VGPU, kinds.UNKNOWN)  # no ordinary pod can use their GPUs
+
+
+def acceptance_test_of(options: RolloutOptions) -> AcceptanceTest:
+    """Return the declared test, or a test without an image, which stands for none."""
+    return options.acceptance_test or AcceptanceTest()
 
 
 def is_testable(node: GpuNode) -> bool:

@@ -1,11 +1,11 @@
-"""What visits store of a goal's progress, and the clearing away of it."""
+"""Stores what must outlast a visit, above all each goal's progress, and removes the progress of completed goals."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from http import HTTPStatus
 
-from ..._common.outcome import Outcome, Status
+from ..._common.outcome import OK, Outcome, Status
 from ..._gpu.fleet import Fleet
 from ..._gpu.labels import has_gpu
 from ..._kube.api.errors import ApiError
@@ -13,6 +13,7 @@ from ..._kube.objects import Node
 from ..._kube.pods import Pod
 from ..goals import DRIVER, MIG, REBOOT, SHARING, Goal
 from ..interfaces import Cluster
+from ..model import NodeView
 from ..stored.progress import Progress, with_evicted, with_verified, without_node
 from ..stored.record import readable_record
 from ..stored.state import Failure, SharedState
@@ -50,6 +51,15 @@ def note_evictions(cluster: Cluster, visit: Visit, pods: Iterable[Pod], now: flo
     jobs = [job.name for job, _ in visit.evictions.jobs.grouped(pods) if job.is_shared]
     if jobs and visit.options.batches_jobs and not visit.plan.hold:
         cluster.update_progress(lambda stored: with_evicted(stored, jobs, visit.goals, now))
+
+
+def annotations_of_works(visit: Visit, node: NodeView, rollout: Rollout) -> dict[str, str]:
+    """Return what the works note on a node once their actions are done, also those of an earlier run."""
+    is_verified = visit.plan.returning is None or visit.plan.returning.verify
+    begun = visit.earlier.unverified if visit.earlier and is_verified else {}
+    works = [rollout.work_for(action.goal) for action in (*visit.plan.resumed, *visit.performed)]
+    works += [work for work in rollout.works if work.kind in begun and work.plan(node) == OK]
+    return {key: value for work in works for key, value in work.annotations(node).items()}
 
 
 def fail_soak(cluster: Cluster, failure: Failure) -> None:

@@ -19,6 +19,8 @@ from ..stored.state import Failure
 from .claimed import NodeLost
 from .visit import Visit
 
+LONGEST_CAUSE = 800  # characters that a record or the ledger stores of a cause
+
 
 class Recorder:
     """A write raises NodeLost if the node's record is no longer the one that the write was decided on."""

@@ -17,7 +17,8 @@ from ..work import ActionFailed
 from .advance import advance
 from .claim import Claim
 from .claimed import NodeLost, moment_of
-from .execute import Ending, Executor
+from .execute import Executor
+from .finish import Ending
 from .verify import Baseline
 from .visit import Command, Evictions, FailDrain, FailNode, RestoreCordon, Stage, Visit
 
@@ -35,6 +36,7 @@ class VisitRunner:
         options = replace(options, drain=replace(options.drain, is_overdue=plan.is_overdue))
         self.visit = Visit(plan, options, node.record, baseline, evictions=Evictions(jobs=jobs))
         self._executor = Executor(engine, self.visit)
+        self._finisher = self._executor.finisher
         self._executor.begin(claim)
         self._judged: object = None
         self._needs_fresh_view = bool(claim)  # an idle node then needs no watch of its pods
@@ -47,14 +49,14 @@ class VisitRunner:
             with suppress(NodeLost):  # the next step's fresh view shows what became of the node
                 self._collect_evictions(run)
                 self._collect_action(run)
-                if not self._executor.ending and (self._needs_fresh_view or self._is_worth_a_fresh_view(run)):
+                if not self._finisher.ending and (self._needs_fresh_view or self._is_worth_a_fresh_view(run)):
                     self._execute(current_run)
         except FleetError as error:
             self._end_after(error, run)
-        if self._executor.ending:
+        if self._finisher.ending:
             self._cluster.stop_watching(self.visit.name)
             self._executor.tester.clean_up()
-        return self._executor.ending
+        return self._finisher.ending
 
     def _is_worth_a_fresh_view(self, run: Run) -> bool:
         """Decide on the cached view, which costs no request. Only the cordon is too urgent to wait for a fresh one."""
@@ -84,7 +86,7 @@ class VisitRunner:
                 break
             self._executor.is_queued = False
             self._executor.execute(command, node, run)
-            if self._executor.ending or self._executor.is_queued or self.visit.is_busy:
+            if self._finisher.ending or self._executor.is_queued or self.visit.is_busy:
                 break
         self._needs_fresh_view = False
 
@@ -116,24 +118,13 @@ class VisitRunner:
 
     def _collect_evictions(self, run: Run) -> None:
         """Note how a round of evictions ended. An error after some have succeeded is a failed drain, with its cost."""
-        executor, evictions = self._executor, self.visit.evictions
-        if not executor.evicting or not all(task.done() for _, task in executor.evicting):
+        if not self._executor.evictor.has_answers:
             return
-        attempts, errors, executor.evicting, self.visit.is_busy = executor.evicting, [], [], False
-        for pod, task in attempts:
-            try:
-                if refusal := task.result():
-                    evictions.refusals[pod.uid] = refusal
-                else:
-                    evictions.refusals.pop(pod.uid, None)
-                    evictions.evicted[pod.uid], evictions.last_occupied = pod, self._engine.clock.monotonic()
-            except FleetError as error:
-                errors.append(error)
-        self._judged = None
-        if errors and not evictions.evicted:
-            raise errors[0]
-        if errors:
-            executor.execute(FailDrain(Code.DRAIN_FAILED, str(errors[0]).rstrip(".")), self._fresh_view(), run)
+        error, self._judged = self._executor.evictor.collect(), None
+        if error and not self.visit.evictions.evicted:
+            raise error
+        if error:
+            self._executor.execute(FailDrain(Code.DRAIN_FAILED, str(error).rstrip(".")), self._fresh_view(), run)
 
     def _collect_action(self, run: Run) -> None:
         executor = self._executor
@@ -158,5 +149,5 @@ class VisitRunner:
         if self.visit.is_claimed and not self.visit.performed:
             with suppress(FleetError, NodeLost):
                 if node := self._cluster.read_node(self.visit.name):
-                    self._executor.give_back(node, run, str(error))
-        self._executor.end(NodeResult.of(Status.FAILED, Code.API_ERROR, str(error)))
+                    self._finisher.give_back(node, run, str(error))
+        self._finisher.end(NodeResult.of(Status.FAILED, Code.API_ERROR, str(error)))

@@ -1,4 +1,4 @@
-"""Runs the acceptance test of one visit. `advance.py` decides when."""
+"""Runs the acceptance test of one visit. `advance_test.py` decides when."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from ..._common.codes import Code
 from ..._common.errors import FleetError
-from ..._common.outcome import OK, NodeResult, Reason, Status
+from ..._common.outcome import NodeResult, Reason, Status
 from ..._kube.pods import Pod
 from ..model import NodeView
 from ..running.parts import Engine
@@ -19,12 +19,11 @@ SLACK = 60  # seconds beyond the pod's own deadline, so that the kubelet ends th
 class Tester:
     def __init__(self, engine: Engine, visit: Visit) -> None:
         self._engine, self._cluster, self._visit = engine, engine.cluster, visit
-        self.result: NodeResult = OK  # of the latest test that did not fail
 
     def start(self, node: NodeView) -> None:
         visit, test = self._visit, self._visit.test
         if not acceptance.is_testable(node.gpu):
-            visit.is_tested, self.result = True, NodeResult.noting(acceptance.skipped_finding(node.gpu))
+            visit.is_tested, visit.test_result = True, NodeResult.noting(acceptance.skipped_finding(node.gpu))
             return
         self._cluster.announce_run()  # or another run would take the pod for a dead run's
         visit.test_pod = self._cluster.launch(acceptance.launch_for(node.gpu, test))
@@ -40,7 +39,7 @@ class Tester:
         if failure:
             return f"the acceptance test {visit.test} failed: {failure}"
         passed = Reason(Code.TEST_PASSED, f"the acceptance test {visit.test} passed")
-        visit.is_tested, self.result = True, NodeResult(Status.OK, reasons=(passed,))
+        visit.is_tested, visit.test_result = True, NodeResult(Status.OK, reasons=(passed,))
         return None
 
     def clean_up(self) -> None:

@@ -7,13 +7,14 @@ from enum import Enum, auto
 from typing import Union
 
 from ..._common.codes import Code
-from ..._common.outcome import Finding, NodeResult
+from ..._common.outcome import OK, Finding, NodeResult
 from ..._config.rollout_options import AcceptanceTest, RolloutOptions
 from ..._kube.pods import Pod
 from ..._kube.workloads.jobs import NO_JOBS, Jobs
 from ..goals import Goal
 from ..model import Action, NodePlan, Retarget, Wait
 from ..stored.record import Record
+from .acceptance import acceptance_test_of
 from .release import Release
 from .verify import Baseline
 
@@ -62,10 +63,12 @@ class Visit:
     has_jobs: bool = True  # until its pods have been seen without any; only kept up for a rack
     test_pod: Pod | None = None  # while the acceptance test runs
     is_tested: bool = False  # since the latest action
+    test_result: NodeResult = OK  # of the latest test that did not fail
+    has_left_work: bool = False  # the node may need more than this visit gives it, so it is planned again afterwards
 
     @property
     def test(self) -> AcceptanceTest:
-        return self.options.acceptance_test or AcceptanceTest()
+        return acceptance_test_of(self.options)
 
     @property
     def has_changed_node(self) -> bool:

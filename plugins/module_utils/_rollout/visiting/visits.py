@@ -14,7 +14,7 @@ from ..running.backlog import NOT_REACHED, Backlog
 from ..running.parts import Engine
 from ..scheduling.candidate import Candidate
 from .claim import Claim
-from .execute import Ending
+from .finish import Ending
 from .runner import VisitRunner
 
 MOST_VISITS = 4  # to one node in one run
