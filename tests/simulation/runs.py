@@ -92,6 +92,10 @@ class Run:
     def rollout(self, fleet):
         raise NotImplementedError
 
+    def predict(self, rollout, fleet):
+        cluster = self.cluster
+        return Predictor(rollout, fleet, cluster.read_state(), cluster.diagnose, cluster.read_workloads).predict()
+
     def conclude(self):
         """Do what the module does after the engine has ended."""
 
@@ -113,8 +117,8 @@ class Run:
         self.connection.request("read the fleet")
         fleet = world.fleet()
         self.settings = {name: own for name, own in self.settings.items() if name in fleet.nodes}
-        rollout, state = self.rollout(fleet), cluster.read_state()
-        prediction = Predictor(rollout, fleet, state, cluster.diagnose, cluster.read_workloads).predict()
+        rollout = self.rollout(fleet)
+        prediction = self.predict(rollout, fleet)
         if not prediction.has_work:
             self.outcome.absorb(prediction.outcome)
             return

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 
 # The kinds of work, as records and the ledger store them.
 DRIVER, MIG, SHARING, REPAIR, HOLD = "driver", "mig", "sharing", "repair", "drain"
@@ -30,6 +31,7 @@ class Goal:
     cohort: str = ""  # the nodes that one canary stands for, such as those of one kernel or one GPU model
 
     @classmethod
+    @lru_cache(maxsize=1024)  # each planned node is compared with each stored failure
     def parse(cls, text: str) -> Goal:
         """Return the goal that a record or the ledger names. Text of an unknown form is a target with no kind."""
         if driver := re.fullmatch(r"driver (\S+) \((\S+)\)", text):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Callable, Optional
 
 from ..._common.codes import Code
@@ -20,7 +21,7 @@ from ..scheduling.arrange import Arrangement, arrange, needs_arranging
 from ..scheduling.budget import Usage, room_may_come
 from ..scheduling.candidate import Candidate, Refusal
 from ..scheduling.failures import ended_failures
-from ..scheduling.racks import guarded_rack, why_kept_closed
+from ..scheduling.racks import Racks, guarded_rack, why_kept_closed
 from ..scheduling.restarts import restart_findings
 from ..scheduling.rounds import candidates_of, idle_shares, proven_earlier, reserved_nodes
 from ..scheduling.schedule import admit, drain_obstacle, is_worth_waiting, screen, window_closed
@@ -108,6 +109,13 @@ class Predictor:
         self._predict_rounds(candidates, fleet, usage)
         return prediction
 
+    @cached_property
+    def _racks(self) -> Racks:
+        return Racks(self._fleet)
+
+    def _room_may_come(self, usage: Usage) -> bool:
+        return room_may_come(self._fleet, usage, self._diagnose)
+
     def _predict_quarantines(self) -> None:
         """Predict the quarantines, and go on with the fleet as they leave it."""
         if not self._rollout.faulty:
@@ -151,13 +159,13 @@ class Predictor:
             self._prediction.kinds.update(goal.kind for goal in candidate.plan.goals)
         elif candidate.is_reserved and name not in arrangement.reserved:
             self._predict_lift(node, merged(), usage)
-        self._predict_actions(candidate, refusal, usage)
+        self._predict_refusal(candidate, refusal, usage)
 
     def _predict_lift(self, node: NodeView, result: NodeResult, usage: Usage) -> None:
         if (record := node.record) is None:
             return
         rack = guarded_rack(node.node, record, self._rollout.targets[node.name].rollout.rack_label)
-        if rack and (why := why_kept_closed(node.gpu, rack, self._fleet, self._occupants)):
+        if rack and (why := why_kept_closed(node.gpu, rack, self._racks, self._occupants)):
             self._outcome.add(node.name, merged(still_reserved(record, why), result))
             return
         update = lifting(record)
@@ -207,27 +215,26 @@ class Predictor:
         return RecordUpdate(record, release.after, Code.RELEASED, results.verified(record).reason, is_verification=True)
 
     def _predict_actions(self, candidate: Candidate, admitted: NodePlan | Refusal, usage: Usage) -> None:
-        name, prediction = candidate.name, self._prediction
         if isinstance(admitted, Refusal):
-            prediction.visits.append(PredictedVisit(candidate, admitted.result))
-            self._outcome.add(name, merged(admitted.result, *candidate.plan.left))
-            if admitted.may_pass and not drain_obstacle(candidate):
-                prediction.candidates.append(candidate)
-            if (
-                admitted.result.code is Code.MAX_UNAVAILABLE
-                and not candidate.jobs
-                and room_may_come(self._fleet, usage, self._diagnose)
-            ):
-                prediction.kinds.update(goal.kind for goal in candidate.plan.goals)
-            if is_worth_waiting(candidate, admitted, self._rollout.started):
-                prediction.awaited_kinds.update(goal.kind for goal in candidate.plan.goals)
+            self._predict_refusal(candidate, admitted, usage)
             return
-        candidate = replace(candidate, plan=admitted)
+        candidate, prediction = replace(candidate, plan=admitted), self._prediction
         prediction.candidates.append(candidate)
         prediction.visits.append(PredictedVisit(candidate, None))
         prediction.kinds.update(goal.kind for goal in admitted.goals)
         result = why_drain_fails(candidate) or self._assume_success(candidate, usage)
-        self._outcome.add(name, merged(result, *admitted.left))
+        self._outcome.add(candidate.name, merged(result, *admitted.left))
+
+    def _predict_refusal(self, candidate: Candidate, refusal: Refusal, usage: Usage) -> None:
+        prediction, kinds = self._prediction, {goal.kind for goal in candidate.plan.goals}
+        prediction.visits.append(PredictedVisit(candidate, refusal.result))
+        self._outcome.add(candidate.name, merged(refusal.result, *candidate.plan.left))
+        if refusal.may_pass and not drain_obstacle(candidate):
+            prediction.candidates.append(candidate)
+        if refusal.result.code is Code.MAX_UNAVAILABLE and not candidate.jobs and usage.cached(self._room_may_come):
+            prediction.kinds |= kinds
+        if is_worth_waiting(candidate, refusal, self._rollout.started):
+            prediction.awaited_kinds |= kinds
 
     def _assume_success(self, candidate: Candidate, usage: Usage) -> NodeResult:
         """Count the node's visit as done, and return its result."""

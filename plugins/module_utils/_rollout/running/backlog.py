@@ -33,6 +33,7 @@ class Backlog:
         self.idle_shares: Mapping[str, float] = {}
         self.just_written: set[str] = set()  # the nodes whose pods the cache may not show yet
         self._plans: dict[str, tuple[object, NodePlan, NodeView]] = {}  # with the versions that each was made from
+        self._state = SharedState()  # that all those plans were made from
         self._occupants: dict[str, Occupants] = {}
         self._awaited: dict[str, str] = {}  # the pods on reserved nodes at the last round: each one's node, by UID
 
@@ -62,15 +63,18 @@ class Backlog:
 
     def decide(self, name: str, fleet: Fleet, state: SharedState) -> tuple[NodeView | None, Decision]:
         """Plan a node, unless none of its objects has changed since its last plan."""
+        if state is not self._state and state != self._state:  # compared once a round, since it may name every node
+            self._plans.clear()
+        self._state = state
         if name in self.just_written or name not in fleet.nodes:
             self.just_written.discard(name)
             node = self._observer.fresh(name)
             return node, self.plan_node(node) if node else GONE
         gpu = fleet.gpu_node(name)
-        versions = gpu.node.versions, [pod.version for pod in gpu.pods], gpu.operator, state
+        versions = gpu.node.versions, [pod.version for pod in gpu.pods], gpu.operator
         if name in self._plans and self._plans[name][0] == versions:
             _, plan, node = self._plans[name]
-            return replace(node, gpu=gpu), plan
+            return replace(node, gpu=gpu, state=state), plan
         node = self._observer.view_of(gpu, state)
         if isinstance(decision := self.plan_node(node), NodePlan):
             self._plans[name] = versions, decision, node

@@ -30,13 +30,14 @@ class Dispatcher:
     ) -> None:
         self._engine, self._cluster, self._rollout = engine, engine.cluster, engine.rollout
         self._backlog, self._visits, self._keeper, self._steering = backlog, visits, keeper, steering
+        self._run = visits.run()  # as of the round's start or its latest claim; no visit moves during a round
 
     def carry_out(self, arrangement: Arrangement, candidates: Sequence[Candidate], usage: Usage) -> bool:
         """Lift reservations, start batches and reserve nodes, in that order, so the budget holds at every write.
 
         Return whether another round should follow soon, because of a reservation or a claim that came to nothing.
         """
-        has_lifted = False
+        has_lifted, self._run = False, self._visits.run()
         for member in (each for each in candidates if each.name in arrangement.waits):
             refusal = arrangement.waits[member.name]
             refusal = replace(refusal, result=merged(refusal.result, *member.plan.left))
@@ -85,19 +86,18 @@ class Dispatcher:
 
     def _act_on(self, candidate: Candidate, usage: Usage) -> bool:
         """Start, finish or postpone a node. Return whether a claim came to nothing, and is worth another try."""
-        name, claim, admitted = candidate.plan.node, None, admit(candidate, usage, self._visits.run())
+        name, claim, admitted = candidate.plan.node, None, admit(candidate, usage, self._run)
         if candidate.plan.actions and (isinstance(admitted, NodePlan) or admitted.rests_on_pods):
             candidate = self._backlog.with_fresh_pods(candidate)
-            admitted = admit(candidate, usage, self._visits.run())
+            admitted = admit(candidate, usage, self._run)
         if isinstance(admitted, NodePlan) and admitted.needs_claim and not self._visits.run().is_stopped:
-            answer = self._engine.claimer.claim(
-                candidate, partial(self._plan_to_claim, candidate.plan), self._visits.run()
-            )
+            answer = self._engine.claimer.claim(candidate, partial(self._plan_to_claim, candidate.plan), self._run)
             claim, admitted = (answer, answer.plan) if isinstance(answer, Claim) else (None, answer)
             if claim is None:
                 self._backlog.plan_afresh(name)
         if isinstance(admitted, NodePlan) and (claim or not admitted.needs_claim):
             self._visits.begin(admitted, candidate, claim)
+            self._run = self._visits.run()
             if claim:
                 usage.take(claim.before.node, admitted)
         elif isinstance(admitted, Refusal):

@@ -40,7 +40,7 @@ class Journal:
 
     def say(self, name: str, text: str) -> None:
         self._last_wait[name] = self._monotonic(), ""
-        seconds_left = self._seconds_per_node * len(self._expected - self._ended)
+        seconds_left = self._seconds_per_node * (len(self._expected) - len(self._ended))
         left = f", {'about ' * (seconds_left >= 60)}{format_age(seconds_left)} left" if seconds_left else ""
         count = f" ({len(self._ended)} of {len(self._expected)} done{left})" if self._expected else ""
         self._progress(f"{name}: {text}{count}")

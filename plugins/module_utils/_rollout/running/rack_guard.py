@@ -9,7 +9,7 @@ from ..._gpu.fleet import GpuNode
 from ..._gpu.upgrades import has_outdated_pod
 from ..goals import DRIVER, Goal
 from ..interfaces import Cluster
-from ..scheduling.racks import guarded_rack, members_of, why_kept_closed
+from ..scheduling.racks import Racks, guarded_rack, why_kept_closed
 from ..stored.record import ANNOTATION, Record
 
 
@@ -17,9 +17,9 @@ def kept_closed(cluster: Cluster, node: GpuNode, record: Record, label: str | No
     """Return the reservation that must replace the node's record, and why, or None if the node may serve."""
     if not (rack := guarded_rack(node.node, record, label)):
         return None
-    fleet = cluster.cached_fleet()
-    closed = [mate.name for mate in members_of(rack, fleet) if ANNOTATION in mate.annotations]
-    why = why_kept_closed(node, rack, fleet, cluster.read_occupants(closed))
+    racks = Racks(cluster.cached_fleet())
+    closed = [mate.name for mate in racks.members_of(rack) if ANNOTATION in mate.annotations]
+    why = why_kept_closed(node, rack, racks, cluster.read_occupants(closed))
     return (replace(record.as_reservation(), rack=rack), why) if why else None
 
 

@@ -23,9 +23,9 @@ from .batches import Batch, form_batches, part_within
 from .budget import Usage
 from .candidate import Candidate, Refusal
 from .ended_jobs import nodes_of_ended_job
-from .racks import members_of
+from .racks import Racks
 from .reservations import choose_reservations
-from .schedule import admit, drain_obstacle, in_order, screen
+from .schedule import admit, count_waves, drain_obstacle, in_order, screen
 
 PLACED_WITHIN = 600  # seconds; a pod that is pending for longer beside an open node does not wait for that node
 
@@ -70,7 +70,8 @@ def _waiting_result(member: Candidate) -> NodeResult:
 class _Arranger:
     def __init__(self, fleet: Fleet, usage: Usage, run: Run, candidates: Sequence[Candidate]) -> None:
         self._fleet, self._usage, self._run, self._candidates = fleet, usage, run, candidates
-        self._result = Arrangement()
+        self._racks, self._result = Racks(fleet), Arrangement()
+        self._getting_drivers = {each.name for each in candidates if any(g.kind == DRIVER for g in each.plan.goals)}
         self._waiting: list[Batch] = []  # that have or may get a reservation
 
     def arrange(self) -> Arrangement:
@@ -78,6 +79,7 @@ class _Arranger:
         # A reservation from which evict_after counts would start again from zero if an idle node displaced it.
         timed = [c for c in self._candidates if c.is_reserved and c.evicts_at and c.jobs and _is_timed(c)]
         self._usage.unreserve({each.name for each in self._candidates} - {each.name for each in timed})
+        count_waves(self._candidates, self._usage)
         for batch in form_batches(self._candidates):
             self._consider(batch)
         self._usage.unreserve(each.name for each in timed)
@@ -109,7 +111,8 @@ class _Arranger:
             refusals.update(self._start(batch.only(m for m in batch.members if m.name not in refusals)))
         refused = [member for member in batch.members if member.name in refusals]
         waiting = [member for member in refused if _may_reserve(member, refusals[member.name], batch)]
-        left_open = refusals.keys() - {member.name for member in waiting} - self._usage.out.keys()
+        unreserved = refusals.keys() - {member.name for member in waiting}
+        left_open = any(name not in self._usage.out for name in unreserved)
         self._result.waits.update(refusals)
         if waiting and not (batch.is_rack and left_open):
             self._waiting.append(batch.only(waiting))
@@ -154,12 +157,7 @@ class _Arranger:
         """Return why no member may start: the rack cannot be done, or a node that must go along is not ready."""
         first = batch.members[0]
         label, room = first.options.rack_label, first.options.max_unavailable.of(self._usage.total)
-        if (
-            label
-            and not batch.membership
-            and not (first.plan.is_repair or first.plan.hold)
-            and not self._has_racks(label)
-        ):
+        if label and not (batch.membership or first.plan.is_repair or first.plan.hold or self._racks.under(label)):
             text = f"no node has the label {label}, which batch_by names.{did_you_mean(label, ('job', 'node'))}"
             return Refusal(NodeResult.of(Status.BLOCKED, Code.LABELS_AWAITED, text.rstrip(".")))
         if not batch.membership or not batch.is_indivisible:
@@ -179,16 +177,11 @@ class _Arranger:
             return replace(waiting, may_pass=all(refusal.may_pass for refusal in refusals.values()))
         return None
 
-    def _has_racks(self, label: str) -> bool:
-        records = filter(None, map(readable_record, self._fleet.nodes.values()))
-        return any(label in node.labels for node in self._fleet.nodes.values()) or any(r.rack for r in records)
-
     def _left_out(self, batch: Batch, rack: str) -> list[str]:
         """Return the rack's nodes that are open with an outdated driver, and have no plan in this run."""
-        if not any(goal.kind == DRIVER for member in batch.members for goal in member.plan.goals):
+        if self._getting_drivers.isdisjoint(batch.names):
             return []
-        planned = {each.name for each in self._candidates if any(goal.kind == DRIVER for goal in each.plan.goals)}
-        others = (node.name for node in members_of(rack, self._fleet) if node.name not in planned)
+        others = (node.name for node in self._racks.members_of(rack) if node.name not in self._getting_drivers)
         serving = (name for name in others if name not in self._usage.done and not self._is_closed(name))
         return [name for name in serving if has_outdated_pod(self._fleet.gpu_node(name))]
 
@@ -219,7 +212,7 @@ class _Arranger:
         if started := [member for member in chosen.members if member.name not in refusals]:
             self._result.starts.append(chosen.only(started))
         later = Refusal.for_now(Code.MAX_UNAVAILABLE, "its job is larger than max_unavailable, and is done in parts")
-        return {**{name: later for name in batch.names if name not in chosen.names}, **refusals}
+        return {**{name: later for name in batch.names if name not in chosen.name_set}, **refusals}
 
     def _for_batch(self, refusal: Refusal, batch: Batch) -> Refusal:
         """Word a lack of room for the whole batch, since the member's own refusal counts its mates as taken."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from ..._common.groups import linked_groups
 from ..._kube.workloads.jobs import Job
@@ -27,11 +28,15 @@ class Batch:
     def is_indivisible(self) -> bool:
         return self.membership is not None and self.membership.is_indivisible
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         return [member.name for member in self.members]
 
-    @property
+    @cached_property
+    def name_set(self) -> frozenset[str]:
+        return frozenset(self.names)
+
+    @cached_property
     def jobs(self) -> list[Job]:
         return list({job.name: job for member in self.members for job in member.shared_jobs}.values())
 
@@ -49,13 +54,11 @@ def form_batches(candidates: Sequence[Candidate]) -> list[Batch]:
 
 def part_within(batch: Batch, size: int) -> Batch:
     """Return up to `size` members, cut between jobs where that is possible, so that few jobs are evicted twice."""
-    chosen: dict[str, None] = {}
-    names = batch.names
-    groups = [[name for name in names if name in job.nodes] for job in batch.jobs]
-    for group in sorted(groups, key=len, reverse=True):
-        if len(chosen.keys() | group) <= size:
-            chosen.update(dict.fromkeys(group))
-    wanted = chosen or names[:size]
+    chosen: set[str] = set()
+    for group in sorted((job.nodes & batch.name_set for job in batch.jobs), key=len, reverse=True):
+        if len(chosen) + len(group - chosen) <= size:
+            chosen |= group
+    wanted = chosen or set(batch.names[:size])
     return batch.only(member for member in batch.members if member.name in wanted)
 
 

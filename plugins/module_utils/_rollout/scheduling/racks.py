@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from ..._common.text import listed
 from ..._gpu.driver import running_version
@@ -27,21 +27,33 @@ def guarded_rack(node: Node, record: Record, label: str | None) -> str:
     return rack_of(node, label) if is_for_driver and not (record.was_cordoned or record.holds) else ""
 
 
-def members_of(rack: str, fleet: Fleet) -> list[Node]:
-    label = rack.partition("=")[0]
-    return [node for node in fleet.nodes.values() if rack_of(node, label) == rack]
+class Racks:
+    """The racks of a fleet. Its nodes are grouped once for each label that is asked about."""
+
+    def __init__(self, fleet: Fleet) -> None:
+        self.fleet = fleet
+        self._by_label: dict[str, dict[str, list[Node]]] = {}
+
+    def under(self, label: str) -> Mapping[str, Sequence[Node]]:
+        """Return the nodes of each rack that this label or a record names."""
+        if label not in self._by_label:
+            racks = self._by_label[label] = {}
+            for node in self.fleet.nodes.values():
+                if rack := rack_of(node, label):
+                    racks.setdefault(rack, []).append(node)
+        return self._by_label[label]
+
+    def members_of(self, rack: str) -> Sequence[Node]:
+        return self.under(rack.partition("=")[0]).get(rack, ())
 
 
-def why_kept_closed(node: GpuNode, rack: str, fleet: Fleet, occupants: Mapping[str, Occupants]) -> str | None:
+def why_kept_closed(node: GpuNode, rack: str, racks: Racks, occupants: Mapping[str, Occupants]) -> str | None:
     """Return why the node may not serve yet: the rack's serving nodes all have another driver.
 
     A closed node whose jobs still run is serving. `occupants` should cover the rack's nodes that have a record.
     """
-    versions = {
-        mate.name: running_version(fleet.gpu_node(mate.name))
-        for mate in members_of(rack, fleet)
-        if mate.name != node.name and _is_serving(fleet.gpu_node(mate.name), occupants.get(mate.name))
-    }
+    mates = (racks.fleet.gpu_node(mate.name) for mate in racks.members_of(rack) if mate.name != node.name)
+    versions = {mate.name: running_version(mate) for mate in mates if _is_serving(mate, occupants.get(mate.name))}
     own = running_version(node)
     if not versions or own in versions.values() or _has_jobs(occupants.get(node.name)):
         return None

@@ -83,7 +83,7 @@ def _idles_nothing(batch: Batch) -> bool:
 class _Chooser:
     def __init__(self, usage: Usage, run: Run, ended_job: Collection[str]) -> None:
         self._usage, self._run, self._ended_job = usage, run, ended_job
-        self._not_counted = {name: usage.out.pop(name) for name in ended_job if name in usage.out}
+        self._not_counted = usage.leave_uncounted(ended_job)
         self._chosen: list[tuple[Candidate, Batch]] = []
         self._canaries: dict[Goal, Batch] = {}
         self._looks_ahead = False
@@ -91,7 +91,7 @@ class _Chooser:
 
     def look_ahead(self) -> None:
         self._looks_ahead = True
-        self._usage.out.update(self._not_counted)
+        self._usage.count_again(self._not_counted)
         for member, batch in self._chosen:
             self._usage.reserve(member.node.node, member.plan.goals, self._cost(member, batch))
 
@@ -134,9 +134,9 @@ class _Chooser:
 
     def _reserve(self, members: Sequence[Candidate], batch: Batch) -> Refusal | None:
         usage = self._usage.copy() if len(members) > 1 else self._usage
+        mates = batch.name_set if batch.is_rack or batch.jobs else frozenset()
         for member in members:
             cost = self._cost(member, batch)
-            mates = batch.names if batch.is_rack or batch.jobs else ()
             if refusal := wave_refusal(member, usage, mates, counts_reserved=True) or _lack(member, cost, usage):
                 return refusal
             usage.reserve(member.node.node, member.plan.goals, cost)

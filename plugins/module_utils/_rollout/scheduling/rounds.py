@@ -16,7 +16,7 @@ from ..stored.state import SharedState
 from ..work import Rollout
 from .budget import why_out
 from .candidate import Candidate
-from .racks import rack_of
+from .racks import Racks, rack_of
 from .waves import Audience
 
 
@@ -42,14 +42,14 @@ def candidates_of(
     for candidate in (each for each in candidates if each.options.has_waves):
         for action in (action for action in candidate.plan.actions if not (action.is_repair or action.hold)):
             pending[candidate.options.waves, candidate.options.soak][str(action.goal)].add(candidate.name)
-    audiences = {}
+    audiences, racks = {}, Racks(fleet)
     for setting, by_goal in pending.items():
         others = {name for name, own in rollout.targets.items() if (own.rollout.waves, own.rollout.soak) != setting}
         members = frozenset(name for name in fleet.nodes.keys() - others if not _is_set_aside(name, fleet))
         audiences[setting] = {goal: Audience(members, frozenset(names)) for goal, names in by_goal.items()}
     return [
         replace(each, audiences=own)
-        if (own := audiences.get((each.options.waves, each.options.soak))) and not _is_of_begun_rack(each, fleet)
+        if (own := audiences.get((each.options.waves, each.options.soak))) and not _is_of_begun_rack(each, racks)
         else each
         for each in candidates
     ]
@@ -61,15 +61,13 @@ def _is_set_aside(name: str, fleet: Fleet) -> bool:
     return not (record and record.in_progress) and why_out(fleet.nodes[name], fleet) is not None
 
 
-def _is_of_begun_rack(candidate: Candidate, fleet: Fleet) -> bool:
+def _is_of_begun_rack(candidate: Candidate, racks: Racks) -> bool:
     """Return whether an interrupted run changed a part of the node's rack. No wave then keeps the rest waiting."""
     label, node = candidate.options.rack_label, candidate.node
     if not label or not (rack := rack_of(node.node, label)):
         return False
-    verified = (name for goal in candidate.plan.goals for name in progress_of(goal, node.state.progress).verified)
-    return any(
-        name in fleet.nodes and name != node.name and rack_of(fleet.nodes[name], label) == rack for name in verified
-    )
+    mates = {mate.name for mate in racks.under(label).get(rack, ())} - {node.name}
+    return any(progress_of(goal, node.state.progress).verified.keys() & mates for goal in candidate.plan.goals)
 
 
 def proven_earlier(candidates: Sequence[Candidate], state: SharedState) -> set[Goal]:

@@ -6,7 +6,7 @@ check-mode prediction all call it.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import replace
 from typing import Callable, Optional
 
@@ -17,11 +17,12 @@ from ..._common.times import format_age, format_timestamp, parse_clock_time
 from ..._config.rollout_options import RolloutOptions
 from ..model import Action, NodePlan, Run, without
 from ..planning.plan import failed_earlier
+from ..stored.progress import progress_of
 from .budget import Usage
 from .candidate import Candidate, Refusal
 from .failures import stopping_failures
 from .others import hands_off
-from .waves import current_wave
+from .waves import Wave, WaveCount
 
 SHORT_SOAK = 300  # seconds that a run waits for a soak without a maintenance window
 Rule = Callable[[Candidate, Usage, Run], Optional[Refusal]]
@@ -73,28 +74,35 @@ def drain_obstacle(candidate: Candidate) -> NodeResult | None:
     return drain.obstacle.merged_with(NodeResult.of(Status.SKIPPED, Code.BUSY, waited))
 
 
-def wave_refusal(candidate: Candidate, usage: Usage, mates: Collection[str], counts_reserved: bool) -> Refusal | None:
+def wave_refusal(candidate: Candidate, usage: Usage, mates: Set[str], counts_reserved: bool) -> Refusal | None:
     """Return why the goal's wave has no place for the node. A wave that has taken one of `mates` takes them all."""
-    reserved = {name: each.goals for name, each in usage.reserved.items()} if counts_reserved else {}
-    for goal in (goal for goal in candidate.plan.goals if str(goal) in candidate.audiences):
-        audience = candidate.audiences[str(goal)]
-        under_way = {**usage.unverified, **usage.in_progress, **reserved}
-        taken, done = (
-            {name for name, goals in nodes.items() if goal.is_among(goals) and name in audience.members}
-            for nodes in (under_way, usage.done)
-        )
-        taken.discard(candidate.name)
-        wave = current_wave(goal, audience, taken, done, candidate.node, candidate.options)
-        if wave is None or not (taken | done).isdisjoint(mates):
+    for count, wave in _waves(candidate, usage, counts_reserved):
+        if wave.free_places > 0 or (mates & count.taken) - {candidate.name} or mates & count.assumed:
             continue
+        subject = f"wave {wave.number} of {count.goal.described}"
         if wave.soaks_until:
-            text = f"wave {wave.number} of {goal.described} soaks until {format_timestamp(wave.soaks_until)}"
+            text = f"{subject} soaks until {format_timestamp(wave.soaks_until)}"
             return Refusal.for_now(Code.SOAKING, text, wave.soaks_until)
-        if wave.done + len(taken) >= wave.size:
-            return Refusal.for_now(
-                Code.SOAKING, f"wave {wave.number} of {goal.described} waits for {listed(sorted(taken))}"
-            )
+        return Refusal.for_now(Code.SOAKING, f"{subject} waits for {count.listed_without(candidate.name)}")
     return None
+
+
+def count_waves(candidates: Iterable[Candidate], usage: Usage) -> None:
+    """Have `usage` count these nodes' waves now. Otherwise each copy of it that is made for a trial would do so."""
+    for candidate in (each for each in candidates if each.audiences):
+        _waves(candidate, usage, counts_reserved=False)
+        _waves(candidate, usage, counts_reserved=True)
+
+
+def _waves(candidate: Candidate, usage: Usage, counts_reserved: bool) -> list[tuple[WaveCount, Wave]]:
+    """Return the current wave of each of the node's goals that a wave limits."""
+    waves, node = [], candidate.node
+    for goal in (goal for goal in candidate.plan.goals if str(goal) in candidate.audiences):
+        count = usage.wave_count(goal, candidate.audiences[str(goal)], counts_reserved)
+        verified = progress_of(goal, node.state.progress).verified
+        if wave := count.current_wave(candidate.name, verified, candidate.options, node.gpu.now):
+            waves.append((count, wave))
+    return waves
 
 
 def is_idle_already(candidate: Candidate, usage: Usage) -> bool:
@@ -188,25 +196,34 @@ def _max_unavailable(candidate: Candidate, usage: Usage, run: Run) -> Refusal | 
     return Refusal.for_now(Code.MAX_UNAVAILABLE, lack) if lack else None
 
 
-def _mates(candidate: Candidate, usage: Usage) -> set[str]:
+def _mates(candidate: Candidate, usage: Usage) -> frozenset[str]:
     """Return the nodes in progress that cannot go without this one."""
     batch = candidate.plan.batch
-    return {name for name, key in usage.batches.items() if batch and batch.is_indivisible and key == batch.key}
+    return usage.members_of_batch(batch.key) if batch and batch.is_indivisible else frozenset()
+
+
+def _slots(usage: Usage) -> set[str]:
+    """Return what takes one of max_parallel each: the batches in progress, and the nodes that are in none."""
+    return {usage.batches.get(name, name) for name in usage.in_progress}
+
+
+def _listed_in_progress(usage: Usage) -> str:
+    return listed(sorted(usage.in_progress))
 
 
 def _max_parallel(candidate: Candidate, usage: Usage, run: Run) -> Refusal | None:
-    others, batch = sorted(usage.in_progress.keys() - {candidate.name}), candidate.plan.batch
-    slots = {usage.batches.get(name, name) for name in others}
-    has_slot = candidate.name in usage.in_progress or (batch is not None and batch.key in slots)
-    if has_slot or len(slots) < candidate.options.max_parallel:
+    batch = candidate.plan.batch
+    if candidate.name in usage.in_progress or (
+        batch and not usage.in_progress.keys().isdisjoint(usage.members_of_batch(batch.key))
+    ):
         return None
-    return Refusal.for_now(Code.MAX_PARALLEL, f"max_parallel is taken by {listed(others)}")
+    if len(usage.cached(_slots)) < candidate.options.max_parallel:
+        return None
+    return Refusal.for_now(Code.MAX_PARALLEL, f"max_parallel is taken by {usage.cached(_listed_in_progress)}")
 
 
 def _wave(candidate: Candidate, usage: Usage, run: Run) -> Refusal | None:
-    return (
-        wave_refusal(candidate, usage, _mates(candidate, usage), counts_reserved=False) if candidate.audiences else None
-    )
+    return wave_refusal(candidate, usage, _mates(candidate, usage), counts_reserved=False)
 
 
 def _mates_with_same_goal(action: Action, candidate: Candidate, usage: Usage, run: Run) -> set[str]:
@@ -215,11 +232,9 @@ def _mates_with_same_goal(action: Action, candidate: Candidate, usage: Usage, ru
     The node may be claimed beside these, because its visit waits until the first of them has proved the goal. A visit
     cannot wait in that way for another run's node, or for a node that was taken for another goal.
     """
-    return {
-        name
-        for name in _mates(candidate, usage)
-        if (action.goal.is_among(run.visiting[name]) if name in run.visiting else name not in usage.claimed)
-    }
+    mates = _mates(candidate, usage)
+    visited = run.visiting.keys() & mates
+    return {name for name in visited if action.goal.is_among(run.visiting[name])} | (mates - visited - usage.claimed)
 
 
 def _canary(candidate: Candidate, usage: Usage, run: Run) -> Refusal | None:
@@ -233,13 +248,14 @@ def _canary(candidate: Candidate, usage: Usage, run: Run) -> Refusal | None:
         abandoned = {} if _has_nothing_to_lose(action, candidate, usage) else usage.unverified
         # A node that has just been removed has no record, but its visit has yet to store the loss.
         on_trial = canaries if action.goal in run.proven else {**abandoned, **run.visiting, **usage.in_progress}
-        for name, goals in sorted(on_trial.items()):
-            if name not in own and action.goal.is_among(goals):
-                return Refusal.for_now(
-                    Code.CANARY, f"{action.goal.described} has yet to prove itself on its first node, {name}"
-                )
+        if names := [name for name in on_trial.keys() - own if action.goal.is_among(on_trial[name])]:
+            text = f"{action.goal.described} has yet to prove itself on its first node, {min(names)}"
+            return Refusal.for_now(Code.CANARY, text)
     return None
 
 
+# The rules, in the order in which they are asked. A new rule is a function above, and its place in one of these.
+# These hold however much room there is. `_may_reserve` in arrange.py says which refusals leave a node reserved.
 HANDS_OFF: Sequence[Rule] = (_pause_or_other_tool, _window)
+# These share out the turns among the nodes. They are not asked for a node that is only verified.
 BUDGET: Sequence[Rule] = (_wave, _max_unavailable, _max_parallel, _canary)
