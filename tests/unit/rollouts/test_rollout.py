@@ -14,7 +14,9 @@ from plugins.module_utils._kube.objects import parse_document
 from plugins.module_utils._rollout.goals import DRIVER, Goal
 from plugins.module_utils._rollout.model import Action, NodePlan, NodeView, Run
 from plugins.module_utils._rollout.scheduling.budget import Usage
-from plugins.module_utils._rollout.scheduling.schedule import Candidate, admit
+from plugins.module_utils._rollout.scheduling.candidate import Candidate
+from plugins.module_utils._rollout.scheduling.failures import nodes_that_stop
+from plugins.module_utils._rollout.scheduling.schedule import admit
 from plugins.module_utils._rollout.stored.ledger import failures_in, rejections_in
 from plugins.module_utils._rollout.stored.marks import Marks
 from plugins.module_utils._rollout.stored.record import ANNOTATION, Phase, Record, record_of
@@ -36,6 +38,12 @@ def test_a_dead_runs_node_holds_room_but_no_slot():
     assert admitted(2) == plan
     assert admitted(1).result.code is Code.MAX_UNAVAILABLE
     assert "orphan (verifying)" in admitted(1).result.reason
+
+
+def test_a_goal_is_stopped_by_the_nodes_on_which_any_revision_of_its_target_failed():
+    goals = [("b", "driver 580 (r1)"), ("b", "driver 580 (r2)"), ("a", "driver 580 (r2)"), ("c", "driver 595 (r3)")]
+    failures = [Failure(goal, name, "run", LONG_AGO, "a crash") for name, goal in goals]
+    assert [nodes_that_stop(Goal(DRIVER, "580", "r4"), failures, most) for most in (1, 2)] == [["a", "b"], []]
 
 
 def written(record):

@@ -13,6 +13,12 @@ from ..stored.state import Failure
 from ..work import Rollout
 
 
+def nodes_that_stop(goal: Goal, failures: Iterable[Failure], max_failures: int) -> list[str]:
+    """Return the nodes on which the goal's target has failed, if they are more than `max_failures`, or else none."""
+    names = {failure.node for failure in failures if failure.counts_against(goal)}
+    return sorted(names) if len(names) > max_failures else []
+
+
 def stopping_failures(
     action: Action, plan: NodePlan, failures: Sequence[Failure], options: RolloutOptions, run: Run
 ) -> list[Failure]:
@@ -22,7 +28,7 @@ def stopping_failures(
         counted = [failure for failure in counted if not failure.drains or failure.run == run.id]
     own = [failure for failure in counted if failure.node == plan.node]
     tries_new_revision = own and not any(failure.drains or failure.goal == str(action.goal) for failure in own)
-    return counted if len({f.node for f in counted}) > options.max_failures and not tries_new_revision else []
+    return counted if nodes_that_stop(action.goal, counted, options.max_failures) and not tries_new_revision else []
 
 
 def ended_failures(
