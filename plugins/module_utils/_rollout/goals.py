@@ -23,7 +23,10 @@ PREFIXES = {
 
 @dataclass(frozen=True)
 class Goal:
-    """Failures count against a kind and a target. A canary proves only the goal that has all four of its fields."""
+    """One change that many nodes are to get.
+
+    Failures count against a kind and a target. A canary proves only the goal that has all four of its fields.
+    """
 
     kind: str
     target: str  # a driver's version, a MIG config with its hash and method, or a way of sharing

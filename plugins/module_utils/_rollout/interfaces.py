@@ -1,4 +1,4 @@
-"""What the loop needs of the outside world. `cluster.py` implements it for Kubernetes, and so does the simulation."""
+"""What the loop needs of the outside world. `running/cluster.py` and the simulation implement it."""
 
 from __future__ import annotations
 
@@ -39,9 +39,9 @@ class Task(Protocol, Generic[R_co]):
 
 
 class Cluster(Protocol):
-    """`cached` methods answer from watches, which may lag.
+    """The loop's reads and writes. Any method may raise FleetError.
 
-    `read` methods ask the API server. Any may raise FleetError.
+    The `cached` methods answer from watches, which may lag. The `read` methods ask the API server.
     """
 
     def cached_fleet(self) -> Fleet: ...
@@ -100,9 +100,11 @@ class Cluster(Protocol):
         Without `retries` the patch is sent once. If its fate is unknown, the node is read to find out.
         """
 
-    def remember(self, failure: Failure) -> None: ...
+    def remember(self, failure: Failure) -> None:
+        """Store a failure in the ledger, in place of an earlier failure of the same goal on the same node."""
 
-    def forget(self, is_over: Callable[[Failure], bool]) -> None: ...
+    def forget(self, is_over: Callable[[Failure], bool]) -> None:
+        """Remove the failures that are over from the ledger."""
 
     def update_progress(self, edit: Callable[[Sequence[Progress]], Sequence[Progress]]) -> None: ...
 

@@ -124,7 +124,10 @@ def repairs_hardware(actions: Sequence[Action]) -> bool:
 
 
 def drain_for(actions: Sequence[Action], options: DrainOptions) -> DrainOptions:
-    """Return the options for these actions. A reboot ends every pod, which is no consent to end a job without GPUs."""
+    """Return the drain's options for these actions.
+
+    A reboot ends every pod, so its drain covers all pods. `is_widened` then keeps sparing the jobs that use no GPU.
+    """
     widens = options.scope != "all" and any(action.reboots for action in actions)
     return replace(options, scope="all", is_widened=True) if widens else options
 
@@ -160,13 +163,15 @@ class Done:
 
 @dataclass(frozen=True)
 class Wait:
+    """The outcome is not known yet."""
+
     awaited: str
     is_for_others: bool = False  # the time does not count against this node's own limit
 
 
 @dataclass(frozen=True)
 class Fail:
-    """Waiting is of no use."""
+    """The action or the verification has failed, and waiting would not change that."""
 
     cause: str
     finding: Finding | None = None

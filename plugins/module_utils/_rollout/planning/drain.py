@@ -60,6 +60,54 @@ def names(pods: Iterable[Pod]) -> str:
 
 
 def plan_drain(occupants: Occupants, options: DrainOptions) -> DrainPlan:
+    pods = _sort_pods(occupants, options)
+    services = list(filter(is_service, pods.running)) if options.busy in ("wait", "reserve") else []
+    endless = [] if options.evict_services else services
+    jobs = endless + [pod for pod in _spared(pods.running, options) if pod not in services]
+    to_evict = [pod for pod in pods.staying if pod not in jobs]
+    if not options.evicts_jobs:  # a pod that is still writing its last checkpoint is a job like any other
+        jobs += [pod for pod in pods.leaving_jobs if -overdue_by(pod, occupants.now) > options.timeout]
+
+    eventually = to_evict + [pod for pod in jobs if is_slurmd(pod) and options.busy != "skip"]
+    blockers = list(_blockers(occupants, options, eventually, pods))
+    lasting = _lasting_obstacle(occupants, endless, blockers)
+    is_busy = jobs and (options.busy == "skip" or (options.busy == "reserve" and not lasting))
+    obstacle = _busy(occupants, jobs, options, blockers) if is_busy else lasting
+
+    shortfalls = [] if options.disable_eviction else list(budget_shortfalls(to_evict, occupants.budgets))
+    hindrances = [each.text for each in shortfalls]
+    if stuck := [pod for pod in pods.leaving + pods.following if overdue_by(pod, occupants.now) > options.timeout]:
+        hindrances.append(f"{names(stuck)} is stuck in Terminating (drain.skip_wait_for_delete_timeout overrides this)")
+    undrained = [pod for pod in to_evict if is_slurmd(pod) and not is_drained_slurmd(pod) and not options.evicts_jobs]
+    return DrainPlan(
+        leaving=pods.leaving,
+        jobs=jobs,
+        to_evict=to_evict,
+        holders=pods.holders,
+        obstacle=obstacle or _unapproved(occupants, to_evict, options),
+        hindrances=hindrances,
+        running=pods.running,
+        lasting_obstacle=lasting,
+        undrained=undrained,
+        following=pods.following,
+        in_turns=[each.text for each in shortfalls if each.opens_in_turns],
+    )
+
+
+@dataclass(frozen=True)
+class _SortedPods:
+    """The pods that concern a drain, by what they are. DrainPlan explains the fields that it shares."""
+
+    staying: list[Pod]  # within the drain's scope, and not terminating
+    protected: list[Pod]  # those of them that ask not to be disrupted
+    running: list[Pod]
+    leaving: list[Pod]
+    leaving_jobs: list[Pod]
+    holders: list[Pod]
+    following: list[Pod]
+
+
+def _sort_pods(occupants: Occupants, options: DrainOptions) -> _SortedPods:
     now, patience = occupants.now, options.skip_wait_for_delete_timeout
     users = {pod.key for pod in occupants.gpu_users(options.runtime_classes, options.extra_selector)}
     on_gpus = users | {pod.key for pod in occupants.monitors()}
@@ -68,35 +116,26 @@ def plan_drain(occupants: Occupants, options: DrainOptions) -> DrainPlan:
     pods = [pod for pod in pods if pod not in following]
     bound = {pod.key for pod in pods if _is_bound(pod, occupants)}
     in_scope = [pod for pod in pods if pod.key not in bound and (options.scope == "all" or pod.key in on_gpus)]
-    leaving, staying = ([pod for pod in in_scope if pod.terminating is wanted] for wanted in (True, False))
+    staying = [pod for pod in in_scope if not pod.terminating]
+    leaving = [pod for pod in in_scope if pod.terminating]
     protected = [pod for pod in staying if is_protected(pod, now) and not options.ignore_do_not_disrupt]
     working = users | {pod.key for pod in in_scope if options.is_widened and job_keys(pod)}
-    running = [pod for pod in staying if (pod.key in working or pod in protected) and not is_idle_slurmd(pod)]
-    services = list(filter(is_service, running)) if options.busy in ("wait", "reserve") else []
-    endless = [] if options.evict_services else services
-    unnamed = options.approval.unnamed(running) if options.approval and options.busy == "reserve" else []
-    jobs = endless + [pod for pod in running if (not options.evicts_jobs or pod in unnamed) and pod not in services]
-    to_evict = [pod for pod in staying if pod not in jobs]
-    if not options.evicts_jobs:  # a pod that is still writing its last checkpoint is a job like any other
-        jobs += [pod for pod in leaving if pod.key in working and -overdue_by(pod, now) > options.timeout]
-    holders = [pod for pod in pods if pod.key in bound & on_gpus and not pod.terminating]
-
-    eventually = to_evict + [pod for pod in jobs if is_slurmd(pod) and options.busy != "skip"]
-    blockers = list(_blockers(occupants, options, eventually, protected, holders))
-    if own := list(filter(occupants.own.matches, staying)):
-        blockers.append(f"this very run is in {names(own)} (run it from another node)")
-    shortfalls = [] if options.disable_eviction else list(budget_shortfalls(to_evict, occupants.budgets))
-    hindrances, in_turns = [each.text for each in shortfalls], [each.text for each in shortfalls if each.opens_in_turns]
-    if stuck := [pod for pod in leaving + following if overdue_by(pod, now) > options.timeout]:
-        hindrances.append(f"{names(stuck)} is stuck in Terminating (drain.skip_wait_for_delete_timeout overrides this)")
-    lasting = _lasting_obstacle(occupants, endless, blockers)
-    is_busy = jobs and (options.busy == "skip" or (options.busy == "reserve" and not lasting))
-    obstacle = _busy(occupants, jobs, options, blockers) if is_busy else lasting
-    obstacle = obstacle or _unapproved(occupants, to_evict, options)
-    undrained = [pod for pod in to_evict if is_slurmd(pod) and not is_drained_slurmd(pod) and not options.evicts_jobs]
-    return DrainPlan(
-        leaving, jobs, to_evict, holders, obstacle, hindrances, running, lasting, undrained, following, in_turns
+    return _SortedPods(
+        staying=staying,
+        protected=protected,
+        running=[pod for pod in staying if (pod.key in working or pod in protected) and not is_idle_slurmd(pod)],
+        leaving=leaving,
+        leaving_jobs=[pod for pod in leaving if pod.key in working],
+        holders=[pod for pod in pods if pod.key in bound and pod.key in on_gpus and not pod.terminating],
+        following=following,
     )
+
+
+def _spared(running: list[Pod], options: DrainOptions) -> list[Pod]:
+    """Return the running pods that may not be evicted: all without consent, or those that a saved plan leaves out."""
+    if not options.evicts_jobs:
+        return running
+    return options.approval.unnamed(running) if options.approval and options.busy == "reserve" else []
 
 
 def _unapproved(occupants: Occupants, to_evict: list[Pod], options: DrainOptions) -> NodeResult | None:
@@ -105,12 +144,13 @@ def _unapproved(occupants: Occupants, to_evict: list[Pod], options: DrainOptions
 
 
 def _is_bound(pod: Pod, occupants: Occupants) -> bool:
+    """Return whether the pod belongs to its node, so that an eviction would only bring it back."""
     return pod.is_static or (pod.controller == "DaemonSet" and pod.daemonset not in occupants.lost_daemonsets)
 
 
-def _blockers(
-    occupants: Occupants, options: DrainOptions, to_evict: list[Pod], protected: list[Pod], holders: list[Pod]
-) -> Iterator[str]:
+def _blockers(occupants: Occupants, options: DrainOptions, to_evict: list[Pod], pods: _SortedPods) -> Iterator[str]:
+    """Yield each reason not to drain the node, with the option that overrides it."""
+    protected, holders = pods.protected, pods.holders
     with_data = [p for p in to_evict if (p.has_empty_dir if options.shared_memory_is_data else p.has_empty_dir_data)]
     rules = (
         ("force", "no controller would recreate {}", [p for p in to_evict if p.controller in (None, "DaemonSet")]),
@@ -133,9 +173,11 @@ def _blockers(
             [pod for pod in occupants.monitors() if pod in holders and not occupants.is_given_gpu(pod)],
         ),
     )
-    for option, problem, pods in rules:
-        if pods and not getattr(options, option):
-            yield f"{problem.format(names(pods))} (drain.{option} overrides this)"
+    for option, problem, affected in rules:
+        if affected and not getattr(options, option):
+            yield f"{problem.format(names(affected))} (drain.{option} overrides this)"
+    if own := list(filter(occupants.own.matches, pods.staying)):
+        yield f"this very run is in {names(own)} (run it from another node)"
 
 
 def _busy(occupants: Occupants, jobs: list[Pod], options: DrainOptions, blockers: list[str]) -> NodeResult:

@@ -18,7 +18,7 @@ from ..._gpu.labels import MIG_CONFIG
 from ..._gpu.operands import Operand
 from ..goals import DRIVER, HARDWARE, HOLD, MIG, REBOOT, Goal
 from ..model import Action, NodePlan, NodeView, repairs_hardware, without
-from ..scheduling.others import other_tool, paused_because
+from ..scheduling.others import other_tool, why_paused
 from ..stored.record import QUARANTINE, Phase, Record, record_of
 from ..visiting.release import plan_release
 from ..work import Rollout, Work
@@ -50,6 +50,7 @@ class Assessment:
     results: dict[str, NodeResult]
 
     def refusing(self, action: Action, result: NodeResult) -> Assessment:
+        """Return the assessment with this result in the action's place."""
         if action not in self.actions:
             return self
         return Assessment(without(self.actions, action), {**self.results, action.goal.kind: result})
@@ -59,7 +60,7 @@ class Assessment:
 
 
 def plan_node(node: NodeView, rollout: Rollout, own_run: str = "") -> Decision:
-    """Return what to do about the node next. A NodeResult means that there is nothing to do, or nothing that could.
+    """Return what to do about the node next. A NodeResult means that nothing needs doing, or can be done.
 
     A record of `own_run` on a node that it is not visiting is left from a claim that could not be undone.
     """
@@ -71,8 +72,8 @@ def plan_node(node: NodeView, rollout: Rollout, own_run: str = "") -> Decision:
         record = record_of(node.node)
     except UnreadableFormat as error:
         return NodeResult.of(Status.SKIPPED, Code.STATE_UNREADABLE, str(error))
-    if record and record.in_progress and record.run in node.state.live_runs - {own_run}:
-        return OwnedByOtherRun(f"run {record.run} is {record.phase.value} it for {record.described_goal}")
+    if record and record.is_with_other_run(node.state.live_runs, own_run):
+        return OwnedByOtherRun(record.activity)
     if update := settle_first(node.node, node.state.live_runs | {own_run}):
         return update
     assessed = assess(node, rollout.works)
@@ -158,9 +159,8 @@ def _after_record(node: NodeView, record: Record, assessed: Assessment, rollout:
     repairing = {*unverified, *(work.kind for work in rollout.works if cause in work.cures)}
     actions = tuple(replace(a, is_repair=True) if a.goal.kind in repairing else a for a in assessed.actions)
     if any(action.is_repair for action in actions):
-        return _plan_actions(
-            node, replace(assessed, actions=(replace(actions[0], is_repair=True), *actions[1:])), rollout
-        )
+        first = replace(actions[0], is_repair=True)
+        return _plan_actions(node, replace(assessed, actions=(first, *actions[1:])), rollout)
     if refused:
         return merged(*(result for result in assessed.results.values() if result.code is Code.FAILED_EARLIER))
     return _after_unverified(node, record, assessed, rollout)
@@ -197,8 +197,8 @@ def _under_reservation(node: NodeView, record: Record, assessed: Assessment, rol
     is_for_others = record.work in (HOLD, REBOOT) and all(a.goal.kind != record.work for a in assessed.actions)
     if isinstance(planned := OK if is_for_others else _plan_actions(node, assessed, rollout), NodePlan):
         return planned
-    if pause := paused_because(node.node, node.state):
-        return Unreserve(NodeResult.of(Status.SKIPPED, Code.PAUSED, pause))
+    if paused := why_paused(node.node, node.state):
+        return Unreserve(paused)
     is_known = all(node.name in rollout.decides.get(goal.kind, ()) for goal in record.all_goals)
     if is_known and planned.code not in (Code.NODE_UNHEALTHY, Code.LABELS_AWAITED, Code.PLAN_STALE):
         gone = NodeResult.of(Status.CHANGED, Code.RESERVATION_LIFTED, f"it no longer needs {record.described_goal}")
@@ -208,7 +208,10 @@ def _under_reservation(node: NodeView, record: Record, assessed: Assessment, rol
 
 
 def _under_hold(record: Record, assessed: Assessment, options: RolloutOptions) -> Assessment:
-    """Keep only repairs, unless the task names the node: a person is at work there. Its troubles fail no run."""
+    """Return what may be done to a held node: only repairs, unless the task names the node.
+
+    A person is at work on such a node, so its problems are reported as the hold, and fail no run.
+    """
 
     def on_hold(addition: str = "") -> NodeResult:
         return NodeResult.of(Status.SKIPPED, Code.ON_HOLD, record.state + addition)

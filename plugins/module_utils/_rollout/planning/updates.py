@@ -62,12 +62,12 @@ def restore_cordon(node: Node) -> RecordUpdate | None:
     """Return the update for a node that has a record but no cordon. NVIDIA's driver manager lifts any cordon."""
     if node.cordoned or not (record := readable_record(node)):
         return None
-    why = (
-        f"it is {record.state}"
-        if record.phase is Phase.HELD
-        else f"it has not been verified since {record.described_goal}"
-    )
-    why = f"it is reserved for {record.described_goal}" if record.is_reservation else why
+    if record.is_reservation:
+        why = f"it is reserved for {record.described_goal}"
+    elif record.phase is Phase.HELD:
+        why = f"it is {record.state}"
+    else:
+        why = f"it has not been verified since {record.described_goal}"
     return RecordUpdate(record, record, Code.CORDON_RESTORED, f"cordoned again: {why}")
 
 

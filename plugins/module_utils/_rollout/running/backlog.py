@@ -54,10 +54,8 @@ class Backlog:
             fail_soak(self._cluster, failure)
             self._outcome.add(failure.node, soak_result(failure))
             self._outcome.changed, state = True, self._observer.state().whole()
-        ended = ended_failures(
-            ended_failures(state.failures, cached, self._rollout), self._observer.fresh, self._rollout
-        )
-        if ended:
+        may_have_ended = ended_failures(state.failures, cached, self._rollout)
+        if ended := ended_failures(may_have_ended, self._observer.fresh, self._rollout):
             self._cluster.forget(lambda failure: failure in ended)
         return replace(state, failures=[failure for failure in state.failures if failure not in ended])
 
@@ -84,7 +82,10 @@ class Backlog:
         return plan_node(node, self._rollout, self._id)
 
     def candidates(self, planned: Sequence[tuple[NodePlan, NodeView]], fleet: Fleet) -> list[Candidate]:
-        """Pods are watched if the plans depend on jobs. Otherwise they are read once, and again at a node's turn."""
+        """Return the plans with their nodes' pods.
+
+        Pods are watched if the plans depend on jobs. Otherwise they are read once, and again at a node's turn.
+        """
         names, reserved = [plan.node for plan, _ in planned if plan.actions], reserved_nodes(fleet)
         if names and (reserved or any(concerns_jobs(self._rollout.targets[name].rollout) for name in names)):
             self._occupants = dict(self._cluster.cached_workloads({*names, *reserved}))
@@ -94,8 +95,8 @@ class Backlog:
             self._occupants.update(self._cluster.read_workloads(unseen))
         return candidates_of(planned, self._occupants, self._rollout, fleet)
 
-    def take_news_of_ended_pods(self) -> bool:
-        """Return whether a pod on a reserved node has ended since the last round. Each end is told once."""
+    def has_newly_ended_pod(self) -> bool:
+        """Return whether a pod on a reserved node has ended since the last round. Each end is reported once."""
         if self._awaited and not self._awaited.keys() <= self._cluster.cached_pod_uids(set(self._awaited.values())):
             self._awaited = {}
             return True
@@ -107,6 +108,7 @@ class Backlog:
         return replace(candidate, node=replace(candidate.node, occupants=self._occupants[name]))
 
     def plan_afresh(self, name: str) -> None:
+        """Have the node's next plan rest on a fresh read."""
         self._plans.pop(name, None)
         self.just_written.add(name)
 

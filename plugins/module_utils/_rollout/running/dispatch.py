@@ -37,7 +37,22 @@ class Dispatcher:
 
         Return whether another round should follow soon, because of a reservation or a claim that came to nothing.
         """
-        has_lifted, self._run = False, self._visits.run()
+        self._run = self._visits.run()
+        has_lifted, has_tried = self._postpone_waiting(arrangement, candidates, usage), False
+        for batch in arrangement.starts:
+            has_tried |= self._start(batch, usage)
+        offered = (member for batch in arrangement.starts for member in batch.members)
+        if any(member.name in self._visits.runners and evicts_replaceable_pods(member) for member in offered):
+            self._steering.away_from(each for each in candidates if each.name in self._backlog.pending)
+        wanted = [(m, record) for m in arrangement.reserved.values() if (record := reservation_for(m, usage))]
+        if wanted and not has_tried and not self._visits.run().is_stopped:
+            write_reservations(self._engine, wanted, {*usage.out, *usage.reserved, *self._visits.runners})
+            return True
+        return has_tried or has_lifted
+
+    def _postpone_waiting(self, arrangement: Arrangement, candidates: Sequence[Candidate], usage: Usage) -> bool:
+        """Postpone the nodes that do not start, and lift the reservations that end. Return whether any was lifted."""
+        has_lifted = False
         for member in (each for each in candidates if each.name in arrangement.waits):
             refusal = arrangement.waits[member.name]
             refusal = replace(refusal, result=merged(refusal.result, *member.plan.left))
@@ -46,19 +61,7 @@ class Dispatcher:
             elif self.lift(member.node, refusal):
                 usage.unreserve([member.name])
                 has_lifted = True
-        has_tried = False
-        for batch in arrangement.starts:
-            has_tried |= self._start(batch, usage)
-        started = (
-            member for batch in arrangement.starts for member in batch.members if member.name in self._visits.runners
-        )
-        if any(map(evicts_replaceable_pods, started)):
-            self._steering.away_from(each for each in candidates if each.name in self._backlog.pending)
-        wanted = [(m, record) for m in arrangement.reserved.values() if (record := reservation_for(m, usage))]
-        if wanted and not has_tried and not self._visits.run().is_stopped:
-            write_reservations(self._engine, wanted, {*usage.out, *usage.reserved, *self._visits.runners})
-            return True
-        return has_tried or has_lifted
+        return has_lifted
 
     def _start(self, batch: Batch, usage: Usage) -> bool:
         """Claim the members. No visit moves before the round ends, so none evicts until all have been claimed."""
@@ -86,30 +89,41 @@ class Dispatcher:
 
     def _act_on(self, candidate: Candidate, usage: Usage) -> bool:
         """Start, finish or postpone a node. Return whether a claim came to nothing, and is worth another try."""
-        name, claim, admitted = candidate.plan.node, None, admit(candidate, usage, self._run)
+        admitted = admit(candidate, usage, self._run)
         if candidate.plan.actions and (isinstance(admitted, NodePlan) or admitted.rests_on_pods):
             candidate = self._backlog.with_fresh_pods(candidate)
             admitted = admit(candidate, usage, self._run)
-        if isinstance(admitted, NodePlan) and admitted.needs_claim and not self._visits.run().is_stopped:
-            answer = self._engine.claimer.claim(candidate, partial(self._plan_to_claim, candidate.plan), self._run)
-            claim, admitted = (answer, answer.plan) if isinstance(answer, Claim) else (None, answer)
-            if claim is None:
-                self._backlog.plan_afresh(name)
-        if isinstance(admitted, NodePlan) and (claim or not admitted.needs_claim):
-            self._visits.begin(admitted, candidate, claim)
-            self._run = self._visits.run()
-            if claim:
-                usage.take(claim.before.node, admitted)
-        elif isinstance(admitted, Refusal):
-            # The next round decides about the reservation of a node that has just been given a job, or paused.
-            is_outdated = (candidate.options.reserves or candidate.is_reserved) and not admitted.may_pass
-            result = merged(admitted.result, *candidate.plan.left)
-            self._backlog.postpone(name, replace(admitted, result=result, may_pass=admitted.may_pass or is_outdated))
-            if is_outdated and candidate.plan.actions:
-                self._backlog.plan_afresh(name)
-        return name in self._backlog.just_written
+        if isinstance(admitted, Refusal):
+            self._postpone(candidate, admitted)
+        elif not admitted.needs_claim:
+            self._begin(admitted, candidate, None)
+        elif not self._visits.run().is_stopped:
+            self._claim(candidate, usage)
+        return candidate.name in self._backlog.just_written
+
+    def _claim(self, candidate: Candidate, usage: Usage) -> None:
+        answer = self._engine.claimer.claim(candidate, partial(self._plan_to_claim, candidate.plan), self._run)
+        if isinstance(answer, Claim):
+            self._begin(answer.plan, candidate, answer)
+            usage.take(answer.before.node, answer.plan)
+        else:
+            self._backlog.plan_afresh(candidate.name)
+            self._postpone(candidate, answer)
+
+    def _begin(self, plan: NodePlan, candidate: Candidate, claim: Claim | None) -> None:
+        self._visits.begin(plan, candidate, claim)
+        self._run = self._visits.run()
+
+    def _postpone(self, candidate: Candidate, refusal: Refusal) -> None:
+        # The next round decides about the reservation of a node that has just been given a job, or paused.
+        is_outdated = (candidate.options.reserves or candidate.is_reserved) and not refusal.may_pass
+        result, may_pass = merged(refusal.result, *candidate.plan.left), refusal.may_pass or is_outdated
+        self._backlog.postpone(candidate.name, replace(refusal, result=result, may_pass=may_pass))
+        if is_outdated and candidate.plan.actions:
+            self._backlog.plan_afresh(candidate.name)
 
     def _plan_to_claim(self, expected: NodePlan, node: NodeView) -> NodePlan | None:
+        """Plan the node again for its claim. Return None if it no longer needs that kind of visit."""
         plan = self._backlog.plan_node(node)
         is_alike = isinstance(plan, NodePlan) and plan.needs_claim and bool(plan.actions) == bool(expected.actions)
         return plan if isinstance(plan, NodePlan) and is_alike else None

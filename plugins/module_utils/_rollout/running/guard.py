@@ -17,7 +17,7 @@ from ..stored.record import ANNOTATION, Phase, readable_record
 from .parts import Engine
 
 MOST_UPDATES, WITHIN = 4, 60  # on one node in so many seconds; then something keeps undoing our writes
-STATE_AGE = 2
+STATE_AGE = 2  # seconds
 
 
 class RecordKeeper:
@@ -30,14 +30,15 @@ class RecordKeeper:
         """Put back the cordon of every selected node that has a record, whether it waits for its turn or has failed."""
         engine = self._engine
         for node in engine.cluster.cached_nodes():
-            is_open = not node.cordoned and ANNOTATION in node.annotations and node.name in engine.rollout.targets
-            if is_open and node.name not in visited and node.name not in self._given_up:
-                record = readable_record(node)
-                is_others = (
-                    record and record.in_progress and record.run in engine.observer.state(STATE_AGE).live_runs - {run}
-                )
-                if record and not is_others and (result := self.update(node.name, _restore_cordon)):
-                    engine.outcome.add(node.name, result)
+            if node.cordoned or ANNOTATION not in node.annotations or node.name not in engine.rollout.targets:
+                continue
+            if node.name in visited or node.name in self._given_up or not (record := readable_record(node)):
+                continue
+            # Only a record that is in progress can be another run's, so no other is worth a read of the state.
+            if record.in_progress and record.is_with_other_run(engine.observer.state(STATE_AGE).live_runs, run):
+                continue
+            if result := self.update(node.name, _restore_cordon):
+                engine.outcome.add(node.name, result)
 
     def update(self, name: str, decide: Callable[[NodeView], object]) -> NodeResult | None:
         """Write the update that a fresh view calls for, if any. Return a result only if we give up on the node."""

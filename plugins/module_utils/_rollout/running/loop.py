@@ -105,7 +105,7 @@ class Loop:
             backlog.skip_pending(NOT_REACHED if self._error else STOPPED)
         try:
             self._keeper.guard_cordons(runners, self._id)
-            if backlog.pending and (backlog.take_news_of_ended_pods() or self._clock.monotonic() >= self._next_round):
+            if backlog.pending and (backlog.has_newly_ended_pod() or self._clock.monotonic() >= self._next_round):
                 self._next_round = self._clock.monotonic() + (ROUND_WHILE_WORKING if runners else ROUND_WHILE_IDLE)
                 if not self._round() and not runners:
                     backlog.skip_pending()
@@ -144,7 +144,7 @@ class Loop:
         names, self._to_quarantine = self._to_quarantine, write_quarantines(self._engine, self._to_quarantine)
         for name in names:
             self._backlog.plan_afresh(name)
-        self._engine.claimer.note(is_stuck=bool(self._to_quarantine), name=(self._to_quarantine or names)[0])
+        self._engine.claimer.note_attempt(is_stuck=bool(self._to_quarantine), name=(self._to_quarantine or names)[0])
         return bool(self._to_quarantine)
 
     def _queues_quarantine(self, node: NodeView, decision: Decision) -> bool:

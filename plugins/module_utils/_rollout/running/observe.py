@@ -11,7 +11,7 @@ from ..stored.state import SharedState
 
 
 class Observer:
-    """A cached view only says when to look. Whatever writes or ends something rests on a fresh view."""
+    """Builds views. A cached view only says when to look; every write and every failure rests on a fresh view."""
 
     def __init__(self, cluster: Cluster, clock: Clock) -> None:
         self._cluster, self._clock = cluster, clock

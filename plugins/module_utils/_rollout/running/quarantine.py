@@ -27,11 +27,11 @@ from ..model import NodeView, Run
 from ..scheduling.others import hands_off
 from ..stored.marks import Marks, change_of, with_metadata
 from ..stored.record import ANNOTATION, QUARANTINE, Phase, Record, readable_record
-from ..visiting.recorder import Recorder, is_as_seen
+from ..visiting.recorder import Recorder, patch_once_if_unchanged
 from ..work import Rollout
 from .parts import Engine
 
-STATE_AGE = 10
+STATE_AGE = 10  # seconds for which the shared state is good enough to report a node that gets no write
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ def plan_quarantine(
     record, hardware = node.record, rollout.verdict_of(node.gpu)
     if not hardware.is_faulty or (ANNOTATION in node.node.annotations and (record is None or record.is_quarantined)):
         return OK
-    if record and record.in_progress and record.run in node.state.live_runs - {own_run}:
+    if record and record.is_with_other_run(node.state.live_runs, own_run):
         return OK
     if refusal := hands_off(node, for_a_person=True):
         return refusal
@@ -98,7 +98,11 @@ def plan_quarantine(
 
 
 def _with_quarantine(record: Record | None, node: Node, now: str) -> Record:
-    """Work that has failed or is unfinished keeps its phase. `drain.evict_after` counts from a hold's time."""
+    """Return the node's record with the quarantine among its holds.
+
+    Work that has failed or is unfinished keeps its phase. A held node gets a new time, from which `drain.evict_after`
+    then counts.
+    """
     if record and not record.is_reservation:
         since = now if record.phase is Phase.HELD else record.since
         return replace(record, holds=tuple(dict.fromkeys((*record.holds, QUARANTINE))), since=since)
@@ -140,7 +144,7 @@ def _write(engine: Engine, name: str, limit: Limit, is_held: Callable[[], bool])
         engine.outcome.add(name, planned)
         return True
     seen, patch = node.node, planned.patch_for(engine.marks, node.node, node.record)
-    written = is_held() and cluster.update_node(seen, lambda now: patch if is_as_seen(now, seen) else None, False)
+    written = is_held() and patch_once_if_unchanged(cluster, seen, patch)
     if not written or not is_quarantined(written):
         return False
     limit.quarantined.add(name)

@@ -15,10 +15,10 @@ from ..scheduling.budget import Usage
 from ..scheduling.candidate import Candidate
 from ..stored.marks import change_of
 from ..stored.record import Phase, Record, readable_record
-from ..visiting.recorder import is_as_seen
+from ..visiting.recorder import patch_once_if_unchanged
 from .parts import Engine
 
-MOST_JOBS = 8
+MOST_JOBS = 8  # that a reservation names
 
 
 def reservation_for(member: Candidate, usage: Usage) -> Record | None:
@@ -56,13 +56,13 @@ def write_reservations(engine: Engine, wanted: Sequence[tuple[Candidate, Record]
     with cluster.claim_lease() as is_held:
         if is_held and all(node.name in counted for node in cluster.read_cordoned_nodes() if has_gpu(node)):
             written = sum(1 for _ in takewhile(lambda each: is_held() and _write(engine, *each), wanted))
-    engine.claimer.note(is_stuck=not written, name=wanted[0][0].name)
+    engine.claimer.note_attempt(is_stuck=not written, name=wanted[0][0].name)
 
 
 def _write(engine: Engine, member: Candidate, record: Record) -> bool:
     seen = member.node.node
     patch = engine.marks.recording(seen, record)
-    written = engine.cluster.update_node(seen, lambda now: patch if is_as_seen(now, seen) else None, retries=False)
+    written = patch_once_if_unchanged(engine.cluster, seen, patch)
     if written is None or readable_record(written) != record:
         return False
     engine.outcome.changed = True

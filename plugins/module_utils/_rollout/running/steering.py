@@ -25,7 +25,7 @@ def evicts_replaceable_pods(candidate: Candidate) -> bool:
 
 
 class Steering:
-    """The taint's value is the run's id, so that a later run can remove the taints of one that died."""
+    """Sets and removes the taint. Its value is the run's id, so a later run can remove the taints of a dead run."""
 
     def __init__(self, cluster: Cluster, run: str) -> None:
         self._cluster, self._run = cluster, run

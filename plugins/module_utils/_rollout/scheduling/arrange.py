@@ -68,6 +68,8 @@ def _waiting_result(member: Candidate) -> NodeResult:
 
 
 class _Arranger:
+    """Works out one Arrangement. `usage` must be a copy, because each start is counted in it."""
+
     def __init__(self, fleet: Fleet, usage: Usage, run: Run, candidates: Sequence[Candidate]) -> None:
         self._fleet, self._usage, self._run, self._candidates = fleet, usage, run, candidates
         self._racks, self._result = Racks(fleet), Arrangement()
@@ -242,6 +244,7 @@ def _may_reserve(member: Candidate, refusal: Refusal, batch: Batch) -> bool:
 
 
 def _is_timed(member: Candidate) -> bool:
+    """Return whether `drain.evict_after` counts from the node's reservation."""
     return member.options.drain.evict_after is not None and member.options.drain.evict_after.is_duration
 
 

@@ -91,7 +91,7 @@ class Reservations(UserDict[str, Reserved]):
 
 @dataclass
 class Usage:
-    """What the budget is used by. Change the nodes only through the methods, which keep the running counts true.
+    """The nodes that use up the budget. Change the nodes only through the methods, which keep the running counts true.
 
     The scheduler asks about every planned node in every round, so no question may go through the whole fleet.
     """
@@ -112,7 +112,7 @@ class Usage:
 
     @classmethod
     def count(cls, fleet: Fleet, state: SharedState, idle_shares: Mapping[str, float] | None = None) -> Usage:
-        """A reserved node counts whole, unless its record allows less and `idle_shares` knows its pods."""
+        """Count the fleet. A reserved node counts whole, unless its record allows less and `idle_shares` has it."""
         gpu_nodes = [node for node in fleet.nodes.values() if has_gpu(node)]
         usage = cls(len(gpu_nodes), {}, {}, {}, list(state.failures))
         usage.out = {node.name: why for node in gpu_nodes if (why := why_out(node, fleet))}

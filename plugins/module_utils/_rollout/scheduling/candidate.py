@@ -43,6 +43,7 @@ class Candidate:
 
     @property
     def index(self) -> Jobs:
+        """Return the cluster's jobs, in which to look up the node's pods."""
         return self.node.occupants.jobs if self.node.occupants else NO_JOBS
 
     @cached_property
@@ -82,6 +83,7 @@ class Candidate:
 
     @property
     def evicts_at(self) -> float | None:
+        """Return when `drain.evict_after` lets the node's jobs be evicted, if it ever does."""
         after, record = self.options.drain.evict_after, self.node.record
         if not after or not self.options.reserves:
             return None
@@ -110,6 +112,8 @@ class Candidate:
 
 @dataclass(frozen=True)
 class Refusal:
+    """Why a node does not start."""
+
     result: NodeResult
     may_pass: bool = False  # it can end during this run, when another node's visit does
     rests_on_pods: bool = False  # the budget would let the node start, but its pods do not

@@ -16,6 +16,7 @@ from ..stored.state import SharedState
 
 NVSENTINEL_STATE, NVSENTINEL_EVENT = "dgxc.nvidia.com/nvsentinel-state", "quarantineHealthEvent"
 KURED_LOCK = "weave.works/kured-node-lock"
+# The marks of other tools. A new one is a row here, and a case in tests/unit/rollouts/test_other_tools.py.
 # By the start of the taint's key.
 BY_TAINT = {
     "ToBeDeletedByClusterAutoscaler": "an autoscaler is removing it",
@@ -41,18 +42,17 @@ BY_ANNOTATION = {
 BY_POD_LABEL = {"upgrade.cattle.io/node": "Rancher's upgrade controller is upgrading it"}
 
 
-def paused_because(node: Node, state: SharedState) -> str | None:
+def why_paused(node: Node, state: SharedState) -> NodeResult | None:
     if state.paused is not None:
-        return f"work on the cluster is paused: {state.paused}"
-    return f"paused: {node.annotations[PAUSED]}" if PAUSED in node.annotations else None
+        return NodeResult.of(Status.SKIPPED, Code.PAUSED, f"work on the cluster is paused: {state.paused}")
+    if PAUSED in node.annotations:
+        return NodeResult.of(Status.SKIPPED, Code.PAUSED, f"paused: {node.annotations[PAUSED]}")
+    return None
 
 
 def hands_off(node: NodeView, for_a_person: bool) -> NodeResult | None:
     """Return why we must not begin anything on the node: a pause, or another tool."""
-    if pause := paused_because(node.node, node.state):
-        return NodeResult.of(Status.SKIPPED, Code.PAUSED, pause)
-    tool = other_tool(node, for_a_person)
-    return NodeResult.of(Status.SKIPPED, Code.OTHER_TOOL, tool) if tool else None
+    return why_paused(node.node, node.state) or _skipped_for(other_tool(node, for_a_person))
 
 
 def other_tool(node: NodeView, for_a_person: bool = False) -> str | None:
@@ -70,18 +70,23 @@ def other_controller(node: Node, for_a_person: bool = False) -> str | None:
     idle = ("", "upgrade-done", *(("upgrade-required", "upgrade-failed") if for_a_person else ()))
     if (state := node.labels.get(UPGRADE_STATE, "")) not in idle:
         return f"the operator's upgrade controller has it in {state}"
-    return other_maintainer(node, for_a_person)
+    return _other_maintainer(node, for_a_person)
 
 
 def why_hands_off(node: Node, state: SharedState) -> NodeResult | None:
-    """Return why not even a deadlock may be broken on the node. NVIDIA's controller is no reason: it waits for that."""
-    if pause := paused_because(node, state):
-        return NodeResult.of(Status.SKIPPED, Code.PAUSED, pause)
-    tool = other_maintainer(node, for_a_person=True) or state.locked.get(node.name)
+    """Return why not even a stuck pod may be force-deleted on the node: a pause, or another tool.
+
+    NVIDIA's upgrade controller does not count here, because that controller is itself waiting for the pod to go.
+    """
+    tool = _other_maintainer(node, for_a_person=True) or state.locked.get(node.name)
+    return why_paused(node, state) or _skipped_for(tool)
+
+
+def _skipped_for(tool: str | None) -> NodeResult | None:
     return NodeResult.of(Status.SKIPPED, Code.OTHER_TOOL, tool) if tool else None
 
 
-def other_maintainer(node: Node, for_a_person: bool) -> str | None:
+def _other_maintainer(node: Node, for_a_person: bool) -> str | None:
     """Return which tool, other than the operator's upgrade controller, has marked the node."""
     if (state := node.labels.get(NVSENTINEL_STATE, "")) and not (for_a_person and state.endswith("-failed")):
         return f"NVSentinel has it in {state}"
@@ -107,9 +112,8 @@ def locked_nodes(daemonsets: Iterable[DaemonSet]) -> dict[str, str]:
     """Return the nodes that hold kured's lock. The lock names one node, or with `--concurrency` lists several."""
     locked = {}
     for daemonset in (each for each in daemonsets if KURED_LOCK in each.annotations):
-        with suppress(
-            AttributeError, LookupError, TypeError, ValueError
-        ):  # kured cannot act under a lock that it cannot read
+        # kured cannot act under a lock that it cannot read.
+        with suppress(AttributeError, LookupError, TypeError, ValueError):
             lock = json.loads(daemonset.annotations[KURED_LOCK])
             holders = lock.get("locks", [lock])
             locked.update({holder["nodeID"]: "kured is rebooting it" for holder in holders})

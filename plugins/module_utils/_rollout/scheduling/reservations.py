@@ -81,6 +81,8 @@ def _idles_nothing(batch: Batch) -> bool:
 
 
 class _Chooser:
+    """Answers in two passes: first for the existing reservations, and after `look_ahead` for new ones."""
+
     def __init__(self, usage: Usage, run: Run, ended_job: Collection[str]) -> None:
         self._usage, self._run, self._ended_job = usage, run, ended_job
         self._not_counted = usage.leave_uncounted(ended_job)
@@ -90,6 +92,7 @@ class _Chooser:
         self.answers: dict[str, Refusal | None] = {}
 
     def look_ahead(self) -> None:
+        """From now on, count the GPUs that reserved nodes will idle, in place of those that they idle now."""
         self._looks_ahead = True
         self._usage.count_again(self._not_counted)
         for member, batch in self._chosen:
@@ -172,6 +175,7 @@ class _Chooser:
 
 
 def _lack(member: Candidate, cost: float, usage: Usage) -> Refusal | None:
+    """Return which limit has no room for the node's reservation."""
     options = member.options
     if options.max_reserved and len(usage.reserved) >= (most := options.max_reserved.of(usage.total)):
         return Refusal.for_now(Code.MAX_RESERVED, f"max_reserved allows {most} reserved at once")

@@ -23,8 +23,8 @@ def restart_findings(candidates: Iterable[Candidate], usage: Usage) -> Iterator[
             continue
         room = max(options.max_unavailable.of(usage.total), 1)
         parts = math.ceil(count / room) if options.batches_jobs else count
-        settings = ["gpu_fleet_batch_by: job"] * (not options.batches_jobs)
-        settings += [f"gpu_fleet_max_unavailable: {count}"] * (count > room)
+        settings = [] if options.batches_jobs else ["gpu_fleet_batch_by: job"]
+        settings += [f"gpu_fleet_max_unavailable: {count}"] if count > room else []
         remedy = f"Set {' and '.join(settings)}."
         done = f"Its {count} nodes are done in {parts} parts"
         if parts > 1 and (options.drain.busy == "evict" or members[0].evicts_at):

@@ -158,6 +158,7 @@ def _with_obstacle(refusal: Refusal, candidate: Candidate) -> Refusal:
 
 
 def _has_nothing_to_lose(action: Action, candidate: Candidate, usage: Usage) -> bool:
+    """Return whether the action repairs a node that is out of service anyway."""
     return action.is_repair and candidate.plan.node in usage.out
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from enum import Enum
 from functools import lru_cache
@@ -66,7 +66,10 @@ SHAPE: dict[str, Shape] = {
 
 @dataclass(frozen=True)
 class Record:
-    """`work` and `goal` name the visit's current action, so a release that does not know `goals` can finish it."""
+    """What is being done to a node.
+
+    `work` and `goal` name the visit's current action, so that a release which does not know `goals` can finish it.
+    """
 
     phase: Phase
     work: str
@@ -114,6 +117,15 @@ class Record:
     @property
     def in_progress(self) -> bool:
         return self.phase not in (Phase.RESERVED, Phase.FAILED, Phase.HELD)
+
+    def is_with_other_run(self, live_runs: Collection[str], own_run: str) -> bool:
+        """Return whether a live run other than `own_run` is working on the node."""
+        return self.in_progress and self.run != own_run and self.run in live_runs
+
+    @property
+    def activity(self) -> str:
+        """Return what the record's run is doing to the node, as a clause for messages."""
+        return f"run {self.run} is {self.phase.value} it for {self.described_goal}"
 
     @property
     def described_goal(self) -> str:

@@ -10,7 +10,7 @@ from ..._common.outcome import NodeResult, Status
 from ..._common.text import listed
 from ..goals import Goal
 from ..model import NodeView, Run, Wait
-from ..scheduling.others import paused_because
+from ..scheduling.others import why_paused
 from ..work import Rollout
 from .advance_drain import follow_drain
 from .advance_test import follow_test, remove_leftovers
@@ -28,19 +28,19 @@ from .visit import (
 )
 
 PROMPT_RESTORES = 5  # after so many, something keeps lifting the cordon
-RESTORE_EVERY = 5
+RESTORE_EVERY = 5  # seconds between the restores after those
 
 
 def advance(visit: Visit, node: NodeView | None, rollout: Rollout, run: Run, now: float) -> Command:
     """Return what to do next on a visited node. `node` is None if the node no longer exists."""
     if node is None or node.node.uid != visit.plan.uid:
-        return Wait("") if visit.is_busy else _lost(visit, is_replaced=node is not None, run=run)
+        return Wait("") if visit.has_task else _lost(visit, is_replaced=node is not None, run=run)
     record = node.record
     if visit.is_claimed and not (record and record.run == run.id):
         result = NodeResult.of(Status.SKIPPED, Code.OTHER_RUN, "another run or a person took the node over")
-        return Wait("") if visit.is_busy else Lose(result)
+        return Wait("") if visit.has_task else Lose(result)
     command = _keep_cordon(visit, node, now) or _free_stuck_pods(visit, node, rollout)
-    if command or visit.is_busy:
+    if command or visit.has_task:
         return command or Wait("")
     if leftovers := remove_leftovers(visit, node, run):
         return leftovers
@@ -54,9 +54,10 @@ def advance(visit: Visit, node: NodeView | None, rollout: Rollout, run: Run, now
 
 
 def _lost(visit: Visit, is_replaced: bool, run: Run) -> Lose:
-    """A canary that is removed stops its goals, or every node in turn would lose its jobs or get the same fault.
+    """Return the end of a visit whose node has been deleted.
 
-    The first one in a run is excused if it cost no job, since spot nodes do get removed.
+    A deleted canary stops its goals, or every node in turn would lose its jobs or get the same fault. The first
+    deleted canary of a run is excused if it cost no job, since spot nodes do get removed.
     """
     what = "the node was deleted, and registered again" if is_replaced else DELETED
     unproven = () if visit.plan.hold else _goals_on_trial(visit, run)
@@ -83,12 +84,16 @@ def _goals_on_trial(visit: Visit, run: Run) -> tuple[Goal, ...]:
 
 
 def _keep_cordon(visit: Visit, node: NodeView, now: float) -> Command | None:
-    """NVIDIA's driver manager lifts any cordon. Before anything is applied, it was the cordon's owner who lifted it."""
+    """Return the command for a node whose cordon has been lifted: restore the cordon, or give up.
+
+    NVIDIA's driver manager lifts any cordon. On a healthy node that we have not changed it cannot have been the
+    manager, so the owner of an earlier cordon has lifted theirs, and the node's release need not put that back.
+    """
     record, request = node.record, visit.plan.returning
     if node.node.cordoned or record is None or (request and not request.verify):
         return None
     if len(visit.restored_at) >= PROMPT_RESTORES:
-        if visit.is_untouched and not visit.is_busy:
+        if visit.is_untouched and not visit.has_task:
             text = f"something lifted its cordon {len(visit.restored_at)} times, so it cannot be drained"
             return Stop(NodeResult.of(Status.SKIPPED, Code.CORDON_LIFTED, text))
         if now < visit.restored_at[-1] + RESTORE_EVERY:
@@ -98,7 +103,7 @@ def _keep_cordon(visit: Visit, node: NodeView, now: float) -> Command | None:
 
 
 def _free_stuck_pods(visit: Visit, node: NodeView, rollout: Rollout) -> ForceDelete | None:
-    if not visit.is_claimed or visit.stage is Stage.DRAINING or paused_because(node.node, node.state):
+    if not visit.is_claimed or visit.stage is Stage.DRAINING or why_paused(node.node, node.state):
         return None
     forced = {pod.uid for pod in visit.forced}
     due = [pod for pod in rollout.deletions.due(node.gpu) if pod.uid not in forced][: rollout.deletions.left]

@@ -38,11 +38,15 @@ def before_release(visit: Visit, node: NodeView, release: Release) -> StartTest 
 
 
 def wants_test(node: NodeView, test: AcceptanceTest, release: Release, is_changed: bool) -> bool:
-    """A node that a person asks back is not tested while another hold keeps it out: lifting that hold will test it."""
+    """Return whether the node must pass the acceptance test before its release.
+
+    A node that a person asks back is not tested while another hold keeps it out, since lifting that hold will test it.
+    """
     return bool(test.image) and node.gpu.has_gpu and (is_changed or release.after is None)
 
 
 def why_no_test(node: NodeView) -> str | None:
+    """Return why the acceptance test cannot run just now."""
     occupants = node.occupants
     if occupants and (users := list(filter(occupants.is_given_gpu, occupants.gpu_users()))):
         return f"the acceptance test needs all of them, and {names(users)} has some; wait, or set acceptance_test: none"
@@ -74,7 +78,7 @@ def follow_test(visit: Visit, node: NodeView, now: float) -> EndTest | Wait:
 
 
 def _await_scheduler(pod: Pod, now: float) -> EndTest | Wait:
-    """A view of a node has only the pods that are bound to it."""
+    """Wait for a test pod that is not bound yet, and that the node's view therefore lacks."""
     if now - pod.created < START_ALLOWANCE:
         return Wait(f"{pod.key} to be scheduled")
     return EndTest(None, f"{pod.key} was not scheduled; `kubectl get events -n {pod.namespace}` says why")

@@ -39,9 +39,8 @@ def why_leave(visit: Visit, node: NodeView, rollout: Rollout, run: Run, now: flo
     if request:
         if isinstance(release := plan_release(node.node, request), NodeResult):
             return Leave(release)
-        if record and record.in_progress and record.run in node.state.live_runs - {run.id}:
-            awaited = Wait(f"run {record.run} is {record.phase.value} it for {record.described_goal}")
-            return _unless_late(visit, node, awaited, (), run, now)
+        if record and record.is_with_other_run(node.state.live_runs, run.id):
+            return _unless_late(visit, node, Wait(record.activity), (), run, now)
         is_held_off = node.diagnosis is not None and node.diagnosis.cause is causes.KEPT_OFF_BY_HOLD
         if request.verify and is_held_off and now < visit.deadline and not other_tool(node, for_a_person=True):
             return LiftTaint()

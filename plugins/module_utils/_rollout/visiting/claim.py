@@ -26,8 +26,8 @@ from ..stored.record import Phase, Record, readable_record
 from ..stored.state import SharedState
 from .bookkeeping import note_reboot
 
-PATIENCE = 120  # for a lease that stays taken, or for claims that keep being lost
-CURRENT_FOR = 2  # seconds
+PATIENCE = 120  # seconds, for a lease that stays taken, or for claims that keep being lost
+CURRENT_FOR = 2  # seconds after a write of ours in which the watch counts as current
 TRY_AGAIN = Refusal.for_now(Code.OTHER_RUN, "another run or a change to the node came between")
 Replan = Callable[[NodeView], "NodePlan | None"]
 
@@ -51,7 +51,7 @@ class Claimer:
         self._cluster.announce_run()
         with self._cluster.claim_lease() as is_held:
             result = self._claim(candidate, replan, run, is_held) if is_held else TRY_AGAIN
-        self.note(is_stuck=result is TRY_AGAIN, name=candidate.plan.node)
+        self.note_attempt(is_stuck=result is TRY_AGAIN, name=candidate.plan.node)
         return result
 
     def _claim(self, candidate: Candidate, replan: Replan, run: Run, is_held: Callable[[], bool]) -> Claim | Refusal:
@@ -108,8 +108,8 @@ class Claimer:
         fleet = self._cluster.cached_fleet()
         return replace(fleet, nodes={**fleet.nodes, **{node.name: node for node in newer}})
 
-    def note(self, is_stuck: bool, name: str) -> None:
-        """Raise once claims have come to nothing for too long, so that a run cannot go on trying for ever."""
+    def note_attempt(self, is_stuck: bool, name: str) -> None:
+        """Note how a write under the lease for claims ended. Raise FleetError once they have failed for too long."""
         now = self._clock.monotonic()
         if not is_stuck:
             self._failing_since = None

@@ -53,7 +53,7 @@ class OwnNode:
         self._cluster.delete(pod)
 
     def reboot(self, image: str, boot_id: str) -> None:
-        """The record gets the boot ID first, so that any later run can tell whether the reboot has happened."""
+        """Store the boot ID in the record, and then reboot, so that any later run can tell whether that happened."""
 
         def ordered(now: Node) -> Json | None:
             record = readable_record(now) if self._is_ours(now) else None
@@ -88,7 +88,7 @@ class OwnNode:
         judged: object = None
         while self.time_left() > 0:
             cached = self._cluster.cached_node(self._node.name)
-            earlier, judged = judged, moment_of(cached, self._clock)
+            earlier, judged = judged, fingerprint_of(cached, self._clock)
             if judged != earlier and not self._still_lacks(cached, missing) and not missing(node := self.read()):
                 return node
             self._cluster.wait()
@@ -110,9 +110,9 @@ class OwnNode:
         return node.uid == self._visit.plan.uid and record is not None and record.run == self._run
 
 
-def moment_of(node: GpuNode | None, clock: Clock) -> object:
+def fingerprint_of(node: GpuNode | None, clock: Clock) -> object:
     """Return a value that changes with the node's objects and with each second.
 
-    Every change in the fleet ends a wait, but only such a change is a reason to judge this node again.
+    Every change in the fleet ends a wait, but the node needs judging again only if this value has changed.
     """
     return int(clock.monotonic()), node and (node.node.versions, [pod.version for pod in node.pods])

@@ -30,7 +30,7 @@ class Evictor:
         evictions.retry_at = self._clock.monotonic() + RETRY_EVERY
         evict = self._cluster.evict
         self._attempts = [(pod, self._cluster.start(partial(evict, pod, bypasses_budgets))) for pod in pods]
-        self._visit.is_busy = True
+        self._visit.has_task = True
 
     @property
     def has_answers(self) -> bool:
@@ -39,7 +39,7 @@ class Evictor:
     def collect(self) -> FleetError | None:
         """Note which pods were evicted and which were refused. Return the first error, if there was one."""
         evictions, errors = self._visit.evictions, []
-        attempts, self._attempts, self._visit.is_busy = self._attempts, [], False
+        attempts, self._attempts, self._visit.has_task = self._attempts, [], False
         for pod, task in attempts:
             try:
                 if refusal := task.result():

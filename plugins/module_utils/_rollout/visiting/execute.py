@@ -54,7 +54,7 @@ HEARTBEAT_TIMEOUT = 60  # for a failed node that works again, which lacks nothin
 
 
 class Executor:
-    """Each command is executed on the fresh view that it was decided on."""
+    """Executes each command on the fresh view that the command was decided on."""
 
     def __init__(self, engine: Engine, visit: Visit) -> None:
         self.visit, self._engine, self._cluster, self._clock = visit, engine, engine.cluster, engine.clock
@@ -92,7 +92,7 @@ class Executor:
             self._begin_verifying()
 
     def execute(self, command: Command, node: NodeView | None, run: Run) -> None:
-        """Raises NodeLost if the node's record is no longer the one that the command was decided on."""
+        """Execute a command. Raises NodeLost if the node's record is no longer the one that it was decided on."""
         if isinstance(command, Lose):
             self._recorder.remember(command.goals, command.result.reason, Code.CANARY_LOST, run)
             self.finisher.end(command.result, lost=command.excused)
@@ -154,11 +154,9 @@ class Executor:
         visit.todo, visit.performed = visit.todo[1:], (*visit.performed, action)
         visit.begin(Stage.APPLYING, self._clock.monotonic(), visit.options.node_timeout or action.timeout)
         visit.baseline, visit.is_tested = replace(visit.baseline, after_person=False), False
-        own, work = (
-            OwnNode(self._cluster, self._clock, visit, written, run.id),
-            self._engine.rollout.work_for(action.goal),
-        )
-        self.action, visit.is_busy = (self._cluster.start(partial(work.perform, action, own)), own), True
+        own = OwnNode(self._cluster, self._clock, visit, written, run.id)
+        work = self._engine.rollout.work_for(action.goal)
+        self.action, visit.has_task = (self._cluster.start(partial(work.perform, action, own)), own), True
 
     def _retarget(self, command: Retarget, node: NodeView, run: Run) -> None:
         visit, goal = self.visit, command.action.goal
@@ -216,11 +214,7 @@ class Executor:
         visit = self.visit
         visit.todo, visit.has_left_work = without(visit.todo, visit.todo[0]), True
         if visit.is_untouched:
-            self._recorder.write(
-                node.node,
-                run,
-                lambda now, own: self._engine.marks.recording(now, own.working_on(visit.goals[0], visit.goals)),
-            )
+            self._recorder.edit(node.node, run, lambda own: own.working_on(visit.goals[0], visit.goals))
         else:
             self._resume_verifying()
 
@@ -259,7 +253,7 @@ class Executor:
         self._stop(Stop(NodeResult.of(Status.FAILED, command.code, text)), node, run)
 
     def _write_annotations(self, node: NodeView, run: Run) -> None:
-        """Write the notes before a further action, which may fail and leave no later moment for them."""
+        """Write the works' annotations before a further action, which may fail and leave no later moment for them."""
         notes = annotations_of_works(self.visit, node, self._engine.rollout) if node.diagnosis is None else {}
         if not notes.items() <= node.node.annotations.items():
             self._recorder.write(node.node, run, lambda now, own: {"metadata": {"annotations": notes}})

@@ -39,7 +39,7 @@ class Ending:
 
 
 class Finisher:
-    """Each public method but `give_back` sets `ending`."""
+    """Ends one visit. Every public method except `give_back` sets `ending`."""
 
     def __init__(self, engine: Engine, visit: Visit, recorder: Recorder) -> None:
         self._engine, self._cluster, self._clock = engine, engine.cluster, engine.clock
@@ -77,7 +77,10 @@ class Finisher:
             )
 
     def fail_node(self, command: FailNode, node: NodeView, run: Run) -> None:
-        """The ledger comes first: it stops the goal even if the node is removed before its record is written."""
+        """Store the failure, and leave the node cordoned.
+
+        The ledger is written first, so that the goal stops even if the node is removed before its record is written.
+        """
         visit, goals, cause = self._visit, command.goals, shortened(command.cause, LONGEST_CAUSE)
         if not command.is_final and self._escalate(goals, cause, node, run):
             return
@@ -114,11 +117,7 @@ class Finisher:
     def hold(self, node: NodeView, run: Run) -> None:
         visit, holds = self._visit, [self._visit.plan.hold or ""]
         self._recorder.forget(run, lambda failure: failure.drains > 0)
-        written = self._recorder.write(
-            node.node,
-            run,
-            lambda now, own: self._engine.marks.recording(now, replace(own, phase=Phase.HELD).holding(holds)),
-        )
+        written = self._recorder.edit(node.node, run, lambda own: replace(own, phase=Phase.HELD).holding(holds))
         visit.todo, visit.performed = (), visit.todo
         self._succeed(written, OK)
 

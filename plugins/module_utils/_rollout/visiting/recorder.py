@@ -11,6 +11,7 @@ from ..._common.times import format_timestamp
 from ..._gpu.mig.manager import left_paused
 from ..._kube.objects import Json, Node
 from ..goals import Goal
+from ..interfaces import Cluster
 from ..model import NodeView, Run
 from ..running.parts import Engine
 from ..stored.marks import with_metadata
@@ -23,21 +24,21 @@ LONGEST_CAUSE = 800  # characters that a record or the ledger stores of a cause
 
 
 class Recorder:
-    """A write raises NodeLost if the node's record is no longer the one that the write was decided on."""
+    """Makes a visit's writes. Each raises NodeLost if the node's record is not the one that it was decided on."""
 
     def __init__(self, engine: Engine, visit: Visit) -> None:
-        self.visit, self._engine, self._cluster, self._clock = visit, engine, engine.cluster, engine.clock
+        self._visit, self._engine, self._cluster, self._clock = visit, engine, engine.cluster, engine.clock
 
     def remember(self, goals: Iterable[Goal], cause: str, code: Code, run: Run, drains: int = 0) -> None:
         since = format_timestamp(self._clock.now())
         for goal in goals:
             self._cluster.remember(
-                Failure(str(goal), self.visit.name, run.id, since, cause, goal.kind, drains, code.value)
+                Failure(str(goal), self._visit.name, run.id, since, cause, goal.kind, drains, code.value)
             )
 
     def forget(self, run: Run, is_disproved: Callable[[Failure], bool]) -> None:
         """Forget this node's disproved failures, and with `retry_failed` the earlier failures of the visit's goals."""
-        visit = self.visit
+        visit = self._visit
 
         def is_over(failure: Failure) -> bool:
             is_retried = (
@@ -80,7 +81,7 @@ class Recorder:
 
         def change(now: Node) -> Json | None:
             record = readable_record(now)
-            if record is None or record != self.visit.earlier:
+            if record is None or record != self._visit.earlier:
                 return None
             has_failed = record.applied and record.phase is not Phase.HELD
             if not (has_failed or record.is_quarantined):
@@ -91,12 +92,17 @@ class Recorder:
         self._cluster.update_node(node, change)
 
     def announce(self, node: Node) -> None:
+        """Tell of the node's new phase, in the playbook's output and in an Event."""
         if record := readable_record(node):
             goals = record.goals if record.phase is Phase.DRAINING and record.goals else (record.goal,)
             purpose = " and ".join(Goal.parse(goal).described for goal in goals)
-            text = f"{record.phase.value} for {f'a hold ({hold})' if (hold := self.visit.plan.hold) else purpose}"
+            text = f"{record.phase.value} for {f'a hold ({hold})' if (hold := self._visit.plan.hold) else purpose}"
             self._engine.journal.say(node.name, text)
             self._cluster.record_event(node, record, f"{text}: {record.cause}" if record.cause else text)
+
+    def edit(self, node: Node, run: Run, edit: Callable[[Record], Record]) -> Node:
+        """Replace our record by an edit of it."""
+        return self.write(node, run, lambda now, own: self._engine.marks.recording(now, edit(own)))
 
     def write(self, node: Node, run: Run, change: Callable[[Node, Record], Json]) -> Node:
         """Patch a node that has our record.
@@ -130,13 +136,16 @@ def is_as_seen(now: Node, seen: Node) -> bool:
     return replace(now, version=seen.version) == seen
 
 
+def patch_once_if_unchanged(cluster: Cluster, seen: Node, patch: Json) -> Node | None:
+    """Send a patch under the lease for claims. It is not retried, since a late patch could outlast that lease."""
+    return cluster.update_node(seen, lambda now: patch if is_as_seen(now, seen) else None, retries=False)
+
+
 def _written(node: Node | None, sent: list[Json]) -> Node:
     """Return the node if it has the record of the last patch sent. That may be so although the answer was lost."""
-    annotations = sent[-1]["metadata"]["annotations"] if sent else {}
-    if (
-        node is None
-        or not sent
-        or node.annotations.get(ANNOTATION) != annotations.get(ANNOTATION, node.annotations.get(ANNOTATION))
-    ):
+    if node is None or not sent:
+        raise NodeLost
+    annotations = sent[-1]["metadata"]["annotations"]
+    if ANNOTATION in annotations and annotations[ANNOTATION] != node.annotations.get(ANNOTATION):
         raise NodeLost
     return node

@@ -16,7 +16,7 @@ from ..running.parts import Engine
 from ..work import ActionFailed
 from .advance import advance
 from .claim import Claim
-from .claimed import NodeLost, moment_of
+from .claimed import NodeLost, fingerprint_of
 from .execute import Executor
 from .finish import Ending
 from .verify import Baseline
@@ -29,8 +29,7 @@ COMMANDS_PER_STEP = 4  # before the other visits get their turn
 class VisitRunner:
     def __init__(self, engine: Engine, plan: NodePlan, node: NodeView, claim: Claim | None, jobs: Jobs) -> None:
         self._engine, self._cluster, self._observer = engine, engine.cluster, engine.observer
-        is_verified = not plan.hold and (plan.returning is None or plan.returning.verify)
-        self._counts_heartbeats = is_verified
+        self._counts_heartbeats = not plan.hold and (plan.returning is None or plan.returning.verify)
         baseline = Baseline.of(self._with_heartbeats(node), after_person=plan.returning is not None)
         options = engine.rollout.targets[plan.node].rollout
         options = replace(options, drain=replace(options.drain, is_overdue=plan.is_overdue))
@@ -59,13 +58,16 @@ class VisitRunner:
         return self._finisher.ending
 
     def _is_worth_a_fresh_view(self, run: Run) -> bool:
-        """Decide on the cached view, which costs no request. Only the cordon is too urgent to wait for a fresh one."""
+        """Return whether the cached view, which costs no request, shows something to do.
+
+        A lifted cordon is restored here, because that is too urgent to wait for a fresh view.
+        """
         visit, gpu = self.visit, self._cluster.cached_node(self.visit.name)
         occupants = (
             self._cluster.cached_occupants(visit.name) if visit.stage in (Stage.DRAINING, Stage.TESTING) else None
         )
         pods = [pod.version for pod in (*occupants.pods, *occupants.launched)] if occupants else None
-        earlier, self._judged = self._judged, (moment_of(gpu, self._engine.clock), pods, run.is_stopped, run.busy)
+        earlier, self._judged = self._judged, (fingerprint_of(gpu, self._engine.clock), pods, run.is_stopped, run.busy)
         if earlier == self._judged:
             return False
         node = None
@@ -78,7 +80,10 @@ class VisitRunner:
         return not isinstance(command, (Wait, RestoreCordon))
 
     def _execute(self, current_run: Callable[[], Run]) -> None:
-        """Each write waits for the watch to show it, so the playbook may have been stopped between two commands."""
+        """Decide on fresh views and execute the commands, until the visit has to wait.
+
+        The run is asked for again each time: a write can take long, and the playbook may be stopped meanwhile.
+        """
         self._needs_fresh_view = True
         for _ in range(COMMANDS_PER_STEP):
             node, run = self._fresh_view(), current_run()
@@ -86,20 +91,14 @@ class VisitRunner:
                 break
             self._executor.is_queued = False
             self._executor.execute(command, node, run)
-            if self._finisher.ending or self._executor.is_queued or self.visit.is_busy:
+            if self._finisher.ending or self._executor.is_queued or self.visit.has_task:
                 break
         self._needs_fresh_view = False
 
     def _decide(self, node: NodeView | None, run: Run) -> Command:
         visit, now = self.visit, self._engine.clock.monotonic()
         if node:
-            visit.baseline = visit.baseline.updated(node)
-            if node.occupants and (test_pod := visit.test_pod):  # once it is bound, its absence means a deletion
-                visit.test_pod = next((pod for pod in node.occupants.launched if pod.uid == test_pod.uid), test_pod)
-            if node.occupants and any(pod.uid in visit.evictions.evicted for pod in node.occupants.pods):
-                visit.evictions.last_occupied = now
-            if node.occupants and visit.is_untouched and visit.plan.batch and visit.plan.batch.is_rack:
-                visit.has_jobs = bool(plan_drain(node.occupants, visit.options.drain).jobs)
+            self._learn_from(node, now)
         command = advance(visit, node, self._engine.rollout, run, now)
         if isinstance(command, Wait):
             if command.is_for_others:
@@ -108,6 +107,19 @@ class VisitRunner:
             if awaited:
                 self._engine.journal.waiting(visit.name, visit.stage.name.lower(), awaited)
         return command
+
+    def _learn_from(self, node: NodeView, now: float) -> None:
+        """Update what the visit remembers of its node."""
+        visit, occupants = self.visit, node.occupants
+        visit.baseline = visit.baseline.updated(node)
+        if occupants is None:
+            return
+        if test_pod := visit.test_pod:  # once it is bound, its absence means a deletion
+            visit.test_pod = next((pod for pod in occupants.launched if pod.uid == test_pod.uid), test_pod)
+        if any(pod.uid in visit.evictions.evicted for pod in occupants.pods):
+            visit.evictions.last_occupied = now
+        if visit.is_untouched and visit.plan.batch and visit.plan.batch.is_rack:
+            visit.has_jobs = bool(plan_drain(occupants, visit.options.drain).jobs)
 
     def _fresh_view(self) -> NodeView | None:
         node = self._observer.fresh_with_occupants(self.visit.name)
@@ -130,7 +142,7 @@ class VisitRunner:
         executor = self._executor
         if not executor.action or not executor.action[0].done():
             return
-        task, executor.action, self.visit.is_busy = executor.action[0], None, False
+        task, executor.action, self.visit.has_task = executor.action[0], None, False
         self.visit.stage, self._judged = Stage.VERIFYING, None
         try:
             task.result()
@@ -144,7 +156,7 @@ class VisitRunner:
     def _end_after(self, error: FleetError, run: Run) -> None:
         """Give an untouched node back if the API server still lets us. A changed node is left to the next run."""
         self.error = self.error or error
-        if self.visit.is_busy:  # its thread ends by itself, and then the visit goes on or fails again
+        if self.visit.has_task:  # its thread ends by itself, and then the visit goes on or fails again
             return
         if self.visit.is_claimed and not self.visit.performed:
             with suppress(FleetError, NodeLost):

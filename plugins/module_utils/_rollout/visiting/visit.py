@@ -41,7 +41,7 @@ class Evictions:
 
 @dataclass
 class Visit:
-    """Times here are on the monotonic clock."""
+    """What a run remembers of a node while it works on that node. Times are on the monotonic clock."""
 
     plan: NodePlan
     options: RolloutOptions
@@ -52,7 +52,7 @@ class Visit:
     stage: Stage = Stage.VERIFYING
     limit: float = 0  # how long the stage may last
     deadline: float = 0
-    is_busy: bool = False  # evictions or an action are under way on a thread
+    has_task: bool = False  # evictions or an action are under way on a thread
     todo: tuple[Action, ...] = ()
     performed: tuple[Action, ...] = ()
     declined: set[Goal] = field(default_factory=set)  # goals that this visit will not take up
