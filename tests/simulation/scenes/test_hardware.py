@@ -29,6 +29,11 @@ def test_a_quarantine_evicts_nothing_and_ignores_the_budget_and_the_window(sim):
     assert not sim.converge(**QUARANTINE).outcome.changed
 
 
+def test_a_quarantine_names_the_xid_and_leaves_the_evidence_to_the_faults_finding(sim):
+    sim[1].gpus.fail(79, BY_REBOOT)
+    assert sim.converge(**QUARANTINE).outcome.nodes["gpu-1"].reasons[0].text == "quarantined for a GPU fault (Xid 79)"
+
+
 def test_overlapping_runs_keep_to_max_quarantined_and_report_the_rest(simulate):
     sim = simulate(6)
     for machine in sim.machines[:4]:

@@ -37,6 +37,7 @@ def fail_beside_a_job(sim, **options):
 def test_a_fault_that_appears_while_a_rollout_waits_is_quarantined_before_the_driver_hides_it(sim, waiting):
     run, was_open = fail_beside_a_job(sim, **QUARANTINE, **waiting)
     assert Code.QUARANTINED in run.reasons("gpu-1")
+    assert 'quarantined for a GPU fault: "Its device plugin' in run.outcome.nodes["gpu-1"].reason
     assert (was_open, sim[1].driver, sim[1].record.is_quarantined) == (False, OLD, True)
     hide_fault(sim)
     sim.converge(**REBOOTING)

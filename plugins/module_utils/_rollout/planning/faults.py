@@ -24,4 +24,4 @@ def why_untreated(node: Node) -> str | None:
     if not faults or is_treated(fault := faults[-1], node):
         return None
     needs = NEEDS.get(fault.needs, "a check of the hardware")
-    return f"its fault of {fault.since} still needs {needs}: {fault.evidence.rstrip('.')}; {WAYS_ON}"
+    return f'its fault of {fault.since} still needs {needs}: "{fault.evidence.rstrip(".")}"; {WAYS_ON}'

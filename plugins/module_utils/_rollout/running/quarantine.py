@@ -15,11 +15,13 @@ from typing import Callable
 from ..._common.codes import Code
 from ..._common.outcome import OK, Finding, NodeResult, Severity, Status
 from ..._common.stored import UnreadableFormat
+from ..._common.text import listed
 from ..._common.times import format_timestamp
 from ..._config.approval import stale
 from ..._gpu.fleet import Fleet
 from ..._gpu.gpu_counts import gpus_now
 from ..._gpu.health.history import with_new_fault
+from ..._gpu.health.signs import Hardware
 from ..._gpu.labels import has_gpu
 from ..._kube.objects import Json, Node
 from ..goals import HARDWARE, HOLD, REBOOT
@@ -39,6 +41,7 @@ class Quarantine:
     since: str
     history: Mapping[str, str]  # the annotation with the new fault
     result: NodeResult
+    evidence: str  # a sentence
 
     def patch_for(self, marks: Marks, node: Node, record: Record | None) -> Json:
         patch = marks.recording(node, _with_quarantine(record, node, self.since))
@@ -93,8 +96,20 @@ def plan_quarantine(
     history = {}
     with suppress(UnreadableFormat):  # the node must be closed all the same; the repair reports the annotation
         history = with_new_fault(node.node, hardware, node.gpu.now)
-    result = NodeResult.of(Status.CHANGED, Code.QUARANTINED, f"quarantined ({hardware.evidence[0].rstrip('.')})")
-    return Quarantine(format_timestamp(node.gpu.now), history, result)
+    result = _result(hardware, is_reported=node.name in rollout.faulty)
+    return Quarantine(format_timestamp(node.gpu.now), history, result, hardware.evidence[0])
+
+
+def _result(hardware: Hardware, is_reported: bool) -> NodeResult:
+    """Return a quarantine's result. It quotes the evidence only for a fault that has appeared during the run.
+
+    A fault that was known when the run began has a finding, which gives the evidence.
+    """
+    if not is_reported:
+        return NodeResult.of(Status.CHANGED, Code.QUARANTINED, f'{QUARANTINE}: "{hardware.evidence[0].rstrip(".")}"')
+    xids = sorted({xid for sign in hardware.signs if sign.is_fault for xid in sign.xids})
+    text = f"{QUARANTINE} (Xid {listed(map(str, xids))})" if xids else QUARANTINE
+    return NodeResult.of(Status.CHANGED, Code.QUARANTINED, text)
 
 
 def _with_quarantine(record: Record | None, node: Node, now: str) -> Record:
@@ -156,4 +171,4 @@ def _report(engine: Engine, seen: Node, written: Node, planned: Quarantine) -> N
     engine.outcome.add(seen.name, planned.result)
     engine.outcome.diff.append(change_of(seen, planned.patch_for(engine.marks, seen, readable_record(seen))))
     engine.journal.say(seen.name, planned.result.reason)
-    engine.cluster.record_event(written, readable_record(written), planned.result.reason)
+    engine.cluster.record_event(written, readable_record(written), f"{QUARANTINE}. {planned.evidence}")
