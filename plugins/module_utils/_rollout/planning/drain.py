@@ -177,7 +177,7 @@ def _blockers(occupants: Occupants, options: DrainOptions, to_evict: list[Pod], 
         if affected and not getattr(options, option):
             yield f"{problem.format(names(affected))} (drain.{option} overrides this)"
     if own := list(filter(occupants.own.matches, pods.staying)):
-        yield f"this very run is in {names(own)} (run it from another node)"
+        yield f"this playbook is itself running in {names(own)} (run it from another node)"
 
 
 def _busy(occupants: Occupants, jobs: list[Pod], options: DrainOptions, blockers: list[str]) -> NodeResult:

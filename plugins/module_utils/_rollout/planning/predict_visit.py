@@ -63,7 +63,7 @@ def predict_return(
     if isinstance(restoration, NodeResult) and restoration.status.fails:
         outcome.add(node.name, restoration)
     elif tool or (diagnosis and not diagnosis.is_transient and not restores):
-        text = f"it stays cordoned unless this passes: {tool or diagnosis}"
+        text = f"it stays cordoned for as long as this lasts: {tool or diagnosis}"
         finding = diagnosis.finding if diagnosis else None
         outcome.add(node.name, NodeResult.of(Status.BLOCKED, Code.NOT_VERIFIED, text, finding))
     elif isinstance(release := plan_release(node.node, request), Release):

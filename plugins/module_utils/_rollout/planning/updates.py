@@ -34,7 +34,7 @@ class RecordUpdate:
 def settle_first(node: Node, live_runs: Collection[str]) -> RecordUpdate | None:
     """Return the update that must come before the node is judged: our leftover marks, or operands left paused."""
     if has_leftover_marks(node):
-        return RecordUpdate(None, None, Code.MARKS_REMOVED, "our marks removed, which had outlasted its record")
+        return RecordUpdate(None, None, Code.MARKS_REMOVED, "our leftover annotations and taints removed")
     if (run := steering_run(node)) is not None and run not in live_runs and ANNOTATION not in node.annotations:
         return RecordUpdate(None, None, Code.MARKS_REMOVED, f"the taint of run {run} removed, since that run ended")
     if (record := readable_record(node)) and (paused := left_paused(node)):

@@ -170,7 +170,7 @@ class _Chooser:
             elif first is not None or not self._looks_ahead:
                 continue
             if on_trial:
-                return Refusal.for_now(Code.CANARY, f"{goal.described} has yet to prove itself on {listed(on_trial)}")
+                return Refusal.for_now(Code.CANARY, f"{goal.described} must first be verified on {listed(on_trial)}")
         return None
 
 

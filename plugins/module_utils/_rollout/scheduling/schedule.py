@@ -250,7 +250,7 @@ def _canary(candidate: Candidate, usage: Usage, run: Run) -> Refusal | None:
         # A node that has just been removed has no record, but its visit has yet to store the loss.
         on_trial = canaries if action.goal in run.proven else {**abandoned, **run.visiting, **usage.in_progress}
         if names := [name for name in on_trial.keys() - own if action.goal.is_among(on_trial[name])]:
-            text = f"{action.goal.described} has yet to prove itself on its first node, {min(names)}"
+            text = f"{action.goal.described} must first be verified on its canary, {min(names)}"
             return Refusal.for_now(Code.CANARY, text)
     return None
 

@@ -64,7 +64,7 @@ def _lost(visit: Visit, is_replaced: bool, run: Run) -> Lose:
     cost_jobs = visit.evictions.evicted or visit.name in run.evicted_from
     is_harmless = visit.performed and not cost_jobs and not any(g.is_among(run.lost) for g in unproven)
     if unproven and not is_harmless:
-        text = f"{what} before it could prove {listed(goal.described for goal in unproven)}"
+        text = f"{what} before {listed(goal.described for goal in unproven)} was verified on it"
         return Lose(NodeResult.of(Status.FAILED, Code.CANARY_LOST, text), unproven)
     code = Code.NODE_REPLACED if is_replaced else Code.NODE_DELETED
     return Lose(NodeResult.of(Status.SKIPPED, code, what), excused=unproven)

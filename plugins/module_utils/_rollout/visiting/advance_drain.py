@@ -77,7 +77,7 @@ def _wait_for_batch(visit: Visit, command: Command, run: Run) -> Wait | None:
     goal = visit.todo[0].goal
     first = next(name for name in members if name == visit.name or goal.is_among(run.visiting[name]))
     if goal not in run.proven and first != visit.name:
-        return Wait(f"{goal.described} to prove itself on {first}", is_for_others=True)
+        return Wait(f"{goal.described} to be verified on its canary, {first}", is_for_others=True)
     return None
 
 

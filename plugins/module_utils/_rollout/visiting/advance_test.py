@@ -49,7 +49,7 @@ def why_no_test(node: NodeView) -> str | None:
     """Return why the acceptance test cannot run just now."""
     occupants = node.occupants
     if occupants and (users := list(filter(occupants.is_given_gpu, occupants.gpu_users()))):
-        return f"the acceptance test needs all of them, and {names(users)} has some; wait, or set acceptance_test: none"
+        return f"{names(users)} has GPUs that the acceptance test needs; wait, or set acceptance_test: none"
     return None
 
 

@@ -28,7 +28,9 @@ from .bookkeeping import note_reboot
 
 PATIENCE = 120  # seconds, for a lease that stays taken, or for claims that keep being lost
 CURRENT_FOR = 2  # seconds after a write of ours in which the watch counts as current
-TRY_AGAIN = Refusal.for_now(Code.OTHER_RUN, "another run or a change to the node came between")
+TRY_AGAIN = Refusal.for_now(
+    Code.OTHER_RUN, "another run was claiming a node, or this node changed just before its claim"
+)
 Replan = Callable[[NodeView], "NodePlan | None"]
 
 

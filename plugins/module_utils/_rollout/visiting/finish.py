@@ -109,7 +109,9 @@ class Finisher:
             return with_metadata(marks.recording(now, held), "annotations", notes)
 
         written = self._recorder.write(node.node, run, change)
-        result = NodeResult.of(Status.CHANGED, Code.QUARANTINED, f"it needs a heavier remedy ({cause})")
+        result = NodeResult.of(
+            Status.CHANGED, Code.QUARANTINED, f"the repair did not cure it, so a stronger one is needed ({cause})"
+        )
         self._cluster.record_event(written, readable_record(written), result.reason)
         self.end(result, plans_again=True)
         return True

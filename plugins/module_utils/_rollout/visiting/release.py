@@ -54,7 +54,9 @@ class Release:
     def _why(self) -> str:
         if self.after and self.after.is_reservation:
             return f"it is reserved, since its rack {self.after.rack} has another driver"
-        return f"it is also held: {', '.join(self.after.holds)}" if self.after else "it was cordoned before we came"
+        return (
+            f"it is also held: {', '.join(self.after.holds)}" if self.after else "someone else had cordoned it earlier"
+        )
 
 
 def after_work(performed: Sequence[Action]) -> ReturnRequest:
