@@ -1,4 +1,4 @@
-"""The verdict on each pod, and the signs that keep us off a node."""
+"""A drain's verdict on each pod."""
 
 from dataclasses import replace
 
@@ -14,12 +14,10 @@ from plugins.module_utils._kube.workloads.disruption import parse_budget
 from plugins.module_utils._rollout.goals import REBOOT, Goal
 from plugins.module_utils._rollout.model import Action, drain_for
 from plugins.module_utils._rollout.planning.drain import plan_drain
-from plugins.module_utils._rollout.scheduling.others import has_foreign_cordon, other_controller
-from tests.unit.builders import LONG_AGO, NOW, node, pod
+from tests.unit.builders import LONG_AGO, NOW, pod
 
 READY = {"conditions": [{"type": "Ready", "status": "True"}]}
 STATIC = {"annotations": {"kubernetes.io/config.mirror": "x"}}
-UPGRADE = "nvidia.com/gpu-driver-upgrade-state"
 
 
 def plan(pods, known=None, **options):
@@ -155,29 +153,6 @@ def test_our_own_pod_is_known_by_its_mounts_where_the_host_name_is_the_nodes():
         "node-1", f"9 8 8:1 /var/lib/kubelet/pods/{uid}/etc-hosts /etc/hosts rw - ext4 /dev/sda1 rw"
     )
     assert [own.matches(each) for each in (pod(meta={"uid": uid}), pod(meta={"uid": "another"}), pod())] == [1, 0, 0]
-
-
-@pytest.mark.parametrize(
-    ("fields", "stops_a_run", "stops_a_person"),
-    [
-        ({"labels": {UPGRADE: "upgrade-done"}}, False, False),
-        ({"labels": {UPGRADE: "pod-restart-required"}}, True, True),
-        ({"labels": {UPGRADE: "upgrade-failed"}}, True, False),
-        ({"labels": {"dgxc.nvidia.com/nvsentinel-state": "draining"}}, True, True),
-        ({"taints": [{"key": "medik8s.io/drain", "effect": "NoSchedule"}]}, True, True),
-        ({"annotations": {"weave.works/kured-reboot-in-progress": "2026"}}, True, True),
-        ({"annotations": {"machineconfiguration.openshift.io/state": "Done"}}, False, False),
-        ({"annotations": {"machineconfiguration.openshift.io/state": "Working"}}, True, True),
-    ],
-)
-def test_other_tools_at_work(fields, stops_a_run, stops_a_person):
-    assert [bool(other_controller(node(**fields), person)) for person in (False, True)] == [stops_a_run, stops_a_person]
-
-
-def test_the_upgrade_controllers_cordon_is_not_kept_as_an_administrators():
-    failed = node(labels={UPGRADE: "upgrade-failed"}, unschedulable=True)
-    earlier = {"nvidia.com/gpu-driver-upgrade.node-initial-state.unschedulable": "true"}
-    assert (has_foreign_cordon(failed), has_foreign_cordon(replace(failed, annotations=earlier))) == (False, True)
 
 
 def test_a_reboot_spares_jobs_without_a_gpu_unless_the_user_chose_that_scope():
