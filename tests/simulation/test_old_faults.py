@@ -111,7 +111,7 @@ def test_a_node_is_on_trial_only_for_the_version_that_its_record_names(sim, monk
 def test_a_lost_canary_is_not_counted(sim, monkeypatch):
     monkeypatch.setattr(advance, "_goals_on_trial", lambda visit, run: ())
     with breaks("goal-stopped"):
-        canaries.canary_is_removed(sim, Phase.VERIFYING, with_jobs=True)
+        canaries.canary_is_removed(sim, Phase.VERIFYING)
 
 
 def test_failures_count_by_revision(sim, monkeypatch):

@@ -154,21 +154,19 @@ def test_an_autoscaler_spares_a_node_until_it_is_released(sim):
     assert autoscaler.removed == ["gpu-1"]
 
 
-def canary_is_removed(sim, phase, with_jobs=False):
+def canary_is_removed(sim, phase):
     """The autoscaler does not heed our marks, as when it replaces a node that has expired or turned unhealthy."""
-    jobs = [Job(machine) for machine in sim.machines if with_jobs]
+    jobs = [Job(machine) for machine in sim.machines]
     declare_bad_driver(sim)
     run = sim.start(drain={"busy": "evict"}, **WIDE)
-    sim.until(lambda: sim[1].phase is phase and all(job.was_evicted for job in jobs[:1]))
+    sim.until(lambda: sim[1].phase is phase and jobs[0].was_evicted)
     sim.world.remove_node("gpu-1", "the autoscaler")
     return sim.finish(run)
 
 
-@pytest.mark.parametrize(
-    ("phase", "with_jobs"), [(Phase.DRAINING, True), (Phase.APPLYING, True), (Phase.VERIFYING, True)]
-)
-def test_a_canary_that_is_removed_stops_its_goal(sim, phase, with_jobs):
-    run = canary_is_removed(sim, phase, with_jobs)
+@pytest.mark.parametrize("phase", [Phase.DRAINING, Phase.APPLYING, Phase.VERIFYING])
+def test_a_canary_that_is_removed_stops_its_goal(sim, phase):
+    run = canary_is_removed(sim, phase)
     assert (run.status("gpu-1"), run.codes) == (Status.FAILED, [Code.CANARY_LOST, *STOPPED])
     assert sim.converge(drain={"busy": "evict"}, **WIDE).codes == STOPPED
     assert sim.drivers == [OLD, OLD]

@@ -14,6 +14,7 @@ from tests.simulation.world import NEW, OLD
 
 QUARANTINE, REPAIR = {"on_gpu_fault": "quarantine"}, {"on_gpu_fault": "repair"}
 REBOOTING, TEST = {**REPAIR, "reboot_method": "pod"}, {"acceptance_test": "cuda"}
+FENCED = {"key": "remediation.medik8s.io/self-node-remediation", "effect": "NoExecute"}
 
 
 def remedies(machine):
@@ -60,9 +61,6 @@ def test_a_faulty_node_that_is_not_ours_is_left_alone(sim, mark, code):
     sim[1].gpus.fail(119, BY_RESET)
     mark(sim)
     assert (sim.converge(**REBOOTING).code("gpu-1"), sim[1].record, remedies(sim[1])) == (code, None, (0, 0))
-
-
-FENCED = {"key": "remediation.medik8s.io/self-node-remediation", "effect": "NoExecute"}
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,5 @@
+"""The pods that test or reboot a node: what they ask for, and how their ends are judged."""
+
 import json
 import subprocess
 from dataclasses import replace

@@ -18,9 +18,10 @@ from plugins.module_utils._gpu.mig.sources import published_entries, stock_defin
 from plugins.module_utils._gpu.tainting import recorded_taints
 from plugins.module_utils._gpu.upgrades import nodes_blocking_upgrades
 from plugins.module_utils._kube.objects import parse_document
-from plugins.module_utils._rollout.stored.ledger import Failure, Rejection, failures_in, progress_in, rejections_in
+from plugins.module_utils._rollout.stored.ledger import failures_in, progress_in, rejections_in
 from plugins.module_utils._rollout.stored.progress import Progress
 from plugins.module_utils._rollout.stored.record import Phase, Record, record_of
+from plugins.module_utils._rollout.stored.state import Failure, Rejection
 from tests.unit.builders import H100, LONG_AGO, NOW, gpu_node, node
 
 RECORD = Record(Phase.FAILED, "mig", "goal", "run", LONG_AGO, True, True, "cause", ("a", "b"), 2, 8, ("other", "goal"))
