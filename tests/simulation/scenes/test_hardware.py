@@ -14,6 +14,7 @@ from tests.simulation.world import NEW, OLD
 
 QUARANTINE, REPAIR = {"on_gpu_fault": "quarantine"}, {"on_gpu_fault": "repair"}
 REBOOTING, TEST = {**REPAIR, "reboot_method": "pod"}, {"acceptance_test": "cuda"}
+FENCED = {"key": "remediation.medik8s.io/self-node-remediation", "effect": "NoExecute"}
 
 
 def remedies(machine):
@@ -27,6 +28,11 @@ def test_a_quarantine_evicts_nothing_and_ignores_the_budget_and_the_window(sim):
     run = sim.converge(**QUARANTINE, start_within=0, drain={"busy": "evict"})
     assert (run.code("gpu-1"), sim[1].record.is_quarantined, job.is_running) == (Code.QUARANTINED, True, True)
     assert not sim.converge(**QUARANTINE).outcome.changed
+
+
+def test_a_quarantine_names_the_xid_and_leaves_the_evidence_to_the_faults_finding(sim):
+    sim[1].gpus.fail(79, BY_REBOOT)
+    assert sim.converge(**QUARANTINE).outcome.nodes["gpu-1"].reasons[0].text == "quarantined for a GPU fault (Xid 79)"
 
 
 def test_overlapping_runs_keep_to_max_quarantined_and_report_the_rest(simulate):
@@ -55,9 +61,6 @@ def test_a_faulty_node_that_is_not_ours_is_left_alone(sim, mark, code):
     sim[1].gpus.fail(119, BY_RESET)
     mark(sim)
     assert (sim.converge(**REBOOTING).code("gpu-1"), sim[1].record, remedies(sim[1])) == (code, None, (0, 0))
-
-
-FENCED = {"key": "remediation.medik8s.io/self-node-remediation", "effect": "NoExecute"}
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,7 @@ class RecordUpdate:
 def settle_first(node: Node, live_runs: Collection[str]) -> RecordUpdate | None:
     """Return the update that must come before the node is judged: our leftover marks, or operands left paused."""
     if has_leftover_marks(node):
-        return RecordUpdate(None, None, Code.MARKS_REMOVED, "our marks removed, which had outlasted its record")
+        return RecordUpdate(None, None, Code.MARKS_REMOVED, "our leftover annotations and taints removed")
     if (run := steering_run(node)) is not None and run not in live_runs and ANNOTATION not in node.annotations:
         return RecordUpdate(None, None, Code.MARKS_REMOVED, f"the taint of run {run} removed, since that run ended")
     if (record := readable_record(node)) and (paused := left_paused(node)):
@@ -62,12 +62,12 @@ def restore_cordon(node: Node) -> RecordUpdate | None:
     """Return the update for a node that has a record but no cordon. NVIDIA's driver manager lifts any cordon."""
     if node.cordoned or not (record := readable_record(node)):
         return None
-    why = (
-        f"it is {record.state}"
-        if record.phase is Phase.HELD
-        else f"it has not been verified since {record.described_goal}"
-    )
-    why = f"it is reserved for {record.described_goal}" if record.is_reservation else why
+    if record.is_reservation:
+        why = f"it is reserved for {record.described_goal}"
+    elif record.phase is Phase.HELD:
+        why = f"it is {record.state}"
+    else:
+        why = f"it has not been verified since {record.described_goal}"
     return RecordUpdate(record, record, Code.CORDON_RESTORED, f"cordoned again: {why}")
 
 

@@ -11,11 +11,11 @@ from ..._gpu.fleet import Fleet
 from ..._gpu.occupants import Occupants
 from ..model import NodePlan, NodeView
 from ..planning.plan import Decision, plan_node
-from ..planning.predict import ended_failures
 from ..scheduling.arrange import concerns_jobs
 from ..scheduling.candidate import Candidate, Refusal
+from ..scheduling.failures import ended_failures
 from ..scheduling.rounds import candidates_of, idle_shares, reserved_nodes
-from ..scheduling.waves import broken_while_soaking, soak_result
+from ..scheduling.soak import broken_while_soaking, soak_result
 from ..stored.state import SharedState
 from ..visiting.bookkeeping import fail_soak
 from ..visiting.results import GONE
@@ -33,6 +33,7 @@ class Backlog:
         self.idle_shares: Mapping[str, float] = {}
         self.just_written: set[str] = set()  # the nodes whose pods the cache may not show yet
         self._plans: dict[str, tuple[object, NodePlan, NodeView]] = {}  # with the versions that each was made from
+        self._state = SharedState()  # that all those plans were made from
         self._occupants: dict[str, Occupants] = {}
         self._awaited: dict[str, str] = {}  # the pods on reserved nodes at the last round: each one's node, by UID
 
@@ -53,24 +54,25 @@ class Backlog:
             fail_soak(self._cluster, failure)
             self._outcome.add(failure.node, soak_result(failure))
             self._outcome.changed, state = True, self._observer.state().whole()
-        ended = ended_failures(
-            ended_failures(state.failures, cached, self._rollout), self._observer.fresh, self._rollout
-        )
-        if ended:
+        may_have_ended = ended_failures(state.failures, cached, self._rollout)
+        if ended := ended_failures(may_have_ended, self._observer.fresh, self._rollout):
             self._cluster.forget(lambda failure: failure in ended)
         return replace(state, failures=[failure for failure in state.failures if failure not in ended])
 
     def decide(self, name: str, fleet: Fleet, state: SharedState) -> tuple[NodeView | None, Decision]:
         """Plan a node, unless none of its objects has changed since its last plan."""
+        if state is not self._state and state != self._state:  # compared once a round, since it may name every node
+            self._plans.clear()
+        self._state = state
         if name in self.just_written or name not in fleet.nodes:
             self.just_written.discard(name)
             node = self._observer.fresh(name)
             return node, self.plan_node(node) if node else GONE
         gpu = fleet.gpu_node(name)
-        versions = gpu.node.versions, [pod.version for pod in gpu.pods], gpu.operator, state
+        versions = gpu.node.versions, [pod.version for pod in gpu.pods], gpu.operator
         if name in self._plans and self._plans[name][0] == versions:
             _, plan, node = self._plans[name]
-            return replace(node, gpu=gpu), plan
+            return replace(node, gpu=gpu, state=state), plan
         node = self._observer.view_of(gpu, state)
         if isinstance(decision := self.plan_node(node), NodePlan):
             self._plans[name] = versions, decision, node
@@ -80,7 +82,10 @@ class Backlog:
         return plan_node(node, self._rollout, self._id)
 
     def candidates(self, planned: Sequence[tuple[NodePlan, NodeView]], fleet: Fleet) -> list[Candidate]:
-        """Pods are watched if the plans depend on jobs. Otherwise they are read once, and again at a node's turn."""
+        """Return the plans with their nodes' pods.
+
+        Pods are watched if the plans depend on jobs. Otherwise they are read once, and again at a node's turn.
+        """
         names, reserved = [plan.node for plan, _ in planned if plan.actions], reserved_nodes(fleet)
         if names and (reserved or any(concerns_jobs(self._rollout.targets[name].rollout) for name in names)):
             self._occupants = dict(self._cluster.cached_workloads({*names, *reserved}))
@@ -90,8 +95,8 @@ class Backlog:
             self._occupants.update(self._cluster.read_workloads(unseen))
         return candidates_of(planned, self._occupants, self._rollout, fleet)
 
-    def take_news_of_ended_pods(self) -> bool:
-        """Return whether a pod on a reserved node has ended since the last round. Each end is told once."""
+    def has_newly_ended_pod(self) -> bool:
+        """Return whether a pod on a reserved node has ended since the last round. Each end is reported once."""
         if self._awaited and not self._awaited.keys() <= self._cluster.cached_pod_uids(set(self._awaited.values())):
             self._awaited = {}
             return True
@@ -103,6 +108,7 @@ class Backlog:
         return replace(candidate, node=replace(candidate.node, occupants=self._occupants[name]))
 
     def plan_afresh(self, name: str) -> None:
+        """Have the node's next plan rest on a fresh read."""
         self._plans.pop(name, None)
         self.just_written.add(name)
 

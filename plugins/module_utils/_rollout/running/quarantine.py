@@ -15,23 +15,25 @@ from typing import Callable
 from ..._common.codes import Code
 from ..._common.outcome import OK, Finding, NodeResult, Severity, Status
 from ..._common.stored import UnreadableFormat
+from ..._common.text import listed
 from ..._common.times import format_timestamp
 from ..._config.approval import stale
 from ..._gpu.fleet import Fleet
 from ..._gpu.gpu_counts import gpus_now
 from ..._gpu.health.history import with_new_fault
+from ..._gpu.health.signs import Hardware
 from ..._gpu.labels import has_gpu
 from ..._kube.objects import Json, Node
 from ..goals import HARDWARE, HOLD, REBOOT
 from ..model import NodeView, Run
-from ..scheduling.schedule import hands_off
+from ..scheduling.others import hands_off
 from ..stored.marks import Marks, change_of, with_metadata
 from ..stored.record import ANNOTATION, QUARANTINE, Phase, Record, readable_record
-from ..visiting.recorder import Recorder, is_as_seen
+from ..visiting.recorder import Recorder, patch_once_if_unchanged
 from ..work import Rollout
 from .parts import Engine
 
-STATE_AGE = 10
+STATE_AGE = 10  # seconds for which the shared state is good enough to report a node that gets no write
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ class Quarantine:
     since: str
     history: Mapping[str, str]  # the annotation with the new fault
     result: NodeResult
+    evidence: str  # a sentence
 
     def patch_for(self, marks: Marks, node: Node, record: Record | None) -> Json:
         patch = marks.recording(node, _with_quarantine(record, node, self.since))
@@ -79,7 +82,7 @@ def plan_quarantine(
     record, hardware = node.record, rollout.verdict_of(node.gpu)
     if not hardware.is_faulty or (ANNOTATION in node.node.annotations and (record is None or record.is_quarantined)):
         return OK
-    if record and record.in_progress and record.run in node.state.live_runs - {own_run}:
+    if record and record.is_with_other_run(node.state.live_runs, own_run):
         return OK
     if refusal := hands_off(node, for_a_person=True):
         return refusal
@@ -93,12 +96,28 @@ def plan_quarantine(
     history = {}
     with suppress(UnreadableFormat):  # the node must be closed all the same; the repair reports the annotation
         history = with_new_fault(node.node, hardware, node.gpu.now)
-    result = NodeResult.of(Status.CHANGED, Code.QUARANTINED, f"quarantined ({hardware.evidence[0].rstrip('.')})")
-    return Quarantine(format_timestamp(node.gpu.now), history, result)
+    result = _result(hardware, is_reported=node.name in rollout.faulty)
+    return Quarantine(format_timestamp(node.gpu.now), history, result, hardware.evidence[0])
+
+
+def _result(hardware: Hardware, is_reported: bool) -> NodeResult:
+    """Return a quarantine's result. It quotes the evidence only for a fault that has appeared during the run.
+
+    A fault that was known when the run began has a finding, which gives the evidence.
+    """
+    if not is_reported:
+        return NodeResult.of(Status.CHANGED, Code.QUARANTINED, f'{QUARANTINE}: "{hardware.evidence[0].rstrip(".")}"')
+    xids = sorted({xid for sign in hardware.signs if sign.is_fault for xid in sign.xids})
+    text = f"{QUARANTINE} (Xid {listed(map(str, xids))})" if xids else QUARANTINE
+    return NodeResult.of(Status.CHANGED, Code.QUARANTINED, text)
 
 
 def _with_quarantine(record: Record | None, node: Node, now: str) -> Record:
-    """Work that has failed or is unfinished keeps its phase. `drain.evict_after` counts from a hold's time."""
+    """Return the node's record with the quarantine among its holds.
+
+    Work that has failed or is unfinished keeps its phase. A held node gets a new time, from which `drain.evict_after`
+    then counts.
+    """
     if record and not record.is_reservation:
         since = now if record.phase is Phase.HELD else record.since
         return replace(record, holds=tuple(dict.fromkeys((*record.holds, QUARANTINE))), since=since)
@@ -140,7 +159,7 @@ def _write(engine: Engine, name: str, limit: Limit, is_held: Callable[[], bool])
         engine.outcome.add(name, planned)
         return True
     seen, patch = node.node, planned.patch_for(engine.marks, node.node, node.record)
-    written = is_held() and cluster.update_node(seen, lambda now: patch if is_as_seen(now, seen) else None, False)
+    written = is_held() and patch_once_if_unchanged(cluster, seen, patch)
     if not written or not is_quarantined(written):
         return False
     limit.quarantined.add(name)
@@ -152,4 +171,4 @@ def _report(engine: Engine, seen: Node, written: Node, planned: Quarantine) -> N
     engine.outcome.add(seen.name, planned.result)
     engine.outcome.diff.append(change_of(seen, planned.patch_for(engine.marks, seen, readable_record(seen))))
     engine.journal.say(seen.name, planned.result.reason)
-    engine.cluster.record_event(written, readable_record(written), planned.result.reason)
+    engine.cluster.record_event(written, readable_record(written), f"{QUARANTINE}. {planned.evidence}")
