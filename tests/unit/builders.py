@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from plugins.module_utils._common.times import format_timestamp
-from plugins.module_utils._gpu.fleet import ConfigFiles, GpuNode, Operator
+from plugins.module_utils._gpu.fleet import GpuNode
+from plugins.module_utils._gpu.operator import ConfigFiles, Operator
 from plugins.module_utils._kube.objects import parse_daemonset, parse_node
 from plugins.module_utils._kube.pods import parse_pod
 

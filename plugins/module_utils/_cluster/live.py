@@ -7,8 +7,9 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from typing import Any
 
-from .._gpu.fleet import Fleet, GpuNode, Operator, active_policy, uses_driver_objects
+from .._gpu.fleet import Fleet, GpuNode
 from .._gpu.operands import DRIVER_SELECTOR
+from .._gpu.operator import Operator, active_policy, uses_driver_objects
 from .._kube.api.client import EVERYTHING, Client, Scope
 from .._kube.api.errors import unless_forbidden
 from .._kube.api.mirror import Changes, Mirror

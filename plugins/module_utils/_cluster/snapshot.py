@@ -7,17 +7,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from .._common.errors import FleetError
-from .._gpu.fleet import (
-    HELM_NAMESPACE,
-    HELM_RELEASE,
-    ConfigFiles,
-    Fleet,
-    GpuNode,
-    Operator,
-    active_policy,
-    uses_driver_objects,
-)
+from .._gpu.fleet import Fleet, GpuNode
 from .._gpu.operands import DRIVER_SELECTOR, is_operator_owned
+from .._gpu.operator import HELM_NAMESPACE, HELM_RELEASE, ConfigFiles, Operator, active_policy, uses_driver_objects
 from .._gpu.values.tree import lookup
 from .._kube.api.client import Client, Scope, on_node
 from .._kube.api.errors import unless_forbidden

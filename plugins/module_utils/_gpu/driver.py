@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from .._common.times import parse_timestamp
 from .._kube.objects import DaemonSet, Json
 from .._kube.pods import Container, Pod
-from .fleet import GpuNode, Operator, once_per_node, probe_budget
+from .fleet import GpuNode, once_per_node
 from .labels import DRIVER_VERSION, KERNEL, system_of
 from .operands import Operand
+from .operator import Operator, probe_budget
 from .supply import dra
 from .values.tree import lookup, nested
 

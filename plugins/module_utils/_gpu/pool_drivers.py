@@ -8,9 +8,10 @@ from dataclasses import asdict, dataclass
 
 from .._common.stored import MANAGED, PREFIX, TEXT, Place, Shape, known_fields, pack, unpack
 from .._kube.objects import Document, Json, Node
-from .fleet import Fleet, GpuNode, Operator
+from .fleet import Fleet, GpuNode
 from .labels import DEPLOY, DRIVER_OWNER
 from .operands import DEFAULT_DRIVER, Operand
+from .operator import Operator
 from .values.tree import lookup
 
 # On a node, the name of the object that is to own it. Our objects select on nothing else, because an object that

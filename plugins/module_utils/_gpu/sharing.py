@@ -11,9 +11,10 @@ from .._common.documents import load_mapping
 from .._common.errors import InputError
 from .._kube.objects import Json, Node
 from .._kube.pods import Pod
-from .fleet import ConfigFiles, GpuNode
+from .fleet import GpuNode
 from .labels import MIG_STRATEGY, PLUGIN_CONFIG, WHOLE_GPU
 from .operands import Operand
+from .operator import ConfigFiles
 from .values.tree import lookup
 
 TIME_SLICING, MPS = "time_slicing", "mps"

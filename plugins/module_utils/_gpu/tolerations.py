@@ -11,8 +11,8 @@ from .._kube.objects import DaemonSet, Json, Node
 from .._kube.selectors import may_run_on
 from .._kube.taints import Taint, covering, is_tolerated
 from . import labels
-from .fleet import HELM_RELEASE, Operator, has_chart_labels
 from .operands import Operand, is_essential, is_of_own_driver_object, is_operator_owned, operand_of
+from .operator import HELM_RELEASE, Operator, has_chart_labels
 from .pool_drivers import follows_values, how_to_change, spec_of
 from .values.tree import lookup, merge, nested
 

@@ -12,7 +12,7 @@ from .._cluster.snapshot import read_outline
 from .._common.errors import InputError
 from .._common.outcome import Change, Finding, Severity
 from .._common.stored import NAMESPACE, PREFIX
-from .._gpu.fleet import HELM_NAMESPACE
+from .._gpu.operator import HELM_NAMESPACE
 from .._kube.api.client import Client, Scope
 from .._kube.api.permissions import as_rules
 from .._kube.api.resources import NAMESPACES, Resource

@@ -10,8 +10,9 @@ from plugins.module_utils._common.errors import InputError
 from plugins.module_utils._common.stored import UnreadableFormat
 from plugins.module_utils._config.pool_options import PoolDriver
 from plugins.module_utils._config.targets import Targets
-from plugins.module_utils._gpu.fleet import Fleet, Operator
+from plugins.module_utils._gpu.fleet import Fleet
 from plugins.module_utils._gpu.labelling import plan_labels
+from plugins.module_utils._gpu.operator import Operator
 from plugins.module_utils._gpu.pool_drivers import Declaration, declaration_of
 from plugins.module_utils._gpu.sharing import NOT_SHARED, Sharing, sharing_in_force
 from plugins.module_utils._gpu.sharing_configs import NO_LABEL, find_entry, new_entry

@@ -7,8 +7,9 @@ import pytest
 from plugins.module_utils._gpu.diagnosis.chain import diagnose
 from plugins.module_utils._gpu.diagnosis.source import DiagnosisSource
 from plugins.module_utils._gpu.driver import other_loaded_version
-from plugins.module_utils._gpu.fleet import Fleet, GpuNode, Operator
+from plugins.module_utils._gpu.fleet import Fleet, GpuNode
 from plugins.module_utils._gpu.occupants import share_in_use
+from plugins.module_utils._gpu.operator import Operator
 from plugins.module_utils._gpu.supply.dra import gpus_held
 from plugins.module_utils._gpu.supply.state import Supply, physical_gpus, supply_of
 from plugins.module_utils._kube.dra import parse_claim, parse_slice

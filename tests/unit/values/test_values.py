@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from plugins.module_utils._common.errors import InputError
 from plugins.module_utils._gpu.fleet import Fleet
-from plugins.module_utils._gpu.values.additions import mig_values, toleration_values
+from plugins.module_utils._gpu.values.add_mig import mig_values
+from plugins.module_utils._gpu.values.additions import toleration_values
 from plugins.module_utils._gpu.values.chart_versions import NEWEST
 from plugins.module_utils._gpu.values.checks.keys import key_findings
 from plugins.module_utils._gpu.values.checks.types import require_shapes

@@ -5,7 +5,8 @@ from dataclasses import replace
 import pytest
 
 from plugins.module_utils._common.times import format_timestamp
-from plugins.module_utils._gpu.fleet import ConfigFiles, Fleet
+from plugins.module_utils._gpu.fleet import Fleet
+from plugins.module_utils._gpu.operator import ConfigFiles
 from plugins.module_utils._gpu.values.chart_keys import PATHS
 from plugins.module_utils._gpu.values.chart_versions import NEWEST, assumed_defaults
 from plugins.module_utils._gpu.values.review import Review

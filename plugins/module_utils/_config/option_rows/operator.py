@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..._gpu.fleet import DEFAULT_NAMESPACE
+from ..._gpu.operator import DEFAULT_NAMESPACE
 from ..module_names import PLAN, VALUES
 from ..schema import Group, Option
 from .shared import MIG_CONFIG_OPTION, STEPS

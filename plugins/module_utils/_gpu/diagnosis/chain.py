@@ -11,8 +11,9 @@ from ..._kube.selectors import may_run_on
 from ..._kube.taints import is_tolerated
 from .. import labels
 from ..deadlocks import overdue_by, stuck_pods
-from ..fleet import GpuNode, uses_driver_objects
+from ..fleet import GpuNode
 from ..operands import Operand, is_essential, operand_of
+from ..operator import uses_driver_objects
 from ..pauses import abandoned_pauses, paused_labels
 from ..pool_drivers import gets_operators_driver, selects
 from ..supply.kinds import stand_alone_plugins

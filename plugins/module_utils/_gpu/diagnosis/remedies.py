@@ -6,8 +6,9 @@ import json
 from typing import Any
 
 from ..driver import CONTAINER
-from ..fleet import DEFAULT_NAMESPACE, GpuNode
+from ..fleet import GpuNode
 from ..operands import Operand
+from ..operator import DEFAULT_NAMESPACE
 from ..values.tree import nested
 
 PLAYBOOK, ON_NODE = "ansible-playbook gpuops.fleet.", " -e gpu_fleet_nodes={node}"

@@ -12,8 +12,8 @@ from ..._common.splicing import is_same
 from ..._common.text import as_text, listed
 from ..._kube.helm.helm_releases import Release
 from ..._kube.objects import Document, Json
-from ..fleet import DRIVER_FIELDS, Operator, settings_of
 from ..operands import DEFAULT_DRIVER
+from ..operator import DRIVER_FIELDS, Operator, settings_of
 from .policy import as_spec, as_values, chart_path
 from .tree import Path, at, differing_leaves, leaves, lookup, merge, nested, nested_at, pruned, without
 

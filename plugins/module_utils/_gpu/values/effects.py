@@ -6,20 +6,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 
-from ..._kube.objects import DaemonSet, Json
-from ..fleet import ConfigFiles, Fleet, GpuNode, Operator
-from ..operands import Operand, is_of_own_driver_object
-from ..tolerations import set_by_values, values_list_of
+from ..._kube.objects import Json
+from ..fleet import Fleet, GpuNode
 from ..upgrades import SKIP, has_outdated_pod, parallel_upgrades
 from .chart_keys import NFD
 from .chart_versions import Version
 from .checks.driver_objects import CRD
-from .default_driver import assuming_default_driver
 from .outages import Outage, Transition, outages
-from .policy import as_spec, embedded_config_maps
 from .propagation import SKIPPED_LABELS
 from .restarts import CHART_VERSION, DRIVER, deployed, restarted_by
-from .tree import Path, at, changed_paths, differences, differing_leaves, lookup, merge, nested, pruned
+from .tree import Path, at, changed_paths, differing_leaves, lookup, merge, nested, pruned
 
 UPGRADE_POLICY = "driver.upgradePolicy"
 AUTO_UPGRADE, WAIT_FOR_JOBS = f"{UPGRADE_POLICY}.autoUpgrade", f"{UPGRADE_POLICY}.waitForCompletion"
@@ -190,27 +186,3 @@ def _is_automatic(node: GpuNode, values: Json, is_switched: bool, chart: Version
     follows_values = not node.has_own_driver_object or chart is None or chart < POLICY_PER_NVIDIADRIVER
     stays_on = node.is_upgraded_by_operator and (node.has_own_driver_object or not is_switched)
     return (stays_on or (follows_values and bool(lookup(values, AUTO_UPGRADE)))) and node.labels.get(SKIP) != "true"
-
-
-def assuming_values(fleet: Fleet, before: Json, after: Json, impact: Impact, namespace: str) -> Fleet:
-    """Return the fleet as it will be once Helm and the operator have acted, for the later steps of a plan."""
-    _, change = differences(before, after)
-
-    def updated(daemonset: DaemonSet) -> DaemonSet:
-        path = values_list_of(daemonset) if set_by_values(daemonset, fleet.operator) else None
-        tolerations = lookup(change, path) if path else None
-        return daemonset.with_tolerations(tolerations) if tolerations else daemonset
-
-    operator = fleet.operator or Operator(namespace, before)
-    created = {name: ConfigFiles(data) for name, data in embedded_config_maps(after).items()}
-    causes = [tuple(path.split(".")) for path in impact.rolling_causes if not path.startswith(UPGRADE_POLICY)]
-    drivers = operator.daemonsets_of(Operand.DRIVER)
-    planned = replace(
-        operator,
-        spec=merge(operator.spec, as_spec(change)),
-        daemonsets=[updated(daemonset) for daemonset in operator.daemonsets],
-        drivers=None if operator.drivers is None else assuming_default_driver(operator.drivers, before, after),
-        config_maps={**operator.config_maps, **created},
-        planned_templates=frozenset(ds.name for ds in drivers if _affects_driver(is_of_own_driver_object(ds), causes)),
-    )
-    return replace(fleet, operator=planned, daemonsets=[updated(daemonset) for daemonset in fleet.daemonsets])

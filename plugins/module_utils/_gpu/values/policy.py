@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..._kube.objects import Json
-from ..fleet import Operator
+from ..operator import Operator
 from ..tolerations import NFD_LIST, set_by_values, values_list_of
 from .chart_keys import NFD
 from .tree import Path, leaves, lookup, merge, nested, nested_at, without

@@ -14,8 +14,9 @@ from ..._kube.objects import DaemonSet, Document, Json, condition
 from ..._kube.pods import mounted_config_maps
 from ..._kube.quantities import parse_quantity
 from ..driver import driver_container
-from ..fleet import Fleet, Operator
+from ..fleet import Fleet
 from ..operands import SETTINGS_KEY, Operand, is_operator_pod, operand_of
+from ..operator import Operator
 from ..pool_drivers import gets_operators_driver, spec_of
 from .tree import lookup
 

@@ -10,7 +10,8 @@ from ..._common.outcome import Finding
 from ..._kube.limits import Limits
 from ..._kube.objects import Json
 from ..._kube.quantities import parse_quantity
-from ..fleet import ConfigFiles, Fleet
+from ..fleet import Fleet
+from ..operator import ConfigFiles
 from .checks.dra import dra_findings
 from .checks.driver import driver_findings
 from .checks.driver_objects import immutable_changes

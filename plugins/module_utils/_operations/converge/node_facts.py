@@ -9,10 +9,11 @@ from ..._config.targets import Targets
 from ..._gpu import labels
 from ..._gpu.clouds import cloud_pool
 from ..._gpu.driver import configured_version, is_outdated, target_of, working_version
-from ..._gpu.fleet import HELM_RELEASE, GpuNode, Operator
+from ..._gpu.fleet import GpuNode
 from ..._gpu.mig.layout import has_selected_layout
 from ..._gpu.mig.slices import slices_by_gpu
 from ..._gpu.operands import Operand
+from ..._gpu.operator import HELM_RELEASE, Operator
 from ..._gpu.supply import dra
 from ..._gpu.supply.kinds import kind_of, unknown_resources
 from ..._gpu.supply.state import physical_gpus

@@ -8,9 +8,10 @@ from __future__ import annotations
 from ..._common.secrets import Secrets, find_secrets
 from ..._common.stored import UnreadableFormat
 from ..._common.text import listed
-from ..._gpu.fleet import Fleet, Operator
+from ..._gpu.fleet import Fleet
 from ..._gpu.labels import DRIVER_OWNER
 from ..._gpu.operands import DEFAULT_DRIVER
+from ..._gpu.operator import Operator
 from ..._gpu.pool_drivers import declaration_of, foreign_objects, nodes_of, our_objects
 from ..._kube.objects import Document
 from .devices import agreed

@@ -14,7 +14,7 @@ from ..._common.errors import InputError, located
 from ..._common.files import create_file, start_of_file
 from ..._common.outcome import Change
 from ..._config.targets import Selection, Targets
-from ..._gpu.fleet import Operator
+from ..._gpu.operator import Operator
 from ..._kube.api.client import Client
 from ..._kube.api.errors import unless_forbidden
 from ..._kube.helm.helm_releases import Release

@@ -6,11 +6,12 @@ from collections.abc import Mapping
 
 from ..._common.errors import FleetError
 from ..._common.text import listed
-from ..._gpu.fleet import Fleet, Operator
+from ..._gpu.fleet import Fleet
 from ..._gpu.mig.config import FILE_KEY, Definition
 from ..._gpu.mig.layout import gives_same_layout
 from ..._gpu.mig.sources import current_entry, custom_config_map, definitions_for, stock_definition
-from ..._gpu.values.additions import mig_values
+from ..._gpu.operator import Operator
+from ..._gpu.values.add_mig import mig_values
 from ..._kube.objects import Json
 from .model import FleetFile
 

@@ -17,7 +17,8 @@ from ..._gpu.mig import sources
 from ..._gpu.mig.publishing import CURRENT_KEY
 from ..._gpu.sharing import OUR_KEYS
 from ..._gpu.sharing_configs import OUR_CONFIG_MAP
-from ..._gpu.values.additions import embedded_as_text, toleration_lists
+from ..._gpu.values.add_mig import embedded_as_text
+from ..._gpu.values.additions import toleration_lists
 from ..._gpu.values.checks.keys import key_findings
 from ..._gpu.values.checks.types import require_shapes, type_findings
 from ..._gpu.values.control_pods import SECTIONS

@@ -8,9 +8,10 @@ from ..._common.outcome import Finding, Severity
 from ..._common.secrets import redact
 from ..._common.text import listed
 from ..._config.targets import Pool
-from ..._gpu.fleet import Fleet, GpuNode, Operator
+from ..._gpu.fleet import Fleet, GpuNode
 from ..._gpu.labels import DRIVER_OWNER
 from ..._gpu.operands import DEFAULT_DRIVER, is_operator_pod
+from ..._gpu.operator import Operator
 from ..._gpu.pool_drivers import (
     foreign_objects,
     has_unheeded_label,

@@ -10,8 +10,9 @@ from ..._common.outcome import Finding, Severity
 from ..._common.text import counted, listed
 from ..._config.pool_options import PoolDriver
 from ..._config.targets import Pool, Targets
-from ..._gpu.fleet import Fleet, GpuNode, Operator
+from ..._gpu.fleet import Fleet, GpuNode
 from ..._gpu.labels import DEPLOY
+from ..._gpu.operator import Operator
 from ..._gpu.pool_drivers import LABEL, gets_operators_driver
 from ..._gpu.values.checks.driver_objects import CRD
 from ..._gpu.values.effects import AUTO_UPGRADE

@@ -11,8 +11,9 @@ from ..._common.outcome import Change, Outcome
 from ..._common.secrets import redact
 from ..._config.pool_options import PoolDriver
 from ..._config.targets import Selection
-from ..._gpu.fleet import Fleet, GpuNode, Operator
+from ..._gpu.fleet import Fleet, GpuNode
 from ..._gpu.operands import Operand
+from ..._gpu.operator import Operator
 from ..._gpu.pool_drivers import LABEL, declaration_of, has_unheeded_label, nodes_of, our_objects, owner_of
 from ..._gpu.values.tree import differences
 from ..._rollout.stored.ledger import StateStore

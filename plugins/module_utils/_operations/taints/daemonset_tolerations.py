@@ -17,8 +17,9 @@ from ..._common.text import did_you_mean
 from ..._common.times import format_duration
 from ..._config.parsers import time_limit
 from ..._config.targets import Targets
-from ..._gpu.fleet import HELM_RELEASE, Fleet
+from ..._gpu.fleet import Fleet
 from ..._gpu.operands import is_essential, is_operator_owned
+from ..._gpu.operator import HELM_RELEASE
 from ..._gpu.tolerations import fixing_values, lasting_taints, set_by_values
 from ..._kube.api.client import EVERYTHING, Scope
 from ..._kube.api.mirror import Changes, Mirror

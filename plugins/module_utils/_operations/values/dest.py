@@ -17,7 +17,7 @@ from ..._common.secrets import find_secrets, redact
 from ..._common.sizes import read_small
 from ..._common.splicing import edited, is_same
 from ..._common.text import listed
-from ..._gpu.values.additions import embedded_as_text
+from ..._gpu.values.add_mig import embedded_as_text
 from ..._gpu.values.chart_keys import NFD
 from ..._gpu.values.policy import as_spec
 from ..._gpu.values.sources import path_beside, values_of

@@ -14,7 +14,8 @@ from ..._common.splicing import is_same
 from ..._gpu.fleet import Fleet
 from ..._gpu.tainting import managed_taints
 from ..._gpu.tolerations import NFD_LIST
-from ..._gpu.values.additions import embedded_as_text, mig_values, toleration_lists, toleration_values
+from ..._gpu.values.add_mig import embedded_as_text, mig_values
+from ..._gpu.values.additions import toleration_lists, toleration_values
 from ..._gpu.values.chart_keys import NFD
 from ..._gpu.values.checks.tolerations import untolerated
 from ..._gpu.values.checks.types import require_shapes

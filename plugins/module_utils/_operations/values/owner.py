@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from ..._common.stored import PREFIX
-from ..._gpu.fleet import Operator, has_chart_labels
+from ..._gpu.operator import Operator, has_chart_labels
 from ..._gpu.values.chart_keys import CHART_NAME
 from ..._gpu.values.chart_versions import Version, assumed_defaults, parse_version
 from ..._gpu.values.drift import Drift

@@ -11,7 +11,8 @@ from ..._common.splicing import is_same
 from ..._config.approval import digest_of
 from ..._gpu.fleet import Fleet
 from ..._gpu.values.drift import may_be_in_force
-from ..._gpu.values.effects import Impact, assuming_values, impact_of
+from ..._gpu.values.effects import Impact, impact_of
+from ..._gpu.values.projection import assuming_values
 from ..._gpu.values.tree import differences, merge, merge_patch
 from ..._kube.helm.helm_releases import Release
 from ..._kube.objects import Json

@@ -6,7 +6,7 @@ from ..._cluster.context import Context
 from ..._cluster.snapshot import CLUSTER_POLICIES
 from ..._common.outcome import Severity
 from ..._common.stored import MANAGED
-from ..._gpu.fleet import Operator
+from ..._gpu.operator import Operator
 from ..._gpu.values.drift import differing_fields, fields_dropped
 from ..._gpu.values.policy import as_spec, embedded_config_maps
 from ..._kube.api.resources import CONFIG_MAPS

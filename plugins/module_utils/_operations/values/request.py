@@ -12,9 +12,10 @@ from ..._common.errors import InputError, located
 from ..._common.sizes import require_bounded
 from ..._config.steps import Step, is_recovery, parse_steps
 from ..._config.targets import Targets
-from ..._gpu.fleet import DEFAULT_NAMESPACE, Fleet
+from ..._gpu.fleet import Fleet
 from ..._gpu.mig.config import Definition
 from ..._gpu.mig.forms import read_definitions
+from ..._gpu.operator import DEFAULT_NAMESPACE
 from ..._gpu.sharing import Sharing
 from ..._gpu.values.sources import texts_of, values_of
 from ..._gpu.values.wrappers import Found

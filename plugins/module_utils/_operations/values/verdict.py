@@ -9,7 +9,7 @@ from ..._common.outcome import Finding, Severity
 from ..._common.secrets import Secrets
 from ..._common.text import listed
 from ..._gpu.operands import Operand
-from ..._gpu.values.additions import embedded_as_text
+from ..._gpu.values.add_mig import embedded_as_text
 from ..._gpu.values.chart_versions import assumed_defaults
 from ..._gpu.values.checks.driver_objects import deployed_although_off, unused_values
 from ..._gpu.values.checks.images import incomplete_images

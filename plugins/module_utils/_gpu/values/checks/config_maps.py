@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ...._common.outcome import Finding, Severity
 from ...._common.text import as_text
 from ...._kube.objects import Json
-from ...fleet import ConfigFiles
+from ...operator import ConfigFiles
 
 ConfigMaps = Mapping[str, ConfigFiles]
 

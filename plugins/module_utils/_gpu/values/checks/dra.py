@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from ...._common.outcome import Finding, Severity
 from ...._kube.objects import Json
-from ...fleet import Operator
+from ...operator import Operator
 from ..tree import lookup, nested
 from .driver import is_older
 from .driver_objects import CRD

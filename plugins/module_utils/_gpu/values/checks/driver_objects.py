@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from ...._common.outcome import Finding, Severity
 from ...._common.text import listed
 from ...._kube.objects import Json
-from ...fleet import Operator
+from ...operator import Operator
 from ..tree import lookup, nested
 
 CRD = "driver.nvidiaDriverCRD"

@@ -14,7 +14,8 @@ from ...._kube.limits import Limits
 from ...._kube.objects import Json, Node
 from ...._kube.quantities import format_memory, parse_quantity
 from ...driver import BUILD_MEMORY, LONGEST_BUILD, install_times, longer_probe
-from ...fleet import Fleet, GpuNode, probe_budget
+from ...fleet import Fleet, GpuNode
+from ...operator import probe_budget
 from ..tree import lookup, merge, nested
 from .fixes import APPLY_FIX
 
