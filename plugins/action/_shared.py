@@ -23,10 +23,10 @@ from ..module_utils._common.sizes import MOST_BYTES, read_small, require_bounded
 from ..module_utils._config.specs import Spec, argument_spec, option_names, require_selection
 from ..module_utils._config.text_input import parse_values
 from ..module_utils._config.variables import PREFIX, VARIABLES, refuse_unknown
-from ..module_utils._gpu import eksctl
 from ..module_utils._gpu.mig.config import render_file
 from ..module_utils._gpu.mig.forms import read_definitions
-from ..module_utils._gpu.values.sources import source_of
+from ..module_utils._gpu.placement import eksctl
+from ..module_utils._gpu.values.files.sources import source_of
 from ..plugin_utils import _installed as installed
 from ..plugin_utils import _saved_plans as saved_plans
 from ..plugin_utils._kubeconfigs import decrypted, make_paths_absolute

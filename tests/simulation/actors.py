@@ -2,7 +2,7 @@
 
 from plugins.module_utils._common.stored import PAUSED
 from plugins.module_utils._common.times import format_timestamp
-from plugins.module_utils._operations.maintenance import brake
+from plugins.module_utils._operations.maintenance import cordon as brake
 from plugins.module_utils._rollout.stored.marks import Marks
 from tests.simulation.objects import DriverTemplate
 from tests.simulation.operands import Fault

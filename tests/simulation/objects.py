@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from plugins.module_utils._gpu import labels
-from plugins.module_utils._gpu.driver import CONTAINER
+from plugins.module_utils._gpu.drivers.versions import CONTAINER
 from plugins.module_utils._gpu.operator import Operator
 from plugins.module_utils._kube.objects import parse_daemonset, parse_revision
 from tests.unit import builders

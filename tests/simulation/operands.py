@@ -3,9 +3,9 @@
 from dataclasses import replace
 from enum import Enum, auto
 
+from plugins.module_utils._gpu.diagnosis.pauses import FOR_DRIVER
 from plugins.module_utils._gpu.labels import DEPLOY, MIG_CONFIG, MIG_STATE
 from plugins.module_utils._gpu.mig.manager import PAUSED_BY_MANAGER
-from plugins.module_utils._gpu.pauses import FOR_DRIVER
 from tests.simulation import objects
 from tests.simulation.objects import DRIVER, FAILED_EXIT, GFD, MIG_MANAGER, OPERANDS, PLUGIN, TOOLKIT, VALIDATOR, WHOLE
 

@@ -9,7 +9,7 @@ import pytest
 from plugins.module_utils import _rollout
 from plugins.module_utils._common.codes import Code
 from plugins.module_utils._common.times import format_timestamp
-from plugins.module_utils._gpu.driver import platform_of, target_of
+from plugins.module_utils._gpu.drivers.versions import platform_of, target_of
 from plugins.module_utils._rollout.goals import DRIVER, Goal
 from plugins.module_utils._rollout.stored.progress import Progress
 from plugins.module_utils._rollout.stored.record import ANNOTATION, Phase, Record

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from plugins.module_utils._gpu.driver import platform_of, target_of
+from plugins.module_utils._gpu.drivers.versions import platform_of, target_of
 from plugins.module_utils._operations.driver.work import DriverWork
 from plugins.module_utils._operations.mig.work import MigWork
 from plugins.module_utils._rollout.deletions import DeletionAllowance

@@ -8,20 +8,21 @@ import yaml
 
 from plugins.module_utils._common.stored import MANAGED
 from plugins.module_utils._config.pool_options import PoolDriver
-from plugins.module_utils._gpu import labels, pool_drivers
+from plugins.module_utils._gpu import labels
 from plugins.module_utils._gpu.clouds import INSTANCE_TYPE, POOL_LABELS
+from plugins.module_utils._gpu.drivers import objects as pool_drivers
 from plugins.module_utils._gpu.fleet import Fleet
 from plugins.module_utils._gpu.mig.config import parse_definitions
 from plugins.module_utils._gpu.mig.layout import expected_resources
 from plugins.module_utils._gpu.mig.sources import definitions_for
 from plugins.module_utils._gpu.operator import ConfigFiles, Operator
-from plugins.module_utils._gpu.sharing import Sharing
-from plugins.module_utils._gpu.values.add_mig import mig_values
-from plugins.module_utils._gpu.values.additions import toleration_values
-from plugins.module_utils._gpu.values.policy import as_spec, embedded_config_maps
-from plugins.module_utils._gpu.values.sharing_values import sharing_values
-from plugins.module_utils._gpu.values.tree import lookup, merge
-from plugins.module_utils._kube.helm.helm_releases import Release
+from plugins.module_utils._gpu.sharing.settings import Sharing
+from plugins.module_utils._gpu.values.additions.mig import mig_values
+from plugins.module_utils._gpu.values.additions.sharing import sharing_values
+from plugins.module_utils._gpu.values.additions.tolerations import toleration_values
+from plugins.module_utils._gpu.values.chart.policy import as_spec, embedded_config_maps
+from plugins.module_utils._kube.helm.releases import Release
+from plugins.module_utils._kube.helm.tree import lookup, merge
 from plugins.module_utils._kube.objects import parse_document
 from plugins.module_utils._kube.taints import Taint
 from plugins.module_utils._operations.export.fleet_export import installation_of

@@ -9,7 +9,7 @@ from typing import Callable
 from .._common.outcome import Finding, Severity
 from .._common.text import listed
 from .._common.times import format_duration
-from .._gpu.deadlocks import STUCK_FOR
+from .._gpu.diagnosis.deadlocks import STUCK_FOR
 from .._gpu.fleet import Fleet
 from .._gpu.values.propagation import drivers_behind, lag_findings, lagging, operator_lagging, refused_driver_objects
 from .._kube.objects import Node

@@ -10,12 +10,12 @@ from .._common.errors import FleetError
 from .._gpu.fleet import Fleet, GpuNode
 from .._gpu.operands import DRIVER_SELECTOR, is_operator_owned
 from .._gpu.operator import HELM_NAMESPACE, HELM_RELEASE, ConfigFiles, Operator, active_policy, uses_driver_objects
-from .._gpu.values.tree import lookup
 from .._kube.api.client import Client, Scope, on_node
 from .._kube.api.errors import unless_forbidden
 from .._kube.api.resources import CONFIG_MAPS, DAEMONSETS, NAMESPACES, NODES, PODS, REVISIONS, Resource
-from .._kube.helm.helm_releases import Release
-from .._kube.helm.helm_storage import read_revisions
+from .._kube.helm.releases import Release
+from .._kube.helm.storage import read_revisions
+from .._kube.helm.tree import lookup
 from .._kube.limits import LIMIT_RANGES, Limits
 from .._kube.objects import Document, Node, parse_document
 from .._kube.pods import Pod

@@ -14,7 +14,7 @@ from .._common.stored import PREFIX
 from .._common.text import as_text, did_you_mean
 from .._gpu import labels as nvidia
 from .._gpu.operands import DEFAULT_DRIVER
-from .._gpu.sharing import METHODS, MOST_MPS_REPLICAS, MPS, NOT_SHARED, Sharing
+from .._gpu.sharing.settings import METHODS, MOST_MPS_REPLICAS, MPS, NOT_SHARED, Sharing
 from .._kube.names import checked_key, checked_value
 from .._kube.objects import Json
 from .driver_fields import require_driver_fields

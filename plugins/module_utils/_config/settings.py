@@ -8,7 +8,7 @@ from typing import Any
 
 from .._common.errors import InputError, located
 from .._common.text import did_you_mean
-from .._gpu.sharing import Sharing
+from .._gpu.sharing.settings import Sharing
 from .._kube.taints import Taint
 from .module_names import PLAN
 from .parsers import one_of

@@ -10,10 +10,10 @@ from typing import Any
 from .._common.errors import InputError, located
 from .._common.outcome import Finding, Severity
 from .._common.text import did_you_mean, listed
+from .._gpu.drivers.objects import LABEL
 from .._gpu.fleet import Fleet
 from .._gpu.labels import DISCOVERED, PLUGIN_CONFIG, PRODUCT, has_gpu
-from .._gpu.pool_drivers import LABEL
-from .._gpu.sharing import SHARED_SUFFIX, is_shared_by_us
+from .._gpu.sharing.settings import SHARED_SUFFIX, is_shared_by_us
 from .._kube.objects import Node
 from .._kube.selectors import Selector, parse_selector
 from .._kube.taints import Taint

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from .._common.stored import MANAGED
+from .._kube.helm.tree import lookup, merge
 from .._kube.objects import DaemonSet, Document, Json, Revision
 from .operands import DEFAULT_DRIVER, SETTINGS_KEY, Operand, is_operator_owned, operand_of
-from .values.tree import lookup, merge
 
 DEFAULT_NAMESPACE = "gpu-operator"
 HELM_RELEASE, HELM_NAMESPACE = "meta.helm.sh/release-name", "meta.helm.sh/release-namespace"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from .api.client import Client, Scope
 from .api.errors import unless_forbidden
 from .api.resources import Resource
-from .helm.helm_releases import Release
+from .helm.releases import Release
 from .objects import Object, parse_document
 
 HELM_CHARTS = Resource("helm.cattle.io/v1", "helmcharts", parse_document)

@@ -11,7 +11,7 @@ from .._common.errors import located
 from .._common.outcome import NodeResult, Status
 from .._common.text import listed
 from .._common.times import parse_duration
-from .._gpu.deadlocks import stuck_pods, why_not_forced
+from .._gpu.diagnosis.deadlocks import stuck_pods, why_not_forced
 from .._gpu.fleet import GpuNode
 from .._kube.pods import Pod
 

@@ -3,7 +3,7 @@
 import pytest
 
 from plugins.module_utils._cluster import dra as dra_module
-from plugins.module_utils._gpu.values.tree import merge
+from plugins.module_utils._kube.helm.tree import merge
 from tests.integration import proxies
 from tests.integration.people import BAD_DRIVER
 from tests.integration.runners import codes, finding

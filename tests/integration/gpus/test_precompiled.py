@@ -2,7 +2,7 @@
 
 import pytest
 
-from plugins.module_utils._gpu.values.tree import merge
+from plugins.module_utils._kube.helm.tree import merge
 from tests.integration.gpus.test_dra import health
 from tests.integration.runners import codes, statuses
 from tests.integration.scenes import NEW_DRIVER, ROLL, drivers, slow

@@ -2,7 +2,7 @@
 
 import pytest
 
-from plugins.module_utils._gpu.values.tree import merge, nested
+from plugins.module_utils._kube.helm.tree import merge, nested
 from tests.integration.runners import finding
 from tests.integration.scenes import ROLL, working_nodes
 from tests.sandbox.cluster import DRA_DRIVER, OLD_DRIVER, WITH_DRA

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from plugins.module_utils._gpu.values.tree import merge, nested
+from plugins.module_utils._kube.helm.tree import merge, nested
 from tests.integration.runners import codes, finding, reason
 from tests.integration.scenes import NEW_DRIVER, ROLL, drivers, on, slow, uids, working_nodes
 from tests.sandbox.cluster import NAMESPACE, OLD_DRIVER, VALUES

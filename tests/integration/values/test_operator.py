@@ -8,7 +8,7 @@ import subprocess
 import pytest
 import yaml
 
-from plugins.module_utils._gpu.values.tree import merge
+from plugins.module_utils._kube.helm.tree import merge
 from tests.integration.runners import finding, source
 from tests.integration.scenes import NEW_DRIVER, ROLL, on, working_nodes
 from tests.sandbox.cluster import NAMESPACE, OLD_DRIVER, VALUES

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from plugins.module_utils._gpu.values.tree import merge, nested
+from plugins.module_utils._kube.helm.tree import merge, nested
 from tests.integration.runners import finding, statuses
 from tests.integration.scenes import NEW_DRIVER, ROLL, account, drivers, on, working_nodes
 from tests.sandbox.cluster import NAMESPACE, OLD_DRIVER, VALUES, WITH_OBJECTS

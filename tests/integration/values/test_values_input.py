@@ -9,7 +9,7 @@ import pytest
 from plugins.module_utils._common.documents import as_helm_input
 from plugins.module_utils._common.errors import InputError
 from plugins.module_utils._common.secrets import redact
-from plugins.module_utils._gpu.values.parameters import Parameter, with_parameters
+from plugins.module_utils._gpu.values.files.parameters import Parameter, with_parameters
 from tests.integration.runners import finding
 from tests.integration.scenes import NEW_DRIVER, ROLL, working_nodes
 from tests.sandbox.sandbox import CHART

@@ -12,7 +12,7 @@ from plugins.module_utils._config.steps import Step, next_step
 from plugins.module_utils._config.targets import Targets
 from plugins.module_utils._config.text_input import parse_values
 from plugins.module_utils._config.variables import refuse_unknown
-from plugins.module_utils._gpu.eksctl import gpu_group_taints
+from plugins.module_utils._gpu.placement.eksctl import gpu_group_taints
 from plugins.module_utils._kube.quantities import parse_quantity
 from plugins.module_utils._kube.selectors import may_run_on, parse_selector
 from plugins.modules.gpu_fleet_plan import ARGUMENT_SPEC

@@ -10,14 +10,14 @@ from plugins.module_utils._common.errors import InputError
 from plugins.module_utils._common.stored import UnreadableFormat
 from plugins.module_utils._config.pool_options import PoolDriver
 from plugins.module_utils._config.targets import Targets
+from plugins.module_utils._gpu.drivers.objects import Declaration, declaration_of
 from plugins.module_utils._gpu.fleet import Fleet
-from plugins.module_utils._gpu.labelling import plan_labels
 from plugins.module_utils._gpu.operator import Operator
-from plugins.module_utils._gpu.pool_drivers import Declaration, declaration_of
-from plugins.module_utils._gpu.sharing import NOT_SHARED, Sharing, sharing_in_force
-from plugins.module_utils._gpu.sharing_configs import NO_LABEL, find_entry, new_entry
-from plugins.module_utils._gpu.values.sharing_values import sharing_values
-from plugins.module_utils._gpu.values.tree import merge
+from plugins.module_utils._gpu.placement.labelling import plan_labels
+from plugins.module_utils._gpu.sharing.configs import NO_LABEL, find_entry, new_entry
+from plugins.module_utils._gpu.sharing.settings import NOT_SHARED, Sharing, sharing_in_force
+from plugins.module_utils._gpu.values.additions.sharing import sharing_values
+from plugins.module_utils._kube.helm.tree import merge
 from plugins.module_utils._kube.objects import parse_document
 from plugins.module_utils._operations.pool_drivers.findings import no_default_object, unmet_requirements
 from plugins.module_utils._operations.pool_drivers.request import DriverRequest

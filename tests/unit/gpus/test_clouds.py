@@ -4,7 +4,7 @@ import pytest
 
 from plugins.module_utils._common.errors import InputError
 from plugins.module_utils._gpu.clouds import is_gpu_instance
-from plugins.module_utils._gpu.eksctl import gpu_group_taints
+from plugins.module_utils._gpu.placement.eksctl import gpu_group_taints
 
 WITH_GPUS = "p4d.24xlarge p6-b200.48xlarge g4dn.xlarge g5g.metal gr6.4xlarge a3-highgpu-8g g2-standard-4 L4-1-24G"
 WITH_GPUS += " Standard_NC24ads_A100_v4 Standard_ND96isr_H100_v5 Standard_NV36ads_A10_v5"

@@ -7,7 +7,7 @@ import pytest
 from plugins.module_utils._common.times import format_timestamp
 from plugins.module_utils._gpu.diagnosis.chain import diagnose
 from plugins.module_utils._gpu.diagnosis.source import DiagnosisSource
-from plugins.module_utils._gpu.driver import target_of
+from plugins.module_utils._gpu.drivers.versions import target_of
 from plugins.module_utils._kube.objects import parse_daemonset, parse_event, parse_revision
 from tests.unit.builders import NOW, gpu_node, operand
 

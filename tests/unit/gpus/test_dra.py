@@ -6,7 +6,7 @@ import pytest
 
 from plugins.module_utils._gpu.diagnosis.chain import diagnose
 from plugins.module_utils._gpu.diagnosis.source import DiagnosisSource
-from plugins.module_utils._gpu.driver import other_loaded_version
+from plugins.module_utils._gpu.drivers.versions import other_loaded_version
 from plugins.module_utils._gpu.fleet import Fleet, GpuNode
 from plugins.module_utils._gpu.occupants import share_in_use
 from plugins.module_utils._gpu.operator import Operator

@@ -20,7 +20,7 @@ from plugins.module_utils._gpu.mig.manager import ManagerLog
 from plugins.module_utils._gpu.mig.models import MODELS, model_of, place
 from plugins.module_utils._gpu.mig.publishing import Publication
 from plugins.module_utils._gpu.mig.sources import definitions_for, file_in_pod, stock_definition
-from plugins.module_utils._gpu.values.add_mig import mig_values, published
+from plugins.module_utils._gpu.values.additions.mig import mig_values, published
 from plugins.module_utils._kube.objects import parse_daemonset
 from tests.unit.builders import H100, LONG_AGO, NOW, gpu_node
 

@@ -10,12 +10,12 @@ from plugins.module_utils._common.times import format_timestamp
 from plugins.module_utils._config.declared_gpus import declared_gpus
 from plugins.module_utils._config.rollout_options import DrainOptions
 from plugins.module_utils._gpu.diagnosis.chain import diagnose
-from plugins.module_utils._gpu.driver import working_version
+from plugins.module_utils._gpu.drivers.versions import working_version
 from plugins.module_utils._gpu.fleet import Fleet
-from plugins.module_utils._gpu.gpu_counts import gpus_now
 from plugins.module_utils._gpu.mig.layout import has_selected_layout
 from plugins.module_utils._gpu.occupants import Occupants, share_in_use
 from plugins.module_utils._gpu.operands import is_essential
+from plugins.module_utils._gpu.supply.counts import gpus_now
 from plugins.module_utils._gpu.supply.kinds import kind_of
 from plugins.module_utils._gpu.supply.resources import NAMES, known
 from plugins.module_utils._gpu.supply.state import Supply, physical_gpus, supply_of

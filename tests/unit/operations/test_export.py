@@ -15,8 +15,8 @@ from plugins.module_utils._config.variables import PREFIX
 from plugins.module_utils._gpu import labels
 from plugins.module_utils._gpu.fleet import Fleet
 from plugins.module_utils._gpu.mig.request import request_for
-from plugins.module_utils._gpu.tainting import plan_present
-from plugins.module_utils._gpu.values.tree import merge
+from plugins.module_utils._gpu.placement.tainting import plan_present
+from plugins.module_utils._kube.helm.tree import merge
 from plugins.module_utils._kube.taints import Taint
 from plugins.module_utils._operations.export.describe import describe
 from plugins.module_utils._operations.export.render import render

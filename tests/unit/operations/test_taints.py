@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from plugins.module_utils._common.errors import InputError
-from plugins.module_utils._gpu.tainting import plan_absent, plan_present
+from plugins.module_utils._gpu.placement.tainting import plan_absent, plan_present
 from plugins.module_utils._kube.taints import Taint, covering, is_tolerated, parse_taints
 from tests.unit.builders import node
 

@@ -9,7 +9,7 @@ from plugins.module_utils._config.rollout_options import Allowance, RolloutOptio
 from plugins.module_utils._gpu.fleet import Fleet
 from plugins.module_utils._gpu.mig.applied import recorded_layout
 from plugins.module_utils._gpu.mig.publishing import current_entries
-from plugins.module_utils._gpu.tainting import plan_present
+from plugins.module_utils._gpu.placement.tainting import plan_present
 from plugins.module_utils._kube.objects import parse_document
 from plugins.module_utils._rollout.goals import DRIVER, Goal
 from plugins.module_utils._rollout.model import Action, NodePlan, NodeView, Run

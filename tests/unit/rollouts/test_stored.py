@@ -9,14 +9,14 @@ import pytest
 
 from plugins.module_utils._common.stored import TIME, UnreadableFormat, pack
 from plugins.module_utils._common.times import parse_timestamp
+from plugins.module_utils._gpu.drivers.upgrades import nodes_blocking_upgrades
 from plugins.module_utils._gpu.fleet import Fleet
-from plugins.module_utils._gpu.gpu_counts import gpus_before, gpus_now
 from plugins.module_utils._gpu.health.history import Fault, read_faults
 from plugins.module_utils._gpu.health.signs import Remedy
 from plugins.module_utils._gpu.mig import applied
 from plugins.module_utils._gpu.mig.sources import published_entries, stock_definition
-from plugins.module_utils._gpu.tainting import recorded_taints
-from plugins.module_utils._gpu.upgrades import nodes_blocking_upgrades
+from plugins.module_utils._gpu.placement.tainting import recorded_taints
+from plugins.module_utils._gpu.supply.counts import gpus_before, gpus_now
 from plugins.module_utils._kube.objects import parse_document
 from plugins.module_utils._rollout.stored.ledger import failures_in, progress_in, rejections_in
 from plugins.module_utils._rollout.stored.progress import Progress

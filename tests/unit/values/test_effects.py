@@ -7,12 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from plugins.module_utils._gpu.fleet import Fleet
-from plugins.module_utils._gpu.values.chart_keys import NFD
+from plugins.module_utils._gpu.values.chart.keys import NFD
 from plugins.module_utils._gpu.values.checks.driver_objects import deployed_although_off
 from plugins.module_utils._gpu.values.checks.images import incomplete_images
 from plugins.module_utils._gpu.values.checks.nfd import CLASSES, FIELDS, nfd_hides_gpus
-from plugins.module_utils._gpu.values.effects import impact_of
-from plugins.module_utils._gpu.values.tree import merge, nested
+from plugins.module_utils._gpu.values.impact.effects import impact_of
+from plugins.module_utils._kube.helm.tree import merge, nested
 from tests.unit.builders import NOW, gpu_node
 
 CRD = "driver.nvidiaDriverCRD"

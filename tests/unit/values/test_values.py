@@ -6,14 +6,14 @@ from hypothesis import strategies as st
 
 from plugins.module_utils._common.errors import InputError
 from plugins.module_utils._gpu.fleet import Fleet
-from plugins.module_utils._gpu.values.add_mig import mig_values
-from plugins.module_utils._gpu.values.additions import toleration_values
-from plugins.module_utils._gpu.values.chart_versions import NEWEST
+from plugins.module_utils._gpu.values.additions.mig import mig_values
+from plugins.module_utils._gpu.values.additions.tolerations import toleration_values
+from plugins.module_utils._gpu.values.chart.versions import NEWEST
 from plugins.module_utils._gpu.values.checks.keys import key_findings
 from plugins.module_utils._gpu.values.checks.types import require_shapes
-from plugins.module_utils._gpu.values.effects import impact_of
+from plugins.module_utils._gpu.values.impact.effects import impact_of
 from plugins.module_utils._gpu.values.review import raised_earlier
-from plugins.module_utils._gpu.values.tree import changed_paths, differences, merge
+from plugins.module_utils._kube.helm.tree import changed_paths, differences, merge
 from plugins.module_utils._kube.taints import parse_taints
 
 KEYS = st.sampled_from("abc")

@@ -7,10 +7,10 @@ import pytest
 from plugins.module_utils._common.times import format_timestamp
 from plugins.module_utils._gpu.fleet import Fleet
 from plugins.module_utils._gpu.operator import ConfigFiles
-from plugins.module_utils._gpu.values.chart_keys import PATHS
-from plugins.module_utils._gpu.values.chart_versions import NEWEST, assumed_defaults
+from plugins.module_utils._gpu.values.chart.keys import PATHS
+from plugins.module_utils._gpu.values.chart.versions import NEWEST, assumed_defaults
 from plugins.module_utils._gpu.values.review import Review
-from plugins.module_utils._gpu.values.tree import lookup, merge, nested, nested_at
+from plugins.module_utils._kube.helm.tree import lookup, merge, nested, nested_at
 from plugins.module_utils._kube.limits import Limits
 from plugins.module_utils._kube.objects import parse_document
 from tests.integration.runners import Modules

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from plugins.module_utils._common.documents import load_mapping
-from plugins.module_utils._gpu.values.chart_versions import NEWEST
+from plugins.module_utils._gpu.values.chart.versions import NEWEST
 from plugins.module_utils._gpu.values.checks.keys import key_findings
-from plugins.module_utils._gpu.values.sources import source_of
+from plugins.module_utils._gpu.values.files.sources import source_of
 from tests.integration.runners import Modules, finding
 
 NEW = {"driver": {"version": "580.126.20"}}

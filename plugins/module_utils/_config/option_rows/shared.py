@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..._common.times import parse_duration
-from ..._gpu.deadlocks import STUCK_FOR
+from ..._gpu.diagnosis.deadlocks import STUCK_FOR
 from ..._gpu.occupants import RUNTIME_CLASSES
 from ..._kube.selectors import parse_selector
 from .. import parsers

@@ -12,7 +12,7 @@ from ..._kube.taints import is_tolerated
 from .. import labels
 from ..fleet import GpuNode
 from ..operands import Operand, operand_of
-from ..tolerations import lasting_taints
+from ..placement.tolerations import lasting_taints
 from . import causes
 from .causes import Cause, Diagnosis
 from .pace import SETUP_ALLOWANCE, START_ALLOWANCE, seconds_without_progress

@@ -8,8 +8,8 @@ from enum import Enum, auto
 
 from ..._common.outcome import Finding, Severity
 from ..._kube.objects import Json
+from ..drivers.objects import how_to_change, own_object
 from ..fleet import GpuNode
-from ..pool_drivers import how_to_change, own_object
 from .remedies import (
     ACCESS,
     BUNDLE,

@@ -10,15 +10,13 @@ from ..._common.times import format_duration
 from ..._kube.selectors import may_run_on
 from ..._kube.taints import is_tolerated
 from .. import labels
-from ..deadlocks import overdue_by, stuck_pods
+from ..drivers.objects import gets_operators_driver, selects
 from ..fleet import GpuNode
 from ..operands import Operand, is_essential, operand_of
 from ..operator import uses_driver_objects
-from ..pauses import abandoned_pauses, paused_labels
-from ..pool_drivers import gets_operators_driver, selects
+from ..placement.tolerations import HELD, fixing_values, has_held_taint, lasting_taints
 from ..supply.kinds import stand_alone_plugins
 from ..supply.plugins import REPORT_ALLOWANCE
-from ..tolerations import HELD, fixing_values, has_held_taint, lasting_taints
 from . import causes
 from .absences import (
     LONGEST_CREATE_BACKOFF,
@@ -29,12 +27,14 @@ from .absences import (
     refusal,
 )
 from .causes import Diagnosis
+from .deadlocks import overdue_by, stuck_pods
 from .dra import check_gpu_cluster
 from .driver_pod import diagnose_driver_pod
 from .mig import check_mig_layout, check_mig_manager
 from .offers import check_offers, check_without_gpu
 from .operand_pods import check_stand_alone_plugin, diagnose_operand, earliest_unready, explain_no_offers
 from .pace import START_ALLOWANCE, seconds_without_progress, slow_or_stalled
+from .pauses import abandoned_pauses, paused_labels
 from .source import DiagnosisSource
 
 NO_SOURCE = DiagnosisSource()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..._common.text import listed
 from ..._kube.objects import condition
-from ..driver import other_loaded_version, running_version
+from ..drivers.versions import other_loaded_version, running_version
 from ..fleet import GpuNode
 from ..operands import Operand
 from ..operator import Operator

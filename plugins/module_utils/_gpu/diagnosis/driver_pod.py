@@ -6,10 +6,11 @@ from dataclasses import replace
 
 from ..._common.text import listed
 from ..._common.times import format_duration, parse_timestamp
+from ..._kube.helm.tree import nested
 from ..._kube.objects import moment
 from ..._kube.pods import Container, Pod
 from ..._kube.quantities import format_memory, parse_quantity
-from ..driver import (
+from ..drivers.versions import (
     BUILD_MEMORY,
     CONTAINER,
     LONGEST_BUILD,
@@ -20,7 +21,6 @@ from ..driver import (
 )
 from ..fleet import GpuNode
 from ..labels import KERNEL, system_of
-from ..values.tree import nested
 from . import causes
 from .causes import Diagnosis
 from .pace import CRASH_LOOP_RESTARTS, START_ALLOWANCE

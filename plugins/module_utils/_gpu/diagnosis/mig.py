@@ -9,7 +9,7 @@ from ..fleet import GpuNode
 from ..mig.layout import expected_resources, has_selected_layout, selected_definition
 from ..mig.manager import PAUSED_BY_MANAGER, ManagerLog, resuming
 from ..operands import Operand
-from ..sharing import has_old_settings
+from ..sharing.settings import has_old_settings
 from ..supply.plugins import REPORT_ALLOWANCE
 from . import causes
 from .causes import Diagnosis

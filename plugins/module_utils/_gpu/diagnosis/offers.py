@@ -7,11 +7,11 @@ import json
 from ..._common.text import counted, listed, pairs
 from .. import labels
 from ..fleet import GpuNode
-from ..gpu_counts import gpus_before, gpus_now
 from ..mig.layout import has_other_models, has_selected_layout
 from ..operands import Operand
-from ..sharing import has_old_settings
+from ..sharing.settings import has_old_settings
 from ..supply import kinds
+from ..supply.counts import gpus_before, gpus_now
 from ..supply.registers import registered_gpus
 from ..supply.resources import can_serve_a_pod
 from ..supply.state import expected_whole_gpus, physical_gpus

@@ -5,11 +5,11 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from ..driver import CONTAINER
+from ..._kube.helm.tree import nested
+from ..drivers.versions import CONTAINER
 from ..fleet import GpuNode
 from ..operands import Operand
 from ..operator import DEFAULT_NAMESPACE
-from ..values.tree import nested
 
 PLAYBOOK, ON_NODE = "ansible-playbook gpuops.fleet.", " -e gpu_fleet_nodes={node}"
 ACCESS = f"{PLAYBOOK}access -e gpu_fleet_access_tier="

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from ..._kube.helm.tree import nested
 from ..._kube.objects import Json
-from ..values.tree import nested
 from . import causes
 from .causes import Cause
 from .remedies import CONVERGE, REBOOT, SMI, in_values

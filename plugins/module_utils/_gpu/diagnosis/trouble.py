@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ..._common.times import format_duration
+from ..._kube.helm.tree import nested
 from ..._kube.objects import Event, Json, moment
 from ..._kube.pods import Container, Pod
 from ..._kube.quantities import format_memory, parse_quantity
 from ..fleet import GpuNode
 from ..operands import SETTINGS_KEY, Operand, is_operator_pod, operand_of
-from ..values.tree import nested
 from . import causes
 from .causes import Cause, Diagnosis
 from .pace import CRASH_LOOP_RESTARTS, SETUP_ALLOWANCE, START_ALLOWANCE

@@ -11,9 +11,9 @@ from collections.abc import Iterable
 from ..._common.text import counted
 from ..._kube.objects import Node
 from ..clouds import INSTANCE_TYPE, cloud_pool
-from ..gpu_counts import gpus_now
 from ..labels import PRODUCT
 from ..mig.models import bare_product
+from ..supply.counts import gpus_now
 from .signs import Sign
 
 

@@ -10,7 +10,7 @@ from ..._common.text import pairs
 from ..._kube.objects import Json, Node
 from .. import labels
 from ..fleet import GpuNode
-from ..sharing import device_kinds
+from ..sharing.settings import device_kinds
 from .config import Definition
 from .layout import entries_by_gpu
 

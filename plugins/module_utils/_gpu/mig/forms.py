@@ -6,7 +6,7 @@ from typing import Any
 
 from ..._common.documents import load_documents
 from ..._common.errors import InputError, located
-from ..values.tree import lookup
+from ..._kube.helm.tree import lookup
 from .config import FILE_KEY, Definition, parse_definitions, parse_document
 
 

@@ -6,13 +6,13 @@ from collections import Counter
 from contextlib import suppress
 
 from ..._common.errors import InputError
+from ..._kube.helm.tree import lookup
 from .. import labels
 from ..fleet import GpuNode, once_per_node
 from ..operands import Operand
-from ..sharing import SHARED_SUFFIX, device_kinds, has_old_settings, with_sharing
+from ..sharing.settings import SHARED_SUFFIX, device_kinds, has_old_settings, with_sharing
 from ..supply.kinds import has_nvidias_plugin
 from ..supply.plugins import REPORT_ALLOWANCE
-from ..values.tree import lookup
 from .config import Definition, Entry, Profile
 from .models import KNOWN_PCI_IDS, Model, label_spelling, model_of
 from .sources import definitions_for

@@ -7,10 +7,10 @@ from functools import lru_cache
 
 from ..._common.errors import InputError, located
 from ..._common.stored import Place
+from ..._kube.helm.tree import lookup
 from ..labels import MIG_DISABLED
 from ..operands import Operand
 from ..operator import ConfigFiles, Operator
-from ..values.tree import lookup
 from .config import FILE_KEY, Definition, Entry, Profile, parse_file
 from .models import MODELS, Model, label_spelling, most_instances
 from .publishing import CURRENT_KEY, current_entries

@@ -8,7 +8,7 @@ from .. import labels
 from ..fleet import GpuNode
 from ..mig.layout import gpu_count
 from ..operands import Operand
-from ..sharing import with_sharing
+from ..sharing.settings import with_sharing
 from . import dra, registers
 from .kinds import DECLARED, DEVICE_PLUGIN, DRA, PASSTHROUGH, UNKNOWN, gets_operators_plugin, kind_of
 from .resources import can_serve_a_pod, in_gpus

@@ -10,12 +10,12 @@ from ..._common.documents import load_mapping
 from ..._common.outcome import Finding, Severity
 from ..._common.splicing import is_same
 from ..._common.text import as_text, listed
-from ..._kube.helm.helm_releases import Release
+from ..._kube.helm.releases import Release
+from ..._kube.helm.tree import Path, at, differing_leaves, leaves, lookup, merge, nested, nested_at, pruned, without
 from ..._kube.objects import Document, Json
 from ..operands import DEFAULT_DRIVER
 from ..operator import DRIVER_FIELDS, Operator, settings_of
-from .policy import as_spec, as_values, chart_path
-from .tree import Path, at, differing_leaves, leaves, lookup, merge, nested, nested_at, pruned, without
+from .chart.policy import as_spec, as_values, chart_path
 
 # The later steps of a converge use the live value of these settings, and would roll it out to every node.
 DECISIVE = (("driver", "version"), ("driver", "upgradePolicy", "autoUpgrade"), ("mig", "strategy"))

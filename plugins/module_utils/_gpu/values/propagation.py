@@ -10,15 +10,15 @@ from collections.abc import Iterator
 
 from ..._common.outcome import Finding, Severity
 from ..._common.text import listed, shortened
+from ..._kube.helm.tree import lookup
 from ..._kube.objects import DaemonSet, Document, Json, condition
 from ..._kube.pods import mounted_config_maps
 from ..._kube.quantities import parse_quantity
-from ..driver import driver_container
+from ..drivers.objects import gets_operators_driver, spec_of
+from ..drivers.versions import driver_container
 from ..fleet import Fleet
 from ..operands import SETTINGS_KEY, Operand, is_operator_pod, operand_of
 from ..operator import Operator
-from ..pool_drivers import gets_operators_driver, spec_of
-from .tree import lookup
 
 SKIPPED_LABELS = ("app", "app.kubernetes.io/part-of")  # the operator ignores them in daemonsets.labels
 PRECOMPILED = "nvidia.com/precompiled"

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from ..._common.outcome import Finding
+from ..._kube.helm.tree import lookup, merge, nested, untemplated
 from ..._kube.limits import Limits
 from ..._kube.objects import Json
 from ..._kube.quantities import parse_quantity
@@ -20,7 +21,6 @@ from .checks.mig import mig_file_findings
 from .checks.nfd import nfd_hides_gpus
 from .checks.sharing import sharing_findings
 from .checks.tolerations import uneven_tolerations
-from .tree import lookup, merge, nested, untemplated
 
 
 def raised_earlier(released: Json, effective: Json, overrides: Json) -> Json:

@@ -15,12 +15,12 @@ from ..._common.errors import FleetError
 from ..._common.stored import NAMESPACE
 from ..._gpu.fleet import Fleet
 from ..._gpu.operands import Operand, is_essential, is_operator_pod, operand_of
-from ..._gpu.values.policy import WITH_CONFIG_MAP
-from ..._gpu.values.tree import lookup
+from ..._gpu.values.chart.policy import WITH_CONFIG_MAP
 from ..._kube.api import events
 from ..._kube.api.client import BYTES_PER_LINE, EVERYTHING, Client, Scope, on_node
 from ..._kube.api.errors import ApiError
 from ..._kube.api.resources import CONFIG_MAPS, DAEMONSETS, EVENTS, LEASES, NAMESPACES, NODES, PODS, Resource
+from ..._kube.helm.tree import lookup
 from ..._kube.objects import Json
 from ..._kube.pods import Container, Pod, parse_pod
 from ..._rollout.stored.ledger import LEDGER

@@ -15,13 +15,13 @@ from ..._config.targets import Targets
 from ..._gpu.diagnosis import causes
 from ..._gpu.diagnosis.causes import Diagnosis
 from ..._gpu.diagnosis.dra import gpu_cluster_error
+from ..._gpu.drivers.upgrades import upgrade_findings
 from ..._gpu.fleet import Fleet, GpuNode
 from ..._gpu.health.history import read_faults
 from ..._gpu.mig import applied
 from ..._gpu.mig.sources import published_entries
 from ..._gpu.operator import Operator
-from ..._gpu.tainting import recorded_taints
-from ..._gpu.upgrades import upgrade_findings
+from ..._gpu.placement.tainting import recorded_taints
 from ..._gpu.values.propagation import lag_findings
 from ..._rollout.stored.ledger import StateStore
 from ..._rollout.stored.marks import read_added

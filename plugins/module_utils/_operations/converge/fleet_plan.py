@@ -20,8 +20,8 @@ from ..._config.targets import Targets
 from ..._gpu.fleet import Fleet
 from ..._gpu.health.verdict import as_warning
 from ..._gpu.labels import has_gpu
-from ..._gpu.tolerations import operator_tolerates
-from ..._gpu.values.control_pods import operator_not_tolerating
+from ..._gpu.placement.tolerations import operator_tolerates
+from ..._gpu.values.additions.control_pods import operator_not_tolerating
 from ..._gpu.values.propagation import lag_findings
 from ..._rollout import engine
 from ..._rollout.goals import DRIVER, HARDWARE

@@ -8,7 +8,7 @@ from ..._common.text import pairs
 from ..._config.targets import Targets
 from ..._gpu import labels
 from ..._gpu.clouds import cloud_pool
-from ..._gpu.driver import configured_version, is_outdated, target_of, working_version
+from ..._gpu.drivers.versions import configured_version, is_outdated, target_of, working_version
 from ..._gpu.fleet import GpuNode
 from ..._gpu.mig.layout import has_selected_layout
 from ..._gpu.mig.slices import slices_by_gpu

@@ -16,9 +16,9 @@ from ..._common.outcome import OK, Outcome, Status
 from ..._config.settings import NodeSettings
 from ..._config.steps import ROLLOUT_STEPS, Step, parse_steps
 from ..._config.targets import Targets
+from ..._gpu.drivers.upgrades import assuming_upgraded
 from ..._gpu.fleet import Fleet
 from ..._gpu.health.verdict import as_warning
-from ..._gpu.upgrades import assuming_upgraded
 from ..._gpu.values.propagation import lag_findings
 from ..._kube.api.remote_command import run_command
 from ..._rollout import engine

@@ -15,7 +15,7 @@ from ..._config.module_names import PLAN
 from ..._config.options import TABLE
 from ..._config.settings import NodeSettings
 from ..._config.specs import options_of
-from ..._gpu.driver import revision_of
+from ..._gpu.drivers.versions import revision_of
 from ..._gpu.fleet import Fleet, GpuNode
 from ..._gpu.operands import Operand
 from ..._kube.objects import Json

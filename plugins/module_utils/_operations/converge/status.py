@@ -10,14 +10,14 @@ from ..._common.text import listed
 from ..._common.times import format_timestamp
 from ..._config.settings import NodeSettings
 from ..._gpu.diagnosis.causes import Diagnosis
-from ..._gpu.driver import target_of
+from ..._gpu.drivers.upgrades import DONE, FAILED, REQUIRED, has_outdated_pod
+from ..._gpu.drivers.versions import target_of
 from ..._gpu.fleet import Fleet, GpuNode
 from ..._gpu.labels import MIG_CONFIG, UPGRADE_STATE
 from ..._gpu.mig.layout import has_selected_layout
 from ..._gpu.mig.request import MigRequest, request_for
 from ..._gpu.occupants import Occupants
-from ..._gpu.sharing import sharing_in_force
-from ..._gpu.upgrades import DONE, FAILED, REQUIRED, has_outdated_pod
+from ..._gpu.sharing.settings import sharing_in_force
 from ..._kube.objects import Json
 from ..._rollout.goals import DRIVER, HOLD, MIG, PREFIXES, SHARING, Goal
 from ..._rollout.stored.record import Phase, Record, readable_record

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from ..._common.text import counted, listed
 from ..._common.times import format_duration, format_timestamp
-from ..._gpu.driver import install_times
+from ..._gpu.drivers.versions import install_times
 from ..._gpu.supply.state import physical_gpus
 from ..._kube.objects import Json
 from ..._kube.pods import Pod

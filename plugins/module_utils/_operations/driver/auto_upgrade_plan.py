@@ -14,16 +14,16 @@ from ..._common.text import listed
 from ..._config.approval import stale
 from ..._config.rollout_options import DrainOptions
 from ..._config.settings import NodeSettings
-from ..._gpu import upgrades
 from ..._gpu.diagnosis import causes
 from ..._gpu.diagnosis.causes import Diagnosis
-from ..._gpu.driver import target_of
+from ..._gpu.drivers import upgrades
+from ..._gpu.drivers.versions import target_of
 from ..._gpu.fleet import Fleet, GpuNode
 from ..._gpu.labels import MIG_RESOURCE, UPGRADE_STATE, WHOLE_GPU
 from ..._gpu.occupants import Occupants
 from ..._gpu.operands import Operand
-from ..._gpu.values.tree import lookup
 from ..._kube.api.resources import DAEMONSETS
+from ..._kube.helm.tree import lookup
 from ..._kube.pods import Pod
 from ..._rollout.deletions import DeletionAllowance
 from ..._rollout.goals import DRIVER

@@ -10,8 +10,8 @@ from ..._cluster.snapshot import read_gpu_node
 from ..._common.codes import Code
 from ..._common.outcome import OK, Change, NodeResult, Outcome, Status
 from ..._common.times import format_duration
-from ..._gpu import upgrades
-from ..._gpu.driver import running_version, target_of, time_to_working
+from ..._gpu.drivers import upgrades
+from ..._gpu.drivers.versions import running_version, target_of, time_to_working
 from ..._gpu.fleet import Fleet, GpuNode
 from ..._gpu.labels import UPGRADE_STATE
 from ..._kube.api.resources import NODES, PODS

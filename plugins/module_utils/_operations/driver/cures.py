@@ -6,10 +6,10 @@ from collections.abc import Iterable
 
 from ..._cluster.reader import ClusterReader
 from ..._gpu.diagnosis import causes
+from ..._gpu.drivers.upgrades import has_outdated_pod
 from ..._gpu.fleet import Fleet, GpuNode
-from ..._gpu.upgrades import has_outdated_pod
 from ..._gpu.values.review import Review
-from ..._gpu.values.tree import merge
+from ..._kube.helm.tree import merge
 from ..._kube.objects import Json
 
 CURABLE = (causes.DRIVER_OOM, causes.PROBE_TIMEOUT, causes.DRIVER_POD_REFUSED)

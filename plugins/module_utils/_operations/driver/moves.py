@@ -6,10 +6,7 @@ import hashlib
 import json
 
 from ..._config.pool_options import PoolDriver
-from ..._gpu.driver import DriverTarget
-from ..._gpu.fleet import GpuNode
-from ..._gpu.labels import DRIVER_OWNER
-from ..._gpu.pool_drivers import (
+from ..._gpu.drivers.objects import (
     LABEL,
     declaration_of,
     fallback_object,
@@ -21,6 +18,9 @@ from ..._gpu.pool_drivers import (
     selects,
     spec_of,
 )
+from ..._gpu.drivers.versions import DriverTarget
+from ..._gpu.fleet import GpuNode
+from ..._gpu.labels import DRIVER_OWNER
 from ..._kube.objects import Document, Json
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from ..._common.codes import Code
 from ..._common.outcome import OK, Change, NodeResult
 from ..._gpu.diagnosis import causes
-from ..._gpu.driver import platform_of, target_of, time_to_working
+from ..._gpu.drivers.upgrades import has_outdated_pod
+from ..._gpu.drivers.versions import platform_of, target_of, time_to_working
 from ..._gpu.operands import Operand
-from ..._gpu.upgrades import has_outdated_pod
 from ..._rollout.goals import REPAIR, Goal
 from ..._rollout.model import Action, NodeView
 from ..._rollout.work import ClaimedNode

@@ -12,14 +12,14 @@ from ..._common.codes import Code
 from ..._common.outcome import Finding, Severity
 from ..._common.text import shortened
 from ..._common.times import format_timestamp, parse_timestamp
-from ..._gpu import upgrades
 from ..._gpu.diagnosis import causes
 from ..._gpu.diagnosis.causes import Outlook
-from ..._gpu.driver import platform_of, running_version, target_of
+from ..._gpu.drivers import upgrades
+from ..._gpu.drivers.versions import platform_of, running_version, target_of
 from ..._gpu.fleet import Fleet, GpuNode
 from ..._gpu.operands import Operand
-from ..._gpu.values.tree import lookup, merge
-from ..._kube.helm.helm_releases import Release
+from ..._kube.helm.releases import Release
+from ..._kube.helm.tree import lookup, merge
 from ..._kube.objects import Json
 from ..._rollout.goals import DRIVER, Goal
 from ..._rollout.stored.record import readable_record

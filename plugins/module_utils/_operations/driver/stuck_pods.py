@@ -17,11 +17,11 @@ from ..._common.times import format_duration, parse_duration
 from ..._config.approval import DEADLOCKS, stale
 from ..._config.settings import NodeSettings
 from ..._config.targets import Targets
-from ..._gpu.deadlocks import blocked_manager, overdue_by, stuck_pods, why_not_forced
+from ..._gpu.diagnosis.deadlocks import blocked_manager, overdue_by, stuck_pods, why_not_forced
+from ..._gpu.diagnosis.pauses import abandoned_pauses, paused_labels
 from ..._gpu.fleet import Fleet, GpuNode
 from ..._gpu.occupants import Occupants
 from ..._gpu.operands import Operand
-from ..._gpu.pauses import abandoned_pauses, paused_labels
 from ..._kube.api.resources import NODES, PODS
 from ..._kube.objects import Json, Node
 from ..._kube.pods import Pod

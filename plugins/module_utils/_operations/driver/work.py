@@ -9,7 +9,9 @@ from ..._common.outcome import OK, Change, NodeResult, Severity, Status
 from ..._gpu.diagnosis import causes
 from ..._gpu.diagnosis.causes import Diagnosis, Outlook
 from ..._gpu.diagnosis.driver_pod import failing_container
-from ..._gpu.driver import (
+from ..._gpu.drivers.objects import owner_of, spec_of
+from ..._gpu.drivers.upgrades import has_outdated_pod, will_not_become_ready
+from ..._gpu.drivers.versions import (
     DriverTarget,
     declared_at,
     is_outdated,
@@ -24,10 +26,8 @@ from ..._gpu.fleet import GpuNode
 from ..._gpu.labels import MIG_CONFIG
 from ..._gpu.mig.layout import selected_definition
 from ..._gpu.operands import Operand
-from ..._gpu.pool_drivers import owner_of, spec_of
-from ..._gpu.upgrades import has_outdated_pod, will_not_become_ready
 from ..._gpu.values.propagation import PRECOMPILED, refused_driver_objects
-from ..._gpu.values.tree import lookup
+from ..._kube.helm.tree import lookup
 from ..._kube.objects import Document
 from ..._rollout.goals import DRIVER, Goal
 from ..._rollout.model import Action, Done, Fail, NodeView, Retarget, Verdict, Wait

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..._common.secrets import Secrets
 from ..._gpu.fleet import Fleet
-from ..._gpu.values.tree import merge
+from ..._kube.helm.tree import merge
 from ..._kube.taints import parse_taints
 from ..values.owner import Installation, Route
 from .devices import declare_gpus, declare_layout, declare_sharing

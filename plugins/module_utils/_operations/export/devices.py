@@ -15,10 +15,10 @@ from ..._gpu.mig.publishing import is_derived_from
 from ..._gpu.mig.request import MigRequest, request_for
 from ..._gpu.mig.sources import published_entries
 from ..._gpu.operands import Operand
-from ..._gpu.sharing import Sharing, device_kinds, is_shared_by_us, plugin_files, sharing_in_force
-from ..._gpu.sharing_configs import find_entry, resources_to_share
+from ..._gpu.sharing.configs import find_entry, resources_to_share
+from ..._gpu.sharing.settings import Sharing, device_kinds, is_shared_by_us, plugin_files, sharing_in_force
 from ..._gpu.supply.state import physical_gpus
-from ..._gpu.values.tree import lookup
+from ..._kube.helm.tree import lookup
 from .grouping import grouped
 from .model import ExportedPool
 

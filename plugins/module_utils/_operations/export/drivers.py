@@ -8,11 +8,11 @@ from __future__ import annotations
 from ..._common.secrets import Secrets, find_secrets
 from ..._common.stored import UnreadableFormat
 from ..._common.text import listed
+from ..._gpu.drivers.objects import declaration_of, foreign_objects, nodes_of, our_objects
 from ..._gpu.fleet import Fleet
 from ..._gpu.labels import DRIVER_OWNER
 from ..._gpu.operands import DEFAULT_DRIVER
 from ..._gpu.operator import Operator
-from ..._gpu.pool_drivers import declaration_of, foreign_objects, nodes_of, our_objects
 from ..._kube.objects import Document
 from .devices import agreed
 from .grouping import make_names_unique, pool_of_exactly

@@ -17,7 +17,7 @@ from ..._config.targets import Selection, Targets
 from ..._gpu.operator import Operator
 from ..._kube.api.client import Client
 from ..._kube.api.errors import unless_forbidden
-from ..._kube.helm.helm_releases import Release
+from ..._kube.helm.releases import Release
 from ..._kube.reconcilers import K3S, has_helm_chart
 from ..pool_drivers.request import DriverRequest
 from ..values.owner import Installation, Route

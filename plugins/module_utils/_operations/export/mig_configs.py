@@ -11,7 +11,7 @@ from ..._gpu.mig.config import FILE_KEY, Definition
 from ..._gpu.mig.layout import gives_same_layout
 from ..._gpu.mig.sources import current_entry, custom_config_map, definitions_for, stock_definition
 from ..._gpu.operator import Operator
-from ..._gpu.values.add_mig import mig_values
+from ..._gpu.values.additions.mig import mig_values
 from ..._kube.objects import Json
 from .model import FleetFile
 

@@ -10,9 +10,9 @@ from ..._common.stored import PREFIX
 from ..._common.text import listed
 from ..._gpu.fleet import Fleet, GpuNode
 from ..._gpu.labels import PRODUCT
-from ..._gpu.tainting import plan_present
-from ..._gpu.tolerations import lasting_taints, operator_tolerates
-from ..._gpu.values.additions import toleration_values
+from ..._gpu.placement.tainting import plan_present
+from ..._gpu.placement.tolerations import lasting_taints, operator_tolerates
+from ..._gpu.values.additions.tolerations import toleration_values
 from ..._kube.objects import Json
 from ..._kube.taints import Taint, is_tolerated
 from ..._rollout.scheduling.others import BY_TAINT

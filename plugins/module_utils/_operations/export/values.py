@@ -15,15 +15,15 @@ from ..._common.splicing import is_same
 from ..._common.text import listed
 from ..._gpu.mig import sources
 from ..._gpu.mig.publishing import CURRENT_KEY
-from ..._gpu.sharing import OUR_KEYS
-from ..._gpu.sharing_configs import OUR_CONFIG_MAP
-from ..._gpu.values.add_mig import embedded_as_text
-from ..._gpu.values.additions import toleration_lists
+from ..._gpu.sharing.configs import OUR_CONFIG_MAP
+from ..._gpu.sharing.settings import OUR_KEYS
+from ..._gpu.values.additions.control_pods import SECTIONS
+from ..._gpu.values.additions.mig import embedded_as_text
+from ..._gpu.values.additions.tolerations import toleration_lists
+from ..._gpu.values.chart.policy import chart_path
 from ..._gpu.values.checks.keys import key_findings
 from ..._gpu.values.checks.types import require_shapes, type_findings
-from ..._gpu.values.control_pods import SECTIONS
-from ..._gpu.values.policy import chart_path
-from ..._gpu.values.tree import Path, at, leaves, lookup, merge, nested, nested_at, untemplated, without
+from ..._kube.helm.tree import Path, at, leaves, lookup, merge, nested, nested_at, untemplated, without
 from ..._kube.objects import Json
 from ..._kube.taints import Taint, covering
 from ..values.owner import Installation

@@ -16,7 +16,7 @@ from ..._common.text import listed, pairs
 from ..._common.times import format_timestamp
 from ..._config.settings import NodeSettings
 from ..._config.targets import Selection, Targets
-from ..._gpu.driver import platform_of, time_to_working
+from ..._gpu.drivers.versions import platform_of, time_to_working
 from ..._gpu.fleet import Fleet
 from ..._gpu.labels import MIG_CONFIG
 from ..._kube.objects import Node

@@ -15,7 +15,7 @@ from ..._common.times import parse_timestamp
 from ..._config.rollout_options import RolloutOptions
 from ..._config.settings import NodeSettings
 from ..._gpu.diagnosis.causes import Diagnosis
-from ..._gpu.driver import time_to_working
+from ..._gpu.drivers.versions import time_to_working
 from ..._gpu.fleet import GpuNode
 from ..._gpu.health import history
 from ..._gpu.health.history import Fault

@@ -7,7 +7,7 @@ from typing import Callable
 
 from ..._common.errors import FleetError
 from ..._common.text import shortened
-from ..._gpu.driver import CONTAINER
+from ..._gpu.drivers.versions import CONTAINER
 from ..._gpu.fleet import GpuNode
 from ..._gpu.operands import Operand
 from ..._gpu.supply.kinds import gets_operators_plugin

@@ -30,7 +30,8 @@ from ..._rollout.stored.marks import Marks, change_of
 from ..._rollout.stored.record import Phase
 from ..._rollout.visiting.results import holders_finding
 from ..._rollout.work import Rollout, Work
-from . import brake, node_return
+from . import cordon as brake
+from . import node_return
 from .reason import NO_REASON, given_reason
 
 LATER_UNDER_RESERVE = (

@@ -12,7 +12,7 @@ from ..._common.outcome import Finding, Severity
 from ..._config.rollout_options import DrainOptions
 from ..._config.settings import NodeSettings
 from ..._config.targets import Targets
-from ..._gpu.driver import time_to_working
+from ..._gpu.drivers.versions import time_to_working
 from ..._gpu.fleet import GpuNode
 from ..._gpu.labels import MIG_CONFIG
 from ..._rollout.deletions import DeletionAllowance

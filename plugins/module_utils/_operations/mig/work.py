@@ -13,7 +13,7 @@ from ..._common.text import pairs
 from ..._config.settings import NodeSettings
 from ..._gpu.diagnosis import causes
 from ..._gpu.diagnosis.causes import Diagnosis
-from ..._gpu.driver import time_to_working
+from ..._gpu.drivers.versions import time_to_working
 from ..._gpu.fleet import Fleet, GpuNode
 from ..._gpu.labels import MIG_CONFIG, MIG_STATE, PRODUCT, counts_mig_devices
 from ..._gpu.mig import applied, manager

@@ -12,8 +12,8 @@ from ..._cluster.snapshot import NVIDIA_DRIVERS, read_fleet
 from ..._common.errors import FleetError
 from ..._common.outcome import Finding, Severity
 from ..._common.text import listed
+from ..._gpu.drivers.objects import LABEL, declaration_of, has_unheeded_label, nodes_of, our_objects, spec_of
 from ..._gpu.fleet import Fleet
-from ..._gpu.pool_drivers import LABEL, declaration_of, has_unheeded_label, nodes_of, our_objects, spec_of
 from ..._gpu.values.drift import differing_fields
 from ..._kube.api.client import Scope
 from ..._kube.api.errors import unless_forbidden

@@ -8,11 +8,7 @@ from ..._common.outcome import Finding, Severity
 from ..._common.secrets import redact
 from ..._common.text import listed
 from ..._config.targets import Pool
-from ..._gpu.fleet import Fleet, GpuNode
-from ..._gpu.labels import DRIVER_OWNER
-from ..._gpu.operands import DEFAULT_DRIVER, is_operator_pod
-from ..._gpu.operator import Operator
-from ..._gpu.pool_drivers import (
+from ..._gpu.drivers.objects import (
     foreign_objects,
     has_unheeded_label,
     how_to_change,
@@ -21,7 +17,11 @@ from ..._gpu.pool_drivers import (
     selects,
     spec_of,
 )
-from ..._gpu.values.tree import differences
+from ..._gpu.fleet import Fleet, GpuNode
+from ..._gpu.labels import DRIVER_OWNER
+from ..._gpu.operands import DEFAULT_DRIVER, is_operator_pod
+from ..._gpu.operator import Operator
+from ..._kube.helm.tree import differences
 from ..._kube.objects import Document, Node
 from .findings import NOT_OURS, OVERLAP, UNAVAILABLE
 

@@ -10,13 +10,13 @@ from ..._common.outcome import Finding, Severity
 from ..._common.text import counted, listed
 from ..._config.pool_options import PoolDriver
 from ..._config.targets import Pool, Targets
+from ..._gpu.drivers.objects import LABEL, gets_operators_driver
 from ..._gpu.fleet import Fleet, GpuNode
 from ..._gpu.labels import DEPLOY
 from ..._gpu.operator import Operator
-from ..._gpu.pool_drivers import LABEL, gets_operators_driver
 from ..._gpu.values.checks.driver_objects import CRD
-from ..._gpu.values.effects import AUTO_UPGRADE
-from ..._gpu.values.tree import nested
+from ..._gpu.values.impact.effects import AUTO_UPGRADE
+from ..._kube.helm.tree import nested
 from ..._kube.objects import Document
 from ..._rollout.stored.state import SharedState
 from ..values.consent import paused_restart, unpinned_nodes

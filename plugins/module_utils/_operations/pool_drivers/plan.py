@@ -11,11 +11,11 @@ from ..._common.outcome import Change, Outcome
 from ..._common.secrets import redact
 from ..._config.pool_options import PoolDriver
 from ..._config.targets import Selection
+from ..._gpu.drivers.objects import LABEL, declaration_of, has_unheeded_label, nodes_of, our_objects, owner_of
 from ..._gpu.fleet import Fleet, GpuNode
 from ..._gpu.operands import Operand
 from ..._gpu.operator import Operator
-from ..._gpu.pool_drivers import LABEL, declaration_of, has_unheeded_label, nodes_of, our_objects, owner_of
-from ..._gpu.values.tree import differences
+from ..._kube.helm.tree import differences
 from ..._rollout.stored.ledger import StateStore
 from ..._rollout.stored.state import Rejection
 from ..driver.moves import destination

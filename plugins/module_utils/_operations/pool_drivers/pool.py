@@ -11,14 +11,14 @@ from ..._cluster.context import Context
 from ..._cluster.snapshot import read_limits
 from ..._common.outcome import Finding
 from ..._config.pool_options import PoolDriver
+from ..._gpu.drivers.objects import LABEL, Declaration, declaration_of, fallback_object, nodes_of, our_objects, spec_of
+from ..._gpu.drivers.upgrades import has_outdated_pod
 from ..._gpu.fleet import Fleet, GpuNode
 from ..._gpu.labels import DRIVER_OWNER
 from ..._gpu.operator import Operator
-from ..._gpu.pool_drivers import LABEL, Declaration, declaration_of, fallback_object, nodes_of, our_objects, spec_of
-from ..._gpu.upgrades import has_outdated_pod
 from ..._gpu.values.checks.dra import too_old_for_dra
 from ..._gpu.values.checks.driver import driver_findings
-from ..._gpu.values.tree import changed_paths, lookup, merge
+from ..._kube.helm.tree import changed_paths, lookup, merge
 from ..._kube.objects import Document, Json
 from ..._rollout.stored.state import Rejection, SharedState
 from ..driver.cures import FORESEEN, needed_fixes

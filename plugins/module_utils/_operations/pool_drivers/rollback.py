@@ -9,10 +9,10 @@ from typing import Callable
 
 from ..._cluster.reader import ClusterReader
 from ..._common.outcome import Finding, Severity
+from ..._gpu.drivers.objects import Declaration, foreign_objects, how_to_change, nodes_of, spec_of
 from ..._gpu.fleet import Fleet, GpuNode
 from ..._gpu.operands import DEFAULT_DRIVER
 from ..._gpu.operator import Operator
-from ..._gpu.pool_drivers import Declaration, foreign_objects, how_to_change, nodes_of, spec_of
 from ..._rollout.stored.state import Rejection, SharedState
 from ..driver.rollback import judge_version, rejection_finding, stored_rejection
 from .findings import NOT_OURS

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from ..._common.stored import MANAGED
 from ..._config.pool_options import PRECOMPILED_SUFFIX, PoolDriver
-from ..._gpu.pool_drivers import ANNOTATION, LABEL, Declaration, declaration_of, spec_of
-from ..._gpu.values.tree import at, leaves, lookup, merge, merge_patch, nested_at, pruned, without
+from ..._gpu.drivers.objects import ANNOTATION, LABEL, Declaration, declaration_of, spec_of
+from ..._kube.helm.tree import at, leaves, lookup, merge, merge_patch, nested_at, pruned, without
 from ..._kube.objects import Document, Json, parse_document
 from ..._kube.quantities import parse_quantity
 

@@ -9,12 +9,12 @@ from ..._common.outcome import Finding, NodeResult, Outcome, Severity, Status
 from ..._common.text import listed
 from ..._config.settings import NodeSettings
 from ..._gpu.fleet import Fleet, GpuNode
-from ..._gpu.labelling import stack_changes
 from ..._gpu.labels import PRODUCT
 from ..._gpu.mig.layout import entries_by_gpu, selected_definition
 from ..._gpu.mig.request import MigRequest, request_for
 from ..._gpu.operands import Operand
-from ..._gpu.sharing import MPS, SHARED_SUFFIX, Sharing, sharing_in_force
+from ..._gpu.placement.labelling import stack_changes
+from ..._gpu.sharing.settings import MPS, SHARED_SUFFIX, Sharing, sharing_in_force
 
 COMPUTE_MAJOR, COMPUTE_MINOR = "nvidia.com/gpu.compute.major", "nvidia.com/gpu.compute.minor"
 MOST_MPS_REPLICAS_BEFORE_TURING = 16

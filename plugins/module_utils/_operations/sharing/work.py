@@ -14,7 +14,8 @@ from ..._gpu.fleet import GpuNode
 from ..._gpu.labels import DEPLOY, PLUGIN_CONFIG, is_inspected
 from ..._gpu.mig.layout import expected_resources, selected_definition
 from ..._gpu.operands import Operand
-from ..._gpu.sharing import (
+from ..._gpu.sharing.configs import find_entry
+from ..._gpu.sharing.settings import (
     MPS,
     Sharing,
     device_kinds,
@@ -24,9 +25,8 @@ from ..._gpu.sharing import (
     with_sharing,
     without_sharing,
 )
-from ..._gpu.sharing_configs import find_entry
 from ..._gpu.supply.state import expected_whole_gpus
-from ..._gpu.values.tree import lookup
+from ..._kube.helm.tree import lookup
 from ..._rollout.goals import MIG, SHARING, Goal
 from ..._rollout.model import Action, Done, Fail, NodeView, Verdict, Wait
 from ..._rollout.work import ClaimedNode, Work

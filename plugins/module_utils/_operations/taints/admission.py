@@ -13,11 +13,11 @@ from ..._common.outcome import Change, Finding, Outcome, Severity
 from ..._common.stored import PREFIX
 from ..._common.text import listed
 from ..._config.targets import Targets
+from ..._gpu.drivers.objects import LABEL as DRIVER_LABEL
+from ..._gpu.drivers.objects import object_of_pool
 from ..._gpu.fleet import Fleet
 from ..._gpu.operands import is_essential
-from ..._gpu.pool_drivers import LABEL as DRIVER_LABEL
-from ..._gpu.pool_drivers import object_of_pool
-from ..._gpu.tolerations import not_tolerated
+from ..._gpu.placement.tolerations import not_tolerated
 from ..._kube.api.client import Client
 from ..._kube.api.errors import ApiError
 from ..._kube.api.permissions import allowing, missing_permissions

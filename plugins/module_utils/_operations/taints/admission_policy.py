@@ -14,10 +14,10 @@ from collections.abc import Iterable, Mapping
 from ..._common.stored import FORMAT, PREFIX
 from ..._config.targets import Selection, Targets
 from ..._gpu.clouds import GPU_LABELS
-from ..._gpu.labelling import ANNOTATION as LABELS_ANNOTATION
+from ..._gpu.drivers.objects import LABEL as DRIVER_LABEL
 from ..._gpu.labels import DISCOVERED, PCI_PRESENT, PRESENT, PRODUCT
-from ..._gpu.pool_drivers import LABEL as DRIVER_LABEL
-from ..._gpu.tainting import ANNOTATION
+from ..._gpu.placement.labelling import ANNOTATION as LABELS_ANNOTATION
+from ..._gpu.placement.tainting import ANNOTATION
 from ..._kube.names import NAME
 from ..._kube.objects import Json
 from ..._kube.selectors import Requirement

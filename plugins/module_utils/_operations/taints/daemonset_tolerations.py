@@ -20,7 +20,7 @@ from ..._config.targets import Targets
 from ..._gpu.fleet import Fleet
 from ..._gpu.operands import is_essential, is_operator_owned
 from ..._gpu.operator import HELM_RELEASE
-from ..._gpu.tolerations import fixing_values, lasting_taints, set_by_values
+from ..._gpu.placement.tolerations import fixing_values, lasting_taints, set_by_values
 from ..._kube.api.client import EVERYTHING, Scope
 from ..._kube.api.mirror import Changes, Mirror
 from ..._kube.api.resources import DAEMONSETS, NODES, PODS

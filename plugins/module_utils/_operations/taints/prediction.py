@@ -15,11 +15,11 @@ from ..._common.text import listed
 from ..._config.approval import TAINTS, Approval, digest_of, stale
 from ..._config.settings import NodeSettings
 from ..._gpu.fleet import Fleet
-from ..._gpu.labelling import LabelPlan, plan_labels, stack_changes
 from ..._gpu.operands import is_essential
-from ..._gpu.tainting import TaintPlan, plan_absent, plan_present
-from ..._gpu.tolerations import not_tolerated, not_tolerating
-from ..._gpu.values.tree import merge
+from ..._gpu.placement.labelling import LabelPlan, plan_labels, stack_changes
+from ..._gpu.placement.tainting import TaintPlan, plan_absent, plan_present
+from ..._gpu.placement.tolerations import not_tolerated, not_tolerating
+from ..._kube.helm.tree import merge
 from ..._kube.objects import DaemonSet, Json, Node
 from ..._kube.pods import Pod
 from ..._kube.taints import Taint, is_tolerated

@@ -11,10 +11,10 @@ from ..._common.errors import InputError, located
 from ..._common.outcome import Finding, Severity
 from ..._common.text import listed
 from ..._config.targets import Selection, Targets
-from ..._gpu.eksctl import gpu_group_taints
 from ..._gpu.fleet import Fleet
 from ..._gpu.operands import is_essential
-from ..._gpu.tolerations import fixing_values, lasting_taints, not_tolerating
+from ..._gpu.placement.eksctl import gpu_group_taints
+from ..._gpu.placement.tolerations import fixing_values, lasting_taints, not_tolerating
 from ..._kube.objects import DaemonSet
 from ..._kube.taints import Taint, covering, is_tolerated
 

@@ -13,10 +13,10 @@ from ..._common.outcome import Finding, NodeResult, Severity, Status
 from ..._common.text import counted, listed
 from ..._config.approval import plan_refused
 from ..._config.targets import Targets
+from ..._gpu.drivers.upgrades import SKIP
 from ..._gpu.fleet import Fleet
-from ..._gpu.upgrades import SKIP
-from ..._gpu.values.effects import AUTO_UPGRADE
-from ..._gpu.values.tree import lookup, nested
+from ..._gpu.values.impact.effects import AUTO_UPGRADE
+from ..._kube.helm.tree import lookup, nested
 from ..._kube.objects import Json
 from ..._kube.pods import Pod
 from ..._kube.selectors import parse_selector

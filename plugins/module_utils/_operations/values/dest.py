@@ -17,12 +17,12 @@ from ..._common.secrets import find_secrets, redact
 from ..._common.sizes import read_small
 from ..._common.splicing import edited, is_same
 from ..._common.text import listed
-from ..._gpu.values.add_mig import embedded_as_text
-from ..._gpu.values.chart_keys import NFD
-from ..._gpu.values.policy import as_spec
-from ..._gpu.values.sources import path_beside, values_of
-from ..._gpu.values.tree import changed_paths, differences, merge, without
-from ..._gpu.values.wrappers import Found, find_values
+from ..._gpu.values.additions.mig import embedded_as_text
+from ..._gpu.values.chart.keys import NFD
+from ..._gpu.values.chart.policy import as_spec
+from ..._gpu.values.files.sources import path_beside, values_of
+from ..._gpu.values.files.wrappers import Found, find_values
+from ..._kube.helm.tree import changed_paths, differences, merge, without
 from ..._kube.objects import Json
 from .request import Request
 

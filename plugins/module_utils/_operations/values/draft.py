@@ -12,20 +12,20 @@ from ..._common.errors import InputError
 from ..._common.outcome import Finding, Severity
 from ..._common.splicing import is_same
 from ..._gpu.fleet import Fleet
-from ..._gpu.tainting import managed_taints
-from ..._gpu.tolerations import NFD_LIST
-from ..._gpu.values.add_mig import embedded_as_text, mig_values
-from ..._gpu.values.additions import toleration_lists, toleration_values
-from ..._gpu.values.chart_keys import NFD
+from ..._gpu.placement.tainting import managed_taints
+from ..._gpu.placement.tolerations import NFD_LIST
+from ..._gpu.values.additions.control_pods import Declared, adds_taints, control_pod_values
+from ..._gpu.values.additions.mig import embedded_as_text, mig_values
+from ..._gpu.values.additions.sharing import sharing_values
+from ..._gpu.values.additions.tolerations import toleration_lists, toleration_values
+from ..._gpu.values.chart.keys import NFD
+from ..._gpu.values.chart.policy import CHART_ONLY
 from ..._gpu.values.checks.tolerations import untolerated
 from ..._gpu.values.checks.types import require_shapes
-from ..._gpu.values.control_pods import Declared, adds_taints, control_pod_values
 from ..._gpu.values.drift import with_crd_defaults
-from ..._gpu.values.policy import CHART_ONLY
 from ..._gpu.values.review import Review, raised_earlier
-from ..._gpu.values.sharing_values import sharing_values
-from ..._gpu.values.tree import lookup, merge, nested, pruned, untemplated, without
-from ..._kube.helm.helm_storage import SUPERSEDED, preferred_storage, read_revisions
+from ..._kube.helm.storage import SUPERSEDED, preferred_storage, read_revisions
+from ..._kube.helm.tree import lookup, merge, nested, pruned, untemplated, without
 from ..._kube.objects import Json
 from ..._kube.reconcilers import K3S, has_helm_chart
 from ..._kube.taints import Taint, covering, is_tolerated

@@ -15,9 +15,9 @@ from ..._common.secrets import redact
 from ..._common.text import shortened
 from ..._kube.api.lease import Lease
 from ..._kube.api.resources import NAMESPACES
-from ..._kube.helm.helm_command import Helm, HelmFailed
-from ..._kube.helm.helm_releases import Release
-from ..._kube.helm.helm_storage import ANY, SUPERSEDED, mark_failed, read_revisions, set_label
+from ..._kube.helm.command import Helm, HelmFailed
+from ..._kube.helm.releases import Release
+from ..._kube.helm.storage import ANY, SUPERSEDED, mark_failed, read_revisions, set_label
 from .owner import OUR_REVISION
 from .plan import ValuesPlan
 

@@ -11,9 +11,9 @@ from ..._gpu.diagnosis import causes
 from ..._gpu.fleet import Fleet
 from ..._gpu.mig.layout import has_selected_layout
 from ..._gpu.mig.manager import will_hang
-from ..._gpu.values.policy import CHART_ONLY, chart_path
-from ..._gpu.values.tree import Path, lookup
-from ..._kube.helm.helm_chart import local_chart_version
+from ..._gpu.values.chart.policy import CHART_ONLY, chart_path
+from ..._kube.helm.chart import local_chart_version
+from ..._kube.helm.tree import Path, lookup
 from ..._kube.objects import Json
 from ..._rollout.planning.drain import names
 from .owner import Installation

@@ -10,7 +10,7 @@ from ..._cluster.snapshot import read_fleet
 from ..._common.errors import FleetError, InputError
 from ..._common.outcome import Finding, Outcome, Severity
 from ..._config.targets import Targets
-from ..._gpu.pool_drivers import our_objects
+from ..._gpu.drivers.objects import our_objects
 from ..._rollout.stored.ledger import StateStore
 from ..pool_drivers.apply import carry_out, remove_unheeded_labels, require_permissions
 from ..pool_drivers.plan import ObjectsPlan, plan_objects

@@ -8,11 +8,11 @@ from enum import Enum, auto
 
 from ..._common.stored import PREFIX
 from ..._gpu.operator import Operator, has_chart_labels
-from ..._gpu.values.chart_keys import CHART_NAME
-from ..._gpu.values.chart_versions import Version, assumed_defaults, parse_version
+from ..._gpu.values.chart.keys import CHART_NAME
+from ..._gpu.values.chart.policy import live_values
+from ..._gpu.values.chart.versions import Version, assumed_defaults, parse_version
 from ..._gpu.values.drift import Drift
-from ..._gpu.values.policy import live_values
-from ..._kube.helm.helm_releases import Release
+from ..._kube.helm.releases import Release
 from ..._kube.objects import Json
 from ..._kube.reconcilers import reconciler_of
 from .request import Request

@@ -11,10 +11,10 @@ from ..._common.splicing import is_same
 from ..._config.approval import digest_of
 from ..._gpu.fleet import Fleet
 from ..._gpu.values.drift import may_be_in_force
-from ..._gpu.values.effects import Impact, impact_of
-from ..._gpu.values.projection import assuming_values
-from ..._gpu.values.tree import differences, merge, merge_patch
-from ..._kube.helm.helm_releases import Release
+from ..._gpu.values.impact.effects import Impact, impact_of
+from ..._gpu.values.impact.projection import assuming_values
+from ..._kube.helm.releases import Release
+from ..._kube.helm.tree import differences, merge, merge_patch
 from ..._kube.objects import Json
 from ..._kube.pods import Pod
 from ..driver.rollback import REJECTED

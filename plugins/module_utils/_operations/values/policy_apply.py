@@ -7,8 +7,8 @@ from ..._cluster.snapshot import CLUSTER_POLICIES
 from ..._common.outcome import Severity
 from ..._common.stored import MANAGED
 from ..._gpu.operator import Operator
+from ..._gpu.values.chart.policy import as_spec, embedded_config_maps
 from ..._gpu.values.drift import differing_fields, fields_dropped
-from ..._gpu.values.policy import as_spec, embedded_config_maps
 from ..._kube.api.resources import CONFIG_MAPS
 from ..._kube.objects import Json
 

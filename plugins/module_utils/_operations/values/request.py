@@ -16,9 +16,9 @@ from ..._gpu.fleet import Fleet
 from ..._gpu.mig.config import Definition
 from ..._gpu.mig.forms import read_definitions
 from ..._gpu.operator import DEFAULT_NAMESPACE
-from ..._gpu.sharing import Sharing
-from ..._gpu.values.sources import texts_of, values_of
-from ..._gpu.values.wrappers import Found
+from ..._gpu.sharing.settings import Sharing
+from ..._gpu.values.files.sources import texts_of, values_of
+from ..._gpu.values.files.wrappers import Found
 from ..._kube.objects import Json
 from ..._kube.taints import Taint
 from ..pool_drivers.request import DriverRequest

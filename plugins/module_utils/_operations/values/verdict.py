@@ -9,17 +9,17 @@ from ..._common.outcome import Finding, Severity
 from ..._common.secrets import Secrets
 from ..._common.text import listed
 from ..._gpu.operands import Operand
-from ..._gpu.values.add_mig import embedded_as_text
-from ..._gpu.values.chart_versions import assumed_defaults
+from ..._gpu.values.additions.mig import embedded_as_text
+from ..._gpu.values.additions.sharing import config_map_findings
+from ..._gpu.values.chart.versions import assumed_defaults
 from ..._gpu.values.checks.driver_objects import deployed_although_off, unused_values
 from ..._gpu.values.checks.images import incomplete_images
 from ..._gpu.values.checks.keys import key_findings
 from ..._gpu.values.checks.tolerations import untolerated
 from ..._gpu.values.checks.types import type_findings
-from ..._gpu.values.mig_effects import mig_findings
-from ..._gpu.values.restarts import DRIVER
-from ..._gpu.values.sharing_values import config_map_findings
-from ..._gpu.values.tree import differences, lookup, merge, nested, untemplated
+from ..._gpu.values.impact.mig_effects import mig_findings
+from ..._gpu.values.impact.restarts import DRIVER
+from ..._kube.helm.tree import differences, lookup, merge, nested, untemplated
 from . import obstacles
 from .consent import consent_findings, outage_results
 from .dest import NOT_EDITED, plan_edit

@@ -11,7 +11,7 @@ from ..._common.outcome import NodeResult, Status
 from ..._common.text import listed
 from ..._config.approval import stale
 from ..._config.rollout_options import DrainOptions
-from ..._gpu.deadlocks import overdue_by
+from ..._gpu.diagnosis.deadlocks import overdue_by
 from ..._gpu.occupants import Occupants
 from ..._gpu.supply.users import is_reservation_pod
 from ..._kube.pods import Pod

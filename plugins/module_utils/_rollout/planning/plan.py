@@ -13,7 +13,7 @@ from ..._common.text import listed
 from ..._config.approval import stale
 from ..._config.rollout_options import RolloutOptions
 from ..._gpu.diagnosis.causes import Diagnosis
-from ..._gpu.driver import revision_of
+from ..._gpu.drivers.versions import revision_of
 from ..._gpu.labels import MIG_CONFIG
 from ..._gpu.operands import Operand
 from ..goals import DRIVER, HARDWARE, HOLD, MIG, REBOOT, Goal

@@ -19,10 +19,10 @@ from ..._common.text import listed
 from ..._common.times import format_timestamp
 from ..._config.approval import stale
 from ..._gpu.fleet import Fleet
-from ..._gpu.gpu_counts import gpus_now
 from ..._gpu.health.history import with_new_fault
 from ..._gpu.health.signs import Hardware
 from ..._gpu.labels import has_gpu
+from ..._gpu.supply.counts import gpus_now
 from ..._kube.objects import Json, Node
 from ..goals import HARDWARE, HOLD, REBOOT
 from ..model import NodeView, Run

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ..._gpu.driver import target_of
+from ..._gpu.drivers.upgrades import has_outdated_pod
+from ..._gpu.drivers.versions import target_of
 from ..._gpu.fleet import GpuNode
-from ..._gpu.upgrades import has_outdated_pod
 from ..goals import DRIVER, Goal
 from ..interfaces import Cluster
 from ..scheduling.racks import Racks, guarded_rack, why_kept_closed

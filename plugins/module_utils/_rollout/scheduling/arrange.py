@@ -13,8 +13,8 @@ from ..._common.outcome import NodeResult, Status, merged
 from ..._common.text import did_you_mean, listed
 from ..._common.times import format_timestamp
 from ..._config.rollout_options import RolloutOptions
+from ..._gpu.drivers.upgrades import has_outdated_pod
 from ..._gpu.fleet import Fleet
-from ..._gpu.upgrades import has_outdated_pod
 from ..goals import DRIVER
 from ..model import NodePlan, Run
 from ..stored.progress import evicted_at

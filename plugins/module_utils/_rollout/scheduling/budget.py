@@ -11,11 +11,11 @@ from typing import Any, Callable, TypeVar, cast
 from ..._common.text import listed
 from ..._config.rollout_options import RolloutOptions
 from ..._gpu.diagnosis.causes import Diagnosis
-from ..._gpu.driver import target_of
+from ..._gpu.drivers.upgrades import has_outdated_pod
+from ..._gpu.drivers.versions import target_of
 from ..._gpu.fleet import Fleet, GpuNode
 from ..._gpu.labels import has_gpu
 from ..._gpu.supply.state import Supply, supply_of
-from ..._gpu.upgrades import has_outdated_pod
 from ..._kube.objects import Node
 from ..goals import DRIVER, Goal
 from ..model import NodePlan, repairs_hardware

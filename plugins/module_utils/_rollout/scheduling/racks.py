@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from ..._common.text import listed
-from ..._gpu.driver import running_version
+from ..._gpu.drivers.versions import running_version
 from ..._gpu.fleet import Fleet, GpuNode
 from ..._gpu.occupants import Occupants
 from ..._kube.objects import Node

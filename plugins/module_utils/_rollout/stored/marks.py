@@ -16,7 +16,7 @@ from ..._common.stored import HELD_TAINT, PREFIX, TEXT_OR_NULL, Place, Unreadabl
 from ..._common.text import listed
 from ..._gpu.labels import DEPLOY, UPGRADE_STATE
 from ..._gpu.operands import is_essential
-from ..._gpu.tolerations import HELD, has_held_taint, not_tolerating
+from ..._gpu.placement.tolerations import HELD, has_held_taint, not_tolerating
 from ..._kube.objects import DaemonSet, Json, Node
 from .record import ANNOTATION, Phase, Record, readable_record
 

@@ -10,7 +10,7 @@ from ..._gpu.fleet import GpuNode
 from ..._gpu.health import dcgm
 from ..._gpu.labels import WHOLE_GPU
 from ..._gpu.operands import Operand
-from ..._gpu.sharing import allows_one_replica_only
+from ..._gpu.sharing.settings import allows_one_replica_only
 from ..._gpu.supply import dra, kinds
 from ..._gpu.supply.resources import known
 from ..._gpu.supply.state import physical_gpus

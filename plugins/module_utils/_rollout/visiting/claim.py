@@ -10,7 +10,7 @@ from ..._common.errors import FleetError
 from ..._common.stored import NAMESPACE
 from ..._common.times import format_timestamp
 from ..._gpu.fleet import Fleet
-from ..._gpu.gpu_counts import gpus_now
+from ..._gpu.supply.counts import gpus_now
 from ..._kube.objects import Json, Node
 from ..goals import Goal
 from ..interfaces import Clock, Cluster

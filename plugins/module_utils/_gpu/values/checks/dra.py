@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ...._common.outcome import Finding, Severity
+from ...._kube.helm.tree import lookup, nested
 from ...._kube.objects import Json
 from ...operator import Operator
-from ..tree import lookup, nested
 from .driver import is_older
 from .driver_objects import CRD
 

@@ -8,11 +8,11 @@ from collections.abc import Iterator, Sequence
 
 from ...._common.outcome import Finding, Severity
 from ...._common.text import listed
+from ...._kube.helm.tree import lookup, nested
 from ...._kube.limits import Limits
 from ...._kube.objects import Json, Node
 from ... import labels
 from ...fleet import Fleet
-from ..tree import lookup, nested
 from .driver_pod import limit_range_findings, memory_findings, probe_findings
 
 DRIVER_FOR_CUDA = {10: "440.33", 11: "450.80.02", 12: "525", 13: "580"}

@@ -9,9 +9,9 @@ from collections.abc import Iterator, Sequence
 
 from ...._common.outcome import Finding, Severity
 from ...._common.text import listed
+from ...._kube.helm.tree import lookup, nested
 from ...._kube.objects import Json
 from ...operator import Operator
-from ..tree import lookup, nested
 
 CRD = "driver.nvidiaDriverCRD"
 CLUSTER_POLICY_KEYS = ("enabled", "nvidiaDriverCRD", "useNvidiaDriverCRD")

@@ -10,13 +10,13 @@ from typing import NamedTuple
 from ...._common.outcome import Finding, Severity
 from ...._common.text import listed
 from ...._common.times import format_duration
+from ...._kube.helm.tree import lookup, merge, nested
 from ...._kube.limits import Limits
 from ...._kube.objects import Json, Node
 from ...._kube.quantities import format_memory, parse_quantity
-from ...driver import BUILD_MEMORY, LONGEST_BUILD, install_times, longer_probe
+from ...drivers.versions import BUILD_MEMORY, LONGEST_BUILD, install_times, longer_probe
 from ...fleet import Fleet, GpuNode
 from ...operator import probe_budget
-from ..tree import lookup, merge, nested
 from .fixes import APPLY_FIX
 
 BUILD_PEAK, BUILD_SAFE_MEMORY = parse_quantity("1400Mi"), parse_quantity("2Gi")

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 
 from ...._common.outcome import Finding, Severity
+from ...._kube.helm.tree import lookup, nested
 from ...._kube.objects import Json
-from ..tree import lookup, nested
 
 IMAGE_PARTS = ("repository", "image", "version")
 NVIDIA = "nvcr.io/nvidia"

@@ -9,12 +9,12 @@ from ...._common.outcome import Finding, Severity
 from ...._common.secrets import redact
 from ...._common.sizes import MOST_DEPTH
 from ...._common.text import near_matches
+from ...._kube.helm.tree import Path, at, leaves, lookup, nested_at, without
 from ...._kube.objects import Json
-from ...tolerations import NFD_LIST, OPERAND_LIST
-from ..chart_keys import CHART_NAME, NFD, PATHS
-from ..chart_versions import NEWEST, OBSOLETE, OLDEST, READ_FROM, STOCK_VALUES, Version, named
-from ..policy import POLICY_ONLY
-from ..tree import Path, at, leaves, lookup, nested_at, without
+from ...placement.tolerations import NFD_LIST, OPERAND_LIST
+from ..chart.keys import CHART_NAME, NFD, PATHS
+from ..chart.policy import POLICY_ONLY
+from ..chart.versions import NEWEST, OBSOLETE, OLDEST, READ_FROM, STOCK_VALUES, Version, named
 
 COMMON_MISTAKES = {
     f"{NFD}.enabled": "nfd.enabled",

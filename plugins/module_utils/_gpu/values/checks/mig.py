@@ -6,12 +6,12 @@ from collections.abc import Collection, Iterator
 
 from ...._common.errors import InputError
 from ...._common.outcome import Finding, Severity
+from ...._kube.helm.tree import lookup
 from ...._kube.objects import Json
 from ...labels import MIG_DISABLED
 from ...mig.checks import clash_with_strategy
 from ...mig.config import FILE_KEY, Definition, parse_file
 from ...mig.sources import STOCK_CONFIG_MAP, stock_definition
-from ..tree import lookup
 from .config_maps import ConfigMaps, config_map_problem, files_of
 
 MIG = "migManager.config"

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...._common.outcome import Finding, Severity
+from ...._kube.helm.tree import lookup, nested
 from ...._kube.objects import Json
-from ..chart_keys import NFD
-from ..tree import lookup, nested
+from ..chart.keys import NFD
 
 PCI = f"{NFD}.worker.config.sources.pci"
 FIELDS, CLASSES = f"{PCI}.deviceLabelFields", f"{PCI}.deviceClassWhitelist"

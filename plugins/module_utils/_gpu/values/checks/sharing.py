@@ -9,11 +9,11 @@ from ...._common.documents import load_mapping
 from ...._common.errors import InputError
 from ...._common.outcome import Finding, Severity
 from ...._common.text import as_text, did_you_mean, listed
+from ...._kube.helm.tree import lookup, nested
 from ...._kube.objects import Json
 from ...fleet import Fleet
 from ...labels import MIG_RESOURCE, PLUGIN_CONFIG
-from ...sharing import METHODS, MOST_MPS_REPLICAS, OUR_KEYS
-from ..tree import lookup, nested
+from ...sharing.settings import METHODS, MOST_MPS_REPLICAS, OUR_KEYS
 from .config_maps import ConfigMaps, config_map_problem, files_of
 
 SHARING = "devicePlugin.config"

@@ -9,12 +9,12 @@ from collections.abc import Iterator, Sequence
 
 from ...._common.outcome import Finding, Severity
 from ...._common.text import as_text, listed
+from ...._kube.helm.tree import lookup, nested
 from ...._kube.objects import Json
 from ...._kube.taints import Taint, is_tolerated
 from ...labels import WHOLE_GPU
-from ...tolerations import GPU_TOLERATION
-from ..additions import toleration_lists, toleration_values
-from ..tree import lookup, nested
+from ...placement.tolerations import GPU_TOLERATION
+from ..additions.tolerations import toleration_lists, toleration_values
 from .fixes import APPLY_FIX
 
 

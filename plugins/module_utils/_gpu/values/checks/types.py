@@ -10,12 +10,12 @@ from typing import Any
 from ...._common.errors import InputError
 from ...._common.outcome import Finding, Severity
 from ...._common.secrets import redact
+from ...._kube.helm.tree import Path, is_template, lookup, nested_at
 from ...._kube.objects import Json
-from ...tolerations import CHART_DEFAULTS
-from ..chart_keys import NFD, PATHS
-from ..policy import EMBEDDED_FILES, POLICY_ONLY, WITH_CONFIG_MAP
-from ..tree import Path, is_template, lookup, nested_at
-from ..value_types import ANY, BOOLEAN, CHOICES, QUANTITY, QUOTED, TEXT, WHOLE, Type, type_at
+from ...placement.tolerations import CHART_DEFAULTS
+from ..chart.keys import NFD, PATHS
+from ..chart.policy import EMBEDDED_FILES, POLICY_ONLY, WITH_CONFIG_MAP
+from ..chart.value_types import ANY, BOOLEAN, CHOICES, QUANTITY, QUOTED, TEXT, WHOLE, Type, type_at
 from .images import IMAGE_PARTS
 
 QUANTITIES = ("driver.resources.limits", "driver.resources.requests")
