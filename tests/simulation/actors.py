@@ -2,7 +2,7 @@
 
 from plugins.module_utils._common.stored import PAUSED
 from plugins.module_utils._common.times import format_timestamp
-from plugins.module_utils._operations.maintenance import cordon as brake
+from plugins.module_utils._operations.maintenance import cordon
 from plugins.module_utils._rollout.stored.marks import Marks
 from tests.simulation.objects import DriverTemplate
 from tests.simulation.operands import Fault
@@ -49,7 +49,7 @@ class Person:
         """Use the emergency brake, which also acknowledges the node's failures."""
         world = self._world
         now, marks = format_timestamp(world.queue.now()), Marks(world.operator.daemonsets)
-        machine.patch(brake.holding(machine.node, reason, now, marks), PERSON)
+        machine.patch(cordon.holding(machine.node, reason, now, marks), PERSON)
         world.failures = [failure for failure in world.failures if failure.node != machine.name]
         self._promises.failures_acknowledged([machine.name])
 

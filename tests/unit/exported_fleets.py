@@ -10,7 +10,7 @@ from plugins.module_utils._common.stored import MANAGED
 from plugins.module_utils._config.pool_options import PoolDriver
 from plugins.module_utils._gpu import labels
 from plugins.module_utils._gpu.clouds import INSTANCE_TYPE, POOL_LABELS
-from plugins.module_utils._gpu.drivers import objects as pool_drivers
+from plugins.module_utils._gpu.drivers import objects as driver_objects
 from plugins.module_utils._gpu.fleet import Fleet
 from plugins.module_utils._gpu.mig.config import parse_definitions
 from plugins.module_utils._gpu.mig.layout import expected_resources
@@ -90,7 +90,7 @@ def fleet_of(nodes, values, drivers=()):
 
 
 def driver_object(pool, fields):
-    note = {pool_drivers.ANNOTATION: pool_drivers.Declaration(pool, fields).as_text()}
+    note = {driver_objects.ANNOTATION: driver_objects.Declaration(pool, fields).as_text()}
     name = PoolDriver(pool=pool).object_stem
     return parse_document({"metadata": {"name": name, "labels": {MANAGED: "true"}, "annotations": note}})
 
@@ -166,7 +166,7 @@ class Generated:
             {"version": "580.10"}, self._random.choice(["gpu", "My pool"]) + "0" * (3 - number)
         )
         self._drivers.append(driver_object(wanted["driver"].pool, wanted["driver"].fields))
-        return dict.fromkeys((labels.DRIVER_OWNER, pool_drivers.LABEL), self._drivers[-1].name)
+        return dict.fromkeys((labels.DRIVER_OWNER, driver_objects.LABEL), self._drivers[-1].name)
 
     def _offering(self, gpu):
         if not gpu.has_gpu:

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cached_property
-from typing import Callable, TypeVar, cast
 
 from .._common.errors import FleetError
 from .._common.text import shortened
@@ -21,8 +19,8 @@ from .._gpu.operands import Operand
 from .._gpu.supply.kinds import stand_alone_plugins
 from .._kube.api.client import CONCURRENCY, Client
 from .._kube.pods import Pod
+from .recent import Recent
 
-T = TypeVar("T")
 EXPORTER_APP, EXPORTER_PORT = "nvidia-dcgm-exporter", 9400
 FRESH_FOR = 30  # seconds; the exporter refreshes its metrics as often
 METRICS_TIMEOUT = 5
@@ -33,7 +31,8 @@ class HardwareReader(HardwareSource):
     def __init__(self, client: Client, pods: DiagnosisSource, reads_all_metrics: bool) -> None:
         self._client, self._pods, self.reads_all_metrics = client, pods, reads_all_metrics
         self._fleet = Fleet({}, 0)
-        self._answers: dict[object, tuple[float, object]] = {}
+        self._logs: Recent[str] = Recent(FRESH_FOR)
+        self._metrics: Recent[Sequence[Sample] | Unreadable] = Recent(FRESH_FOR)
         self._failures: list[Unreadable] = []
         self._has_read_metrics = False
 
@@ -57,19 +56,13 @@ class HardwareReader(HardwareSource):
         pod = node.pod(Operand.PLUGIN) or next(filter(None, stand_alone), None)
         if pod is None or not pod.ready:
             return ""
-        return self._cached((pod.uid, pod.ready_changed, *node.resources.items()), lambda: self._read_log(pod))
+        return self._logs.get((pod.uid, pod.ready_changed, *node.resources.items()), lambda: self._read_log(pod))
 
     def metrics(self, node: GpuNode) -> Sequence[Sample] | Unreadable:
         pod = next((pod for pod in node.pods if pod.ready and pod.labels.get("app", "").startswith(EXPORTER_APP)), None)
         if pod is None:
             return Unreadable("it has no Ready dcgm-exporter pod")
-        return self._cached((pod.uid, pod.ready_changed), lambda: self._read_metrics(pod))
-
-    def _cached(self, key: object, read: Callable[[], T]) -> T:
-        if key not in self._answers or time.monotonic() - self._answers[key][0] > FRESH_FOR:
-            answer = read()
-            self._answers[key] = time.monotonic(), answer
-        return cast("T", self._answers[key][1])
+        return self._metrics.get((pod.uid, pod.ready_changed), lambda: self._read_metrics(pod))
 
     def _read_log(self, pod: Pod) -> str:
         """Return the log of the plugin's container. A second container, if there is one, manages its config."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Sequence
 
 from .._gpu.occupants import Occupants
@@ -12,6 +11,7 @@ from .._kube.pods import Pod
 from .._kube.workloads.job_deadlines import DEADLINE_SOURCES
 from .._kube.workloads.job_kinds import job_keys
 from .._kube.workloads.jobs import Jobs
+from .recent import Recent
 
 DEADLINES_FRESH_FOR = 300
 
@@ -19,7 +19,7 @@ DEADLINES_FRESH_FOR = 300
 class JobReader:
     def __init__(self, client: Client) -> None:
         self._client = client
-        self._deadlines: dict[str, tuple[float, dict[str, float]]] = {}  # by kind, with the time of the read
+        self._deadlines: Recent[dict[str, float]] = Recent(DEADLINES_FRESH_FOR)
 
     def jobs_of(self, pods: Sequence[Pod], further_resources: frozenset[str]) -> Jobs:
         """Return the jobs of these pods. Only the kinds of job that use a GPU just now are listed."""
@@ -29,11 +29,12 @@ class JobReader:
         return Jobs(pods, {name: end for kind in sorted(kinds) for name, end in self._deadlines_of(kind).items()})
 
     def _deadlines_of(self, kind: str) -> dict[str, float]:
-        if kind not in self._deadlines or time.monotonic() - self._deadlines[kind][0] > DEADLINES_FRESH_FOR:
-            found = {}
-            for resource in DEADLINE_SOURCES[kind]:
-                with unless_forbidden():  # a deadline only improves the order of the nodes, and the report
-                    stating = self._client.list(resource)
-                    found.update({f"{kind} {o.namespace}/{o.pods_name}": o.ends_by for o in stating if o.ends_by})
-            self._deadlines[kind] = time.monotonic(), found
-        return self._deadlines[kind][1]
+        return self._deadlines.get(kind, lambda: self._read_deadlines(kind))
+
+    def _read_deadlines(self, kind: str) -> dict[str, float]:
+        found = {}
+        for resource in DEADLINE_SOURCES[kind]:
+            with unless_forbidden():  # a deadline only improves the order of the nodes, and the report
+                stating = self._client.list(resource)
+                found.update({f"{kind} {o.namespace}/{o.pods_name}": o.ends_by for o in stating if o.ends_by})
+        return found

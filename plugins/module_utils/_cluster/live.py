@@ -96,7 +96,7 @@ class LiveFleet:
     def gpu_node(self, name: str) -> GpuNode | None:
         with self.changed:
             for node in map(self.completed, self._nodes.group(name)):
-                return self._first.around(node, self._pods_on(name), self.operator(), self._client.now())
+                return self._first.node_from(node, self._pods_on(name), self.operator(), self._client.now())
             return None
 
     def fleet(self) -> Fleet:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from contextlib import suppress
 
 from .._common.errors import FleetError
@@ -13,6 +12,8 @@ from .._gpu.mig.sources import file_in_pod
 from .._gpu.operands import Operand
 from .._kube.api.client import Client
 from .._kube.api.remote_command import Completed, run_command
+from .._kube.pods import Pod
+from .recent import Recent
 
 FRESH_FOR = 5
 ASSERT_TIMEOUT = 30
@@ -21,7 +22,7 @@ ASSERT_TIMEOUT = 30
 class MigManagers:
     def __init__(self, client: Client) -> None:
         self._client = client
-        self._logs: dict[tuple[str | None, ...], tuple[float, ManagerLog]] = {}
+        self._logs: Recent[ManagerLog] = Recent(FRESH_FOR)
         self._answers: dict[tuple[str, ...], bool] = {}
 
     def log(self, node: GpuNode, fresh_for: float = FRESH_FOR) -> ManagerLog:
@@ -33,12 +34,13 @@ class MigManagers:
         if not pod or not pod.ready or not node.node.ready:
             return ManagerLog()
         key = (pod.uid, node.labels.get(MIG_CONFIG), node.labels.get(MIG_STATE))
-        if key not in self._logs or time.monotonic() - self._logs[key][0] >= fresh_for:
-            text = ""
-            with suppress(FleetError):  # without the log we only wait longer, and report less detail
-                text = self._client.log(pod, CONTAINER, timestamps=True)
-            self._logs[key] = (time.monotonic(), ManagerLog.parse(text, self._client.now()))
-        return self._logs[key][1]
+        return self._logs.get(key, lambda: self._read_log(pod), fresh_for)
+
+    def _read_log(self, pod: Pod) -> ManagerLog:
+        text = ""
+        with suppress(FleetError):  # without the log we only wait longer, and report less detail
+            text = self._client.log(pod, CONTAINER, timestamps=True)
+        return ManagerLog.parse(text, self._client.now())
 
     def run(self, node: GpuNode, action: str, config: str, seconds: float) -> Completed:
         """Run an action of nvidia-mig-parted, such as `assert`, for the config in the node's MIG manager pod."""

@@ -95,7 +95,8 @@ def read_fleet(context: Context) -> Fleet:
     """Return the complete Fleet, including the operator's pods, ConfigMaps and driver revisions."""
     client, fleet = context.client, _with_daemonsets(context, read_nodes(context.client))
     fleet = _with_operands(client, with_slices(client, _with_operator(client, fleet, find_policy(client))))
-    context.reader.begin_plan(fleet)
+    context.reader.learn_from(fleet)
+    context.reader.occupancy.begin_plan(fleet)
     return fleet
 
 
@@ -123,7 +124,7 @@ def read_gpu_node(
     pods = [pod for pod in just_read or () if operator and pod.namespace == operator.namespace]
     node = client.get(NODES, name)
     slices = read_slices_of(client, fleet.slices, name) if fleet.slices and node else ()
-    return fleet.around(fleet.completed(node, slices), pods, operator, client.now()) if node else None
+    return fleet.node_from(fleet.completed(node, slices), pods, operator, client.now()) if node else None
 
 
 def read_releases(client: Client, operator: Operator | None, name: str, namespace: str) -> list[Release]:

@@ -56,3 +56,8 @@ def as_text(value: object) -> str:
     if value is None:
         return ""
     return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def as_sentence(clause: str) -> str:
+    """Return the clause with a capital letter and a full stop."""
+    return f"{clause[:1].upper()}{clause[1:]}."

@@ -26,10 +26,10 @@ def groups_of(module: str) -> list[Group]:
 
 def argument_spec(module: str) -> Spec:
     """Return a module's argument spec."""
-    return _spec(options_of(module))
+    return spec_of(options_of(module))
 
 
-def _spec(options: Iterable[Option]) -> Spec:
+def spec_of(options: Iterable[Option]) -> Spec:
     return {option.name: _entry(option) for option in options}
 
 
@@ -42,7 +42,7 @@ def _entry(option: Option) -> dict[str, Any]:
         "aliases": list(option.aliases) or None,
         "no_log": option.no_log,
         "apply_defaults": option.apply_defaults or None,
-        "options": _spec(option.suboptions) or None,
+        "options": spec_of(option.suboptions) or None,
     }
     return {key: value for key, value in entry.items() if value is not None}
 

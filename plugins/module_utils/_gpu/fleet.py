@@ -158,14 +158,14 @@ class Fleet:
     def gpu_node(self, name: str) -> GpuNode:
         """Return the same object each time, so that what is worked out about a node is worked out once."""
         if name not in self._gpu_nodes:
-            self._gpu_nodes[name] = self.around(self.nodes[name], self.pods.get(name, ()), self.operator, self.now)
+            self._gpu_nodes[name] = self.node_from(self.nodes[name], self.pods.get(name, ()), self.operator, self.now)
         return self._gpu_nodes[name]
 
     @cached_property
     def _gpu_nodes(self) -> dict[str, GpuNode]:
         return {}
 
-    def around(self, node: Node, pods: Sequence[Pod], operator: Operator | None, now: float) -> GpuNode:
+    def node_from(self, node: Node, pods: Sequence[Pod], operator: Operator | None, now: float) -> GpuNode:
         """Return a node of this fleet as these objects show it, which may be newer than the snapshot."""
         marks = node.name in self.planned_repairs, node.name in self.pool_members
         return GpuNode(node, pods, operator, now, *marks, self.plugins, self.declared)

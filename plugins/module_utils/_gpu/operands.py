@@ -95,5 +95,5 @@ def is_of_own_driver_object(daemonset: DaemonSet) -> bool:
 
 def is_essential(daemonset: DaemonSet) -> bool:
     """Return whether a node loses its GPUs if this DaemonSet cannot run there."""
-    is_plugin = kind_of_daemonset(daemonset) is not None
-    return is_plugin or is_operator_owned(daemonset) or operand_of(daemonset.pod_labels) is not None
+    is_operand = is_operator_owned(daemonset) or operand_of(daemonset.pod_labels) is not None
+    return is_operand or kind_of_daemonset(daemonset) is not None

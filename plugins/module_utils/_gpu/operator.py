@@ -12,6 +12,7 @@ from .._kube.objects import DaemonSet, Document, Json, Revision
 from .operands import DEFAULT_DRIVER, SETTINGS_KEY, Operand, is_operator_owned, operand_of
 
 DEFAULT_NAMESPACE = "gpu-operator"
+DEFAULT_PROBE = {"initialDelaySeconds": 60, "periodSeconds": 10, "timeoutSeconds": 60, "failureThreshold": 120}
 HELM_RELEASE, HELM_NAMESPACE = "meta.helm.sh/release-name", "meta.helm.sh/release-namespace"
 # The driver settings that the chart's NVIDIADriver holds in place of the ClusterPolicy, under the same names.
 DRIVER_FIELDS = (
@@ -37,11 +38,18 @@ def namespace_of(policy: Document) -> str:
     return str(lookup(policy.body, "status.namespace") or policy.annotations.get(HELM_NAMESPACE, DEFAULT_NAMESPACE))
 
 
+def startup_probe(spec: Json) -> Json:
+    """Return the driver's startup probe, with the operator's default for each field that is not set."""
+    return {
+        **DEFAULT_PROBE,
+        **{key: value for key, value in (lookup(spec, "driver.startupProbe") or {}).items() if value},
+    }
+
+
 def probe_budget(spec: Json) -> float:
     """Return the seconds that a driver may take to build before its startup probe kills the container."""
-    probe = lookup(spec, "driver.startupProbe") or {}
-    checks = (probe.get("periodSeconds") or 10) * (probe.get("failureThreshold") or 120)
-    return float((probe.get("initialDelaySeconds") or 60) + checks)
+    probe = startup_probe(spec)
+    return float(probe["initialDelaySeconds"] + probe["periodSeconds"] * probe["failureThreshold"])
 
 
 def has_chart_labels(policy: Document) -> bool:

@@ -20,7 +20,7 @@ from .work import Rollout
 def predict(context: Context, rollout: Rollout, fleet: Fleet, state: SharedState) -> Prediction:
     context.reader.learn_from(fleet)
     state = replace(state, locked=locked_nodes(fleet.daemonsets))
-    workloads = partial(context.reader.occupants_with_jobs, fresh=False)
+    workloads = partial(context.reader.occupancy.occupants_with_jobs, fresh=False)
     return Predictor(rollout, fleet, state, context.reader.diagnose, workloads).predict()
 
 

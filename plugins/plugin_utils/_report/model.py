@@ -16,7 +16,6 @@ from ...module_utils._common.text import listed
 from ...module_utils._operations.values.plan import TO_COMMIT, VALUES_SUBJECT
 from . import verdicts
 from .results import Result, count_statuses, failure_in, node_outcome, without_repaired
-from .verdicts import LATER, ROLLING  # noqa: F401  # test_watching.py reads them here
 
 DRIFTED = "The cluster differs from what is declared, and gpu_fleet_fail_on_drift is set."
 

@@ -16,13 +16,13 @@ from ...module_utils._common.errors import InputError
 from ...module_utils._common.text import listed
 from ...module_utils._config.module_names import CONVERGE
 from ...module_utils._config.option_rows.of_roles import REPORT_VARIABLES
-from ...module_utils._config.specs import _spec, options_of
+from ...module_utils._config.specs import options_of, spec_of
 from ...module_utils._config.text_input import parse_values
 from ...module_utils._config.variables import PREFIX
 
 FILES = ("plan_out", "report_json", "report_html", "report_metrics")  # the metrics last, to count the others' failures
 SETTINGS = (*REPORT_VARIABLES, *(option for option in options_of(CONVERGE) if option.name == "plan_out"))
-SPEC = _spec(SETTINGS)
+SPEC = spec_of(SETTINGS)
 
 
 def read_settings(given: Mapping[str, Any]) -> dict[str, Any]:

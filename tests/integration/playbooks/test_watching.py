@@ -5,7 +5,7 @@ import json
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from plugins.plugin_utils._report import model, text
+from plugins.plugin_utils._report import model, text, verdicts
 from tests.integration.runners import codes, finding, finding_ids
 from tests.integration.scenes import NEW_DRIVER, ROLL, account, await_phase, drivers, outdated_nodes, working_nodes
 from tests.sandbox.cluster import OLD_DRIVER
@@ -22,14 +22,14 @@ def status(modules, **login):
 def test_the_status_follows_a_rollout_and_a_pause_stops_it(cluster, jobs, modules):
     names = outdated_nodes(cluster, 4)
     reader = account(cluster, modules, "read")
-    assert status(modules, **reader)[1][0].startswith(model.LATER)
+    assert status(modules, **reader)[1][0].startswith(verdicts.LATER)
     jobs.run("train", "gpu-3")
     cluster.set_faults("gpu-2", Fault.SLOW_DRIVER_BUILD)
     run = modules.start(ROLLOUT, **ROLL, drain={"busy": "reserve"}, max_unavailable=3)
     await_phase(cluster, "gpu-2", "verifying")
     await_phase(cluster, "gpu-3", "reserved")
     info, lines = status(modules, **reader)
-    assert lines[0].startswith(model.ROLLING)
+    assert lines[0].startswith(verdicts.ROLLING)
     assert "rollout-in-progress" in finding_ids(info)
     assert [each["nodes"] for each in info["runs"]] == [["gpu-2"]]
     counts = {"done": 1, "in_progress": 1, "reserved": 1, "failed": 0, "pending": 1}

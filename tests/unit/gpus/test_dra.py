@@ -82,7 +82,7 @@ def test_the_chain_of_a_driver_without_the_operator():
 
     fleet = Fleet({}, NOW, [daemonset("nvcr.io/nvidia/k8s-dra-driver-gpu:v25.8", container="gpus")])
     empty, working = (
-        fleet.around(fleet.completed(node(labels=LABELS, offers={}), slices), (), None, NOW) for slices in ((), TWO)
+        fleet.node_from(fleet.completed(node(labels=LABELS, offers={}), slices), (), None, NOW) for slices in ((), TWO)
     )
     assert (diagnose(working), supply_of(working), supply_of(empty)) == (None, Supply.SERVING, Supply.OUT)
     assert [diagnose(empty, source).cause.id for source in (DiagnosisSource(), Crashing())] == [

@@ -44,7 +44,7 @@ def cause(gpu):
 
 def without_operator(offers, daemonsets=(), options=None, labels=PRESENT, **fields):
     fleet = Fleet({}, NOW, daemonsets, declared=declared_gpus(options or {}))
-    return fleet.around(fleet.completed(node(labels=labels, offers=offers, **fields)), (), None, NOW)
+    return fleet.node_from(fleet.completed(node(labels=labels, offers=offers, **fields)), (), None, NOW)
 
 
 def declaring(gpu, **options):

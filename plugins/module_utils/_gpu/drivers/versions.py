@@ -12,7 +12,7 @@ from ..._kube.pods import Container, Pod
 from ..fleet import GpuNode, once_per_node
 from ..labels import DRIVER_VERSION, KERNEL, system_of
 from ..operands import Operand
-from ..operator import Operator, probe_budget
+from ..operator import Operator, probe_budget, startup_probe
 from ..supply import dra
 
 CONTAINER = "nvidia-driver-ctr"
@@ -185,6 +185,6 @@ def seconds_until_probe_kill(container: Container, operator: Operator) -> float 
 
 def longer_probe(spec: Json, seconds: float) -> Json:
     """Return the Helm values with which the startup probe allows a driver build this many seconds."""
-    probe = lookup(spec, "driver.startupProbe") or {}
-    checks = math.ceil((seconds - (probe.get("initialDelaySeconds") or 60)) / (probe.get("periodSeconds") or 10))
+    probe = startup_probe(spec)
+    checks = math.ceil((seconds - probe["initialDelaySeconds"]) / probe["periodSeconds"])
     return nested("driver.startupProbe.failureThreshold", checks)

@@ -123,8 +123,10 @@ def has_other_models(node: GpuNode, expected: dict[str, int]) -> bool:
 
 def gives_same_layout(node: GpuNode, first: Definition, second: Definition) -> bool:
     """Return whether both definitions give this node the same layout. They may differ for other GPU models."""
+    if first == second:
+        return True
     layouts = [[e and (e.enabled, e.instances) for e in entries_by_gpu(node, each)] for each in (first, second)]
-    return first == second or (layouts[0] == layouts[1] and any(layouts[0]))
+    return layouts[0] == layouts[1] and any(layouts[0])
 
 
 def entries_by_gpu(node: GpuNode, definition: Definition) -> list[Entry | None]:
@@ -135,6 +137,7 @@ def entries_by_gpu(node: GpuNode, definition: Definition) -> list[Entry | None]:
     return [_entry_for(index, definition, model_for(node)) for index in range(gpu_count(node) or 1)]
 
 
+@once_per_node
 def model_for(node: GpuNode) -> Model | None:
     return model_of(node.labels.get(labels.PRODUCT, ""))
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from ..._common.codes import Code
 from ..._common.errors import FleetError
 from ..._common.outcome import Finding, NodeResult, Severity, Status
-from ..._common.text import did_you_mean, listed
+from ..._common.text import as_sentence, did_you_mean, listed
 from ..fleet import GpuNode
 from ..labels import MIG_CAPABLE, MIG_CONFIG, PRODUCT, is_discovered, is_inspected
 from ..operands import Operand
@@ -78,7 +78,7 @@ def _checked(node: GpuNode, name: str, entry: str, definitions: Mapping[str, Def
     if found := config_warnings(node, definition):
         subject = f"MIG config {name} on {bare_product(node.labels.get(PRODUCT, node.name))}"
         remedy = "Compare the config with `nvidia-smi mig -lgip`. The rollout goes ahead, on one node first."
-        warning = Finding("mig-unchecked", Severity.WARNING, subject, _sentence("; ".join(found)), remedy)
+        warning = Finding("mig-unchecked", Severity.WARNING, subject, as_sentence("; ".join(found)), remedy)
         return MigRequest(name, entry, definition, (warning,))
     return MigRequest(name, entry, definition)
 
@@ -90,9 +90,5 @@ def _not_applicable(subject: str, message: str) -> NodeResult:
 
 
 def _invalid(node: GpuNode, problem: str, remedy: str) -> NodeResult:
-    finding = Finding("mig-layout-invalid", Severity.ERROR, node.name, _sentence(problem), remedy)
+    finding = Finding("mig-layout-invalid", Severity.ERROR, node.name, as_sentence(problem), remedy)
     return NodeResult.of(Status.BLOCKED, Code.MIG_INVALID, problem, finding)
-
-
-def _sentence(text: str) -> str:
-    return f"{text[0].upper()}{text[1:]}."

@@ -58,7 +58,7 @@ def inspect(context: Context, targets: Targets, detailed: bool) -> Fleet:
     outcome.note(*_gpu_cluster_findings(fleet.operator, diagnoses.values()))
     outcome.note(*context.reader.findings_beside(fleet, diagnoses))
     closed = [name for name in names if readable_record(fleet.nodes[name])]
-    occupants = context.reader.occupants_with_jobs(closed) if detailed and closed else {}
+    occupants = context.reader.occupancy.occupants_with_jobs(closed) if detailed and closed else {}
     for name, each in examined.items():
         outcome.add(name, OK)
         outcome.note(*([each.diagnosis.finding] if each.diagnosis else []), *each.findings)

@@ -157,7 +157,7 @@ class AutoUpgradePlanner:
             return stale("its driver")
         if not intervention.requeues:  # only the controller evicts
             return None
-        unnamed = approval.unnamed(self._context.reader.occupants_of_each([node.name])[node.name].gpu_users())
+        unnamed = approval.unnamed(self._context.reader.occupancy.occupants_of_each([node.name])[node.name].gpu_users())
         return stale(f"evicting {names(unnamed)}") if unnamed else None
 
     def remedy(self, node: GpuNode, diagnosis: Diagnosis | None) -> Intervention | NodeResult | None:
@@ -182,8 +182,8 @@ class AutoUpgradePlanner:
     def _retry(self, node: GpuNode, driver_pod: Pod, diagnosis: Diagnosis | None) -> Intervention | NodeResult:
         """Return how to start the node's upgrade again, or why that must not be done."""
         own = self.settings[node.name]
-        self._context.reader.forget_budgets()
-        occupants = self._context.reader.occupants_of_each([node.name])[node.name]
+        self._context.reader.occupancy.forget_budgets()
+        occupants = self._context.reader.occupancy.occupants_of_each([node.name])[node.name]
         users = occupants.gpu_users()
         if not users and not driver_pod.ready:
             return Intervention("its broken driver pod replaced", pod=driver_pod)

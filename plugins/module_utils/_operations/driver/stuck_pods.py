@@ -173,7 +173,7 @@ class StuckPodDeleter:
         stuck = {name: stuck_pods(fleet.gpu_node(name), stuck_for) for name in names}
         if self._limits.force_user_pods:
             ready = (name for name in names if fleet.nodes[name].ready)
-            for name, occupants in self._context.reader.occupants_of_each(ready).items():
+            for name, occupants in self._context.reader.occupancy.occupants_of_each(ready).items():
                 overdue = (pod for pod in _holding_gpus(occupants) if overdue_by(pod, fleet.now) >= stuck_for)
                 stuck[name] = [*stuck[name], *overdue]
         return stuck
@@ -194,7 +194,7 @@ class StuckPodDeleter:
         if node.node.cordoned:
             return "the freed driver manager would lift the node's cordon; a driver rollout can free it"
         reader, stuck_uids = self._context.reader, {pod.uid for pod in stuck}
-        holding = _holding_gpus(reader.occupants(reader.pods_on(node.name)))
+        holding = _holding_gpus(reader.occupancy.occupants(reader.occupancy.pods_on(node.name)))
         if users := [pod for pod in holding if pod.uid not in stuck_uids]:
             return f"the freed driver manager would evict {names(users)}; a driver rollout can drain it first"
         return None

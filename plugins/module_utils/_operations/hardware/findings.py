@@ -15,6 +15,7 @@ from ..._gpu.fleet import Fleet, GpuNode
 from ..._gpu.health.history import Fault, read_faults
 from ..._gpu.health.signs import Hardware, Remedy, Sign
 from ..._gpu.health.verdict import finding_of
+from ..._rollout.planning.faults import is_treated
 from ..._rollout.running.quarantine import is_quarantined
 
 QUARANTINED = "node-quarantined"
@@ -43,9 +44,8 @@ class Examined:
         """Return the verdict, which for a quarantined node includes the fault whose signs may have vanished since."""
         if self.hardware.is_faulty or (fault := self._stored_fault()) is None:
             return self.hardware
-        is_treated = fault.needs is not Remedy.PERSON and (fault.was_reset or fault.was_rebooted(self.node.node))
         text = f'It was quarantined at {fault.since}, with the evidence: "{fault.evidence}"'
-        sign = Sign(text, Remedy.NONE if is_treated else fault.needs)
+        sign = Sign(text, Remedy.NONE if is_treated(fault, self.node.node) else fault.needs)
         return replace(self.hardware, signs=(*self.hardware.signs, sign))
 
     def _stored_fault(self) -> Fault | None:
@@ -57,12 +57,12 @@ class Examined:
     def _quarantine_finding(self, current: Finding | None) -> Finding:
         """Return the finding about the quarantine. It quotes the stored evidence unless `current` still shows that."""
         if (fault := self._stored_fault()) is None:
-            message = "It is quarantined, and takes no new pods."
+            message = "The node is quarantined, and takes no new pods."
         else:
-            message = f"It has been quarantined since {fault.since}, and takes no new pods."
+            message = f"The node has been quarantined since {fault.since}, and takes no new pods."
             if not (current and fault.evidence.removesuffix("...") in current.message):
                 message += f' The evidence then was: "{fault.evidence}"'
-        remedy = filled(f"Once it is repaired, run: {UNCORDON}", self.node)
+        remedy = filled(f"Once the GPU is repaired, run: {UNCORDON}", self.node)
         return Finding(QUARANTINED, Severity.WARNING, self.node.name, message, remedy)
 
 

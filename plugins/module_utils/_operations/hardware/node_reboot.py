@@ -101,10 +101,10 @@ class RebootWork(Work):
 
     def _is_done(self, node: Node, stored: Sequence[Progress]) -> bool:
         """Return whether the node has been rebooted for the goal, or has joined since the first node was."""
-        record, verified = readable_record(node), progress_of(self._goal, stored).verified
+        record, progress = readable_record(node), progress_of(self._goal, stored)
         if record and record.boot_id and self._goal.is_among(record.all_goals):
             return not record.awaits_reboot(node)
-        return node.name in verified or (bool(verified) and node.created > min(verified.values()))
+        return node.name in progress.verified or node.created > progress.first_verified
 
 
 def _described(selection: Selection, selector: Any) -> str:

@@ -1,4 +1,4 @@
-"""gpu_node_drain. Draining is here; `brake.py` only cordons, and `node_return.py` brings nodes back."""
+"""gpu_node_drain. Draining is here; `cordon.py` only cordons, and `node_return.py` brings nodes back."""
 
 from __future__ import annotations
 
@@ -30,8 +30,7 @@ from ..._rollout.stored.marks import Marks, change_of
 from ..._rollout.stored.record import Phase
 from ..._rollout.visiting.results import holders_finding
 from ..._rollout.work import Rollout, Work
-from . import cordon as brake
-from . import node_return
+from . import cordon, node_return
 from .reason import NO_REASON, given_reason
 
 LATER_UNDER_RESERVE = (
@@ -52,7 +51,7 @@ def run(context: Context, params: Mapping[str, Any]) -> None:
     if params["state"] == "drained":
         _drain(context, params, targets, reason, deletions)
     elif params["state"] == "cordoned":
-        brake.run(context, targets, reason)
+        cordon.run(context, targets, reason)
     else:
         node_return.run(context, params, targets, reason, deletions)
     context.outcome.returns["force_deleted"] = deletions.used
@@ -74,7 +73,7 @@ class HoldWork(Work):
         record = node.record
         if record and record.phase is Phase.HELD and self._reason in record.holds and node.name in self._empty:
             return OK
-        change = change_of(node.node, brake.holding(node.node, self._reason, format_timestamp(node.gpu.now), Marks()))
+        change = change_of(node.node, cordon.holding(node.node, self._reason, format_timestamp(node.gpu.now), Marks()))
         change = replace(change, after={**change.after, "drained": True})
         return Action(self._goal, Code.HELD, f"drained and held: {self._reason}", change, timeout=0, hold=self._reason)
 
@@ -89,7 +88,7 @@ def _drain(
         outcome.nodes.update(dict.fromkeys(settings, NodeResult.of(Status.BLOCKED, Code.MAX_UNAVAILABLE, refusal)))
         return
     context.reader.learn_from(fleet)
-    occupants = context.reader.occupants_of_each(settings, fresh=False)
+    occupants = context.reader.occupancy.occupants_of_each(settings, fresh=False)
     plans = {name: plan_drain(occupants[name], own.rollout.drain) for name, own in settings.items()}
     outcome.note(*filter(None, (holders_finding(name, plan.holders) for name, plan in plans.items())))
     work = HoldWork(reason, settings, empty={name for name, plan in plans.items() if plan.is_empty})
@@ -99,7 +98,7 @@ def _drain(
     marks = Marks(fleet.daemonsets)
     for name, result in outcome.nodes.items():
         if result.status is Status.CHANGED and name in fleet.nodes:
-            outcome.note(*brake.unprotected(fleet.nodes[name], marks))
+            outcome.note(*cordon.unprotected(fleet.nodes[name], marks))
 
 
 def _block_undrained(context: Context) -> None:
@@ -127,7 +126,7 @@ def _over_budget(context: Context, fleet: Fleet, settings: Mapping[str, NodeSett
     """
     usage = Usage.count(fleet, StateStore(context.client).read())
     usage.expect_back(fleet.nodes[name] for name in usage.in_progress)
-    usage.reserved.clear()  # the engine, which reads their pods, counts them
+    usage.unreserve(list(usage.reserved))  # the engine, which reads their pods, counts them
     settings = {name: own for name, own in settings.items() if not own.rollout.reserves}  # they wait for their turn
     for options in {own.rollout.max_unavailable: own.rollout for own in settings.values()}.values():
         room = options.max_unavailable.of(usage.total)

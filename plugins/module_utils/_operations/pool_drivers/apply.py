@@ -97,7 +97,7 @@ def _unused_members(context: Context, request: DriverRequest, write: ObjectWrite
     """Return the pool's members that no GPU pod uses, on which a new operator can start with the pool's driver."""
     settings, pool = request.targets.resolve(fleet.nodes), write.declaration.pool
     members = [name for name, own in settings.items() if own.driver and own.driver.pool == pool]
-    occupants = context.reader.occupants_of_each(members)
+    occupants = context.reader.occupancy.occupants_of_each(members)
     return [fleet.nodes[name] for name in members if not occupants[name].gpu_users()]
 
 

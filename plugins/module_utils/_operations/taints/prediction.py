@@ -11,7 +11,7 @@ from ..._cluster.context import Context
 from ..._common.codes import Code
 from ..._common.outcome import OK, Change, Finding, NodeResult, Outcome, Severity, Status
 from ..._common.stored import UnreadableFormat
-from ..._common.text import listed
+from ..._common.text import as_sentence, listed
 from ..._config.approval import TAINTS, Approval, digest_of, stale
 from ..._config.settings import NodeSettings
 from ..._gpu.fleet import Fleet
@@ -102,7 +102,7 @@ def _is_approved(node: Node, settings: NodeSettings, approval: Approval) -> bool
 
 
 def _evicted_by(context: Context, node: Node, evicting: Sequence[Taint]) -> list[Pod]:
-    pods = [pod for pod in context.reader.pods_on(node.name) if not pod.finished] if evicting else []
+    pods = [pod for pod in context.reader.occupancy.pods_on(node.name) if not pod.finished] if evicting else []
     return [pod for pod in pods if not all(is_tolerated(taint, pod.tolerations) for taint in evicting)]
 
 
@@ -147,9 +147,9 @@ def _stack_at_risk(node: Node, plan: LabelPlan, fleet: Fleet) -> NodeResult:
     """Return a refusal if the new labels would take a part of the GPU stack off the node, outside a rollout."""
     if not plan.changes or not (affected := stack_changes(node, plan.applied_to(node.labels), fleet)):
         return OK
-    message = f"{listed(affected)} selects on {listed(plan.changes)}, so the change would take the node's GPUs at once."
+    message = f"{listed(affected)} selects on {listed(plan.changes)}, so the change would take the node's GPUs at once"
     remedy = "Drain the node with gpuops.fleet.drain, change the label with kubectl, and uncordon the node."
-    finding = Finding("label-moves-stack", Severity.ERROR, node.name, message[0].upper() + message[1:], remedy)
+    finding = Finding("label-moves-stack", Severity.ERROR, node.name, as_sentence(message), remedy)
     return NodeResult.of(
         Status.BLOCKED, Code.LABEL_REFUSED, "the GPU stack selects on a label that would change", finding
     )

@@ -71,7 +71,7 @@ class ValuesPlan:
     def gpu_pods_on(self, nodes: Collection[str]) -> list[Pod]:
         """Return the pods that use GPUs on these nodes. Each node's pods are read once, when first asked for."""
         if unread := [name for name in nodes if name not in self.gpu_users]:
-            occupants = self.draft.context.reader.occupants_of_each(unread, fresh=False)
+            occupants = self.draft.context.reader.occupancy.occupants_of_each(unread, fresh=False)
             self.gpu_users.update({name: list(each.gpu_users()) for name, each in occupants.items()})
         return [pod for name in nodes for pod in self.gpu_users[name]]
 

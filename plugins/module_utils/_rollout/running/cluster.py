@@ -63,6 +63,7 @@ class KubernetesCluster:
 
     def __init__(self, context: Context, first: Fleet, run: str) -> None:
         self._context, self._client, self._reader, self._run = context, context.client, context.reader, run
+        self._occupancy = context.reader.occupancy
         self._store, self._open = StateStore(context.client), ExitStack()
         self._first, self._namespace = replace(first, pool_members=frozenset()), first.operator_namespace
         self._lock_holders = list(filter(may_hold_lock, first.daemonsets))
@@ -110,15 +111,15 @@ class KubernetesCluster:
     def cached_occupants(self, name: str) -> Occupants:
         if name not in self._pods:
             self._pods[name] = Mirror(self._client, PODS, on_node(name), self._live.changed)
-        return self._reader.occupants(self._pods[name].all())
+        return self._occupancy.occupants(self._pods[name].all())
 
     def cached_workloads(self, names: Collection[str]) -> Mapping[str, Occupants]:
         mirror = self._all_pods
         with self._live.changed:
             edition, pods, on_nodes = mirror.edition, mirror.all(), {name: mirror.group(name) for name in names}
         if edition != self._jobs_edition:
-            self._jobs, self._jobs_edition = self._reader.jobs_of(pods), edition
-        return self._reader.occupants_by_node(on_nodes, self._jobs)
+            self._jobs, self._jobs_edition = self._occupancy.jobs_of(pods), edition
+        return self._occupancy.occupants_by_node(on_nodes, self._jobs)
 
     def cached_pod_uids(self, names: Collection[str]) -> set[str]:
         return {pod.uid for name in names for pod in self._all_pods.group(name)}
@@ -134,21 +135,21 @@ class KubernetesCluster:
         return read_gpu_node(self._client, name, self._first, self._live.operator())
 
     def read_occupied_node(self, name: str) -> tuple[GpuNode, Occupants] | None:
-        self._reader.forget_budgets()
-        pods = self._reader.pods_on(name)
+        self._occupancy.forget_budgets()
+        pods = self._occupancy.pods_on(name)
         node = read_gpu_node(self._client, name, self._first, self._live.operator(), pods)
-        return (node, self._reader.occupants(pods)) if node else None
+        return (node, self._occupancy.occupants(pods)) if node else None
 
     def read_cordoned_nodes(self) -> Sequence[Node]:
         return list(map(self._live.completed, self._client.list(NODES, CORDONED)))
 
     def read_occupants(self, names: Collection[str]) -> Mapping[str, Occupants]:
-        self._reader.forget_budgets()
-        return self._reader.occupants_of_each(names)
+        self._occupancy.forget_budgets()
+        return self._occupancy.occupants_of_each(names)
 
     def read_workloads(self, names: Collection[str]) -> Mapping[str, Occupants]:
-        self._reader.forget_budgets()
-        return self._reader.occupants_with_jobs(names)
+        self._occupancy.forget_budgets()
+        return self._occupancy.occupants_with_jobs(names)
 
     def read_state(self) -> SharedState:
         holders = (self._client.get(DAEMONSETS, each.name, each.namespace) for each in self._lock_holders)

@@ -55,7 +55,7 @@ def why_out(node: Node, fleet: Fleet) -> str | None:
         return "not Ready"
     if node.cordoned and not is_reserved:
         return "cordoned"
-    gpu = fleet.around(node, fleet.pods.get(node.name, ()), fleet.operator, fleet.now)
+    gpu = fleet.node_from(node, fleet.pods.get(node.name, ()), fleet.operator, fleet.now)
     return "offers no GPU" if supply_of(gpu) is Supply.OUT else None
 
 

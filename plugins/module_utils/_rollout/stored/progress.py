@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import accumulate
 
 from ..goals import REBOOT, Goal
@@ -22,6 +24,11 @@ class Progress:
     @property
     def kind(self) -> str:
         return Goal.parse(self.goal).kind
+
+    @cached_property
+    def first_verified(self) -> float:
+        """Return when the first node was verified, or infinity if none has been."""
+        return min(self.verified.values(), default=math.inf)
 
 
 def progress_of(goal: Goal, stored: Iterable[Progress]) -> Progress:

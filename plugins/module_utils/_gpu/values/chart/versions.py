@@ -6,6 +6,7 @@ import re
 
 from ...._kube.helm.tree import merge, nested
 from ...._kube.objects import Json
+from ...operator import DEFAULT_PROBE
 from ...placement.tolerations import CHART_DEFAULTS
 from .keys import KEYS_BY_SECTION
 
@@ -43,7 +44,6 @@ OBSOLETE: dict[str, tuple[Version, str]] = {
 }
 # The chart's own values file has these values, whether or not the chart reads them.
 STOCK_VALUES: Json = {"cdi.default": False, "devicePlugin.mps": {"root": "/run/nvidia/mps"}}
-DEFAULT_PROBE = {"initialDelaySeconds": 60, "periodSeconds": 10, "timeoutSeconds": 60, "failureThreshold": 120}
 
 
 def parse_version(text: str | None) -> Version:
