@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from plugins.module_utils._gpu.occupants import Occupants
+from plugins.module_utils._gpu.placement.tolerations import TEMPORARY_TAINTS
 from plugins.module_utils._rollout.model import NodeView
 from plugins.module_utils._rollout.scheduling import others
 from plugins.module_utils._rollout.scheduling.others import has_foreign_cordon, other_tool
@@ -76,3 +77,8 @@ def test_the_upgrade_controllers_cordon_is_not_kept_as_an_administrators():
     failed = node(labels={UPGRADE: "upgrade-failed"}, unschedulable=True)
     earlier = {"nvidia.com/gpu-driver-upgrade.node-initial-state.unschedulable": "true"}
     assert (has_foreign_cordon(failed), has_foreign_cordon(replace(failed, annotations=earlier))) == (False, True)
+
+
+@pytest.mark.parametrize("key", others.BY_TAINT)
+def test_the_gpu_stack_is_not_made_to_tolerate_another_tools_taint(key):
+    assert key.startswith(TEMPORARY_TAINTS)

@@ -20,6 +20,7 @@ from ..._gpu.occupants import Occupants
 from ..._gpu.sharing.settings import sharing_in_force
 from ..._kube.objects import Json
 from ..._rollout.goals import DRIVER, HOLD, MIG, PREFIXES, SHARING, Goal
+from ..._rollout.scheduling.failures import nodes_that_stop
 from ..._rollout.stored.record import Phase, Record, readable_record
 from ..._rollout.stored.state import SharedState
 from ..driver.moves import destination, target_in
@@ -50,12 +51,10 @@ def live_runs(fleet: Fleet, state: SharedState) -> list[Json]:
 
 
 def stopped_goals(state: SharedState, settings: Mapping[str, NodeSettings]) -> dict[str, list[str]]:
-    """Return the goals that have failed on more nodes than `max_failures` allows, each with those nodes."""
-    failed = defaultdict(set)
-    for failure in state.failures:
-        failed[failure.described_goal].add(failure.node)
+    """Return the goals that have failed on more nodes than some pool's `max_failures` allows, each with those nodes."""
     most = min((own.rollout.max_failures for own in settings.values()), default=0)
-    return {goal: sorted(names) for goal, names in failed.items() if len(names) > most}
+    goals = dict.fromkeys(Goal.parse(failure.goal) for failure in state.failures)
+    return {goal.described: names for goal in goals if (names := nodes_that_stop(goal, state.failures, most))}
 
 
 def stopped_findings(
