@@ -1,6 +1,7 @@
 """What we ask of the API server. Unlike times, these counts do not depend on the machine."""
 
 import math
+import threading
 from collections import Counter
 from types import SimpleNamespace
 
@@ -108,6 +109,23 @@ def test_a_dry_run_of_a_new_driver_reads_the_users_pods_once_and_only_for_its_no
     plan = modules.succeed("gpu_fleet_plan", check=True, nodes=["gpu-1"], **RESERVING_UPGRADE)
     assert [batch["nodes"] for batch in plan["batches"]] == [["gpu-1"]]
     assert pod_scopes(audit) == {"gpu-operator", "gpu-1", "default"}
+
+
+def test_a_dry_run_of_a_mig_layout_reads_each_changing_nodes_log_once_and_side_by_side(cluster, modules):
+    for name, model in (("h100-1", "H100"), ("h100-2", "H100"), ("l4-1", "L4")):
+        cluster.add_node(name, model)
+    cluster.install_operator()
+    both, readers = threading.Barrier(2), []
+
+    def meeting(client):
+        read = client.log
+        client.log = lambda pod, *args, **more: (readers.append(pod.node), both.wait(120), read(pod, *args, **more))[-1]
+        return client
+
+    modules.succeed("mig_config_apply", check=True, wrap_client=meeting, config="all-1g.10gb")
+    assert sorted(readers) == ["h100-1", "h100-2"]
+    modules.succeed("mig_config_apply", check=True, wrap_client=meeting, config="all-disabled")
+    assert len(readers) == 2
 
 
 def test_a_run_that_finds_only_reserved_nodes_still_busy_is_one_plan_and_no_write(cluster, jobs, modules, monkeypatch):

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from .._common.errors import FleetError
@@ -10,7 +13,7 @@ from .._gpu.labels import MIG_CONFIG, MIG_STATE
 from .._gpu.mig.manager import CONTAINER, ManagerLog
 from .._gpu.mig.sources import file_in_pod
 from .._gpu.operands import Operand
-from .._kube.api.client import Client
+from .._kube.api.client import CONCURRENCY, Client
 from .._kube.api.remote_command import Completed, run_command
 from .._kube.pods import Pod
 from .recent import Recent
@@ -35,6 +38,11 @@ class MigManagers:
             return ManagerLog()
         key = (pod.uid, node.labels.get(MIG_CONFIG), node.labels.get(MIG_STATE))
         return self._logs.get(key, lambda: self._read_log(pod), fresh_for)
+
+    def read_ahead(self, nodes: Iterable[GpuNode]) -> None:
+        """Read the logs of these nodes' managers side by side, unless they have been read."""
+        with ThreadPoolExecutor(CONCURRENCY) as pool:
+            list(pool.map(lambda node: self.log(node, math.inf), nodes))
 
     def _read_log(self, pod: Pod) -> ManagerLog:
         text = ""

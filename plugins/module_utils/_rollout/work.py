@@ -30,6 +30,8 @@ class ActionFailed(Exception):
 class ClaimedNode(Protocol):
     """What `Work.perform` may do to a node that is cordoned and drained."""
 
+    at_start: GpuNode  # from the fresh read on which the action began
+
     def read(self) -> GpuNode:
         """Return the node as the API server has it now."""
 

@@ -36,7 +36,7 @@ from ..driver.repair import RepairWork
 from ..driver.work import DriverWork
 from ..hardware.findings import examine_each
 from ..hardware.repair import with_hardware
-from ..mig.work import MigWork, check_requests
+from ..mig.work import MigWork, awaiting_manager, check_requests
 from ..pool_drivers.apply import converge_objects, delete_emptied_objects
 from ..pool_drivers.request import DriverRequest
 from ..sharing.checks import check_sharing
@@ -149,6 +149,7 @@ class NodeRollout:
         theirs = with_controller(context, fleet, scope.drivers, scope.only_broken)
         self._theirs = {name: scope.drivers[name] for name in theirs}
         self._declared = scope.declaring()
+        context.reader.mig_managers.read_ahead(awaiting_manager(fleet, self._declared.layouts))
         examined = examine_each(context.reader, fleet, scope.nodes)
         self._troubled = {name: each for name, each in examined.items() if each.is_troubled}
 

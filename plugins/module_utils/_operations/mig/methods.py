@@ -49,7 +49,7 @@ def by_exec(claimed: ClaimedNode, node: GpuNode, managers: MigManagers, config: 
 
 def clean_up_after_manager(claimed: ClaimedNode) -> GpuNode:
     """Undo what a MIG manager that timed out leaves for ever: the state `pending`, and paused operands."""
-    node = claimed.read()
+    node = claimed.at_start
     stale = {MIG_STATE: None} if node.labels.get(MIG_STATE) == "pending" else {}
     labels = {**manager.resuming(node.node, manager.PAUSED_BY_MANAGER), **stale}
     set_labels(claimed, labels)

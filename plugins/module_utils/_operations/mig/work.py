@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ..._cluster.mig_managers import MigManagers
@@ -56,6 +56,16 @@ def check_requests(fleet: Fleet, settings: Mapping[str, NodeSettings]) -> Outcom
 def gpu_cohort(node: GpuNode) -> str:
     """Return the number and model of the node's GPUs. Nodes that agree on both share a canary."""
     return f"{gpu_count(node)} x {bare_product(node.labels.get(PRODUCT, ''))}"
+
+
+def awaiting_manager(fleet: Fleet, settings: Mapping[str, NodeSettings]) -> Iterator[GpuNode]:
+    """Yield the nodes whose manager is to apply another config. Their plans ask whether that manager hangs."""
+    for name, own in settings.items():
+        node = fleet.gpu_node(name)
+        if own.mig_config and own.mig_method != "exec" and node.labels.get(MIG_CONFIG) != own.mig_config:
+            request = request_for(node, own.mig_config)
+            if isinstance(request, MigRequest) and node.labels.get(MIG_CONFIG) != request.entry:
+                yield node
 
 
 class MigWork(Work):

@@ -26,8 +26,9 @@ class NodeLost(Exception):
 class OwnNode:
     """Implements ClaimedNode. Every write is a compare-and-swap that first checks that the record is still ours."""
 
-    def __init__(self, cluster: Cluster, clock: Clock, visit: Visit, node: Node, run: str) -> None:
-        self._cluster, self._clock, self._visit, self._node, self._run = cluster, clock, visit, node, run
+    def __init__(self, cluster: Cluster, clock: Clock, visit: Visit, node: GpuNode, run: str) -> None:
+        self._cluster, self._clock, self._visit, self._node, self._run = cluster, clock, visit, node.node, run
+        self.at_start = node
         self.awaited = ""  # for the loop to report
 
     def read(self) -> GpuNode:

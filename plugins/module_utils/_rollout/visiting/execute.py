@@ -154,7 +154,7 @@ class Executor:
         visit.todo, visit.performed = visit.todo[1:], (*visit.performed, action)
         visit.begin(Stage.APPLYING, self._clock.monotonic(), visit.options.node_timeout or action.timeout)
         visit.baseline, visit.is_tested = replace(visit.baseline, after_person=False), False
-        own = OwnNode(self._cluster, self._clock, visit, written, run.id)
+        own = OwnNode(self._cluster, self._clock, visit, replace(node.gpu, node=written), run.id)
         work = self._engine.rollout.work_for(action.goal)
         self.action, visit.has_task = (self._cluster.start(partial(work.perform, action, own)), own), True
 
