@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import os
+import sys
 import traceback
 from collections.abc import Mapping
 from typing import Any, Callable
@@ -50,8 +51,7 @@ def run_module(argument_spec: Spec, operation: Operation, takes_nodes: bool = Fa
 
 def start_module(argument_spec: Spec, takes_nodes: bool) -> tuple[AnsibleModule, Context, StopSignals]:
     """Validate the arguments and catch the stop signals. The context connects when an operation first needs it."""
-    gc.set_threshold(100_000)  # the default would search every page of JSON for cycles, again and again
-    gc.freeze()  # what was imported is no garbage
+    _tune_interpreter()
     module = FleetModule(argument_spec=argument_spec, supports_check_mode=True)
     signals = StopSignals(interrupts=not takes_nodes)
     signals.install()
@@ -60,6 +60,13 @@ def start_module(argument_spec: Spec, takes_nodes: bool) -> tuple[AnsibleModule,
         writer = ProgressWriter(module.params["progress_file"])
         context.progress, context.abandoned = writer.say, lambda: signals.received or writer.is_abandoned()
     return module, context, signals
+
+
+def _tune_interpreter() -> None:
+    """Set Python up for decoding tens of thousands of objects while other threads fetch more."""
+    gc.set_threshold(100_000)  # the default would search every page of JSON for cycles, again and again
+    gc.freeze()  # what was imported is no garbage
+    sys.setswitchinterval(0.0005)  # by default, a request's thread waits 5 ms for its turn after each read of a socket
 
 
 def exit_module(module: AnsibleModule, result: Mapping[str, Any]) -> None:
