@@ -117,3 +117,11 @@ def test_the_manual_lists_every_kind_of_supply():
 
 def test_the_manual_lists_every_role():
     assert set(first_column("fleet-file.md", "Role")) == {path.name for path in (ROOT / "roles").iterdir()}
+
+
+@pytest.mark.parametrize("page", ["architecture.md", "contributing.md", "promises.md"])
+def test_every_python_file_that_a_page_names_exists(page):
+    files = [f"/{path}" for top in ("plugins", "scripts", "tests") for path in (ROOT / top).rglob("*.py")]
+    named = re.findall(r"`([\w/]+\.py)`", (ROOT / "docs" / page).read_text())
+    assert named
+    assert [name for name in named if not any(file.endswith(f"/{name}") for file in files)] == []
