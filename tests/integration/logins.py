@@ -6,6 +6,7 @@ import os
 import sys
 from datetime import UTC, datetime, timedelta
 
+from plugins.module_utils._kube.api.client import Client
 from plugins.module_utils._kube.api.transport import Request, Transport
 from plugins.module_utils._kube.auth.connection import Connection
 
@@ -106,3 +107,7 @@ class Plugin:
     def runs(self):
         path = self.path.with_name("runs")
         return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
+
+
+def connect(retry=None, **options):
+    return Client(Transport(Connection(**options), retry=retry))

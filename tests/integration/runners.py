@@ -7,6 +7,7 @@ import os
 import re
 import signal
 import subprocess
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -51,6 +52,14 @@ def finding(result, id):
 
 def finding_ids(result):
     return {found["id"] for found in result["findings"]}
+
+
+def health(modules, **options):
+    return {node["name"]: node["health"] for node in modules.succeed("gpu_fleet_info", **options)["gpu_nodes"]}
+
+
+def counts(requests):
+    return Counter(f"{request.verb} {request.resource}" for request in requests)
 
 
 def source(path):

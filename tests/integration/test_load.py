@@ -13,8 +13,8 @@ from plugins.module_utils._kube.api import retry as retry_module
 from plugins.module_utils._kube.api.resources import NODES
 from plugins.module_utils._rollout.visiting import claim as claim_module
 from tests.integration import proxies
-from tests.integration.connection.test_client import connect
-from tests.integration.runners import codes
+from tests.integration.logins import connect
+from tests.integration.runners import codes, counts
 from tests.integration.scenes import NEW_DRIVER, ROLL, bare_pod, on, working_nodes
 from tests.sandbox.cluster import VALUES
 
@@ -22,10 +22,6 @@ BY_PRODUCT = [{"key": "model", "value_from_label": "nvidia.com/gpu.product", "ef
 TAINT = "nvidia.com/gpu=true:NoSchedule"
 RESERVING = {**ROLL, "drain": {"busy": "reserve"}, "max_unavailable": "100%"}
 RESERVING_UPGRADE = {**RESERVING, "overrides": {"driver": {**VALUES["driver"], "version": NEW_DRIVER}}}
-
-
-def counts(requests):
-    return Counter(f"{request.verb} {request.resource}" for request in requests)
 
 
 def pod_scopes(audit):

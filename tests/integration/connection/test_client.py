@@ -8,20 +8,15 @@ import pytest
 from plugins.module_utils._cluster.snapshot import NVIDIA_DRIVERS
 from plugins.module_utils._kube.api import client as client_module
 from plugins.module_utils._kube.api import mirror as mirror_module
-from plugins.module_utils._kube.api.client import EVERYTHING, Client
+from plugins.module_utils._kube.api.client import EVERYTHING
 from plugins.module_utils._kube.api.errors import ApiError, Unreachable
 from plugins.module_utils._kube.api.lease import Lease
 from plugins.module_utils._kube.api.mirror import Changes, Mirror
 from plugins.module_utils._kube.api.resources import NODES
 from plugins.module_utils._kube.api.retry import RetryPolicy
-from plugins.module_utils._kube.api.transport import Transport
-from plugins.module_utils._kube.auth.connection import Connection
 from tests.integration import proxies
+from tests.integration.logins import connect
 from tests.sandbox.waiting import wait_until
-
-
-def connect(retry=None, **options):
-    return Client(Transport(Connection(**options), retry=retry))
 
 
 def add_nodes(cluster, *names):

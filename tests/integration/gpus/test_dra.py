@@ -6,9 +6,8 @@ from plugins.module_utils._cluster import dra as dra_module
 from plugins.module_utils._kube.helm.tree import merge
 from tests.integration import proxies
 from tests.integration.people import BAD_DRIVER
-from tests.integration.runners import codes, finding
+from tests.integration.runners import codes, counts, finding, health
 from tests.integration.scenes import NEW_DRIVER, ROLL, account, drivers, leftovers, on, uids, working_nodes
-from tests.integration.test_load import counts
 from tests.sandbox.claims import ADMIN_CLAIM, GPU_CLAIM, IMEX_CLAIM, use_claim
 from tests.sandbox.cluster import DRA_DRIVER, NAMESPACE, WITH_DRA
 from tests.sandbox.hardware import Fault
@@ -32,10 +31,6 @@ def outdated_nodes(cluster, count, version=NEW_DRIVER):
 
     wait_until(has_template, "the new driver template")
     return names
-
-
-def health(modules, **options):
-    return {node["name"]: node["health"] for node in modules.succeed(INFO, **options)["gpu_nodes"]}
 
 
 def published(cluster, name):

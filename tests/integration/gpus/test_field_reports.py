@@ -11,7 +11,7 @@ import yaml
 
 from plugins.module_utils._cluster.context import Context
 from plugins.module_utils._cluster.snapshot import read_fleet
-from tests.integration.connection.test_client import connect
+from tests.integration.logins import connect
 from tests.integration.runners import statuses
 from tests.sandbox.cluster import NAMESPACE
 from tests.sandbox.sandbox import CHART

@@ -3,8 +3,7 @@
 import pytest
 
 from plugins.module_utils._kube.helm.tree import merge
-from tests.integration.gpus.test_dra import health
-from tests.integration.runners import codes, statuses
+from tests.integration.runners import codes, health, statuses
 from tests.integration.scenes import NEW_DRIVER, ROLL, drivers, slow
 from tests.sandbox.cluster import NAMESPACE, OLD_DRIVER, VALUES, WITH_OBJECTS
 from tests.sandbox.outages import OutageWatch

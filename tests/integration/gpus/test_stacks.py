@@ -4,8 +4,7 @@ import json
 
 import pytest
 
-from tests.integration.gpus.test_dra import health
-from tests.integration.runners import codes, finding
+from tests.integration.runners import codes, finding, health
 from tests.integration.scenes import NEW_DRIVER, ROLL, drivers, on, uids, working_nodes
 from tests.sandbox import stacks
 from tests.sandbox.cluster import OLD_DRIVER, WITH_OBJECTS
