@@ -23,6 +23,14 @@ def apply(cluster, result):
     cluster.helm("upgrade", "gpu-operator", CHART, "--values", "-", input=values, stdin=None)
 
 
+def test_a_misspelt_node_is_refused_before_helm_runs(cluster, modules):
+    working_nodes(cluster, 1)
+    audit, change = cluster.sandbox.audit(), {"gfd": {"env": [{"name": "A", "value": "b"}]}}
+    for options in ({}, {"apply": True, "chart_ref": str(CHART), "overrides": change}):
+        assert "no node 'gpu-typo'" in modules.fail(MODULE, nodes=["gpu-typo"], **options)["msg"]
+    assert audit.writes() == []
+
+
 def test_values_start_from_the_last_deployed_revision_not_a_failed_one(cluster, modules):
     working_nodes(cluster, 1, gfd={"env": []})
     cluster.sandbox.run("helm", "upgrade", "gpu-operator", CHART, "-n", NAMESPACE, "--set", "mig.strategy=bad")

@@ -18,3 +18,8 @@ def test_failures_count_as_the_scheduler_counts_them():
     first, edited = "MIG config mine (0123456789)", "MIG config mine (abcdef0123)"
     assert stopped_goals(failed(a=first, b=edited), SETTINGS) == {}
     assert stopped_goals(failed(a=first, b=first), SETTINGS) == {"MIG config mine": ["a", "b"]}
+
+
+def test_two_stopped_definitions_of_one_config_are_one_goal_with_the_nodes_of_both():
+    state = failed(a="MIG config mine (0123456789)", b="MIG config mine (abcdef0123)")
+    assert stopped_goals(state, {}) == {"MIG config mine": ["a", "b"]}

@@ -53,8 +53,10 @@ def live_runs(fleet: Fleet, state: SharedState) -> list[Json]:
 def stopped_goals(state: SharedState, settings: Mapping[str, NodeSettings]) -> dict[str, list[str]]:
     """Return the goals that have failed on more nodes than some pool's `max_failures` allows, each with those nodes."""
     most = min((own.rollout.max_failures for own in settings.values()), default=0)
-    goals = dict.fromkeys(Goal.parse(failure.goal) for failure in state.failures)
-    return {goal.described: names for goal in goals if (names := nodes_that_stop(goal, state.failures, most))}
+    stopped: dict[str, set[str]] = defaultdict(set)
+    for goal in dict.fromkeys(Goal.parse(failure.goal) for failure in state.failures):
+        stopped[goal.described].update(nodes_that_stop(goal, state.failures, most))
+    return {described: sorted(names) for described, names in stopped.items() if names}
 
 
 def stopped_findings(
@@ -68,7 +70,7 @@ def stopped_findings(
     for goal, names in stopped_goals(state, settings).items():
         records = (readable_record(fleet.nodes[name]) for name in names if name in fleet.nodes)
         if goal in pending and not any(record and record.phase is Phase.FAILED for record in records):
-            cause = next(each.cause for each in state.failures if each.described_goal == goal)
+            cause = next(each.cause for each in state.failures if each.described_goal == goal and each.node in names)
             message = f"No further node gets this change, because the change failed on {listed(names)} ({cause})."
             remedy = "Mend the cause, and converge with -e gpu_fleet_retry_failed=true."
             yield Finding("rollout-stopped", Severity.ERROR, goal, message, remedy)

@@ -35,6 +35,8 @@ def run(context: Context, params: Mapping[str, Any]) -> None:
         raise InputError("apply: runs Helm, while helm_folder leaves Helm to a later task; give only one of them.")
     for _ in range(MOST_PLANS):
         fleet = None if params["offline"] else read_fleet(context)
+        if fleet:
+            request.targets.selection.require_names(fleet.nodes)
         plan = plan_values(Draft(context, request, fleet, will_apply))
         plan.gpu_pods_on(plan.impact.driver_nodes)  # the result counts them, and Helm may end them
         objects = plan_objects(context, plan.driver_request, plan.fleet) if params["apply"] else ObjectsPlan(plan.fleet)

@@ -250,5 +250,5 @@ def record_transition(context: Context, node: Node, record: Record | None, messa
     try:
         record_event(context.client, node, reason, message, bool(record and record.phase is Phase.FAILED))
     except FleetError as error:
-        remedy = "The work itself is not affected."
+        remedy = "The work itself is not affected. Allow this identity to create Events in the namespace default."
         context.outcome.note(Finding("events-not-recorded", Severity.WARNING, "events", str(error), remedy))

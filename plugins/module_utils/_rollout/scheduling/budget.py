@@ -88,6 +88,9 @@ class Reservations(UserDict[str, Reserved]):
     def __delitem__(self, name: str) -> None:
         self.cost -= self.data.pop(name).cost
 
+    def copy(self) -> Reservations:
+        return Reservations(self)  # UserDict's own would add each cost to the copied sum
+
 
 @dataclass
 class Usage:

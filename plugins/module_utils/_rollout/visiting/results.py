@@ -83,7 +83,7 @@ def changes(node: str, actions: Sequence[Action], evicted: Collection[Pod]) -> l
 
 def holders_finding(node: str, holders: Collection[Pod]) -> Finding | None:
     message = f"No drain can remove {names(holders)}, which may keep a GPU and its driver busy."
-    remedy = "Give its DaemonSet a nodeSelector on an nvidia.com/gpu.deploy.* label, or keep it off the node."
+    remedy = "Give its DaemonSet the nodeSelector nvidia.com/gpu.deploy.client=true, or keep it off the node."
     return Finding("daemonset-holds-gpu", Severity.WARNING, node, message, remedy) if holders else None
 
 
