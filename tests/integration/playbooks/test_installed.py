@@ -9,6 +9,16 @@ import pytest
 TAINT = "nvidia.com/gpu=true:NoSchedule"
 TASK = {"gpuops.fleet.gpu_node_taint": {"nodes": ["plain"], "taints": [TAINT]}}
 AWKWARD = '""" \'\'\' \\" \\\\ \\N{x} \\u12 \n é 🙂 <<INCLUDE_ANSIBLE_MODULE_JSON_ARGS>> \\'
+# Ansible's local connection under another name, so the action takes this machine for a jump host.
+ELSEWHERE = """
+from ansible.plugins.connection import local
+
+DOCUMENTATION = local.DOCUMENTATION.replace("name: local", "name: elsewhere")
+
+
+class Connection(local.Connection):
+    transport = "elsewhere"
+"""
 
 
 @pytest.fixture
@@ -58,6 +68,19 @@ def test_ansible_packs_a_module_that_does_not_run_as_the_controller_does(cluster
     fleet = {"ansible_async_dir": str(playbooks.folder / "jobs")}
     play = playbooks.play(fleet, "-i", inventory, "-vvv", tasks=[TASK | way for way in ways])
     assert module_files(play)[:4] == ["_installed", *["gpu_node_taint"] * 3]
+    assert cluster.taints("plain") == [TAINT]
+
+
+def test_ansible_packs_a_module_for_a_connection_that_is_not_local(cluster, playbooks):
+    cluster.add_node("plain")
+    (playbooks.folder / "connection_plugins").mkdir()
+    playbooks.write("connection_plugins/elsewhere.py", ELSEWHERE)
+    python = {"ansible_python_interpreter": "{{ ansible_playbook_python }}"}  # so only the connection differs
+    hosts = {"jump": {"ansible_connection": "elsewhere"}, "own": {"ansible_connection": "local"}}
+    inventory = playbooks.write("hosts.yml", {"all": {"hosts": hosts, "vars": python}})
+    in_turn = {"delegate_to": "{{ item }}", "loop": ["own", "jump", "own"], "check_mode": True}
+    play = playbooks.play(None, "-i", inventory, "-vvv", hosts="jump", tasks=[TASK | in_turn, TASK])
+    assert module_files(play) == ["_installed", "gpu_node_taint"] * 2
     assert cluster.taints("plain") == [TAINT]
 
 
