@@ -63,7 +63,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
                 if self._is_local and not is_async:
                     arguments["progress_file"] = cleanup.enter_context(playbook_end(self._progress(variables)))
                 name = f"gpuops.fleet.{module}"
-                if self._can_skip_packing(variables):
+                if self._can_skip_packing(variables) and installed.can_carry(arguments):
                     name, arguments = installed.MODULE, installed.arguments_for(module, arguments)
                 result.update(self._execute_module(name, arguments, task_vars=variables, wrap_async=is_async))
         result.pop("invocation", None)  # a kubeconfig or values can hold secrets

@@ -30,25 +30,39 @@ PACKAGE = "gpuops_fleet"
 def main() -> None:
     # A piped script imports from the working directory first, and that is the playbook's folder.
     sys.path[:] = [path for path in sys.path if path not in ("", ".")]
+    import json
+
+    try:
+        _start()
+    except Exception as error:  # as Ansible's wrapper of a packed module does
+        import traceback
+
+        print(json.dumps({"failed": True, "msg": str(error), "exception": traceback.format_exc()}))
+        sys.exit(1)
+
+
+def _start() -> None:
     import gc
     import io
     import json
+    import os
     from importlib import import_module
 
     gc.set_threshold(100_000)  # imports leave no cycles to collect
     arguments = json.loads(ARGUMENTS)
-    place = arguments.pop("installed")
-    _add_package("ansible", place["ansible"])
-    _add_package(PACKAGE, place["plugins"])
+    request = arguments.pop("_gpuops_installed")
+    folders = {name: os.fsdecode(bytes.fromhex(path)) for name, path in request["folders"].items()}
+    _add_package("ansible", folders["ansible"])
+    _add_package(PACKAGE, folders["plugins"])
     chosen, sys.dont_write_bytecode = sys.dont_write_bytecode, True
     bytecode = import_module(f"{PACKAGE}.plugin_utils._bytecode")
     sys.dont_write_bytecode = chosen
-    bytecode.keep(PACKAGE, place["bytecode"])
+    bytecode.keep(PACKAGE, folders["bytecode"])
 
     # AnsibleModule reads its arguments from stdin when nothing has packed it.
-    arguments["_ansible_module_name"] = f"gpuops.fleet.{place['module']}"
+    arguments["_ansible_module_name"] = f"gpuops.fleet.{request['module']}"
     sys.stdin = io.TextIOWrapper(io.BytesIO(json.dumps({"ANSIBLE_MODULE_ARGS": arguments}).encode()))
-    import_module(f"{PACKAGE}.modules.{place['module']}").main()
+    import_module(f"{PACKAGE}.modules.{request['module']}").main()
 
 
 def _add_package(name: str, folder: str) -> None:

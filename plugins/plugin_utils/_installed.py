@@ -27,12 +27,18 @@ def uses_own_python(task: Any, templar: Any, variables: Mapping[str, Any]) -> bo
     return str(named).strip() == sys.executable
 
 
+def can_carry(arguments: Mapping[str, Any]) -> bool:
+    """Return whether the arguments would arrive unchanged. Ansible replaces one word anywhere in a JSONARGS module."""
+    return "syslog.LOG_USER" not in str(arguments)
+
+
 def arguments_for(module: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
     """Return the arguments with which `_installed` runs the module."""
-    place = {
-        "module": module,
+    folders = {
         "plugins": os.path.dirname(os.path.dirname(os.path.abspath(__file__))),
         "ansible": os.path.abspath(ansible.__path__[0]),
         "bytecode": BYTECODE,
     }
-    return {**arguments, "installed": place}
+    # As bytes, because the task's environment may give the module another encoding of file names.
+    place = {name: os.fsencode(path).hex() for name, path in folders.items()}
+    return {**arguments, "_gpuops_installed": {"module": module, "folders": place}}

@@ -17,11 +17,32 @@ from tests.integration.logins import connect
 from tests.integration.runners import codes, counts
 from tests.integration.scenes import NEW_DRIVER, ROLL, bare_pod, on, working_nodes
 from tests.sandbox.cluster import VALUES
+from tests.sandbox.waiting import wait_until
 
 BY_PRODUCT = [{"key": "model", "value_from_label": "nvidia.com/gpu.product", "effect": "NoSchedule"}]
 TAINT = "nvidia.com/gpu=true:NoSchedule"
 RESERVING = {**ROLL, "drain": {"busy": "reserve"}, "max_unavailable": "100%"}
 RESERVING_UPGRADE = {**RESERVING, "overrides": {"driver": {**VALUES["driver"], "version": NEW_DRIVER}}}
+
+
+def reading_logs_in_pairs(readers):
+    """Wrap a client so that the first read of a log returns only once a second one has begun."""
+    second = threading.Event()
+
+    def wrap(client):
+        read = client.log
+
+        def log(pod, *args, **options):
+            readers.append(pod.node)
+            if len(readers) > 1:
+                second.set()
+            assert second.wait(120), "logs are read one after another"
+            return read(pod, *args, **options)
+
+        client.log = log
+        return client
+
+    return wrap
 
 
 def pod_scopes(audit):
@@ -111,17 +132,33 @@ def test_a_dry_run_of_a_mig_layout_reads_each_changing_nodes_log_once_and_side_b
     for name, model in (("h100-1", "H100"), ("h100-2", "H100"), ("l4-1", "L4")):
         cluster.add_node(name, model)
     cluster.install_operator()
-    both, readers = threading.Barrier(2), []
-
-    def meeting(client):
-        read = client.log
-        client.log = lambda pod, *args, **more: (readers.append(pod.node), both.wait(120), read(pod, *args, **more))[-1]
-        return client
-
+    readers = []
+    meeting = reading_logs_in_pairs(readers)
     modules.succeed("mig_config_apply", check=True, wrap_client=meeting, config="all-1g.10gb")
     assert sorted(readers) == ["h100-1", "h100-2"]
     modules.succeed("mig_config_apply", check=True, wrap_client=meeting, config="all-disabled")
     assert len(readers) == 2
+
+
+def test_a_diagnosis_reads_the_logs_of_broken_nodes_side_by_side(cluster, modules):
+    names = working_nodes(cluster, 2)
+    for name in names:
+        cluster.break_gpu(name)
+    wait_until(lambda: all(cluster.resources(name) == {"nvidia.com/gpu": 1} for name in names), "a GPU to be withdrawn")
+    readers = []
+    modules.succeed("gpu_fleet_info", wrap_client=reading_logs_in_pairs(readers))
+    assert sorted(readers) == sorted(names)
+
+
+def test_a_taint_that_evicts_lists_the_pods_of_a_few_nodes_and_then_those_of_all(cluster, modules, monkeypatch):
+    names = [f"cpu-{number}" for number in range(6)]
+    for name in names:
+        cluster.add_node(name)
+    cluster.run_workload("web", on(names[-1]), limits={"cpu": "1m"})
+    monkeypatch.setattr(workloads_module, "CONCURRENCY", 2)
+    audit = cluster.sandbox.audit()
+    result = modules.fail("gpu_node_taint", check=True, nodes=names, taints=["a=b:NoExecute"])
+    assert ([found["subject"] for found in result["findings"]], len(audit.lists("pods"))) == ([names[-1]], 3)
 
 
 def test_a_run_that_finds_only_reserved_nodes_still_busy_is_one_plan_and_no_write(cluster, jobs, modules, monkeypatch):

@@ -44,7 +44,7 @@ class OccupantReader:
 
     def occupants_of_each(self, names: Iterable[str], fresh: bool = True) -> dict[str, Occupants]:
         """Return the pods on each node. Unless they must be `fresh`, they are those that the plan has read."""
-        return self.occupants_by_node(self._workloads(fresh).on_nodes(list(names)))
+        return self.occupants_by_node(self.workloads(fresh).on_nodes(list(names)))
 
     def occupants_with_jobs(
         self, names: Iterable[str], awaited: Iterable[str] = (), fresh: bool = True
@@ -53,13 +53,14 @@ class OccupantReader:
 
         A job may span nodes, but not namespaces.
         """
-        workloads = self._workloads(fresh)
+        workloads = self.workloads(fresh)
         by_node = workloads.on_nodes(list(names))
         running = (pod for pods in by_node.values() for pod in pods if not (pod.finished or operand_of(pod.labels)))
         namespaces = {pod.namespace for pod in running if job_keys(pod)}.union(filter(None, map(namespace_of, awaited)))
         return self.occupants_by_node(by_node, self.jobs_of(workloads.in_namespaces(namespaces)))
 
-    def _workloads(self, fresh: bool) -> Workloads:
+    def workloads(self, fresh: bool) -> Workloads:
+        """Return the lists of pods that the plan shares, or new lists if they must be `fresh` or there is no plan."""
         return Workloads(self._client, len(self._fleet.nodes)) if fresh or self._planned is None else self._planned
 
     def occupants_by_node(self, pods: Mapping[str, Sequence[Pod]], jobs: Jobs = NO_JOBS) -> dict[str, Occupants]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from .._common.errors import FleetError
@@ -19,7 +20,7 @@ from .._gpu.health.verdict import joined, judge
 from .._gpu.labels import DRIVER_VERSION, KERNEL, MIG_STATE
 from .._gpu.mig.manager import PAUSED_BY_MANAGER, ManagerLog, resuming
 from .._gpu.supply.resources import gpu_resources
-from .._kube.api.client import Client, Scope
+from .._kube.api.client import CONCURRENCY, Client, Scope
 from .._kube.api.errors import unless_forbidden
 from .._kube.api.resources import EVENTS, PODS, Resource
 from .._kube.objects import DaemonSet, Event, Object, parse_label_times
@@ -70,6 +71,12 @@ class ClusterReader(DiagnosisSource):
             hardware = judge(node, software, self.hardware)
             self._examined[node.name] = node, joined(node, software, hardware), hardware
         return self._examined[node.name][1:]
+
+    def examine_ahead(self, nodes: Sequence[GpuNode]) -> None:
+        """Examine side by side the nodes that look unwell, since each takes requests for its logs and Events."""
+        self.hardware.read_ahead(nodes)
+        with ThreadPoolExecutor(CONCURRENCY) as pool:
+            list(pool.map(self.examine, filter(_looks_unwell, nodes)))
 
     def findings_beside(self, fleet: Fleet, diagnoses: Mapping[str, Diagnosis | None]) -> list[Finding]:
         """Return what is wrong beside these nodes' diagnoses: rejected GPU pods, and broken pods that no GPU needs.
@@ -150,3 +157,7 @@ class ClusterReader(DiagnosisSource):
             return found.times if found else {}
 
         return self._label_times.get((node.name, node.node.version), read).get(label)
+
+
+def _looks_unwell(node: GpuNode) -> bool:
+    return node.node.allocatable != node.node.capacity or not all(pod.ready or pod.finished for pod in node.pods)

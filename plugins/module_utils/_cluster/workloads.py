@@ -35,6 +35,12 @@ class Workloads:
         everywhere = self._everywhere()
         return {name: everywhere.get(name, ()) for name in names}
 
+    def on_one_node(self, name: str) -> Sequence[Pod]:
+        """Return a node's pods, for a caller that asks node by node. After a few such lists, one list serves all."""
+        if len(self._lists) >= CONCURRENCY and on_node(name) not in self._lists:
+            self._everywhere()
+        return self.on_nodes([name])[name]
+
     def in_namespaces(self, namespaces: Collection[str]) -> list[Pod]:
         """Return the unfinished pods of these namespaces, including those that have no node."""
         if self._all_by_node is None and len(namespaces) <= CONCURRENCY:

@@ -12,7 +12,7 @@ from plugins.module_utils._kube.api.client import EVERYTHING
 from plugins.module_utils._kube.api.errors import ApiError, Unreachable
 from plugins.module_utils._kube.api.lease import Lease
 from plugins.module_utils._kube.api.mirror import Changes, Mirror
-from plugins.module_utils._kube.api.resources import NODES
+from plugins.module_utils._kube.api.resources import DAEMONSETS, NODES
 from plugins.module_utils._kube.api.retry import RetryPolicy
 from tests.integration import proxies
 from tests.integration.logins import connect
@@ -64,6 +64,17 @@ def test_a_list_starts_again_when_its_token_expires(cluster, monkeypatch):
     faults = [None, 410, None, None]
     with proxies.unreliable(cluster.sandbox.control_plane, lambda method, path: faults.pop(0)) as proxy:
         assert names(connect(host=proxy).list(NODES)) == list("abc")
+
+
+def test_a_list_whose_later_page_is_not_found_is_an_error_and_not_an_empty_list(cluster, monkeypatch):
+    cluster.add_node("gpu", "L4")
+    cluster.install_operator()
+    monkeypatch.setattr(client_module, "PAGE_SIZE", 2)
+    faults = [None, 404]
+    with proxies.unreliable(cluster.sandbox.control_plane, lambda method, path: faults.pop(0)) as proxy:
+        client = connect(host=proxy)
+        with pytest.raises(ApiError, match="404"):
+            client.list(DAEMONSETS)
 
 
 def test_passing_faults_are_retried_and_lasting_ones_end(cluster):

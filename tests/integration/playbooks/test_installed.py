@@ -117,3 +117,27 @@ def test_a_plain_login_imports_neither_kubernetes_nor_requests_and_shows_no_secr
     assert " PUT " not in play.output  # and each file that Ansible writes for the module
     kept = {path.name.partition(".")[0] for path in (home / "gpuops.fleet/bytecode").rglob("*.pyc")}
     assert {"node_taint", "_kubeconfigs"} <= kept  # one of the module's files, and one of the action's
+
+
+@pytest.mark.slow
+def test_odd_arguments_and_an_odd_locale_give_the_same_message_both_ways(cluster, playbooks, other_python):
+    cluster.add_node("plain")
+    arguments, strict = (
+        TASK["gpuops.fleet.gpu_node_taint"],
+        {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"},
+    )
+    odd = {
+        "'syslog.LOG_USER' is not a duration": {"watch": "syslog.LOG_USER"},
+        "module: installed.": {"installed": True},
+        "can't encode": {"watch": "{{ lookup('env', 'ODD') }}"},
+        "'soon' is not a duration": {"watch": "soon"},
+    }
+    tasks = [
+        {"gpuops.fleet.gpu_node_taint": arguments | more, "vars": own, "environment": strict, "ignore_errors": True}
+        for own in ({}, other_python)
+        for more in odd.values()
+    ]
+    env = {"ODD": "\udcff", "ANSIBLE_HOME": str(playbooks.folder / "höme"), "PYTHONPYCACHEPREFIX": ""}
+    play = playbooks.play({"ansible_syslog_facility": "LOG_LOCAL0"}, tasks=tasks, env=env)
+    failures = [line for line in play.output.splitlines() if line.startswith("fatal:")]
+    assert [said for said, line in zip([*odd, *odd], failures, strict=True) if said not in line] == []

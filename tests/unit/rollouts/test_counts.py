@@ -23,4 +23,4 @@ def test_an_interrupted_node_counts_towards_the_size_of_its_own_wave():
     for name in "abc":
         count.update(name, under_way=(GOAL,), done=())
     half = RolloutOptions(waves=waves(["50%"]))
-    assert [count.current_wave(name, {}, half, now=0).room for name in "ad"] == [1, 0]
+    assert [count.current_wave(name, {}, half, now=0).free_places for name in "ad"] == [1, 0]

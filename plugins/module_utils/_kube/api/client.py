@@ -193,7 +193,7 @@ class Client:
         while (answer := _unless_absent(asked.result, absent)) is not None:
             if early := TOKEN_BEFORE_ITEMS.match(answer):
                 asked = ask(early[1].decode())  # the server works on the next page while we decode this one
-            page = self._decoded(answer)
+            page, absent = self._decoded(answer), ()  # only the first page can show that a kind is not installed
             items += map(resource.parse, page.pop("items", None) or ())
             if not (token := page["metadata"].get("continue")):
                 return items, page["metadata"]["resourceVersion"]

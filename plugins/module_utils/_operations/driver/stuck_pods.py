@@ -99,7 +99,7 @@ class StuckPodDeleter:
                 repairs.outcome.add(name, stale("freeing its operands"))
             elif not stuck:
                 self._predict_resumption(node, repairs)
-            elif reason := self._why_not(node, stuck):
+            elif reason := self._why_not(node, stuck, fresh=False):
                 hands_off = why_hands_off(node.node, self._state)
                 code = hands_off.code if hands_off and hands_off.code else Code.POD_NOT_FORCED
                 repairs.outcome.add(name, _left_stuck(stuck, code, reason))
@@ -112,7 +112,7 @@ class StuckPodDeleter:
         """Force-delete the pods, if a fresh read of the node still allows that."""
         client, outcome = self._context.client, self._context.outcome
         node = read_gpu_node(client, name, fleet, fleet.operator)
-        if reason := self._why_not(node, pods) if node else "the node was deleted":
+        if reason := self._why_not(node, pods, fresh=True) if node else "the node was deleted":
             outcome.add(name, NodeResult.of(Status.SKIPPED, Code.POD_NOT_FORCED, reason))
             return
         for pod in pods:
@@ -178,7 +178,7 @@ class StuckPodDeleter:
                 stuck[name] = [*stuck[name], *overdue]
         return stuck
 
-    def _why_not(self, node: GpuNode, stuck: list[Pod]) -> str | None:
+    def _why_not(self, node: GpuNode, stuck: list[Pod], fresh: bool) -> str | None:
         """Return why these pods must not be forced. A freed driver manager goes on to evict GPU pods and uncordon."""
         limits = self._limits
         refusals = (why_not_forced(pod, limits.force_driver_pods, limits.remove_finalizers) for pod in stuck)
@@ -193,8 +193,8 @@ class StuckPodDeleter:
             return None  # freeing these pods sets no driver manager going
         if node.node.cordoned:
             return "the freed driver manager would lift the node's cordon; a driver rollout can free it"
-        reader, stuck_uids = self._context.reader, {pod.uid for pod in stuck}
-        holding = _holding_gpus(reader.occupancy.occupants(reader.occupancy.pods_on(node.name)))
+        occupancy, stuck_uids = self._context.reader.occupancy, {pod.uid for pod in stuck}
+        holding = _holding_gpus(occupancy.occupants(occupancy.workloads(fresh).on_one_node(node.name)))
         if users := [pod for pod in holding if pod.uid not in stuck_uids]:
             return f"the freed driver manager would evict {names(users)}; a driver rollout can drain it first"
         return None

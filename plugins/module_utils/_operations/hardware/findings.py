@@ -68,5 +68,5 @@ class Examined:
 
 def examine_each(reader: ClusterReader, fleet: Fleet, names: Iterable[str]) -> dict[str, Examined]:
     nodes = list(map(fleet.gpu_node, names))
-    reader.hardware.read_ahead(nodes)
+    reader.examine_ahead(nodes)
     return {node.name: Examined(node, *reader.examine(node)) for node in nodes}

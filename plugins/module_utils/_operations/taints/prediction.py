@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Callable
 
 from ..._cluster.context import Context
+from ..._cluster.workloads import Workloads
 from ..._common.codes import Code
 from ..._common.outcome import OK, Change, Finding, NodeResult, Outcome, Severity, Status
 from ..._common.stored import UnreadableFormat
@@ -58,7 +59,7 @@ def predict(
     context: Context, fleet: Fleet, settings: Mapping[str, NodeSettings], planner: Planner = plan_declared
 ) -> Outcome:
     """Return the outcome that tainting these nodes would have, without writing anything."""
-    outcome = Outcome()
+    outcome, workloads = Outcome(), context.reader.occupancy.workloads(fresh=False)
     excluded: dict[tuple[Taint, Severity], dict[str, DaemonSet]] = defaultdict(dict)
     for name, own in settings.items():
         if own.taints is None and own.labels is None and not own.prune:
@@ -79,7 +80,7 @@ def predict(
                 if refuses:
                     reason = f"the GPU stack does not tolerate {taint}"
                     outcome.add(name, NodeResult.of(Status.BLOCKED, Code.TAINT_REFUSED, reason))
-        evictions = _evictions(context, fleet, node, plan.taints, own)
+        evictions = _evictions(workloads, fleet, node, plan.taints, own)
         side_effects = evictions.merged_with(_stack_at_risk(node, plan.labels, fleet))
         if side_effects.code in (Code.PLAN_STALE, Code.TOLERATION_AWAITED):
             outcome.add(name, side_effects)
@@ -101,25 +102,26 @@ def _is_approved(node: Node, settings: NodeSettings, approval: Approval) -> bool
     return approval.has_kind(node, *RELABELLING) and approval.nodes[node.name].taints == taints_digest(settings)
 
 
-def _evicted_by(context: Context, node: Node, evicting: Sequence[Taint]) -> list[Pod]:
-    pods = [pod for pod in context.reader.occupancy.pods_on(node.name) if not pod.finished] if evicting else []
+def _evicted_by(workloads: Workloads, node: Node, evicting: Sequence[Taint]) -> list[Pod]:
+    pods = [pod for pod in workloads.on_one_node(node.name) if not pod.finished] if evicting else []
     return [pod for pod in pods if not all(is_tolerated(taint, pod.tolerations) for taint in evicting)]
 
 
 def declared_evictions(context: Context, node: Node, settings: NodeSettings) -> list[Pod]:
     """Return the pods that the node's declared taints would evict."""
     added = plan_declared(node, settings).taints.added
-    return _evicted_by(context, node, [taint for taint in added if taint.effect == "NoExecute"])
+    evicting = [taint for taint in added if taint.effect == "NoExecute"]
+    return _evicted_by(context.reader.occupancy.workloads(fresh=False), node, evicting)
 
 
-def _evictions(context: Context, fleet: Fleet, node: Node, plan: TaintPlan, settings: NodeSettings) -> NodeResult:
+def _evictions(workloads: Workloads, fleet: Fleet, node: Node, plan: TaintPlan, settings: NodeSettings) -> NodeResult:
     """Return the result of the evictions that new NoExecute taints cause.
 
     It blocks the node unless they are allowed. The pods of a DaemonSet that has just been given the toleration do not
     count. But only a rollout replaces a driver pod, so the taints wait for that, or every driver would go at once.
     """
     evicting = [taint for taint in plan.added if taint.effect == "NoExecute"]
-    pods = _evicted_by(context, node, evicting)
+    pods = _evicted_by(workloads, node, evicting)
     tolerant = {
         ds.key: ds for ds in fleet.daemonsets if pods and all(is_tolerated(t, ds.tolerations) for t in evicting)
     }

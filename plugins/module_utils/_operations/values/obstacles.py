@@ -65,11 +65,12 @@ def disturbed_layouts(reader: ClusterReader, fleet: Fleet) -> Iterator[Finding]:
 
     When a MIG manager starts, it makes the GPUs match the node's label, one by one and without a drain.
     """
+    workloads = reader.occupancy.workloads(fresh=True)
     for node in map(fleet.gpu_node, fleet.nodes):
         diagnosis = reader.diagnose(node) if node.resources and has_selected_layout(node) is False else None
         if diagnosis is None or diagnosis.cause is not causes.MIG_DRIFT or will_hang(node):
             continue
-        users = reader.occupancy.occupants(reader.occupancy.pods_on(node.name)).gpu_users()
+        users = reader.occupancy.occupants(workloads.on_one_node(node.name)).gpu_users()
         if users and not reader.mig_managers.log(node).is_hung:
             message = f"These values restart its MIG manager, which would change the GPUs under {names(users)}. "
             remedy = "First converge with gpu_fleet_mig_config set to a config that it knows, or drain it."
