@@ -130,9 +130,10 @@ class TestNoUpgradeIsLost:
 
 class TestStoppedDuringHelm:
     @pytest.mark.parametrize("how", [slow("SIGINT"), slow("SIGTERM"), "SIGKILL"])
-    def test_no_credential_stays_on_disk(self, cluster, playbooks, tmp_path, monkeypatch, how):
+    def test_no_credential_stays_on_disk(self, cluster, playbooks, monkeypatch, how):
         working_nodes(cluster, 1)
-        (scratch := tmp_path / "tmp").mkdir()
+        # Ansible puts a socket in TMPDIR, and pytest's own folders can be too long for a socket's path.
+        (scratch := cluster.sandbox.folder / how).mkdir()
         monkeypatch.setenv("TMPDIR", str(scratch))
         password = playbooks.write("password", "correct horse")
         vaulted = playbooks.write("vaulted", cluster.sandbox.kubeconfig.read_text())
