@@ -170,6 +170,18 @@ def as_credential(login):
     }
 
 
+def error_of(cluster, resource, name):
+    conditions = cluster.api.get(resource, name).get("status", {}).get("conditions", [])
+    return next((each["reason"] for each in conditions if each["type"] == "Error"), None)
+
+
+def await_reconcile(cluster):
+    """Return once the operator has been through the cluster twice, seen by its mending of a status."""
+    for _ in range(2):
+        cluster.api.patch("nvidiadrivers", "default/status", {"status": {"conditions": []}})
+        wait_until(lambda: error_of(cluster, "nvidiadrivers", "default"), "the operator")
+
+
 def foreign_object(cluster, version=NEW_DRIVER, **spec):
     """Give the pool `a` an NVIDIADriver that someone else keeps."""
     cluster.add_driver_object("theirs", version, {POOL: "a"}, upgradePolicy={"autoUpgrade": False}, **spec)

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.integration.scenes import NEW_DRIVER, drivers, on, uids, working_nodes
+from tests.integration.scenes import NEW_DRIVER, await_reconcile, drivers, error_of, on, uids, working_nodes
 from tests.sandbox import stacks
 from tests.sandbox.api import ApiError
 from tests.sandbox.claims import ADMIN_CLAIM, GPU_CLAIM, IMEX_CLAIM
@@ -24,18 +24,6 @@ OPT_IN = {"example.com/driver": "pool"}
 
 def label(cluster, name, labels):
     cluster.api.patch("nodes", name, {"metadata": {"labels": labels}})
-
-
-def error_of(cluster, resource, name):
-    conditions = cluster.api.get(resource, name).get("status", {}).get("conditions", [])
-    return next((each["reason"] for each in conditions if each["type"] == "Error"), None)
-
-
-def await_reconcile(cluster):
-    """Return once the operator has been through the cluster twice, seen by its mending of a status."""
-    for _ in range(2):
-        cluster.api.patch("nvidiadrivers", "default/status", {"status": {"conditions": []}})
-        wait_until(lambda: error_of(cluster, "nvidiadrivers", "default"), "the operator")
 
 
 @pytest.mark.slow
