@@ -10,6 +10,7 @@ from tests.integration.scenes import (
     NEW_DRIVER,
     ROLL,
     account,
+    await_reconcile,
     drivers,
     dying_after,
     expire_leases,
@@ -54,6 +55,12 @@ def objects(cluster):
 
 def driver_pod(cluster, name):
     return uids(filter(is_driver, cluster.pods(name, NAMESPACE)))
+
+
+def label_unnoticed(cluster, name, labels):
+    """Label a node once the operator has handled the earlier events, any of which would make it act on the label."""
+    await_reconcile(cluster)
+    cluster.api.patch("nodes", name, {"metadata": {"labels": labels}})
 
 
 def test_a_pool_moves_to_its_driver_node_by_node_spares_a_job_and_moves_back(cluster, modules):
@@ -243,11 +250,11 @@ def test_a_new_node_registers_with_the_pools_driver_and_labels(cluster, modules,
 def test_our_label_on_a_running_node_does_not_move_it_without_a_drain(cluster, modules):
     two_pools(cluster, ("a-1", "a-2"))
     job, pod = cluster.run_workload("job", on("a-2")), driver_pod(cluster, "a-2")
-    cluster.api.patch("nodes", "a-2", {"metadata": {"labels": {LABEL: "gpuops-a"}}})
+    label_unnoticed(cluster, "a-2", {LABEL: "gpuops-a"})
     assert codes(modules.succeed(ROLLOUT, pools=pool(), **ROLL)) == {"a-1": "driver-replaced", "a-2": "busy"}
     assert (driver_pod(cluster, "a-2"), uids(cluster.workload_pods("job"))) == (pod, uids(job))
 
-    cluster.api.patch("nodes", "a-2", {"metadata": {"labels": {LABEL: "gpuops-a"}}})
+    label_unnoticed(cluster, "a-2", {LABEL: "gpuops-a"})
     audit = cluster.sandbox.audit()
     modules.succeed(SET_VALUES, pools=pool(), overrides={"dcgmExporter": {"enabled": False}}, **APPLY)
     assert next((write.resource, write.name) for write in audit.writes()) == ("nodes", "a-2")
@@ -314,7 +321,7 @@ def test_what_would_disturb_other_nodes_is_refused_before_any_write(cluster, mod
 
     cluster.add_driver_object("theirs", NEWER, {"special": "yes"}, **MANUAL)
     wait_until(lambda: cluster.api.get("nvidiadrivers", "theirs").get("status"), "the operator to see it")
-    cluster.api.patch("nodes", "b-1", {"metadata": {"labels": {"special": "yes"}}})
+    label_unnoticed(cluster, "b-1", {"special": "yes"})
     pending = finding(refused(cluster, modules, pools=pool(), **ROLL), "nvidiadriver-overlap")
     assert "b-1, which another object still owns" in pending["message"]
     new_values = refused(cluster, modules, SET_VALUES, overrides={"dcgmExporter": {"enabled": False}}, **APPLY)

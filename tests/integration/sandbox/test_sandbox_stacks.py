@@ -33,6 +33,7 @@ class TestDriverObjects:
         cluster.add_driver_object("pool", NEW_DRIVER, OPT_IN)
         wait_until(lambda: error_of(cluster, "nvidiadrivers", "pool") == "Ready", "the object")
         assert len(cluster.api.list("daemonsets", NAMESPACE, labelSelector="nvidia.com/node.os-version")) == 1
+        await_reconcile(cluster)  # an earlier event that is still due would move the node
         label(cluster, "gpu-1", OPT_IN)
         await_reconcile(cluster)
         assert cluster.labels("gpu-1")[OWNER] == "default"
