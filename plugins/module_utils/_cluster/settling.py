@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import time
+from collections.abc import Sequence
 from typing import Callable
 
 from .._common.outcome import Finding, Severity
@@ -12,7 +13,8 @@ from .._common.times import format_duration
 from .._gpu.diagnosis.deadlocks import STUCK_FOR
 from .._gpu.fleet import Fleet
 from .._gpu.values.propagation import drivers_behind, lag_findings, lagging, operator_lagging, refused_driver_objects
-from .._kube.objects import Node
+from .._kube.api.resources import DAEMONSETS
+from .._kube.objects import DaemonSet, Node
 from .context import ANNOUNCE_EVERY, Context
 from .live import LiveFleet
 from .snapshot import find_policy, read_fleet, read_stack
@@ -66,6 +68,20 @@ def read_after_propagation(context: Context, seconds: float = math.inf) -> Fleet
         time.sleep(2)
         fleet = read_fleet(context)
     return fleet
+
+
+def await_new_templates(context: Context, before: Sequence[DaemonSet]) -> None:
+    """Wait briefly until the operator has changed these DaemonSets. A field that was removed shows in no other way."""
+    deadline = time.monotonic() + PROPAGATION_TIME
+    for old in (daemonset for daemonset in before if daemonset.desired):
+        while time.monotonic() < deadline and (now := context.client.get(DAEMONSETS, old.name, old.namespace)):
+            if now.observed and _template(now) != _template(old):
+                break
+            time.sleep(0.5)
+
+
+def _template(daemonset: DaemonSet) -> object:
+    return daemonset.pod_spec, daemonset.pod_labels, daemonset.pod_annotations
 
 
 def _was_just_written(fleet: Fleet) -> bool:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 
 from ..._cluster.context import Context
-from ..._cluster.settling import PROPAGATION_TIME, read_after_propagation
+from ..._cluster.settling import await_new_templates, read_after_propagation
 from ..._cluster.snapshot import NVIDIA_DRIVERS, read_fleet
 from ..._common.errors import FleetError
 from ..._common.outcome import Finding, Severity
@@ -19,7 +18,7 @@ from ..._kube.api.client import Scope
 from ..._kube.api.errors import unless_forbidden
 from ..._kube.api.permissions import allowing, missing_permissions
 from ..._kube.api.resources import DAEMONSETS, NODES
-from ..._kube.objects import DaemonSet, Json, Node
+from ..._kube.objects import Json, Node
 from ..._rollout.stored.ledger import StateStore
 from ..._rollout.stored.record import readable_record
 from .plan import ObjectsPlan, plan_objects
@@ -52,7 +51,7 @@ def carry_out(context: Context, request: DriverRequest, plan: ObjectsPlan) -> No
         _write(context, write)
         context.outcome.changed = True
     changing = {write.name for write in plan.writes if write.changes_pods}
-    _await_new_templates(context, [daemonset for daemonset in before if daemonset.controller_name in changing])
+    await_new_templates(context, [daemonset for daemonset in before if daemonset.controller_name in changing])
 
 
 def remove_unheeded_labels(context: Context, plan: ObjectsPlan) -> None:
@@ -126,17 +125,3 @@ def _write(context: Context, write: ObjectWrite) -> None:
         message = f"The API server dropped {listed(map('.'.join, dropped))}, which this operator does not know."
         remedy = f"Correct the driver of the pool {write.declaration.pool}."
         context.outcome.note(Finding("policy-fields-dropped", Severity.ERROR, subject, message, remedy))
-
-
-def _await_new_templates(context: Context, before: Sequence[DaemonSet]) -> None:
-    """Wait briefly until the operator has changed these DaemonSets. A field that was removed shows in no other way."""
-    deadline = time.monotonic() + PROPAGATION_TIME
-    for old in (daemonset for daemonset in before if daemonset.desired):
-        while time.monotonic() < deadline and (now := context.client.get(DAEMONSETS, old.name, old.namespace)):
-            if now.observed and _template(now) != _template(old):
-                break
-            time.sleep(0.5)
-
-
-def _template(daemonset: DaemonSet) -> object:
-    return daemonset.pod_spec, daemonset.pod_labels, daemonset.pod_annotations
