@@ -7,3 +7,4 @@ bugfixes:
   - The finding ``mig-not-applicable`` names the node if the node has no product label.
   - The taints of medik8s' remediators count as temporary, so ``adopt_taints`` does not make the GPU stack tolerate them.
   - gpu_operator_values - a name in ``nodes`` that the cluster does not have is refused before Helm runs.
+  - gpu_operator_values - after values that restart an operand, such as ``mig.strategy``, the next step no longer starts before the restarts have begun.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Callable
 
 from .._common.outcome import Finding, Severity
@@ -12,7 +12,15 @@ from .._common.text import listed
 from .._common.times import format_duration
 from .._gpu.diagnosis.deadlocks import STUCK_FOR
 from .._gpu.fleet import Fleet
-from .._gpu.values.propagation import drivers_behind, lag_findings, lagging, operator_lagging, refused_driver_objects
+from .._gpu.operands import Operand, operand_of
+from .._gpu.values.propagation import (
+    drivers_behind,
+    has_ready_operator_pod,
+    lag_findings,
+    lagging,
+    operator_lagging,
+    refused_driver_objects,
+)
 from .._kube.api.resources import DAEMONSETS
 from .._kube.objects import DaemonSet, Node
 from .context import ANNOUNCE_EVERY, Context
@@ -70,14 +78,34 @@ def read_after_propagation(context: Context, seconds: float = math.inf) -> Fleet
     return fleet
 
 
-def await_new_templates(context: Context, before: Sequence[DaemonSet]) -> None:
-    """Wait briefly until the operator has changed these DaemonSets. A field that was removed shows in no other way."""
+def await_new_templates(
+    context: Context, before: Sequence[DaemonSet], enough: Callable[[Iterable[bool]], bool] = all
+) -> None:
+    """Wait briefly until the operator has changed `all` or `any` of these DaemonSets.
+
+    A setting that was removed, or that `settle` does not compare, shows in no other way that it has arrived.
+    """
+
+    def has_changed(old: DaemonSet) -> bool:
+        now = context.client.get(DAEMONSETS, old.name, old.namespace)
+        return now is None or (now.observed and _template(now) != _template(old))
+
+    awaited = [daemonset for daemonset in before if daemonset.desired]
     deadline = time.monotonic() + PROPAGATION_TIME
-    for old in (daemonset for daemonset in before if daemonset.desired):
-        while time.monotonic() < deadline and (now := context.client.get(DAEMONSETS, old.name, old.namespace)):
-            if now.observed and _template(now) != _template(old):
-                break
-            time.sleep(0.5)
+    while awaited and not enough(map(has_changed, awaited)) and time.monotonic() < deadline and not context.abandoned():
+        time.sleep(0.5)
+
+
+def await_operand_restarts(context: Context, before: Fleet, operands: Collection[str]) -> None:
+    """Wait briefly until a running operator begins to restart these operands after a change of its values.
+
+    Until then the nodes look settled, and the next step would meet the restarts halfway. The first new template is
+    enough, because not every value that may restart an operand does. `settle` itself compares the driver's settings.
+    """
+    if before.operator and has_ready_operator_pod(before):
+        restarting = [operand for operand in Operand if operand.value in operands and operand is not Operand.DRIVER]
+        daemonsets = [each for each in before.operator.owned_daemonsets if operand_of(each.pod_labels) in restarting]
+        await_new_templates(context, daemonsets, enough=any)
 
 
 def _template(daemonset: DaemonSet) -> object:

@@ -7,7 +7,7 @@ import pytest
 
 from plugins.module_utils._kube.helm.tree import merge, nested
 from tests.integration.runners import finding, statuses
-from tests.integration.scenes import NEW_DRIVER, ROLL, account, drivers, on, working_nodes
+from tests.integration.scenes import NEW_DRIVER, ROLL, account, drivers, on, slow, working_nodes
 from tests.sandbox.cluster import NAMESPACE, OLD_DRIVER, VALUES, WITH_OBJECTS
 from tests.sandbox.sandbox import CHART
 from tests.sandbox.waiting import wait_until
@@ -45,6 +45,24 @@ def test_a_setting_that_is_removed_while_the_operator_is_down_is_not_called_conv
     time.sleep(1)  # the API server's times are whole seconds
     modules.succeed(MODULE, overrides=nested("driver.env", []), **ROLL, **APPLY)
     assert finding(modules.succeed(PLAN, settle_timeout=1), "operator-not-running")
+
+
+@pytest.mark.parametrize(
+    ("change", "arrived"),
+    [
+        (nested("mig.strategy", "mixed"), {"MIG_STRATEGY": "mixed", "A": "b"}),
+        slow(nested("devicePlugin.env", []), {"MIG_STRATEGY": "single"}),
+    ],
+    ids=["changed", "removed"],
+)
+def test_the_next_step_waits_for_the_restarts_that_a_slow_operator_has_yet_to_begin(cluster, modules, change, arrived):
+    names = working_nodes(cluster, 2, **merge(VALUES, nested("devicePlugin.env", [{"name": "A", "value": "b"}])))
+    cluster.world.delays.operator_reconcile = 3
+    modules.succeed(MODULE, overrides=change, **APPLY)
+    assert modules.succeed(PLAN, overrides=change, done=["operator"])["steps"] == []
+    for name in names:
+        [plugin] = cluster.operand(name, "nvidia-device-plugin-daemonset")["spec"]["containers"]
+        assert {variable["name"]: variable["value"] for variable in plugin["env"]} == arrived
 
 
 def test_a_mirror_and_what_a_precompiled_driver_does_not_mount_are_no_lag(cluster, modules):

@@ -69,6 +69,10 @@ def lag_findings(fleet: Fleet) -> Iterator[Finding]:
         yield Finding("nvidiadrivers-unreadable", Severity.WARNING, "NVIDIADriver objects", message, remedy)
 
 
+def has_ready_operator_pod(fleet: Fleet) -> bool:
+    return any(is_operator_pod(pod.labels) and pod.ready for pods in fleet.pods.values() for pod in pods)
+
+
 def is_operator_down_since_a_change(fleet: Fleet) -> bool:
     """Return whether the operator has no Ready pod, and its settings are newer than the driver DaemonSets.
 
@@ -77,10 +81,9 @@ def is_operator_down_since_a_change(fleet: Fleet) -> bool:
     operator = fleet.operator
     if operator is None or operator.policy is None or not operator.revisions:
         return False
-    is_running = any(is_operator_pod(pod.labels) and pod.ready for pods in fleet.pods.values() for pod in pods)
     writers = [writer for each in (operator.policy, *(operator.drivers or ())) for writer in each.writers]
     changed = max((writer.time for writer in writers if writer.spec), default=0)
-    return not is_running and changed > max(revision.created for revision in operator.revisions)
+    return not has_ready_operator_pod(fleet) and changed > max(revision.created for revision in operator.revisions)
 
 
 def refused_driver_objects(operator: Operator | None) -> Iterator[Finding]:

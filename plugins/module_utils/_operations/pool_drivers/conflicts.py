@@ -19,8 +19,9 @@ from ..._gpu.drivers.objects import (
 )
 from ..._gpu.fleet import Fleet, GpuNode
 from ..._gpu.labels import DRIVER_OWNER
-from ..._gpu.operands import DEFAULT_DRIVER, is_operator_pod
+from ..._gpu.operands import DEFAULT_DRIVER
 from ..._gpu.operator import Operator
+from ..._gpu.values.propagation import has_ready_operator_pod
 from ..._kube.helm.tree import differences
 from ..._kube.objects import Document, Node
 from .findings import NOT_OURS, OVERLAP, UNAVAILABLE
@@ -104,8 +105,7 @@ def stalled_operator(fleet: Fleet, operator: Operator) -> Iterator[Finding]:
         message = f"They all select {listed(overlapping)}, so the operator gives no node a new driver."
         remedy = f"Make their selectors disjoint: kubectl edit nvidiadriver {names[0]}"
         yield Finding(OVERLAP, Severity.ERROR, f"NVIDIADriver {listed(names)}", message, remedy)
-    pods = [pod for own in fleet.pods.values() for pod in own if is_operator_pod(pod.labels)]
-    if operator.revisions and not any(pod.ready for pod in pods):
+    if operator.revisions and not has_ready_operator_pod(fleet):
         message = "The operator has no Ready pod, so a node that left its NVIDIADriver would get no driver."
         remedy = f"See why: kubectl describe pods --namespace {operator.namespace} --selector app=gpu-operator"
         yield Finding(UNAVAILABLE, Severity.ERROR, "operator", message, remedy)

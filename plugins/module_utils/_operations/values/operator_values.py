@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..._cluster.context import Context
+from ..._cluster.settling import await_operand_restarts
 from ..._cluster.snapshot import read_fleet
 from ..._common.errors import FleetError, InputError
 from ..._common.outcome import Finding, Outcome, Severity
@@ -60,7 +61,12 @@ def _carry_out(context: Context, params: Mapping[str, Any], plan: ValuesPlan, ob
         require_permissions(context, objects)
         remove_unheeded_labels(context, objects)
     _write_values(context, params, plan)
-    return _write_objects(plan, objects) if params["apply"] and not context.check_mode else objects
+    if context.check_mode or not params["apply"]:
+        return objects
+    objects = _write_objects(plan, objects)
+    if plan.applies:
+        await_operand_restarts(context, plan.draft.fleet, plan.impact.operands)
+    return objects
 
 
 def _write_values(context: Context, params: Mapping[str, Any], plan: ValuesPlan) -> None:
