@@ -143,7 +143,8 @@ class Playbooks:
     def started(self, fleet, *flags):
         """A converge in the background. On leaving, whatever remains of it gets SIGKILL, as when its pod is deleted."""
         command = self._sandbox.command(*self.arguments("gpuops.fleet.converge", fleet, *flags))
-        command = ["env", "--default-signal=HUP,INT,TERM", *command]  # under nohup or `&`, the tests ignore some
+        # If pytest was started with nohup or `&`, the playbook would otherwise inherit ignored stop signals.
+        command = ["env", "--default-signal=HUP,INT,TERM", *command]
         silent = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
         environment = self._sandbox.environment | {MARK: str(self.folder)}
         with subprocess.Popen(command, env=environment, start_new_session=True, **silent) as playbook:

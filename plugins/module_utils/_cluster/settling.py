@@ -83,7 +83,8 @@ def await_new_templates(
 ) -> None:
     """Wait briefly until the operator has changed `all` or `any` of these DaemonSets.
 
-    A setting that was removed, or that `settle` does not compare, shows in no other way that it has arrived.
+    A changed template is the only sign that the operator has acted on a setting that `settle` does not compare, or on
+    the removal of a setting.
     """
 
     def has_changed(old: DaemonSet) -> bool:
@@ -99,8 +100,9 @@ def await_new_templates(
 def await_operand_restarts(context: Context, before: Fleet, operands: Collection[str]) -> None:
     """Wait briefly until a running operator begins to restart these operands after a change of its values.
 
-    Until then the nodes look settled, and the next step would meet the restarts halfway. The first new template is
-    enough, because not every value that may restart an operand does. `settle` itself compares the driver's settings.
+    Until then the nodes look settled, so the next step would start and then find their pods restarting. One changed
+    DaemonSet ends the wait, because `operands` is a prediction and may name too many. The driver is left out, because
+    `settle` compares the driver's settings.
     """
     if before.operator and has_ready_operator_pod(before):
         restarting = [operand for operand in Operand if operand.value in operands and operand is not Operand.DRIVER]
