@@ -12,7 +12,7 @@ from .._kube.objects import DaemonSet, Node, ResourceSlice
 from .._kube.pods import Pod
 from .._kube.selectors import may_run_on
 from . import labels
-from .operands import Operand, is_of_own_driver_object, is_operator_owned, operand_of
+from .operands import Operand, is_of_own_driver_object, is_operator_owned, is_operator_pod, operand_of
 from .operator import Operator
 from .supply import dra
 from .supply.declared import DeclaredGpus
@@ -154,6 +154,11 @@ class Fleet:
     @property
     def operator_namespace(self) -> str | None:
         return self.operator.namespace if self.operator else None
+
+    @property
+    def operator_pods(self) -> list[Pod]:
+        """Return the pods of the operator's own Deployment, without those of its operands."""
+        return [pod for on_node in self.pods.values() for pod in on_node if is_operator_pod(pod.labels)]
 
     def gpu_node(self, name: str) -> GpuNode:
         """Return the same object each time, so that what is worked out about a node is worked out once."""

@@ -11,7 +11,7 @@ from dataclasses import replace
 from ..._common.outcome import Finding
 from ..._kube.pods import Pod
 from ..fleet import Fleet, GpuNode
-from ..operands import Operand, is_operator_pod, operand_of
+from ..operands import Operand, operand_of
 from . import causes
 from .absences import trouble_of_deployment
 from .causes import Cause, Diagnosis
@@ -33,7 +33,7 @@ def bystander_findings(
 
 
 def _of_operator(fleet: Fleet, source: DiagnosisSource) -> Iterator[Finding]:
-    replicas = [pod for pods in fleet.pods.values() for pod in pods if is_operator_pod(pod.labels)]
+    replicas = fleet.operator_pods
     if trouble := trouble_of_deployment(replicas, source, fleet.now):
         host = next((pod.node for pod in replicas if pod.node in fleet.nodes), None)
         found = _finding(causes.OPERATOR_DOWN, "operator", trouble.after("The operator is down."))

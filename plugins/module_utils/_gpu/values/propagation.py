@@ -17,7 +17,7 @@ from ..._kube.quantities import parse_quantity
 from ..drivers.objects import gets_operators_driver, spec_of
 from ..drivers.versions import driver_container
 from ..fleet import Fleet
-from ..operands import SETTINGS_KEY, Operand, is_operator_pod, operand_of
+from ..operands import SETTINGS_KEY, Operand, operand_of
 from ..operator import Operator
 
 SKIPPED_LABELS = ("app", "app.kubernetes.io/part-of")  # the operator ignores them in daemonsets.labels
@@ -70,7 +70,7 @@ def lag_findings(fleet: Fleet) -> Iterator[Finding]:
 
 
 def has_ready_operator_pod(fleet: Fleet) -> bool:
-    return any(is_operator_pod(pod.labels) and pod.ready for pods in fleet.pods.values() for pod in pods)
+    return any(pod.ready for pod in fleet.operator_pods)
 
 
 def is_operator_down_since_a_change(fleet: Fleet) -> bool:

@@ -13,7 +13,6 @@ from ...._kube.helm.tree import lookup, merge, nested
 from ...._kube.objects import Json, Node
 from ...._kube.taints import Taint, covering, is_tolerated
 from ...fleet import Fleet
-from ...operands import is_operator_pod
 from ...placement.tolerations import CONTROL_PLANE_TOLERATION, lasting_taints
 from ..chart.keys import NFD
 
@@ -61,8 +60,7 @@ def operator_not_tolerating(fleet: Fleet, declared: Declared) -> Iterator[Findin
 
     The tolerations come from the running pod, so that the Helm release need not be read.
     """
-    pods = (pod for on_node in fleet.pods.values() for pod in on_node if is_operator_pod(pod.labels))
-    if pod := next(pods, None):
+    if pod := next(iter(fleet.operator_pods), None):
         own = [dict(each) for each in pod.tolerations if not _is_added_by_kubernetes(each)]
         if "operator" in (fix := control_pod_values(nested("operator.tolerations", own), fleet, declared, {})):
             message = (
